@@ -1,0 +1,75 @@
+"""Install one set of development tools from conda-forge, without root.
+
+`install.py NAME PREFIX` reads `envs/NAME.txt`: one conda-forge package per line, or `pip:` and a
+PyPI requirement. It uses micromamba if that is on PATH, and otherwise py-rattler from PyPI. The
+stamp file is written last, so an install that was interrupted starts again from nothing.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+RATTLER = "py-rattler>=0.22,<0.31"
+
+
+def read_list(name: str) -> list[str]:
+    """Return the requirements of a tool set, without comments and blank lines."""
+    lines = (HERE / "envs" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    return [text for line in lines if (text := line.partition("#")[0].strip())]
+
+
+def pip_install(python: str | Path, *arguments: str | Path) -> None:
+    """Run the pip of one interpreter."""
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+
+
+def install_conda(prefix: Path, specs: list[str]) -> None:
+    """Create a conda environment with whichever installer this machine allows."""
+    if micromamba := shutil.which("micromamba"):
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        create = [micromamba, "create", "--yes", "--quiet", *channel, "--prefix", str(prefix)]
+        subprocess.run([*create, *specs], check=True)
+        return
+    library = prefix.parent / "rattler"
+    if not (library / "rattler").is_dir():
+        pip_install(sys.executable, "--upgrade", "--target", library, RATTLER)
+    subprocess.run(
+        [sys.executable, str(HERE / "rattler_create.py"), str(prefix), *specs],
+        env={**os.environ, "PYTHONPATH": str(library)},
+        check=True,
+    )
+
+
+def install(name: str, prefix: Path) -> None:
+    """Bring `prefix` up to date with the tool set's list."""
+    wanted = read_list(name)
+    conda = [spec for spec in wanted if not spec.startswith("pip:")]
+    pip = [spec[len("pip:") :].strip() for spec in wanted if spec.startswith("pip:")]
+    stamp = prefix / ".installed"
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with (prefix.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        present = stamp.read_text(encoding="utf-8").splitlines() if stamp.exists() else []
+        if set(wanted) <= set(present):
+            stamp.touch()
+            return
+        print(f"Installing the {name} tools into {prefix}", flush=True)
+        if not set(conda) <= set(present):
+            shutil.rmtree(prefix, ignore_errors=True)
+            install_conda(prefix, conda)
+        if pip:
+            pip_install(prefix / "bin" / "python", *pip)
+        stamp.write_text("\n".join(wanted), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    try:
+        install(sys.argv[1], Path(sys.argv[2]).resolve())
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"Could not install the {sys.argv[1]} tools: {error}")
