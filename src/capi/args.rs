@@ -1,0 +1,295 @@
+//! Pointers from C, checked and typed by who owns them. Each check names its argument.
+//!
+//! Every function here is unsafe for one reason: a pointer that is not NULL must be what the
+//! header says that it is, for as long as the result is used.
+
+use std::{
+    ffi::{CStr, OsStr, c_char},
+    mem::ManuallyDrop,
+    ops::Deref,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    ptr::{self, NonNull},
+    slice,
+    time::Duration,
+};
+
+use super::{
+    desc::dlf_tensor,
+    status::{DLF_FOREVER, dlf_status, guard},
+};
+use crate::{
+    Desc, Origin, Tensor,
+    error::{Result, bail, error},
+    tensor::{
+        Strided,
+        layout::{self, Dims},
+    },
+};
+
+#[inline]
+pub(super) fn non_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
+    NonNull::new(pointer.cast_mut()).ok_or_else(|| null_argument(name))
+}
+
+#[cold]
+fn null_argument(name: &str) -> crate::Error {
+    error!(Invalid, "{name} is NULL")
+}
+
+#[inline]
+pub(super) unsafe fn reference<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+    // SAFETY: it is not NULL, and the caller vouches for the rest.
+    Ok(unsafe { non_null(pointer, name)?.as_ref() })
+}
+
+/// An array, which may be NULL if it is empty.
+#[inline]
+pub(super) unsafe fn array<'a, T>(start: *const T, len: usize, name: &str) -> Result<&'a [T]> {
+    if len == 0 {
+        return Ok(&[]);
+    }
+    let start = non_null(start, name)?;
+    if !start.is_aligned() || len > isize::MAX as usize / size_of::<T>() {
+        bail!(
+            Invalid,
+            "{name} at {start:p} cannot be an array of {len}: it is misaligned or too long"
+        );
+    }
+    // SAFETY: it is aligned and not NULL, and the caller vouches for its length.
+    Ok(unsafe { slice::from_raw_parts(start.as_ptr(), len) })
+}
+
+/// An array with one entry for each axis.
+#[inline]
+pub(super) unsafe fn per_axis<'a, T>(start: *const T, ndim: i32, name: &str) -> Result<&'a [T]> {
+    // SAFETY: the caller vouches for it.
+    unsafe { array(start, layout::rank(ndim)?, name) }
+}
+
+pub(super) unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: it is not NULL, and the caller vouches that it ends with a NUL.
+    let bytes = unsafe { CStr::from_ptr(non_null(start, name)?.as_ptr()) };
+    bytes
+        .to_str()
+        .map_err(|_| error!(Invalid, "{name} is not UTF-8: {bytes:?}"))
+}
+
+/// A string for which NULL means the default.
+pub(super) unsafe fn optional_text<'a>(
+    start: *const c_char,
+    name: &str,
+) -> Result<Option<&'a str>> {
+    // SAFETY: the caller vouches for it.
+    (!start.is_null())
+        .then(|| unsafe { text(start, name) })
+        .transpose()
+}
+
+/// An array of strings.
+pub(super) unsafe fn texts<'a>(
+    start: *const *const c_char,
+    count: usize,
+    name: &str,
+) -> Result<Vec<&'a str>> {
+    // SAFETY: the caller vouches for the array and for each string.
+    unsafe {
+        let entries = array(start, count, name)?.iter().enumerate();
+        entries
+            .map(|(at, &entry)| text(entry, &format!("{name}[{at}]")))
+            .collect()
+    }
+}
+
+/// A path, which is any bytes that the system accepts.
+pub(super) unsafe fn path<'a>(start: *const c_char, name: &str) -> Result<&'a Path> {
+    // SAFETY: it is not NULL, and the caller vouches that it ends with a NUL.
+    let bytes = unsafe { CStr::from_ptr(non_null(start, name)?.as_ptr()) };
+    Ok(Path::new(OsStr::from_bytes(bytes.to_bytes())))
+}
+
+#[inline]
+pub(super) fn known_flags(flags: impl Into<u64>, known: impl Into<u64>, name: &str) -> Result<()> {
+    let (flags, known) = (flags.into(), known.into());
+    if flags & !known != 0 {
+        bail!(
+            Invalid,
+            "{name} is {flags:#x}, in which the bits {:#x} are unknown",
+            flags & !known
+        );
+    }
+    Ok(())
+}
+
+/// A `timeout_ms`. `None` has no limit.
+pub(super) fn timeout(milliseconds: i64, name: &str) -> Result<Option<Duration>> {
+    match u64::try_from(milliseconds) {
+        Ok(milliseconds) => Ok(Some(Duration::from_millis(milliseconds))),
+        Err(_) if milliseconds == DLF_FOREVER => Ok(None),
+        Err(_) => bail!(
+            Invalid,
+            "{name} is {milliseconds}; it must be at least 0, or DLF_FOREVER"
+        ),
+    }
+}
+
+/// Options that start with a `uint32_t struct_size`, from a caller of any version. Fields that the
+/// caller lacks are zero, and those that we lack must be. All zeros must be a valid `T`.
+pub(super) unsafe fn options<T: Copy>(options: *const T) -> Result<T> {
+    const LARGEST: usize = 4096;
+    // SAFETY: the caller vouches that zeros are a `T`, and that `struct_size` bytes can be read.
+    unsafe {
+        let mut result: T = std::mem::zeroed();
+        if options.is_null() {
+            return Ok(result);
+        }
+        let size = options.cast::<u32>().read_unaligned() as usize;
+        if !(size_of::<u32>()..=LARGEST).contains(&size) {
+            bail!(
+                Invalid,
+                "options->struct_size is {size}; set it to sizeof(*options)"
+            );
+        }
+        let (known, unknown) =
+            slice::from_raw_parts(options.cast::<u8>(), size).split_at(size.min(size_of::<T>()));
+        if let Some(at) = unknown.iter().position(|&byte| byte != 0) {
+            bail!(
+                Invalid,
+                "byte {} of options is set, but this version knows only {}",
+                known.len() + at,
+                known.len()
+            );
+        }
+        ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut result).cast(), known.len());
+        Ok(result)
+    }
+}
+
+/// A borrowed handle, if this copy of the library made it.
+#[inline]
+pub(super) unsafe fn recognised(t: *const dlf_tensor) -> Option<ManuallyDrop<Tensor>> {
+    // SAFETY: the caller vouches for the tensor, and it is never dropped through this result.
+    unsafe { Tensor::recognise(NonNull::new(t.cast_mut())?) }.map(ManuallyDrop::new)
+}
+
+/// A borrowed handle that this copy of the library must have made.
+#[inline]
+pub(super) unsafe fn ours(t: *const dlf_tensor, name: &str) -> Result<ManuallyDrop<Tensor>> {
+    non_null(t, name)?;
+    // SAFETY: the caller vouches for it.
+    unsafe { recognised(t) }.ok_or_else(|| {
+        error!(
+            Invalid,
+            "{name} was not made by this copy of dlferry; pass it through dlf_import first"
+        )
+    })
+}
+
+/// The elements of any producer's borrowed tensor, validated without allocating.
+#[inline]
+pub(super) unsafe fn strided<'a>(
+    t: *const dlf_tensor,
+    name: &str,
+    scratch: &'a mut Dims,
+) -> Result<Strided<'a>> {
+    let pointer = non_null(t, name)?;
+    // SAFETY: the caller keeps the tensor alive, and its arrays with it.
+    unsafe {
+        let mut desc = Desc::from_versioned(pointer).map_err(|error| error.context(name))?;
+        if let Some(ours) = recognised(t) {
+            desc.flags = ours.flags();
+        }
+        Strided::new(&desc, scratch).map_err(|error| error.context(name))
+    }
+}
+
+/// Any producer's tensor, for the length of one call. Nothing may keep a share of it.
+pub(super) enum Borrowed {
+    Ours(ManuallyDrop<Tensor>),
+    Foreign(Tensor),
+}
+
+impl Deref for Borrowed {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        match self {
+            Self::Ours(tensor) => tensor,
+            Self::Foreign(tensor) => tensor,
+        }
+    }
+}
+
+pub(super) unsafe fn borrow(t: *const dlf_tensor, name: &str) -> Result<Borrowed> {
+    let pointer = non_null(t, name)?;
+    // SAFETY: the caller keeps the tensor alive for as long as the result, so it needs no owner.
+    unsafe {
+        match recognised(t) {
+            Some(ours) => Ok(Borrowed::Ours(ours)),
+            None => Desc::from_versioned(pointer)
+                .and_then(|desc| Tensor::adopt(&desc, None, Origin::Imported, ()))
+                .map(Borrowed::Foreign)
+                .map_err(|error| error.context(name)),
+        }
+    }
+}
+
+/// The body of a function with one output handle, which is NULL after a failure. `make` is dropped
+/// uncalled if `out` is NULL, so it should own whatever the function consumes.
+#[inline(always)]
+pub(super) unsafe fn output<T>(
+    out: *mut *mut T,
+    make: impl FnOnce() -> Result<*mut T>,
+) -> dlf_status {
+    let mut made = ptr::null_mut();
+    let status = guard(|| {
+        non_null(out, "out")?;
+        made = make()?;
+        Ok(())
+    });
+    if !out.is_null() {
+        // SAFETY: it is not NULL, and the caller vouches for the rest.
+        unsafe { out.write(made) };
+    }
+    status
+}
+
+/// [`output`] for a tensor.
+#[inline(always)]
+pub(super) unsafe fn output_tensor(
+    out: *mut *mut dlf_tensor,
+    make: impl FnOnce() -> Result<Tensor>,
+) -> dlf_status {
+    // SAFETY: the caller vouches for `out`.
+    unsafe { output(out, || Ok(make()?.into_raw())) }
+}
+
+/// [`output`] for an opaque object, which [`close`] frees.
+pub(super) unsafe fn output_boxed<T>(
+    out: *mut *mut T,
+    make: impl FnOnce() -> Result<T>,
+) -> dlf_status {
+    // SAFETY: the caller vouches for `out`.
+    unsafe { output(out, || Ok(Box::into_raw(Box::new(make()?)))) }
+}
+
+/// The body of a function with one plain output, which a failure leaves alone.
+pub(super) unsafe fn output_value<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> dlf_status {
+    guard(|| {
+        let out = non_null(out, "out")?;
+        // SAFETY: it is not NULL, and the caller vouches for the rest.
+        unsafe { out.write(make()?) };
+        Ok(())
+    })
+}
+
+/// Frees what [`output_boxed`] made, or NULL.
+pub(super) unsafe fn close<T>(object: *mut T) {
+    if !object.is_null() {
+        guard(|| {
+            // SAFETY: it came from a box, and the caller gives it up.
+            drop(unsafe { Box::from_raw(object) });
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,3 @@
+//! Every operating-system call, so that a port touches only this folder.
+
+pub(crate) mod pages;

@@ -1,0 +1,215 @@
+//! Making tensors: allocating them, and wrapping memory that something else owns.
+
+use std::{any::Any, ffi::c_void, ops::Range, ptr};
+
+use super::{
+    DType, Device, Element, Flags, Origin, Tensor, handle,
+    layout::{self, Span},
+    storage::Storage,
+};
+use crate::error::{Result, bail};
+
+/// A description of elements in memory, not yet validated.
+#[derive(Debug, Clone, Copy)]
+pub struct Desc<'a> {
+    /// The start of the memory, or a device's handle to it.
+    pub data: *mut c_void,
+    /// The bytes from `data` to the first element.
+    pub byte_offset: u64,
+    /// Where the memory lives.
+    pub device: Device,
+    /// The element type.
+    pub dtype: DType,
+    /// The extent of each axis.
+    pub shape: &'a [i64],
+    /// The step along each axis, in elements. `None` is row-major.
+    pub strides: Option<&'a [i64]>,
+    /// Whether the elements are read-only, and whether they are padded.
+    pub flags: Flags,
+}
+
+impl<'a> Desc<'a> {
+    /// Writable row-major elements in ordinary memory.
+    #[inline]
+    pub fn new(data: *mut c_void, dtype: DType, shape: &'a [i64]) -> Self {
+        Self {
+            data,
+            byte_offset: 0,
+            device: Device::CPU,
+            dtype,
+            shape,
+            strides: None,
+            flags: Flags::NONE,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> *mut u8 {
+        self.data
+            .cast::<u8>()
+            .wrapping_add(self.byte_offset as usize)
+    }
+
+    #[inline]
+    pub(crate) fn element_bits(&self) -> u32 {
+        self.dtype
+            .element_bits(self.flags.contains(Flags::SUBBYTE_PADDED))
+    }
+
+    /// Checks all that can be checked without knowing the size of the memory. Returns the number
+    /// of elements and the addresses that they span.
+    #[inline(always)]
+    pub(crate) fn validate(&self) -> Result<(i64, Range<usize>)> {
+        self.dtype.validate()?;
+        if self.device.kind < 1 {
+            bail!(
+                Invalid,
+                "device type is {}; DLPack's start at 1, the CPU",
+                { self.device.kind }
+            );
+        }
+        let Span { numel, start, end } =
+            layout::measure(self.shape, self.strides, self.element_bits())?;
+        if self.data.is_null() && numel != 0 {
+            bail!(Invalid, "data is NULL, but the tensor has {} elements", {
+                numel
+            });
+        }
+        let first = self.data.addr().checked_add(self.byte_offset as usize);
+        let at = |offset: i64| first?.checked_add_signed(offset as isize);
+        match (at(start), at(end)) {
+            (Some(start), Some(end)) => Ok((numel, start..end)),
+            _ => bail!(
+                Invalid,
+                "byte_offset {} and strides {:?} overflow the address space from data {:p}",
+                { self.byte_offset },
+                self.strides.unwrap_or_default(),
+                { self.data }
+            ),
+        }
+    }
+}
+
+impl Tensor {
+    /// A row-major tensor whose contents are unspecified, aligned to 64 bytes.
+    #[inline]
+    pub fn empty(dtype: DType, shape: &[i64]) -> Result<Self> {
+        Self::allocate(dtype, shape, Flags::NONE, false)
+    }
+
+    /// A row-major tensor whose bytes are zero, aligned to 64 bytes.
+    #[inline]
+    pub fn zeros(dtype: DType, shape: &[i64]) -> Result<Self> {
+        Self::allocate(dtype, shape, Flags::NONE, true)
+    }
+
+    pub(crate) fn allocate(
+        dtype: DType,
+        shape: &[i64],
+        flags: Flags,
+        zeroed: bool,
+    ) -> Result<Self> {
+        dtype.validate()?;
+        let mut desc = Desc {
+            flags,
+            ..Desc::new(ptr::null_mut(), dtype, shape)
+        };
+        let span = layout::measure(shape, None, desc.element_bits())?;
+        // Packed elements are written a few bits at a time, and the last byte may have spare ones.
+        let zeroed = zeroed || !desc.element_bits().is_multiple_of(8);
+        let (storage, data) =
+            Storage::allocate(span.end as usize, zeroed, handle::size(shape.len()))?;
+        desc.data = data.cast();
+        // SAFETY: the storage is new, and was sized for this validated shape.
+        Ok(unsafe { Self::first(storage, &desc, span.numel) })
+    }
+
+    /// Takes over a vector as a row-major tensor, without copying it.
+    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: &[i64]) -> Result<Self> {
+        let numel = layout::count(shape, T::DTYPE.element_bits(false))?;
+        if numel as usize != values.len() {
+            bail!(
+                Invalid,
+                "shape {shape:?} has {numel} elements, but there are {} values",
+                values.len()
+            );
+        }
+        let desc = Desc::new(values.as_mut_ptr().cast(), T::DTYPE, shape);
+        // SAFETY: the vector holds exactly these elements, and its buffer stays put when it moves.
+        unsafe { Self::wrap(&desc, None, values) }
+    }
+
+    /// Views memory that `owner` keeps alive, on any device.
+    ///
+    /// `nbytes` is the size of the memory at `desc.data`, in which every element must lie. Without
+    /// it, the storage is the span of the elements. `owner` is dropped exactly once: after the last
+    /// user, on that user's thread, or before a failure returns.
+    ///
+    /// # Safety
+    /// The memory stays valid, and writable unless flagged read-only, until `owner` is dropped.
+    #[inline]
+    pub unsafe fn wrap<O: Any + Send>(
+        desc: &Desc<'_>,
+        nbytes: Option<u64>,
+        owner: O,
+    ) -> Result<Self> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { Self::adopt(desc, nbytes, Origin::Wrapped, owner) }
+    }
+
+    /// [`Tensor::wrap`], with another origin.
+    ///
+    /// # Safety
+    /// As for [`Tensor::wrap`].
+    #[inline(always)]
+    pub unsafe fn adopt<O: Any + Send>(
+        desc: &Desc<'_>,
+        nbytes: Option<u64>,
+        origin: Origin,
+        owner: O,
+    ) -> Result<Self> {
+        let (numel, span) = desc.validate()?;
+        let bounds = match nbytes {
+            Some(nbytes) => buffer_bounds(desc, nbytes, span)?,
+            None => span,
+        };
+        let storage = Storage::owned_by(owner, bounds, origin, handle::size(desc.shape.len()))?;
+        // SAFETY: the storage is new, and `desc` was validated against its bounds.
+        Ok(unsafe { Self::first(storage, desc, numel) })
+    }
+}
+
+/// The addresses of a buffer of `nbytes`, if the elements' `span` is inside it.
+fn buffer_bounds(desc: &Desc<'_>, nbytes: u64, span: Range<usize>) -> Result<Range<usize>> {
+    let start = desc.data.addr();
+    if desc.data.is_null() {
+        return Ok(0..0);
+    }
+    let Some(end) = start.checked_add(nbytes as usize) else {
+        bail!(
+            Invalid,
+            "nbytes is {nbytes}, which overflows the address space from data {start:#x}"
+        );
+    };
+    if span.is_empty() {
+        return Ok(start..end);
+    }
+    if span.start < start {
+        bail!(
+            Invalid,
+            "strides {:?} reach {} bytes before the start of the buffer",
+            desc.strides.unwrap_or_default(),
+            start - span.start
+        );
+    }
+    if span.end > end {
+        bail!(
+            Invalid,
+            "the buffer is too small: it has {nbytes} bytes, and {} of shape {:?} needs {}",
+            desc.dtype,
+            desc.shape,
+            span.end - start
+        );
+    }
+    Ok(start..end)
+}

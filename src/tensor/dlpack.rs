@@ -1,0 +1,180 @@
+//! DLPack in and out. Imports are liberal (NULL strides, offsets, no deleter); exports are strict.
+
+use std::{
+    alloc::{self, Layout},
+    ptr::NonNull,
+    slice,
+};
+
+use dlpark::{
+    DlpackFlags, Managed,
+    ffi::{DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLTensor},
+};
+
+use super::{DType, Desc, Device, Flags, Origin, Tensor, layout};
+use crate::error::{Result, bail, error};
+
+impl<'a> Desc<'a> {
+    /// Reads a `DLTensor`, checking only what is needed to borrow its arrays.
+    ///
+    /// # Safety
+    /// Its shape and strides are NULL, or point to `ndim` values that outlive `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn from_dlpack(tensor: &DLTensor, flags: Flags) -> Result<Self> {
+        let ndim = layout::rank(tensor.ndim)?;
+        let (shape, strides) = if ndim == 0 {
+            (&[][..], None)
+        } else if tensor.shape.is_null() {
+            bail!(Invalid, "shape is NULL, but ndim is {}", tensor.ndim);
+        } else if !tensor.shape.is_aligned() || !tensor.strides.is_aligned() {
+            bail!(
+                Invalid,
+                "shape {:p} or strides {:p} is not aligned to 8 bytes",
+                tensor.shape,
+                tensor.strides
+            );
+        } else {
+            // SAFETY: it is neither NULL nor misaligned, and the caller vouches for its length.
+            let array = |start: *mut i64| unsafe { slice::from_raw_parts(start, ndim) };
+            (
+                array(tensor.shape),
+                (!tensor.strides.is_null()).then(|| array(tensor.strides)),
+            )
+        };
+        Ok(Self {
+            data: tensor.data,
+            byte_offset: tensor.byte_offset,
+            device: Device {
+                kind: tensor.device.device_type.0.cast_signed(),
+                id: tensor.device.device_id,
+            },
+            dtype: DType::new(tensor.dtype.code.0, tensor.dtype.bits, tensor.dtype.lanes),
+            shape,
+            strides,
+            flags,
+        })
+    }
+
+    /// Reads any producer's versioned tensor.
+    ///
+    /// # Safety
+    /// `managed` points to a DLPack tensor of any version, which outlives `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn from_versioned(
+        managed: NonNull<DLManagedTensorVersioned>,
+    ) -> Result<Self> {
+        // SAFETY: DLPack keeps the version in its place in every version.
+        let version = unsafe { (*managed.as_ptr()).version };
+        if version.major != DLPACK_MAJOR_VERSION {
+            bail!(
+                Unsupported,
+                "the tensor has DLPack version {}.{}; only major version {DLPACK_MAJOR_VERSION} is supported",
+                { version.major },
+                { version.minor }
+            );
+        }
+        // SAFETY: the major version is ours, so the rest of the struct is as we declare it.
+        unsafe {
+            let managed = managed.as_ref();
+            Self::from_dlpack(
+                &managed.dl_tensor,
+                Flags::from_bits_truncate(managed.flags.bits()),
+            )
+        }
+    }
+}
+
+/// A legacy header, and the handle whose shape and strides it points to.
+#[repr(C)]
+struct LegacyExport {
+    managed: DLManagedTensor,
+    tensor: Tensor,
+}
+
+#[inline(never)]
+unsafe extern "C" fn legacy_deleter(managed: *mut DLManagedTensor) {
+    if !managed.is_null() {
+        // SAFETY: `into_legacy` allocated it as a box would, and a deleter is called once.
+        drop(unsafe { Box::from_raw(managed.cast::<LegacyExport>()) });
+    }
+}
+
+impl Tensor {
+    /// Takes over any producer's tensor, after validating it. One of ours comes back as it is.
+    ///
+    /// # Safety
+    /// `managed` is NULL, or a DLPack tensor that the caller owns and whose deleter may be called on
+    /// any thread. It is consumed even on failure.
+    #[inline]
+    pub unsafe fn import(managed: *mut DLManagedTensorVersioned) -> Result<Self> {
+        let Some(pointer) = NonNull::new(managed) else {
+            bail!(Invalid, "the tensor to import is NULL");
+        };
+        // SAFETY: the caller hands over a live tensor, so nobody else reads its flags. `owner` keeps
+        // the description and the memory alive, and calls the deleter once on every path.
+        unsafe {
+            if let Some(ours) = Self::recognise(pointer) {
+                (*managed).flags.remove(DlpackFlags::IS_COPIED);
+                return Ok(ours);
+            }
+            let desc = Desc::from_versioned(pointer);
+            // dlpark refuses only another major version, which `desc` names. It calls the deleter.
+            let owner = Managed::from_raw(managed);
+            let desc = desc?;
+            let owner = owner.map_err(|cause| error!(Unsupported, "{cause}"))?;
+            Self::adopt(&desc, None, Origin::Imported, owner)
+        }
+    }
+
+    /// Takes over a tensor in the struct from before DLPack 1.0. It has no flags, so it is writable.
+    ///
+    /// # Safety
+    /// As for [`Tensor::import`].
+    pub unsafe fn import_legacy(managed: *mut DLManagedTensor) -> Result<Self> {
+        // SAFETY: the caller hands over a live tensor. `owner` keeps the description and the memory
+        // alive, and calls the deleter once on every path.
+        unsafe {
+            let owner = Managed::from_raw(managed)
+                .map_err(|_| error!(Invalid, "the tensor to import is NULL"))?;
+            let desc = Desc::from_dlpack(owner.tensor(), Flags::NONE)?;
+            Self::adopt(&desc, None, Origin::Imported, owner)
+        }
+    }
+
+    /// Hands the tensor to a consumer of the struct from before DLPack 1.0, which must call its
+    /// deleter once. That struct has no flags, so padded elements are refused, and so is a
+    /// read-only tensor unless `drop_read_only` is set.
+    pub fn into_legacy(self, drop_read_only: bool) -> Result<*mut DLManagedTensor> {
+        if self.flags().contains(Flags::SUBBYTE_PADDED) {
+            bail!(
+                Unsupported,
+                "the {} elements are padded, which legacy DLPack cannot say",
+                self.dtype()
+            );
+        }
+        if self.is_read_only() && !drop_read_only {
+            bail!(
+                ReadOnly,
+                "the tensor is read-only, which legacy DLPack cannot say"
+            );
+        }
+        // SAFETY: the size is not zero. `Box::new` would abort where this reports.
+        let place = unsafe { alloc::alloc(Layout::new::<LegacyExport>()) }.cast::<LegacyExport>();
+        if place.is_null() {
+            bail!(NoMemory, "cannot allocate a tensor handle");
+        }
+        let managed = DLManagedTensor {
+            dl_tensor: self.header().dl_tensor,
+            manager_ctx: place.cast(),
+            deleter: Some(legacy_deleter),
+        };
+        // SAFETY: the allocation is new, and has this type's layout.
+        unsafe {
+            place.write(LegacyExport {
+                managed,
+                tensor: self,
+            })
+        };
+        Ok(place.cast())
+    }
+}

@@ -1,0 +1,256 @@
+//! Element types and their names.
+
+use std::{ffi::CStr, fmt, str::FromStr};
+
+use crate::error::{Error, Result, bail, error};
+
+/// A DLPack element type: a code, the bits of one lane, and a number of lanes.
+///
+/// Types with no name here can be exchanged, viewed and copied, but not cast.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DType(u32);
+
+macro_rules! named {
+    ($($(#[$doc:meta])* $constant:ident = $name:literal, $code:literal, $bits:literal, $lanes:literal;)*) => {
+        impl DType {
+            $($(#[$doc])* pub const $constant: Self = Self::new($code, $bits, $lanes);)*
+
+            /// Every type that has a name.
+            pub const NAMED: &[Self] = &[$(Self::$constant),*];
+
+            fn name_with_nul(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$constant => Some(concat!($name, "\0")),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+named! {
+    /// A boolean in one byte; anything but zero is true.
+    BOOL = "bool", 6, 8, 1;
+    /// A signed 8-bit integer.
+    INT8 = "int8", 0, 8, 1;
+    /// A signed 16-bit integer.
+    INT16 = "int16", 0, 16, 1;
+    /// A signed 32-bit integer.
+    INT32 = "int32", 0, 32, 1;
+    /// A signed 64-bit integer.
+    INT64 = "int64", 0, 64, 1;
+    /// An unsigned 8-bit integer.
+    UINT8 = "uint8", 1, 8, 1;
+    /// An unsigned 16-bit integer.
+    UINT16 = "uint16", 1, 16, 1;
+    /// An unsigned 32-bit integer.
+    UINT32 = "uint32", 1, 32, 1;
+    /// An unsigned 64-bit integer.
+    UINT64 = "uint64", 1, 64, 1;
+    /// IEEE 754 binary16.
+    FLOAT16 = "float16", 2, 16, 1;
+    /// IEEE 754 binary32.
+    FLOAT32 = "float32", 2, 32, 1;
+    /// IEEE 754 binary64.
+    FLOAT64 = "float64", 2, 64, 1;
+    /// The upper half of a float32.
+    BFLOAT16 = "bfloat16", 4, 16, 1;
+    /// Two float16 values: real, then imaginary.
+    COMPLEX32 = "complex32", 5, 32, 1;
+    /// Two float32 values: real, then imaginary.
+    COMPLEX64 = "complex64", 5, 64, 1;
+    /// Two float64 values: real, then imaginary.
+    COMPLEX128 = "complex128", 5, 128, 1;
+    /// An 8-bit float with infinities.
+    FLOAT8_E3M4 = "float8_e3m4", 7, 8, 1;
+    /// An 8-bit float with infinities.
+    FLOAT8_E4M3 = "float8_e4m3", 8, 8, 1;
+    /// An 8-bit float with bias 11, no infinity and no negative zero.
+    FLOAT8_E4M3B11FNUZ = "float8_e4m3b11fnuz", 9, 8, 1;
+    /// An 8-bit float with no infinity.
+    FLOAT8_E4M3FN = "float8_e4m3fn", 10, 8, 1;
+    /// An 8-bit float with no infinity and no negative zero.
+    FLOAT8_E4M3FNUZ = "float8_e4m3fnuz", 11, 8, 1;
+    /// An 8-bit float with infinities.
+    FLOAT8_E5M2 = "float8_e5m2", 12, 8, 1;
+    /// An 8-bit float with no infinity and no negative zero.
+    FLOAT8_E5M2FNUZ = "float8_e5m2fnuz", 13, 8, 1;
+    /// An 8-bit float that is an unsigned power of two.
+    FLOAT8_E8M0FNU = "float8_e8m0fnu", 14, 8, 1;
+    /// A 6-bit float with 2 exponent bits.
+    FLOAT6_E2M3FN = "float6_e2m3fn", 15, 6, 1;
+    /// A 6-bit float with 3 exponent bits.
+    FLOAT6_E3M2FN = "float6_e3m2fn", 16, 6, 1;
+    /// A 4-bit float.
+    FLOAT4_E2M1FN = "float4_e2m1fn", 17, 4, 1;
+    /// Two 4-bit floats in a byte, as PyTorch describes them.
+    FLOAT4_E2M1FN_X2 = "float4_e2m1fn_x2", 17, 4, 2;
+    /// A signed 2-bit integer.
+    INT2 = "int2", 0, 2, 1;
+    /// An unsigned 2-bit integer.
+    UINT2 = "uint2", 1, 2, 1;
+    /// A signed 4-bit integer.
+    INT4 = "int4", 0, 4, 1;
+    /// An unsigned 4-bit integer.
+    UINT4 = "uint4", 1, 4, 1;
+}
+
+/// Other spellings in NumPy and PyTorch. The two disagree on `float` and `int`, so those are absent.
+const ALIASES: &[(DType, &[&str])] = &[
+    (DType::BOOL, &["bool_", "?", "b1"]),
+    (DType::INT8, &["byte", "i1"]),
+    (DType::INT16, &["short", "i2"]),
+    (DType::INT32, &["intc", "i4"]),
+    (DType::INT64, &["long", "longlong", "intp", "int_", "i8"]),
+    (DType::UINT8, &["ubyte", "u1"]),
+    (DType::UINT16, &["ushort", "u2"]),
+    (DType::UINT32, &["uintc", "u4"]),
+    (DType::UINT64, &["ulong", "ulonglong", "uintp", "u8"]),
+    (DType::FLOAT16, &["half", "f2"]),
+    (DType::FLOAT32, &["single", "f4"]),
+    (DType::FLOAT64, &["double", "f8"]),
+    (DType::COMPLEX32, &["chalf"]),
+    (DType::COMPLEX64, &["cfloat", "csingle", "c8"]),
+    (DType::COMPLEX128, &["cdouble", "c16"]),
+];
+
+impl DType {
+    pub(crate) const CODE_INT: u8 = 0;
+    pub(crate) const CODE_UINT: u8 = 1;
+    pub(crate) const CODE_COMPLEX: u8 = 5;
+
+    /// A type from the fields of a `DLDataType`. It is validated when a tensor is made with it.
+    #[inline]
+    pub const fn new(code: u8, bits: u8, lanes: u16) -> Self {
+        Self(code as u32 | (bits as u32) << 8 | (lanes as u32) << 16)
+    }
+
+    /// A type from its C form, `code | bits << 8 | lanes << 16`.
+    #[inline]
+    pub const fn from_raw(raw: u32) -> Self {
+        Self(raw)
+    }
+
+    /// The C form, `code | bits << 8 | lanes << 16`.
+    #[inline]
+    pub const fn to_raw(self) -> u32 {
+        self.0
+    }
+
+    /// The `DLDataTypeCode`.
+    #[inline]
+    pub const fn code(self) -> u8 {
+        self.0 as u8
+    }
+
+    /// The bits of one lane.
+    #[inline]
+    pub const fn bits(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    /// The lanes of one element: 1, unless it is a vector type.
+    #[inline]
+    pub const fn lanes(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    /// The bytes of one element, rounded up for types that do not fill whole bytes.
+    #[inline]
+    pub const fn size(self) -> usize {
+        self.element_bits(true) as usize / 8
+    }
+
+    /// The bits from one element to the next in a compact tensor.
+    #[inline]
+    pub(crate) const fn element_bits(self, padded: bool) -> u32 {
+        let bits = self.bits() as u32 * self.lanes() as u32;
+        if padded {
+            bits.next_multiple_of(8)
+        } else {
+            bits
+        }
+    }
+
+    /// The name, such as `float32`, if the type has one.
+    pub fn name(self) -> Option<&'static str> {
+        self.name_with_nul()?.strip_suffix('\0')
+    }
+
+    pub(crate) fn c_name(self) -> Option<&'static CStr> {
+        CStr::from_bytes_with_nul(self.name_with_nul()?.as_bytes()).ok()
+    }
+
+    /// Refuses what DLPack says that a consumer must refuse, and elements of no size.
+    #[inline]
+    pub(crate) fn validate(self) -> Result<()> {
+        if self.bits() == 0 || self.lanes() == 0 {
+            bail!(
+                Invalid,
+                "dtype is {self}; bits and lanes must be at least 1"
+            );
+        }
+        let expected = match self.code() {
+            15 | 16 => 6,
+            17 => 4,
+            _ => return Ok(()),
+        };
+        if self.bits() != expected {
+            bail!(
+                Invalid,
+                "dtype is {self}; that code must have {expected} bits"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    /// Reads NumPy's and PyTorch's spellings: `float32`, `torch.half`, `np.uint8`, `<f4`.
+    fn from_str(text: &str) -> Result<Self> {
+        let bare = ["torch.", "numpy.", "np.", "<", "=", "|"]
+            .iter()
+            .find_map(|prefix| text.strip_prefix(prefix))
+            .unwrap_or(text);
+        match (text, bare) {
+            ("torch.float", _) => return Ok(Self::FLOAT32),
+            ("torch.int", _) => return Ok(Self::INT32),
+            (_, "float" | "int") => bail!(
+                Invalid,
+                "dtype {text:?} is 32 bits in PyTorch and 64 in NumPy; say {bare}32 or {bare}64"
+            ),
+            _ => {}
+        }
+        let named = Self::NAMED.iter().find(|dtype| dtype.name() == Some(bare));
+        let alias = || ALIASES.iter().find(|(_, names)| names.contains(&bare));
+        named.copied().or_else(|| Some(alias()?.0)).ok_or_else(|| {
+            error!(
+                Invalid,
+                "dtype {text:?} is unknown; expected a name such as float32"
+            )
+        })
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => f.pad(name),
+            None => write!(
+                f,
+                "(code {}, bits {}, lanes {})",
+                self.code(),
+                self.bits(),
+                self.lanes()
+            ),
+        }
+    }
+}
+
+impl fmt::Debug for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,35 @@
+//! Tensors: their description, storage, views, exchange through DLPack, and printing.
+//!
+//! Foreign input is validated once, in [`layout`], with checked arithmetic. Everything that holds a
+//! [`Tensor`] or a [`Strided`] may rely on it: no offset of an element overflows, and every element
+//! lies inside the storage.
+
+pub(crate) mod bundle;
+mod create;
+mod device;
+mod dlpack;
+mod dtype;
+mod element;
+mod handle;
+mod index;
+pub(crate) mod layout;
+pub(crate) mod minifloat;
+mod print;
+pub(crate) mod queue;
+mod reshape;
+mod scalar;
+mod storage;
+mod strided;
+mod view;
+
+pub use bundle::{Bundle, MemberInfo};
+pub use create::Desc;
+pub use device::Device;
+pub use dtype::DType;
+pub use element::Element;
+pub use handle::{Flags, Tensor};
+pub use index::Index;
+pub use layout::MAX_RANK;
+pub use scalar::Scalar;
+pub use storage::Origin;
+pub(crate) use strided::Strided;

@@ -1,0 +1,181 @@
+//! Printing. Only the elements shown are read, and the text is short whatever the shape.
+
+use std::fmt::{self, Display, LowerExp, Write};
+
+use super::{DType, Scalar, Strided, Tensor, minifloat::Minifloat};
+
+/// Up to this many rows, columns, matrices or lanes are shown whole.
+const WHOLE: i64 = 10;
+/// Past that, this many are shown at each end.
+const EDGE: i64 = 4;
+
+/// The positions shown along an axis, with `None` for the gap.
+fn shown(extent: i64) -> Vec<Option<i64>> {
+    if extent <= WHOLE {
+        return (0..extent).map(Some).collect();
+    }
+    (0..EDGE)
+        .map(Some)
+        .chain([None])
+        .chain((extent - EDGE..extent).map(Some))
+        .collect()
+}
+
+/// The shortest digits that read back as `value`, with an exponent where Python would use one.
+fn shortest<F: Display + LowerExp + Into<f64> + Copy>(value: F) -> String {
+    match value.into().abs() {
+        size if size.is_nan() => "nan".into(),
+        size if size == 0.0 || (1e-4..1e16).contains(&size) => format!("{value}"),
+        _ => format!("{value:e}"),
+    }
+}
+
+/// The shortest text that reads back as `value` in `dtype`; the exact one if that is no longer.
+fn float_text(value: f64, dtype: DType) -> String {
+    if dtype == DType::FLOAT32 {
+        return shortest(value as f32);
+    }
+    let exact = shortest(value);
+    let Some(format) = Minifloat::of(dtype).filter(|_| value.is_finite()) else {
+        return exact;
+    };
+    (0..5)
+        .filter_map(|digits| format!("{value:.digits$e}").parse::<f64>().ok())
+        .find(|&rounded| format.encode(rounded) == format.encode(value))
+        .map(shortest)
+        .filter(|rounded| rounded.len() < exact.len())
+        .unwrap_or(exact)
+}
+
+fn lane_text(dtype: DType, raw: u128) -> String {
+    let float = |value| float_text(value, dtype.component());
+    match Scalar::decode(dtype, raw) {
+        Some(Scalar::Bool(value)) => value.to_string(),
+        Some(Scalar::Int(value)) => value.to_string(),
+        Some(Scalar::UInt(value)) => value.to_string(),
+        Some(Scalar::Float(value)) => float(value),
+        Some(Scalar::Complex(real, imaginary)) => {
+            let imaginary = float(imaginary);
+            let plus = if imaginary.starts_with('-') { "" } else { "+" };
+            format!("{}{plus}{imaginary}i", float(real))
+        }
+        None => format!("{raw:#x}"),
+    }
+}
+
+/// Non-empty elements that the CPU can reach. Its methods are given offsets of elements only.
+struct Printer<'a>(&'a Strided<'a>);
+
+impl Printer<'_> {
+    fn element(&self, offset: i64) -> String {
+        let dtype = self.0.dtype;
+        // SAFETY: a printer's memory is reachable, and `shown` gives only positions on its axis.
+        let lane = |lane: i64| lane_text(dtype, unsafe { self.0.lane_bits(offset, lane as u16) });
+        match dtype.lanes() {
+            1 => lane(0),
+            lanes => {
+                let lanes = shown(lanes.into())
+                    .into_iter()
+                    .map(|at| at.map_or("...".into(), lane));
+                format!("({})", lanes.collect::<Vec<_>>().join(","))
+            }
+        }
+    }
+
+    /// The cells along the last axis.
+    fn row(&self, offset: i64) -> Vec<String> {
+        let last = self.0.shape.len() - 1;
+        let cell = |at: i64| self.element(offset + at * self.0.strides[last]);
+        shown(self.0.shape[last])
+            .into_iter()
+            .map(|at| at.map_or("...".into(), cell))
+            .collect()
+    }
+
+    /// The last two axes.
+    fn matrix(&self, f: &mut fmt::Formatter<'_>, offset: i64) -> fmt::Result {
+        let axis = self.0.shape.len() - 2;
+        let row = |at: i64| self.row(offset + at * self.0.strides[axis]);
+        let rows: Vec<_> = shown(self.0.shape[axis])
+            .into_iter()
+            .map(|at| at.map(row))
+            .collect();
+        let width = |column: usize| rows.iter().flatten().map(|cells| cells[column].len()).max();
+        for (number, cells) in rows.iter().enumerate() {
+            if number > 0 {
+                f.write_char('\n')?;
+            }
+            let Some(cells) = cells else {
+                f.write_str(".\n.\n.")?;
+                continue;
+            };
+            let (open, close) = match (number == 0, number + 1 == rows.len()) {
+                (true, true) => ("[[", "]]"),
+                (true, false) => ("⎡", "⎤"),
+                (false, false) => ("⎢", "⎥"),
+                (false, true) => ("⎣", "⎦"),
+            };
+            for (column, cell) in cells.iter().enumerate() {
+                let before = if column == 0 { open } else { " " };
+                write!(f, "{before}{cell:>0$}", width(column).unwrap_or(0))?;
+            }
+            f.write_str(close)?;
+        }
+        Ok(())
+    }
+
+    /// Rank 3 and above: a numbered sequence of matrices, elided as one axis would be.
+    fn stack(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outer = &self.0.shape[..self.0.shape.len() - 2];
+        for at in shown(outer.iter().product()) {
+            if at != Some(0) {
+                f.write_str("\n\n")?;
+            }
+            let Some(mut rest) = at else {
+                f.write_str("...")?;
+                continue;
+            };
+            let (mut label, mut offset) = (String::new(), 0);
+            for (&extent, &stride) in outer.iter().zip(self.0.strides).rev() {
+                label.insert_str(0, &format!("{}, ", rest % extent));
+                offset += rest % extent * stride;
+                rest /= extent;
+            }
+            writeln!(f, "[{label}:, :]")?;
+            self.matrix(f, offset)?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Strided<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            dtype,
+            shape,
+            device,
+            ..
+        } = self;
+        if !device.is_host_accessible() {
+            return write!(f, "<{dtype} tensor of shape {shape:?} on {device}>");
+        }
+        if self.numel == 0 {
+            return write!(f, "[] (empty {dtype} tensor of shape {shape:?})");
+        }
+        let printer = Printer(self);
+        match shape.len() {
+            0 => f.write_str(&printer.element(0)),
+            1 => write!(f, "[{}]", printer.row(0).join(" ")),
+            2 => printer.matrix(f, 0),
+            _ => printer.stack(f),
+        }
+    }
+}
+
+impl Display for Tensor {
+    /// Prints the elements: past 10 along an axis, 4 at each end. A tensor that the CPU cannot
+    /// reach prints its description instead.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(&self.strided(), f)
+    }
+}

@@ -1,0 +1,149 @@
+//! Views that regroup the same bytes: under another shape, or as another type.
+
+use super::{
+    DType, Desc, Flags, Tensor,
+    layout::{self, Dims},
+};
+use crate::error::{Result, bail, error};
+
+/// Strides that walk a non-empty layout in row-major order under the shape `target`, if any do.
+///
+/// Both shapes are read from their last axes. Neighbouring axes that step evenly form a run, which
+/// can be cut up in any way; a new axis that would straddle two runs has no single stride.
+fn regroup(shape: &[i64], strides: &[i64], target: &[i64]) -> Option<Dims> {
+    let mut axes = shape
+        .iter()
+        .zip(strides)
+        .rev()
+        .filter(|&(&extent, _)| extent != 1);
+    let mut result = Dims::new();
+    // What is left of the current run: its positions, and the step between them.
+    let (mut left, mut step) = (1i64, 1i64);
+    for &extent in target.iter().rev() {
+        while left % extent != 0 {
+            let (&next_extent, &next_stride) = axes.next()?;
+            if left == 1 {
+                step = next_stride;
+            } else if step.checked_mul(left) != Some(next_stride) {
+                return None;
+            }
+            left *= next_extent;
+        }
+        result.push(step);
+        left /= extent;
+        // It can wrap only past the end of a run, where size-1 axes alone use it.
+        step = step.wrapping_mul(extent);
+    }
+    result.reverse();
+    Some(result)
+}
+
+impl Tensor {
+    /// The same elements, in row-major order, under another shape. One extent may be -1.
+    ///
+    /// Fails with [`NeedsCopy`](crate::ErrorKind::NeedsCopy) exactly where NumPy would copy.
+    pub fn reshape(&self, shape: &[i64]) -> Result<Self> {
+        let numel = self.numel();
+        let (unknown, known) = layout::unknown_extent(shape, self.desc().element_bits())?;
+        let mut target: Dims = shape.iter().copied().collect();
+        match unknown {
+            Some(axis) if known != 0 && numel % known == 0 => target[axis] = numel / known,
+            None if known == numel => {}
+            _ => bail!(
+                Invalid,
+                "shape {shape:?} does not fit the tensor's {numel} elements"
+            ),
+        }
+        if self.is_contiguous() {
+            return self.view(
+                Desc {
+                    shape: &target,
+                    strides: None,
+                    ..self.desc()
+                },
+                0,
+            );
+        }
+        let strides = regroup(self.shape(), self.strides(), &target).ok_or_else(|| {
+            error!(
+                NeedsCopy,
+                "shape {:?} with strides {:?} cannot become shape {shape:?} without a copy",
+                self.shape(),
+                self.strides()
+            )
+        })?;
+        self.view(self.laid_out(&target, &strides), 0)
+    }
+
+    /// The same bytes as another type, as `ndarray.view` does. If the element size changes, the
+    /// last axis must be contiguous, and its extent changes. A new sub-byte type is packed.
+    pub fn bitcast(&self, dtype: DType) -> Result<Self> {
+        dtype.validate()?;
+        if dtype == self.dtype() {
+            return self.share();
+        }
+        let from = self.dtype();
+        let flags = self.flags().without(Flags::SUBBYTE_PADDED);
+        let (old_bits, new_bits) = (self.desc().element_bits(), dtype.element_bits(false));
+        if old_bits == new_bits {
+            return self.view(
+                Desc {
+                    dtype,
+                    flags,
+                    ..self.desc()
+                },
+                0,
+            );
+        }
+        let (Some((&extent, outer)), Some(&stride)) =
+            (self.shape().split_last(), self.strides().last())
+        else {
+            bail!(
+                Invalid,
+                "a 0-d {from} tensor cannot become {dtype}, which has another size"
+            );
+        };
+        let empty = self.numel() == 0;
+        if stride != 1 && extent != 1 && !empty {
+            bail!(
+                NeedsCopy,
+                "the last axis has stride {stride}; it must be contiguous for {from} to become {dtype}"
+            );
+        }
+        let rescale = |count: i64| {
+            let bits = i128::from(count) * i128::from(old_bits);
+            let whole = bits % i128::from(new_bits) == 0;
+            i64::try_from(bits / i128::from(new_bits))
+                .ok()
+                .filter(|_| whole)
+        };
+        let (mut shape, mut strides) = (Dims::new(), Dims::new());
+        for (axis, (&extent, &stride)) in outer.iter().zip(self.strides()).enumerate() {
+            shape.push(extent);
+            strides.push(match rescale(stride) {
+                Some(stride) => stride,
+                None if extent == 1 || empty => 1,
+                None => bail!(
+                    NeedsCopy,
+                    "strides[{axis}] is {stride} {from} elements, which is not a whole number of {dtype}"
+                ),
+            });
+        }
+        let Some(extent) = rescale(extent) else {
+            bail!(
+                Invalid,
+                "the last axis has {extent} {from} elements, which is not a whole number of {dtype}"
+            );
+        };
+        shape.push(extent);
+        strides.push(1);
+        self.view(
+            Desc {
+                dtype,
+                flags,
+                ..self.laid_out(&shape, &strides)
+            },
+            0,
+        )
+    }
+}

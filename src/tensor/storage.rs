@@ -1,0 +1,246 @@
+//! Counted storage: the memory that handles share, and whatever keeps it alive.
+//!
+//! One heap block holds the count, then the first handle, then the owner or, for our own
+//! allocations, the data. So making a tensor allocates once. The block is freed with the last
+//! reference, on whichever thread drops it.
+
+use std::{
+    alloc::{self, Layout},
+    any::Any,
+    cell::Cell,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    ptr::{self, NonNull},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence},
+};
+
+use crate::{
+    error::{Result, error},
+    sys::pages::{self, HUGE_PAGE},
+};
+
+/// The alignment of the data that this library allocates.
+pub(crate) const DATA_ALIGN: usize = 64;
+
+/// What `malloc` gives at no cost. A stricter owner must be boxed.
+const BLOCK_ALIGN: usize = 16;
+
+/// Allocations from this size on are aligned for, and ask for, huge pages.
+const HUGE_FROM: usize = 2 * HUGE_PAGE;
+
+/// Where a tensor's storage came from. The values are those of the C interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// Allocated by this library, which includes every copy.
+    Allocated = 1,
+    /// The caller's memory.
+    Wrapped = 2,
+    /// Another DLPack producer's tensor.
+    Imported = 3,
+    /// A mapped file.
+    Mapped = 4,
+    /// An object in a store.
+    Store = 5,
+}
+
+impl Origin {
+    /// The name in lower case, such as `wrapped`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allocated => "allocated",
+            Self::Wrapped => "wrapped",
+            Self::Imported => "imported",
+            Self::Mapped => "mapped",
+            Self::Store => "store",
+        }
+    }
+}
+
+#[repr(align(16))]
+pub(super) struct Storage {
+    references: AtomicUsize,
+    /// The addresses that a view may cover.
+    pub bounds: Range<usize>,
+    owner: Option<NonNull<dyn Any>>,
+    block_size: usize,
+    /// Links storages that wait for their release, on the one thread that has them.
+    next_pending: *mut Storage,
+    pub origin: Origin,
+    /// Set once the memory may no longer be written, whatever its handles say.
+    pub frozen: AtomicBool,
+}
+
+thread_local! {
+    // Neither has a destructor, so both work while a thread is exiting.
+    static RELEASING: Cell<bool> = const { Cell::new(false) };
+    static PENDING: Cell<*mut Storage> = const { Cell::new(ptr::null_mut()) };
+}
+
+impl Storage {
+    /// A block of `size` bytes that starts with a storage holding one reference.
+    #[inline]
+    fn block(size: usize, zeroed: bool, origin: Origin) -> Option<NonNull<Self>> {
+        let layout = Layout::from_size_align(size, BLOCK_ALIGN).ok()?;
+        // SAFETY: every caller's size includes a `Storage`, so it is not zero.
+        let block = unsafe {
+            if zeroed {
+                alloc::alloc_zeroed(layout)
+            } else {
+                alloc::alloc(layout)
+            }
+        };
+        let block = NonNull::new(block)?.cast::<Self>();
+        let storage = Self {
+            references: AtomicUsize::new(1),
+            bounds: 0..0,
+            owner: None,
+            block_size: size,
+            next_pending: ptr::null_mut(),
+            origin,
+            frozen: AtomicBool::new(false),
+        };
+        // SAFETY: the block is new, and is large and aligned enough.
+        unsafe { block.write(storage) };
+        Some(block)
+    }
+
+    /// Storage for memory that `owner` keeps alive, with `handle_size` bytes for the first handle.
+    #[inline]
+    pub fn owned_by<O: Any + Send>(
+        owner: O,
+        bounds: Range<usize>,
+        origin: Origin,
+        handle_size: usize,
+    ) -> Result<NonNull<Self>> {
+        const {
+            assert!(
+                align_of::<O>() <= BLOCK_ALIGN,
+                "box an owner with such an alignment"
+            )
+        };
+        let offset = (size_of::<Self>() + handle_size).next_multiple_of(align_of::<O>());
+        let block = Self::block(offset + size_of::<O>(), false, origin)
+            .ok_or_else(|| error!(NoMemory, "cannot allocate a tensor handle"))?;
+        // SAFETY: the block is ours alone, and has room for an aligned `O` at `offset`.
+        unsafe {
+            let slot = block.byte_add(offset).cast::<O>();
+            slot.write(owner);
+            (*block.as_ptr()).owner = Some(slot);
+            (*block.as_ptr()).bounds = bounds;
+        }
+        Ok(block)
+    }
+
+    /// Storage with `len` (at most `i64::MAX`) aligned bytes of its own, and their address.
+    #[inline]
+    pub fn allocate(
+        len: usize,
+        zeroed: bool,
+        handle_size: usize,
+    ) -> Result<(NonNull<Self>, *mut u8)> {
+        let align = if len >= HUGE_FROM {
+            HUGE_PAGE
+        } else {
+            DATA_ALIGN
+        };
+        let header = size_of::<Self>() + handle_size;
+        let block = Self::block(header + align + len, zeroed, Origin::Allocated)
+            .ok_or_else(|| error!(NoMemory, "cannot allocate {len} bytes: out of memory"))?;
+        let data = block
+            .as_ptr()
+            .cast::<u8>()
+            .map_addr(|start| (start + header + align - 1) & !(align - 1));
+        if len >= HUGE_FROM {
+            pages::prefer_huge(data, len);
+        }
+        // SAFETY: the block is ours alone.
+        unsafe { (*block.as_ptr()).bounds = data.addr()..data.addr() + len };
+        // Callers may read before they write, so the optimiser must not know the bytes as fresh.
+        Ok((block, std::hint::black_box(data)))
+    }
+
+    /// Where the first handle lives.
+    #[inline]
+    pub fn first_handle(this: NonNull<Self>) -> *mut u8 {
+        this.as_ptr().wrapping_add(1).cast()
+    }
+
+    /// The owner, if it is an `O`. `Sync` is asked for here, where it can be shared.
+    pub fn owner<O: Any + Sync>(&self) -> Option<&O> {
+        // SAFETY: the owner lives as long as the storage, and nothing borrows it mutably till then.
+        unsafe { self.owner?.as_ref() }.downcast_ref()
+    }
+
+    /// Counts one more handle. Each takes memory, so the count cannot overflow.
+    #[inline]
+    pub fn retain(&self) {
+        self.references.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Gives up one reference.
+    ///
+    /// # Safety
+    /// The caller holds that reference, and uses neither it nor its handle again.
+    #[inline]
+    pub unsafe fn release(this: NonNull<Self>) {
+        // SAFETY: the caller's reference keeps the block alive until the count is changed.
+        let references = unsafe { &(*this.as_ptr()).references };
+        // A sole holder has nobody to race with, and saves the locked instruction.
+        if references.load(Ordering::Acquire) != 1 {
+            if references.fetch_sub(1, Ordering::Release) != 1 {
+                return;
+            }
+            fence(Ordering::Acquire);
+        }
+        // SAFETY: that was the last reference, so the block is ours alone.
+        unsafe {
+            match (*this.as_ptr()).owner {
+                None => Self::deallocate(this),
+                Some(_) => Self::drop_owners(this),
+            }
+        }
+    }
+
+    /// Drops an owner, then those that its drop released, and so on. An owner may hold another
+    /// producer's tensor that holds one of ours, to any depth, so this loops and never recurses.
+    ///
+    /// # Safety
+    /// Nothing else refers to the block.
+    unsafe fn drop_owners(this: NonNull<Self>) {
+        if RELEASING.replace(true) {
+            // SAFETY: the block is ours alone, and the loop further up this stack will take it.
+            unsafe { (*this.as_ptr()).next_pending = PENDING.replace(this.as_ptr()) };
+            return;
+        }
+        let mut current = this;
+        loop {
+            // SAFETY: the block is ours alone, and its owner is dropped here and nowhere else.
+            unsafe {
+                if let Some(owner) = (*current.as_ptr()).owner {
+                    // The caller may be any runtime's deleter, which a panic must not reach.
+                    drop(catch_unwind(AssertUnwindSafe(|| owner.drop_in_place())));
+                }
+                Self::deallocate(current);
+            }
+            let Some(next) = NonNull::new(PENDING.get()) else {
+                break;
+            };
+            // SAFETY: a pending block stays allocated until this loop takes it.
+            PENDING.set(unsafe { next.as_ref().next_pending });
+            current = next;
+        }
+        RELEASING.set(false);
+    }
+
+    /// # Safety
+    /// Nothing else refers to the block.
+    #[inline]
+    unsafe fn deallocate(this: NonNull<Self>) {
+        // SAFETY: `block` allocated it with this layout.
+        unsafe {
+            let layout = Layout::from_size_align_unchecked(this.as_ref().block_size, BLOCK_ALIGN);
+            alloc::dealloc(this.as_ptr().cast(), layout);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Validated elements, borrowed: what code that reads or writes memory works on, whether they are
+//! a handle of ours or another producer's. Making one allocates nothing.
+
+use super::{
+    DType, Desc, Device, Flags, Tensor,
+    layout::{self, Dims},
+};
+use crate::error::{Result, bail};
+
+/// Elements whose layout is valid and whose memory lives for `'a`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Strided<'a> {
+    /// The first element. It need not be aligned.
+    pub first: *mut u8,
+    pub device: Device,
+    pub dtype: DType,
+    pub flags: Flags,
+    pub shape: &'a [i64],
+    /// In elements. Those of size-1 axes and of empty tensors may be anything.
+    pub strides: &'a [i64],
+    pub numel: i64,
+}
+
+impl<'a> Strided<'a> {
+    /// Validates a description. Missing strides are put in `scratch`.
+    ///
+    /// # Safety
+    /// The memory that `desc` describes lives for `'a`.
+    pub unsafe fn new(desc: &Desc<'a>, scratch: &'a mut Dims) -> Result<Self> {
+        let (numel, _) = desc.validate()?;
+        let strides = desc.strides.unwrap_or_else(|| {
+            *scratch = layout::row_major(desc.shape);
+            scratch
+        });
+        Ok(Self::trusted(desc, strides, numel))
+    }
+
+    #[inline]
+    fn trusted(desc: &Desc<'a>, strides: &'a [i64], numel: i64) -> Self {
+        let Desc {
+            device,
+            dtype,
+            flags,
+            shape,
+            ..
+        } = *desc;
+        Self {
+            first: desc.first(),
+            device,
+            dtype,
+            flags,
+            shape,
+            strides,
+            numel,
+        }
+    }
+
+    /// The bits from one element to the next in a compact tensor.
+    #[inline]
+    pub fn element_bits(&self) -> u32 {
+        self.dtype
+            .element_bits(self.flags.contains(Flags::SUBBYTE_PADDED))
+    }
+
+    /// The bytes of a compact copy.
+    #[inline]
+    pub fn nbytes(&self) -> u64 {
+        (self.numel as u128 * u128::from(self.element_bits())).div_ceil(8) as u64
+    }
+
+    /// Refuses memory that the CPU cannot reach. `name` is the argument's.
+    #[inline]
+    pub fn check_readable(&self, name: &str) -> Result<()> {
+        if !self.device.is_host_accessible() {
+            bail!(
+                Unsupported,
+                "{name} is on device {}, whose memory the CPU cannot reach",
+                self.device
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses memory that the CPU cannot reach or must not write. `name` is the argument's.
+    #[inline]
+    pub fn check_writable(&self, name: &str) -> Result<()> {
+        self.check_readable(name)?;
+        if self.flags.contains(Flags::READ_ONLY) {
+            bail!(ReadOnly, "{name} is read-only");
+        }
+        Ok(())
+    }
+
+    /// The offset, in elements, of the one at `index`. Negative entries count from the end.
+    #[inline]
+    pub fn offset_of(&self, index: &[i64]) -> Result<i64> {
+        if index.len() != self.shape.len() {
+            bail!(
+                Invalid,
+                "index {index:?} does not have one entry for each axis of shape {:?}",
+                self.shape
+            );
+        }
+        let mut offset = 0i64;
+        for (axis, &entry) in index.iter().enumerate() {
+            // It can wrap only in an empty tensor, where another axis then refuses its index.
+            let step =
+                layout::position(entry, axis, self.shape[axis])?.wrapping_mul(self.strides[axis]);
+            offset = offset.wrapping_add(step);
+        }
+        Ok(offset)
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn strided(&self) -> Strided<'_> {
+        Strided::trusted(&self.desc(), self.strides(), self.numel())
+    }
+}

@@ -1,0 +1,26 @@
+//! The C header.
+
+use cbindgen::{Builder, Config};
+
+use crate::Result;
+
+/// The configuration that the header is written with.
+pub fn config() -> Result<Config> {
+    Ok(Config::from_file("cbindgen.toml")?)
+}
+
+/// The declarations of `src/capi`, as cbindgen writes them under `config`.
+pub fn declarations(config: Config) -> Result<String> {
+    let bindings = Builder::new()
+        .with_config(config)
+        .with_src("src/capi/mod.rs")
+        .generate()?;
+    let mut text = Vec::new();
+    bindings.write(&mut text);
+    Ok(String::from_utf8(text)?)
+}
+
+pub fn generate() -> Result<String> {
+    // Past INT64_MAX a decimal literal has no type in C99 without a suffix.
+    Ok(declarations(config()?)?.replace(&u64::MAX.to_string(), "0xFFFFFFFFFFFFFFFFull"))
+}
