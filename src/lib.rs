@@ -24,10 +24,12 @@
 compile_error!("dlferry needs a 64-bit little-endian target");
 
 mod capi;
+mod copy;
 mod error;
 mod sys;
 mod tensor;
 
+pub use copy::{Needs, copy, set_threads};
 pub use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use error::{Error, ErrorKind, Result};
 pub use tensor::{

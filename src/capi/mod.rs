@@ -10,6 +10,7 @@ mod args;
 mod bundle;
 #[allow(dead_code, reason = "these exist for the header")]
 mod codes;
+mod copy;
 mod create;
 mod desc;
 mod inspect;

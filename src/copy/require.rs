@@ -1,0 +1,169 @@
+//! Getting a tensor in the form that a consumer needs, with one copy at most.
+
+use std::ops::BitOr;
+
+use super::copy_strided;
+use crate::{
+    DType, Desc, Element, Flags, Tensor,
+    error::{Result, bail, error},
+    tensor::{Strided, layout::Dims},
+};
+
+/// What a consumer needs of a tensor. See [`Tensor::require`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub struct Needs(u32);
+
+impl Needs {
+    /// Any layout will do.
+    pub const NONE: Self = Self(0);
+    /// Compact and row-major.
+    pub const CONTIGUOUS: Self = Self(1);
+    /// Not read-only.
+    pub const WRITABLE: Self = Self(2);
+    /// The first element is on a multiple of 64 bytes.
+    pub const ALIGNED: Self = Self(4);
+    /// No stride is negative.
+    pub const FORWARD: Self = Self(8);
+    /// A new row-major tensor, always.
+    pub const COPY: Self = Self(16);
+    /// An error of kind [`NeedsCopy`](crate::ErrorKind::NeedsCopy) rather than a copy.
+    pub const NO_COPY: Self = Self(32);
+
+    const KNOWN: u32 = 63;
+
+    /// The needs with the bits of the C interface. Unknown bits are refused.
+    #[inline]
+    pub fn from_bits(bits: u32) -> Result<Self> {
+        let unknown = bits & !Self::KNOWN;
+        if unknown != 0 {
+            bail!(
+                Invalid,
+                "needs is {bits:#x}, in which the bits {unknown:#x} are unknown"
+            );
+        }
+        Ok(Self(bits))
+    }
+
+    /// The bits of the C interface.
+    #[inline]
+    pub const fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// Whether all of `other` are set.
+    #[inline]
+    pub const fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    /// These needs, less `other`.
+    #[inline]
+    #[must_use]
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl BitOr for Needs {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitOrAssign for Needs {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl Tensor {
+    /// Shares this tensor if it meets `needs` and has `dtype` (`None` keeps its own). Otherwise
+    /// makes one copy, which is row-major, writable and aligned, and lives in ordinary memory.
+    #[inline]
+    pub fn require(&self, needs: Needs, dtype: Option<DType>) -> Result<Self> {
+        let dtype = dtype.unwrap_or(self.dtype());
+        if needs.contains(Needs::COPY | Needs::NO_COPY) {
+            bail!(Invalid, "needs asks for both a copy and no copy");
+        }
+        let unmet = self.unmet(needs);
+        if unmet.is_none() && dtype == self.dtype() {
+            return self.share();
+        }
+        match unmet {
+            _ if !needs.contains(Needs::NO_COPY) => self.copied(dtype),
+            Some(reason) => bail!(NeedsCopy, "a copy is needed: {reason}"),
+            None => bail!(
+                NeedsCopy,
+                "a copy is needed: the tensor holds {}, not {dtype}",
+                self.dtype()
+            ),
+        }
+    }
+
+    /// Why this tensor does not meet `needs`, if it does not.
+    #[inline]
+    fn unmet(&self, needs: Needs) -> Option<&'static str> {
+        if needs.contains(Needs::COPY) {
+            Some("one was asked for")
+        } else if needs.contains(Needs::CONTIGUOUS) && !self.is_contiguous() {
+            Some("the tensor is not contiguous")
+        } else if needs.contains(Needs::WRITABLE) && self.is_read_only() {
+            Some("the tensor is read-only")
+        } else if needs.contains(Needs::ALIGNED) && !self.data().addr().is_multiple_of(64) {
+            Some("the tensor is not aligned to 64 bytes")
+        } else if needs.contains(Needs::FORWARD) && self.strides().iter().any(|&stride| stride < 0)
+        {
+            Some("the tensor has a negative stride")
+        } else {
+            None
+        }
+    }
+
+    fn copied(&self, dtype: DType) -> Result<Self> {
+        let src = self.strided();
+        src.check_readable("the tensor")?;
+        let flags = match dtype == src.dtype {
+            true => src.flags.without(Flags::READ_ONLY),
+            false => Flags::NONE,
+        };
+        let result = Self::allocate(dtype, src.shape, flags, false)?;
+        copy_strided(&result.strided(), &src)?;
+        Ok(result)
+    }
+
+    /// The elements in row-major order. `T` must be the tensor's element type; [`Tensor::require`]
+    /// casts.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.check_element::<T>()?;
+        let src = self.strided();
+        src.check_readable("the tensor")?;
+        let len = src.numel as usize;
+        let mut values = Vec::<T>::new();
+        values.try_reserve_exact(len).map_err(|_| {
+            error!(
+                NoMemory,
+                "cannot allocate {} bytes: out of memory",
+                src.nbytes()
+            )
+        })?;
+        let mut scratch = Dims::new();
+        let desc = Desc::new(values.as_mut_ptr().cast(), T::DTYPE, src.shape);
+        // SAFETY: the vector has room for every element, and the copy writes them all. Any bits
+        // are a valid `T`, except for booleans, which are made so.
+        unsafe {
+            let dst = Strided::new(&desc, &mut scratch)?;
+            copy_strided(&dst, &src)?;
+            if T::DTYPE == DType::BOOL {
+                for byte in std::slice::from_raw_parts_mut(dst.first, len) {
+                    *byte = (*byte).min(1);
+                }
+            }
+            values.set_len(len);
+        }
+        Ok(values)
+    }
+}
