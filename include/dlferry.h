@@ -107,6 +107,24 @@ struct DLManagedTensorVersioned;
 
 #define DLF_DEVICE_TRN 18
 
+// Compact and row-major.
+#define DLF_NEED_CONTIGUOUS 1
+
+// Not read-only.
+#define DLF_NEED_WRITABLE 2
+
+// The first element is on a multiple of 64 bytes.
+#define DLF_NEED_ALIGNED 4
+
+// No stride is negative.
+#define DLF_NEED_FORWARD 8
+
+// A new row-major tensor, always.
+#define DLF_NEED_COPY 16
+
+// `DLF_E_NEEDS_COPY` rather than a copy.
+#define DLF_NEED_NO_COPY 32
+
 // The elements must not be written. DLPack's IS_COPIED (2) means "solely owned", so import and
 // wrap clear it.
 #define DLF_FLAG_READ_ONLY 1
@@ -325,6 +343,19 @@ const char *dlf_bundle_metadata(const struct dlf_bundle *bundle);
 
 // Closes a bundle.
 void dlf_bundle_close(struct dlf_bundle *bundle);
+
+// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype. Both
+// may be any producer's, in memory that the CPU can reach. If they overlap, the result is as if
+// `src` were read first. A destination that overlaps itself is `DLF_E_INVALID`.
+dlf_status dlf_copy(const dlf_tensor *dst, const dlf_tensor *src);
+
+// Shares `t` if it meets the `DLF_NEED_*` flags and has the dtype (0 keeps its own). Otherwise
+// makes one copy, which is row-major, writable and aligned.
+dlf_status dlf_require(const dlf_tensor *t, uint32_t needs, dlf_dtype dtype, dlf_tensor **out);
+
+// Sets the most threads that a large copy uses; 0 is one for each core. Until this is called, the
+// environment variable `DLFERRY_THREADS` decides.
+void dlf_set_threads(uint32_t count);
 
 // Allocates a row-major tensor whose contents are unspecified, aligned to 64 bytes.
 dlf_status dlf_empty(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
