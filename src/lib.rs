@@ -26,6 +26,7 @@ compile_error!("dlferry needs a 64-bit little-endian target");
 mod capi;
 mod copy;
 mod error;
+pub mod file;
 mod sys;
 mod tensor;
 

@@ -13,6 +13,7 @@ mod codes;
 mod copy;
 mod create;
 mod desc;
+mod file;
 mod inspect;
 mod status;
 mod view;

@@ -1,0 +1,56 @@
+//! How a file is opened.
+
+use crate::sys::mapping::Access;
+
+/// What may be done with a file's tensors. The values are those of the C interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Read-only.
+    #[default]
+    Read = 0,
+    /// Writable and copy-on-write: the file never changes.
+    Private = 1,
+    /// Writes reach the file. A member that would need a copy is refused.
+    Shared = 2,
+    /// For [`map`](super::map) only: as `Shared`, on a new file whose blocks are reserved.
+    Create = 3,
+}
+
+impl Mode {
+    /// This mode, with [`ErrorKind::NeedsCopy`](crate::ErrorKind::NeedsCopy) for a member that
+    /// cannot be a view.
+    pub fn no_copy(self) -> OpenOptions {
+        OpenOptions {
+            mode: self,
+            no_copy: true,
+        }
+    }
+
+    pub(super) fn access(self) -> Access {
+        match self {
+            Self::Read => Access::Read,
+            Self::Private => Access::Private,
+            Self::Shared | Self::Create => Access::Shared,
+        }
+    }
+}
+
+/// How to open a file. A [`Mode`] converts to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// What may be done with the tensors.
+    pub mode: Mode,
+    /// Refuse a member that cannot be a view. [`Mode::Shared`] implies it.
+    pub no_copy: bool,
+}
+
+impl From<Mode> for OpenOptions {
+    fn from(mode: Mode) -> Self {
+        Self {
+            mode,
+            no_copy: false,
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! NumPy's .npy header: a magic number, a version, a length, and a Python dict that is only parsed.
+
+use crate::{
+    DType, MAX_RANK, MemberInfo,
+    error::{Error, Result, bail, error},
+    tensor::layout,
+};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's own default is 10,000 bytes.
+const MAX_HEADER: usize = 1 << 20;
+
+/// The array that a header describes.
+pub(super) struct Array {
+    pub info: MemberInfo,
+    pub big_endian: bool,
+    /// The bytes of its elements.
+    pub len: usize,
+}
+
+fn truncated() -> Error {
+    error!(Format, "truncated inside its .npy header")
+}
+
+/// Where the dict starts and where the elements do, from the first 12 bytes or all that there are.
+pub(super) fn header_span(start: &[u8]) -> Result<(usize, usize)> {
+    let (text, len) = match *start.get(MAGIC.len()..).unwrap_or_default() {
+        [1, 0, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+        [2 | 3, 0, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        [] | [_] | [1..=3, 0, ..] => return Err(truncated()),
+        [major, minor, ..] => bail!(
+            Unsupported,
+            "its .npy version is {major}.{minor}; the known ones are 1.0, 2.0 and 3.0"
+        ),
+    };
+    if len > MAX_HEADER {
+        bail!(
+            Limit,
+            "its .npy header has {len} bytes; the limit is {MAX_HEADER}"
+        );
+    }
+    Ok((text, text + len))
+}
+
+/// Reads the header at the start of a .npy file of `size` bytes. Returns where the elements start,
+/// and the array, which is an error of its own if only its dtype is at fault.
+pub(super) fn parse(start: &[u8], size: u64) -> Result<(usize, Result<Array>)> {
+    let (text, data) = header_span(start)?;
+    let text = start.get(text..data).ok_or_else(truncated)?;
+    let (descr, fortran, shape) = Literal { text, at: 0 }.header()?;
+    let (dtype, big_endian) = match dtype(descr) {
+        Ok(found) => found,
+        Err(refusal) => return Ok((data, Err(refusal))),
+    };
+    let len = layout::measure(&shape, None, dtype.element_bits(false))
+        .map_err(|cause| error!(Format, "its .npy header is damaged: {cause}"))?
+        .end as usize;
+    let present = size.saturating_sub(data as u64);
+    if len as u64 > present {
+        bail!(
+            Format,
+            "truncated: {dtype} of shape {shape:?} needs {len} bytes, and {present} are there"
+        );
+    }
+    let strides = if fortran {
+        let reversed: Vec<i64> = shape.iter().rev().copied().collect();
+        layout::row_major_reversed(&reversed).collect()
+    } else {
+        layout::row_major(&shape).to_vec()
+    };
+    let info = MemberInfo {
+        dtype,
+        shape,
+        strides,
+    };
+    Ok((
+        data,
+        Ok(Array {
+            info,
+            big_endian,
+            len,
+        }),
+    ))
+}
+
+/// The dtype of a `descr`, which is `None` if it was not a string, and whether it is big-endian.
+fn dtype(descr: Option<&[u8]>) -> Result<(DType, bool)> {
+    let Some(descr) = descr else {
+        bail!(
+            Unsupported,
+            "a structured array has no tensor dtype; save each field as its own array"
+        );
+    };
+    let descr = String::from_utf8_lossy(descr);
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&descr);
+    if let Ok(dtype) = code.parse::<DType>()
+        && dtype.bits() % 8 == 0
+    {
+        return Ok((dtype, descr.starts_with('>')));
+    }
+    let cause = match code.as_bytes() {
+        [b'O', ..] => "an object array is a pickle, which is never loaded",
+        [b'U' | b'S' | b'a' | b'T', ..] => "a string array has no tensor dtype",
+        [b'M' | b'm', ..] => "a datetime or timedelta array has no tensor dtype; save it as int64",
+        [b'V', ..] => {
+            "a void array does not record its element type; NumPy saves bfloat16 and float8 so"
+        }
+        b"f12" | b"f16" | b"c24" | b"c32" => "longdouble has no tensor dtype; save it as float64",
+        _ => "this element type is unknown",
+    };
+    bail!(Unsupported, "its dtype is {descr:?}: {cause}")
+}
+
+/// A cursor over the few Python literals that a header holds.
+struct Literal<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Literal<'a> {
+    fn expected(&self, what: &str) -> Error {
+        error!(
+            Format,
+            "its .npy header is damaged: expected {what} at byte {} of the dict", self.at
+        )
+    }
+
+    fn peek(&mut self) -> Option<u8> {
+        while self.text.get(self.at)?.is_ascii_whitespace() {
+            self.at += 1;
+        }
+        Some(self.text[self.at])
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        let found = self.peek().is_some() && self.text[self.at..].starts_with(token.as_bytes());
+        self.at += if found { token.len() } else { 0 };
+        found
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        match self.eat(token) {
+            true => Ok(()),
+            false => Err(self.expected(&format!("'{token}'"))),
+        }
+    }
+
+    /// Reads items up to `close`. Commas part them, and one may follow the last.
+    fn items(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        while !self.eat(close) {
+            item(self)?;
+            if !self.eat(",") {
+                return self.expect(close);
+            }
+        }
+        Ok(())
+    }
+
+    fn string(&mut self) -> Result<&'a [u8]> {
+        // Python 2 marks text with a prefix.
+        self.eat("u");
+        let Some(quote @ (b'\'' | b'"')) = self.peek() else {
+            return Err(self.expected("a string"));
+        };
+        let (start, mut end) = (self.at + 1, self.at + 1);
+        while let Some(&byte) = self.text.get(end) {
+            if byte == quote {
+                self.at = end + 1;
+                return Ok(&self.text[start..end]);
+            }
+            end += if byte == b'\\' { 2 } else { 1 };
+        }
+        Err(self.expected("a string that ends"))
+    }
+
+    fn skip_brackets(&mut self) -> Result<()> {
+        let mut depth = 0usize;
+        loop {
+            match self.peek() {
+                None => return Err(self.expected("a closing bracket")),
+                Some(b'\'' | b'"') => {
+                    self.string()?;
+                    continue;
+                }
+                Some(b'[' | b'(' | b'{') => depth += 1,
+                Some(b']' | b')' | b'}') => depth -= 1,
+                Some(_) => {}
+            }
+            self.at += 1;
+            if depth == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn shape(&mut self) -> Result<Vec<i64>> {
+        let mut shape = Vec::new();
+        self.expect("(")?;
+        self.items(")", |this| {
+            let rest = &this.text[this.at..];
+            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let extent = str::from_utf8(&rest[..digits]).ok();
+            let extent = extent.and_then(|digits| digits.parse().ok());
+            shape.push(extent.ok_or_else(|| this.expected("an extent from 0 to 2^63 - 1"))?);
+            this.at += digits;
+            // Python 2 marks long integers with a suffix.
+            this.eat("L");
+            if shape.len() > MAX_RANK {
+                bail!(Limit, "its shape has more than {MAX_RANK} axes, the limit");
+            }
+            Ok(())
+        })?;
+        Ok(shape)
+    }
+
+    fn header(mut self) -> Result<(Option<&'a [u8]>, bool, Vec<i64>)> {
+        let (mut descr, mut fortran, mut shape) = (None, None, None);
+        self.expect("{")?;
+        self.items("}", |this| {
+            let key = this.string()?;
+            this.expect(":")?;
+            match key {
+                b"descr" if matches!(this.peek(), Some(b'[' | b'(' | b'{')) => {
+                    this.skip_brackets()?;
+                    descr = Some(None);
+                }
+                b"descr" => descr = Some(Some(this.string()?)),
+                b"fortran_order" if this.eat("True") => fortran = Some(true),
+                b"fortran_order" if this.eat("False") => fortran = Some(false),
+                b"fortran_order" => return Err(this.expected("True or False")),
+                b"shape" => shape = Some(this.shape()?),
+                _ => return Err(this.expected("only the keys descr, fortran_order and shape")),
+            }
+            Ok(())
+        })?;
+        match (descr, fortran, shape) {
+            (Some(descr), Some(fortran), Some(shape)) => Ok((descr, fortran, shape)),
+            _ => Err(self.expected("all of the keys descr, fortran_order and shape")),
+        }
+    }
+}

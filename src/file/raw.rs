@@ -1,0 +1,87 @@
+//! Files that hold elements and nothing else.
+
+use std::{fs, path::Path};
+
+use super::{
+    Mode,
+    source::{Source, open_regular},
+};
+use crate::{
+    DType, Error, Tensor,
+    error::{Result, bail, error},
+    sys::mapping,
+    tensor::layout::{self, Dims},
+};
+
+/// Maps row-major elements that start at any byte `offset` of a file.
+///
+/// One extent may be -1, and the tensor then covers the rest of the file. [`Mode::Create`] makes a
+/// new file of zeros, and refuses to replace one.
+pub fn map(
+    path: impl AsRef<Path>,
+    mode: Mode,
+    offset: u64,
+    dtype: DType,
+    shape: &[i64],
+) -> Result<Tensor> {
+    let path = path.as_ref();
+    dtype.validate()?;
+    let bits = dtype.element_bits(false);
+    let (unknown, known) = layout::unknown_extent(shape, bits)?;
+    let mut shape: Dims = shape.iter().copied().collect();
+    if mode == Mode::Create {
+        if unknown.is_some() {
+            bail!(
+                Invalid,
+                "shape {shape:?} has an extent of -1, but a new file has no size to take it from"
+            );
+        }
+        return create(path, offset, dtype, &shape);
+    }
+    let (file, size) = open_regular(path, mode.access())?;
+    let Some(rest) = size.checked_sub(offset) else {
+        bail!(
+            Invalid,
+            "offset is {offset}, past the end of {path:?}, which has {size} bytes"
+        );
+    };
+    if let Some(axis) = unknown {
+        let (rest_bits, step) = (u128::from(rest) * 8, known as u128 * u128::from(bits));
+        let whole = (step != 0 && rest_bits % step < 8).then(|| rest_bits / step);
+        shape[axis] = whole.and_then(|n| n.try_into().ok()).ok_or_else(|| {
+            error!(
+                Invalid,
+                "the {rest} bytes of {path:?} from offset {offset} do not divide into {dtype} of \
+                 shape {shape:?}"
+            )
+        })?;
+    }
+    let len = layout::measure(&shape, None, bits)?.end as u64;
+    if len > rest {
+        bail!(
+            Invalid,
+            "{path:?} is too small: it has {rest} bytes from offset {offset}, and {dtype} of shape \
+             {shape:?} needs {len}"
+        );
+    }
+    Source::map(&file, path, offset, len, mode.access())?.view(0..len as usize, dtype, &shape, None)
+}
+
+fn create(path: &Path, offset: u64, dtype: DType, shape: &[i64]) -> Result<Tensor> {
+    let len = layout::measure(shape, None, dtype.element_bits(false))?.end as u64;
+    let Some(size) = offset.checked_add(len) else {
+        bail!(Invalid, "offset is {offset}, which overflows a file's size");
+    };
+    let file = fs::File::create_new(path)
+        .map_err(|cause| Error::io(format_args!("cannot create {path:?}"), &cause))?;
+    mapping::reserve(&file, size)
+        .map_err(|cause| {
+            Error::io(
+                format_args!("cannot reserve {size} bytes for {path:?}"),
+                &cause,
+            )
+        })
+        .and_then(|()| Source::map(&file, path, offset, len, Mode::Create.access()))
+        .and_then(|source| source.view(0..len as usize, dtype, shape, None))
+        .inspect_err(|_| drop(fs::remove_file(path)))
+}
