@@ -135,6 +135,24 @@ struct DLManagedTensorVersioned;
 // An `nbytes` for memory whose size is not known: the storage is then the span of the elements.
 #define DLF_SIZE_UNKNOWN 0xFFFFFFFFFFFFFFFFullull
 
+// The tensors are read-only, copies included.
+#define DLF_MAP_READ 0
+
+// The tensors are writable and copy-on-write: the file never changes.
+#define DLF_MAP_PRIVATE 1
+
+// Writes reach the file. It implies `DLF_FILE_NO_COPY`, and is refused for .npz, whose checksums a
+// write would break.
+#define DLF_MAP_SHARED 2
+
+// For `dlf_map` only: as `DLF_MAP_SHARED`, on a new file of zeros whose blocks are reserved. An
+// existing file is `DLF_E_EXISTS`.
+#define DLF_MAP_CREATE 3
+
+// Added to the mode of a bundle: getting a member that is compressed, byte-swapped, text or not
+// aligned to its element is `DLF_E_NEEDS_COPY`, and not a copy.
+#define DLF_FILE_NO_COPY 16
+
 // Allocated by this library, which includes every copy.
 #define DLF_ORIGIN_ALLOCATED 1
 
@@ -416,6 +434,26 @@ dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
 
 // The name of a dtype, such as "float32", or NULL if it has none.
 const char *dlf_dtype_name(dlf_dtype dtype);
+
+// Maps row-major elements that start at any byte `offset` of a file. `mode` is a `DLF_MAP_*`
+// value. One extent may be -1, and the tensor then covers the rest of the file.
+dlf_status dlf_map(const char *path,
+                   uint32_t mode,
+                   uint64_t offset,
+                   dlf_dtype dtype,
+                   int32_t ndim,
+                   const int64_t *shape,
+                   dlf_tensor **out);
+
+// Waits until the writes to a shared mapping are on the disk. A read-only mapping has none. Any
+// other tensor is `DLF_E_INVALID`, since no write to it can reach a file.
+dlf_status dlf_flush(const dlf_tensor *t);
+
+// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
+// checkpoint by its index or folder. The format is recognised by content, and only headers are
+// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, with `DLF_FILE_NO_COPY`
+// or without. A member whose dtype is refused is listed, and fails when described or got.
+dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
 
 // The description, valid while `t` is. This and the next seven functions give NULL, 0 or false for
 // NULL, and for another major version of DLPack.
