@@ -30,6 +30,17 @@ pub unsafe extern "C" fn dlf_bundle_name(bundle: *const dlf_bundle, index: usize
     name.map_or(ptr::null(), CStr::as_ptr)
 }
 
+/// Whether a member has this name, even one that cannot be read; false for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_contains(
+    bundle: *const dlf_bundle,
+    name: *const c_char,
+) -> bool {
+    // SAFETY: the header's rules cover each pointer.
+    let (bundle, name) = unsafe { (bundle.as_ref(), args::text(name, "name")) };
+    matches!((bundle, name), (Some(bundle), Ok(name)) if bundle.0.contains(name))
+}
+
 /// Describes a member without reading its data: `out->data` is NULL, and its shape and strides are
 /// valid until the bundle is closed.
 #[unsafe(no_mangle)]
