@@ -347,6 +347,9 @@ size_t dlf_bundle_count(const struct dlf_bundle *bundle);
 // A member's name, valid until the bundle is closed; NULL past the last one.
 const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
 
+// Whether a member has this name, even one that cannot be read; false for NULL.
+bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);
+
 // Describes a member without reading its data: `out->data` is NULL, and its shape and strides are
 // valid until the bundle is closed.
 dlf_status dlf_bundle_describe(const struct dlf_bundle *bundle,
