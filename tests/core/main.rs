@@ -1,0 +1,11 @@
+//! The tensor core, through its Rust interface.
+
+mod allocations;
+mod chains;
+mod dtypes;
+mod exchange;
+mod lifetimes;
+mod printing;
+mod support;
+mod validation;
+mod views;
