@@ -1,0 +1,9 @@
+// dlferry for C++17: header-only, over the C interface in dlferry.h, whose rules it inherits.
+// Objects own their handles and can be moved but not copied. A failure throws dlf::Error.
+#ifndef DLFERRY_HPP
+#define DLFERRY_HPP
+
+#include "dlferry/bundle.hpp"
+#include "dlferry/tensor.hpp"
+
+#endif
