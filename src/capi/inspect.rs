@@ -13,7 +13,7 @@ use super::{
     status::{dlf_status, guard},
 };
 use crate::tensor::{
-    Strided,
+    Origin, Strided,
     layout::{self, Dims},
 };
 
@@ -27,6 +27,14 @@ pub const DLF_ORIGIN_IMPORTED: i32 = 3;
 pub const DLF_ORIGIN_MAPPED: i32 = 4;
 /// An object in a store.
 pub const DLF_ORIGIN_STORE: i32 = 5;
+
+const _: () = assert!(
+    DLF_ORIGIN_ALLOCATED == Origin::Allocated as i32
+        && DLF_ORIGIN_WRAPPED == Origin::Wrapped as i32
+        && DLF_ORIGIN_IMPORTED == Origin::Imported as i32
+        && DLF_ORIGIN_MAPPED == Origin::Mapped as i32
+        && DLF_ORIGIN_STORE == Origin::Store as i32
+);
 
 /// The header, if there is one and its layout is the one that we know.
 unsafe fn header<'a>(t: *const dlf_tensor) -> Option<&'a dlf_tensor> {
