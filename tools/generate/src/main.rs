@@ -1,6 +1,7 @@
 //! Writes every generated file or, with `--check`, fails if one is out of date. Run it from the
 //! repository's root.
 
+mod csharp;
 mod header;
 
 use std::{fs, process::ExitCode};
@@ -11,6 +12,10 @@ fn main() -> Result<ExitCode> {
     let check = std::env::args().any(|argument| argument == "--check");
     let mut outputs = Vec::new();
     outputs.push(("include/dlferry.h", header::generate()?));
+    outputs.push((
+        "bindings/csharp/DLFerry/Interop/Native.g.cs",
+        csharp::generate()?,
+    ));
 
     let mut status = ExitCode::SUCCESS;
     for (path, text) in outputs {
