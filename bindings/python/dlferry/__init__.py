@@ -1,0 +1,50 @@
+"""One tensor, every runtime, no copies.
+
+Importing this package imports no framework: each is loaded by the first call that needs it.
+"""
+
+from . import _native
+from ._bundle import Bundle, MemberInfo
+from ._errors import NeedsCopyError
+from ._file import load
+from ._frameworks import to_jax, to_numpy, to_tensorflow, to_torch
+from ._native.file import flush, map, open
+from ._native.tensor import (
+    DType,
+    Tensor,
+    copy,
+    empty,
+    from_address,
+    from_buffer,
+    from_dlpack,
+    set_threads,
+    to_address,
+    zeros,
+)
+from ._native.tensor import _unpickle as _unpickle
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Bundle",
+    "DType",
+    "MemberInfo",
+    "NeedsCopyError",
+    "Tensor",
+    "copy",
+    "empty",
+    "flush",
+    "from_address",
+    "from_buffer",
+    "from_dlpack",
+    "load",
+    "map",
+    "open",
+    "set_threads",
+    "to_address",
+    "to_jax",
+    "to_numpy",
+    "to_tensorflow",
+    "to_torch",
+    "zeros",
+]

@@ -1,0 +1,139 @@
+"""Handing a tensor to each framework in the form that it needs.
+
+Each function takes whatever `from_dlpack` takes. With `copy=None` it copies only when it must,
+with `copy=False` it raises NeedsCopyError instead, and with `copy=True` it always copies.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ._errors import NeedsCopyError
+from ._native.tensor import DType, Tensor, from_dlpack, immutable_capsule, retype
+
+if TYPE_CHECKING:
+    import jax
+    import numpy as np
+    import tensorflow as tf
+    import torch
+
+    from ._native.tensor import TensorLike
+
+_STANDARD = frozenset(
+    {"bool", "float16", "float32", "float64", "complex64", "complex128"}
+    | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+)
+
+
+def _view(source: TensorLike, copy: bool | None) -> Tensor:
+    if type(source) is Tensor:
+        return source
+    return from_dlpack(source, copy=False if copy is False else None)
+
+
+def _must_copy(copy: bool | None, reason: str) -> bool:
+    if copy is False:
+        raise NeedsCopyError(f"a copy is needed: {reason}")
+    return True
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """NumPy's own type, or that of ml_dtypes."""
+    import numpy as np
+
+    name = dtype.name
+    if name in _STANDARD:
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise TypeError(f"NumPy has no {name}; install ml_dtypes, or cast the tensor") from error
+    if not hasattr(ml_dtypes, name):
+        raise TypeError(f"neither NumPy nor ml_dtypes has {name}")
+    added: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return added
+
+
+def to_numpy(source: TensorLike, /, *, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    """A NumPy array of any layout, read-only if the source is.
+
+    Types that NumPy lacks come from ml_dtypes. Only packed sub-byte elements need a copy.
+    """
+    import numpy as np
+
+    tensor = _view(source, copy)
+    dtype = numpy_dtype(tensor.dtype)
+    if tensor.is_packed:
+        _must_copy(copy, f"the {tensor.dtype} elements are packed, and ml_dtypes pads them")
+        return to_numpy(tensor.require(dtype="float32")).astype(dtype)
+    if copy:
+        tensor = tensor.copy()
+    if dtype.isbuiltin == 1:
+        return np.asarray(memoryview(tensor))
+    return np.asarray(memoryview(retype(tensor, f"u{dtype.itemsize}"))).view(dtype)
+
+
+def as_array(tensor: Tensor, dtype: Any, copy: bool | None) -> np.ndarray[Any, Any]:
+    """`Tensor.__array__`."""
+    if dtype is None or numpy_dtype(tensor.dtype) == dtype:
+        return to_numpy(tensor, copy=copy)
+    _must_copy(copy, f"the tensor holds {tensor.dtype}, not {dtype}")
+    return to_numpy(tensor).astype(dtype)
+
+
+def to_torch(source: TensorLike, /, *, copy: bool | None = None) -> torch.Tensor:
+    """A PyTorch tensor.
+
+    It is a copy if the source is read-only (PyTorch would write to it anyway), has a negative
+    stride (which aborts PyTorch) or is not aligned to its element (which its kernels assume).
+    """
+    import torch
+
+    tensor = _view(source, copy)
+    dtype = tensor.dtype
+    if tensor.is_packed or dtype.bits * dtype.lanes < 8 or not hasattr(torch, dtype.name):
+        raise TypeError(f"PyTorch has no {dtype}")
+    if tensor.size and tensor.data_ptr % dtype.itemsize:
+        copy = _must_copy(copy, f"the {dtype} elements are not aligned to {dtype.itemsize} bytes")
+    return torch.from_dlpack(tensor.require(writable=True, forward=True, copy=copy))
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    """Whether some order of the axes is row-major."""
+    axes = sorted(range(tensor.ndim), key=tensor.strides.__getitem__, reverse=True)
+    return tensor.permute(axes).is_contiguous
+
+
+def _row_major(tensor: Tensor) -> Tensor:
+    """A contiguous tensor, with the usual strides on the axes where they are never used."""
+    return tensor.reshape(-1 if tensor.size else 0).reshape(tensor.shape)
+
+
+def to_jax(source: TensorLike, /, *, copy: bool | None = None) -> jax.Array:
+    """A JAX array, which assumes that its memory never changes.
+
+    It is a copy unless the source is aligned to 64 bytes and has no gaps or repeats. A 64-bit type
+    is refused unless `jax_enable_x64` is set, because JAX would silently narrow it.
+    """
+    import jax
+
+    tensor = _view(source, copy)
+    dtype = numpy_dtype(tensor.dtype)
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise TypeError(
+            f"JAX would narrow {dtype} to {jax.dtypes.canonicalize_dtype(dtype)}; "
+            "set jax_enable_x64, or cast with require(dtype=...)"
+        )
+    tensor = tensor.require(contiguous=not _is_dense(tensor), aligned=True, copy=copy)
+    return jax.dlpack.from_dlpack(tensor)
+
+
+def to_tensorflow(source: TensorLike, /, *, copy: bool | None = None) -> tf.Tensor:
+    """A TensorFlow tensor, which assumes that its memory never changes.
+
+    It is a copy unless the source is row-major and aligned to 64 bytes (or TensorFlow aborts).
+    """
+    import tensorflow as tf
+
+    tensor = _view(source, copy).require(contiguous=True, aligned=True, copy=copy)
+    return tf.experimental.dlpack.from_dlpack(immutable_capsule(_row_major(tensor)))

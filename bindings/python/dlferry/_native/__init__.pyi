@@ -1,0 +1,2 @@
+FEATURES: tuple[str, ...]
+VERSION: str

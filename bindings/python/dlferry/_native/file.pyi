@@ -1,0 +1,25 @@
+from typing import Literal
+
+from _typeshed import StrOrBytesPath
+
+from .._bundle import Bundle
+from .tensor import DTypeLike, ShapeLike, Tensor
+
+def map(
+    path: StrOrBytesPath,
+    dtype: DTypeLike = "uint8",
+    shape: ShapeLike | None = None,
+    *,
+    offset: int = 0,
+    readonly: bool = False,
+    shared: bool = False,
+    create: bool = False,
+) -> Tensor: ...
+def open(
+    path: StrOrBytesPath,
+    *,
+    readonly: bool = False,
+    shared: bool = False,
+    copy: Literal[False] | None = None,
+) -> Bundle: ...
+def flush(tensor: Tensor, /) -> None: ...

@@ -1,0 +1,70 @@
+//! The core's errors, as the exceptions that a Python user would catch.
+
+use dlferry::{Error, ErrorKind};
+use pyo3::{
+    exceptions::{
+        PyBufferError, PyConnectionError, PyFileExistsError, PyKeyError, PyKeyboardInterrupt,
+        PyMemoryError, PyOSError, PyPermissionError, PyRuntimeError, PyTimeoutError, PyTypeError,
+        PyValueError,
+    },
+    prelude::*,
+};
+
+pyo3::import_exception!(dlferry._errors, NeedsCopyError);
+
+const ENOSPC: i32 = 28;
+
+/// The exception for `error`. With an `errno`, it is the `OSError` subclass that Python chooses.
+#[cold]
+pub fn exception(error: Error) -> PyErr {
+    let message = error.message().to_owned();
+    match (error.kind(), error.os_error()) {
+        (ErrorKind::NoMemory, _) => PyMemoryError::new_err(message),
+        (ErrorKind::Timeout, _) => PyTimeoutError::new_err(message),
+        (ErrorKind::Unavailable, _) => PyConnectionError::new_err(message),
+        (_, Some(errno)) => {
+            let message = message.trim_end_matches(&format!(" (os error {errno})"));
+            PyOSError::new_err((errno, message.to_owned()))
+        }
+        (ErrorKind::Invalid | ErrorKind::Format | ErrorKind::Limit | ErrorKind::ReadOnly, _) => {
+            PyValueError::new_err(message)
+        }
+        (ErrorKind::Unsupported, _) => PyTypeError::new_err(message),
+        (ErrorKind::NeedsCopy, _) => NeedsCopyError::new_err(message),
+        (ErrorKind::Io, _) => PyOSError::new_err(message),
+        (ErrorKind::Full, _) => PyOSError::new_err((ENOSPC, message)),
+        (ErrorKind::NotFound, _) => PyKeyError::new_err(message),
+        (ErrorKind::Exists, _) => PyFileExistsError::new_err(message),
+        (ErrorKind::Denied, _) => PyPermissionError::new_err(message),
+        (ErrorKind::Cancelled, _) => PyKeyboardInterrupt::new_err(message),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+/// The exception for a failed exchange, which DLPack and the buffer protocol both fix.
+#[cold]
+pub fn buffer_error(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::NoMemory | ErrorKind::NeedsCopy => exception(error),
+        _ => PyBufferError::new_err(error.message().to_owned()),
+    }
+}
+
+/// Turns the core's results into Python's: `tensor.reshape(&shape).or_raise()?`.
+pub trait OrRaise<T> {
+    /// The value, or the [`exception`] for the error.
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for dlferry::Result<T> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(exception)
+    }
+}
+
+/// The name of an object's type, for a message.
+pub fn type_name(object: &Bound<'_, PyAny>) -> String {
+    let name = object.get_type().fully_qualified_name();
+    name.map_or_else(|_| "an unknown type".into(), |name| name.to_string())
+}

@@ -1,0 +1,121 @@
+//! Mapping and opening files.
+
+use std::{io, path::PathBuf};
+
+use dlferry::{
+    ErrorKind,
+    file::{self, Mode, OpenOptions},
+};
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+use crate::{
+    args::{AnyDType, AnyTensor, Dims},
+    bundle,
+    error::{OrRaise, exception},
+    tensor::{self, PyTensor},
+};
+
+/// A path as `open` takes it: text, bytes or a path object.
+pub struct AnyPath(pub PathBuf);
+
+impl FromPyObject<'_, '_> for AnyPath {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let text = object
+            .py()
+            .import("os")?
+            .call_method1("fsdecode", (object,))?;
+        text.extract().map(Self)
+    }
+}
+
+/// The exception for a failure on a file. What is missing there is a file, never a key.
+pub fn file_error(error: dlferry::Error) -> PyErr {
+    match (error.kind(), error.os_error()) {
+        (ErrorKind::NotFound, None) => io::Error::new(io::ErrorKind::NotFound, error).into(),
+        _ => exception(error),
+    }
+}
+
+/// The default is private and writable, because PyTorch ignores the read-only flag.
+fn mode(readonly: bool, shared: bool) -> PyResult<Mode> {
+    match (readonly, shared) {
+        (false, false) => Ok(Mode::Private),
+        (true, false) => Ok(Mode::Read),
+        (false, true) => Ok(Mode::Shared),
+        (true, true) => Err(PyValueError::new_err(
+            "readonly=True contradicts shared=True and create=True, which write to the file",
+        )),
+    }
+}
+
+/// The options that `open` and `load` share.
+pub fn open_options(readonly: bool, shared: bool, copy: Option<bool>) -> PyResult<OpenOptions> {
+    let mode = mode(readonly, shared)?;
+    match copy {
+        None => Ok(mode.into()),
+        Some(false) => Ok(mode.no_copy()),
+        Some(true) => Err(PyValueError::new_err(
+            "copy is True; expected None or False. Call copy() on a tensor to detach it",
+        )),
+    }
+}
+
+/// Maps a headerless row-major file, from any byte `offset`. One extent may be -1.
+///
+/// Writes stay private to this process, unless `shared=True`. `create=True` makes a new, shared
+/// file of zeros, and never replaces one.
+#[pyfunction(signature = (
+    path, dtype = AnyDType(dlferry::DType::UINT8), shape = None, *, offset = 0, readonly = false,
+    shared = false, create = false
+), text_signature = "(path, dtype='uint8', shape=None, *, offset=0, readonly=False, shared=False, \
+    create=False)")]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+fn map(
+    py: Python<'_>,
+    path: AnyPath,
+    dtype: AnyDType,
+    shape: Option<Dims>,
+    offset: i64,
+    readonly: bool,
+    shared: bool,
+    create: bool,
+) -> PyResult<Bound<'_, PyTensor>> {
+    let mode = mode(readonly, shared || create)?;
+    let mode = if create { Mode::Create } else { mode };
+    let offset = u64::try_from(offset)
+        .map_err(|_| PyValueError::new_err(format!("offset is {offset}; expected at least 0")))?;
+    let shape = shape.as_ref().map_or(&[-1][..], |shape| &shape.0);
+    let mapped = py.detach(|| file::map(&path.0, mode, offset, dtype.0, shape));
+    tensor::wrap(py, mapped.map_err(file_error)?)
+}
+
+/// Opens a tensor file as a Bundle, reading only its headers.
+///
+/// Writes stay private to this process, unless `shared=True`. With `copy=False`, a member that
+/// cannot be a view raises NeedsCopyError.
+#[pyfunction(signature = (path, *, readonly = false, shared = false, copy = None))]
+fn open(
+    py: Python<'_>,
+    path: AnyPath,
+    readonly: bool,
+    shared: bool,
+    copy: Option<bool>,
+) -> PyResult<Bound<'_, PyAny>> {
+    let options = open_options(readonly, shared, copy)?;
+    let opened = py.detach(|| file::open(&path.0, options));
+    bundle::wrap(py, opened.map_err(file_error)?)
+}
+
+/// Waits until the writes to a tensor's shared mapping are on the disk.
+#[pyfunction(signature = (tensor, /))]
+fn flush(py: Python<'_>, tensor: AnyTensor) -> PyResult<()> {
+    py.detach(|| tensor.0.flush()).or_raise()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(map, module)?)?;
+    module.add_function(wrap_pyfunction!(open, module)?)?;
+    module.add_function(wrap_pyfunction!(flush, module)?)
+}

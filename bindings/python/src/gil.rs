@@ -1,0 +1,54 @@
+//! Giving up the GIL for long work, and releasing memory whose owner may run Python code.
+
+use std::ptr;
+
+use pyo3::{ffi, marker::Ungil, prelude::*};
+
+/// Below this, work takes less time than getting the GIL back from another thread can.
+const LONG_BYTES: u64 = 256 * 1024;
+
+/// Does `work` on `nbytes` of memory, and lets other threads run if that is long.
+#[inline]
+pub fn detach_if_long<T: Ungil>(
+    py: Python<'_>,
+    nbytes: u64,
+    work: impl Ungil + FnOnce() -> T,
+) -> T {
+    if nbytes < LONG_BYTES {
+        work()
+    } else {
+        py.detach(work)
+    }
+}
+
+/// Runs `release` with no exception pending, since Python code fails under one, then puts it back.
+///
+/// # Safety
+/// This thread holds the GIL.
+#[inline]
+pub unsafe fn keeping_exception(release: impl FnOnce()) {
+    // SAFETY: the caller holds the GIL, and the references fetched are given back.
+    unsafe {
+        if ffi::PyErr_Occurred().is_null() {
+            return release();
+        }
+        let (mut kind, mut value, mut traceback) =
+            (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+        ffi::PyErr_Fetch(&mut kind, &mut value, &mut traceback);
+        release();
+        ffi::PyErr_Restore(kind, value, traceback);
+    }
+}
+
+/// Runs `release` under the GIL, from any thread. Once the interpreter is exiting it does not run:
+/// taking the GIL would then end or hang the thread.
+pub fn release_anywhere(release: impl FnOnce()) {
+    // SAFETY: the GIL is taken only from a live interpreter, and is held around `release`.
+    unsafe {
+        if ffi::Py_IsInitialized() != 0 {
+            let state = ffi::PyGILState_Ensure();
+            keeping_exception(release);
+            ffi::PyGILState_Release(state);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Any Python object as a tensor: through the C exchange API, `__dlpack__`, a capsule or a buffer.
+
+use dlferry::{DType, Desc, Flags, Tensor};
+use pyo3::{
+    exceptions::{PyAttributeError, PyBufferError, PyTypeError},
+    intern,
+    prelude::*,
+    types::PyCapsule,
+};
+
+use crate::{
+    buffer, capsule, dtype,
+    error::{OrRaise, type_name},
+    producer::{self, Producer},
+    tensor::PyTensor,
+};
+
+/// A view of `object`. On another device, it is ordered on the default stream.
+#[inline]
+pub fn tensor(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(ours) => ours.get().tensor().share().or_raise(),
+        Err(_) => foreign(object, None, None),
+    }
+}
+
+/// A view of an object that is not ours. `stream` and `copy` are passed to its `__dlpack__`.
+#[inline]
+pub fn foreign(
+    object: &Bound<'_, PyAny>,
+    stream: Option<i64>,
+    copy: Option<bool>,
+) -> PyResult<Tensor> {
+    if object.is_exact_instance_of::<PyCapsule>() {
+        return capsule::consume(object);
+    }
+    let producer = Producer::of(object)?;
+    let tensor = match producer.exchange(object) {
+        Some(tensor) => tensor,
+        None => match producer::call_dlpack(object, stream, copy) {
+            Ok(capsule) => capsule::consume(&capsule)?,
+            Err(error) => another_way(object, stream, error)?,
+        },
+    };
+    if producer.is_torch {
+        producer::check_torch(object, &tensor)?;
+    }
+    Ok(tensor)
+}
+
+/// What is left to try after `__dlpack__` raised `error`.
+#[cold]
+fn another_way(object: &Bound<'_, PyAny>, stream: Option<i64>, error: PyErr) -> PyResult<Tensor> {
+    let py = object.py();
+    if error.is_instance_of::<PyAttributeError>(py) && !object.hasattr(intern!(py, "__dlpack__"))? {
+        if !buffer::is_offered(object) {
+            return Err(PyTypeError::new_err(format!(
+                "expected an object with __dlpack__, a DLPack capsule or a buffer, not {}",
+                type_name(object)
+            )));
+        }
+        return buffer::import(object).or_else(|error| through_integers(object)?.ok_or(error));
+    }
+    if error.is_instance_of::<PyTypeError>(py) {
+        let capsule = producer::call_legacy_dlpack(object, stream)?;
+        return capsule::consume(&capsule);
+    }
+    if error.is_instance_of::<PyBufferError>(py) {
+        return through_integers(object)?.ok_or(error);
+    }
+    Err(error)
+}
+
+/// A NumPy array or scalar of an ml_dtypes type, which NumPy exports only as integers.
+fn through_integers(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
+    let py = object.py();
+    let Some(theirs) = object.getattr_opt(intern!(py, "dtype"))? else {
+        return Ok(None);
+    };
+    let is_added_to_numpy = theirs
+        .getattr_opt(intern!(py, "isbuiltin"))?
+        .is_some_and(|kind| kind.extract::<u8>().is_ok_and(|kind| kind == 2));
+    let dtype = match dtype::parse(&theirs) {
+        Ok(dtype) if is_added_to_numpy && object.hasattr(intern!(py, "__array_interface__"))? => {
+            dtype
+        }
+        _ => return Ok(None),
+    };
+    let array = object.call_method0(intern!(py, "__array__"))?;
+    let integers = array.call_method1(intern!(py, "view"), (format!("u{}", dtype.size()),))?;
+    let capsule = producer::call_dlpack(&integers, None, None)?;
+    retype(&capsule::consume(&capsule)?, dtype).map(Some)
+}
+
+/// The same layout with another type of the same size. Sub-byte elements are padded on both sides,
+/// which is how ml_dtypes keeps them.
+pub fn retype(tensor: &Tensor, dtype: DType) -> PyResult<Tensor> {
+    if is_packed(tensor) || dtype.size() != tensor.dtype().size() {
+        return Err(PyTypeError::new_err(format!(
+            "elements of {} cannot be viewed one for one as {dtype}",
+            tensor.dtype()
+        )));
+    }
+    let desc = Desc {
+        dtype,
+        flags: tensor.flags() | Flags::SUBBYTE_PADDED,
+        ..tensor.desc()
+    };
+    let owner = tensor.share().or_raise()?;
+    // SAFETY: each element covers the bytes that it did, and `owner` keeps them alive.
+    unsafe { Tensor::adopt(&desc, None, tensor.origin(), owner) }.or_raise()
+}
+
+/// Whether elements share bytes.
+pub fn is_packed(tensor: &Tensor) -> bool {
+    let dtype = tensor.dtype();
+    let bits = u32::from(dtype.bits()) * u32::from(dtype.lanes());
+    !bits.is_multiple_of(8) && !tensor.flags().contains(Flags::SUBBYTE_PADDED)
+}

@@ -1,0 +1,57 @@
+//! The extension module `dlferry._native`, which the Python package `dlferry` wraps.
+//!
+//! Each feature is a Rust module with a `register` function, a line in [`native`], and a stub
+//! `dlferry/_native/<feature>.pyi`. What features share is in [`args`] (arguments), [`error`]
+//! (exceptions), [`tensor::wrap`] and [`bundle::wrap`] (results), and [`gil`] (long work).
+
+mod args;
+mod buffer;
+mod bundle;
+mod capsule;
+mod dtype;
+mod error;
+mod export;
+mod file;
+mod functions;
+mod gil;
+mod import;
+mod index;
+mod pickle;
+mod producer;
+mod tensor;
+mod values;
+
+use pyo3::{prelude::*, types::PyTuple};
+
+/// Adds the submodule `dlferry._native.<name>`, which `register` fills.
+fn submodule(
+    parent: &Bound<'_, PyModule>,
+    name: &str,
+    register: fn(&Bound<'_, PyModule>) -> PyResult<()>,
+) -> PyResult<()> {
+    let py = parent.py();
+    let path = format!("dlferry._native.{name}");
+    let module = PyModule::new(py, &path)?;
+    register(&module)?;
+    module.delattr("__all__")?;
+    py.import("sys")?
+        .getattr("modules")?
+        .set_item(path, &module)?;
+    parent.setattr(name, module)
+}
+
+// The cache of producers' types relies on the GIL.
+#[pymodule(name = "_native", gil_used = true)]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let features = [
+        cfg!(feature = "files").then_some("files"),
+        cfg!(feature = "remote").then_some("remote"),
+    ];
+    let features: Vec<_> = features.into_iter().flatten().collect();
+    module.setattr("FEATURES", PyTuple::new(module.py(), features)?)?;
+    module.setattr("VERSION", dlferry::VERSION)?;
+    submodule(module, "tensor", functions::register)?;
+    submodule(module, "bundle", bundle::register)?;
+    submodule(module, "file", file::register)?;
+    Ok(())
+}

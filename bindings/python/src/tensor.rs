@@ -1,0 +1,446 @@
+//! The class `dlferry.Tensor`. Each method reads its arguments and calls the core or a protocol.
+
+use std::{ffi::c_int, mem::ManuallyDrop};
+
+use dlferry::{DType, Device, ErrorKind, Needs, Tensor};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    ffi,
+    prelude::*,
+    types::{IntoPyDict, PyComplex, PyFloat, PyInt, PyTuple},
+};
+
+use crate::{
+    args::{AnyDType, Dims, copy_needs},
+    buffer,
+    dtype::PyDType,
+    error::OrRaise,
+    export, functions, gil, import, index, pickle, values,
+};
+
+/// A view of an n-dimensional array that any DLPack consumer can take.
+///
+/// Its memory lives until the last view or export of it is gone.
+#[pyclass(name = "Tensor", module = "dlferry", frozen, weakref)]
+pub struct PyTensor {
+    tensor: ManuallyDrop<Tensor>,
+    /// The stream on which a device's tensor is ready. `None` is the default one.
+    stream: Option<i64>,
+}
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+type View<'py> = PyResult<Bound<'py, PyTensor>>;
+
+/// A tensor as a Python object.
+#[inline]
+pub fn wrap(py: Python<'_>, tensor: Tensor) -> View<'_> {
+    wrap_on_stream(py, tensor, None)
+}
+
+/// A tensor that is ready on `stream`, as a Python object.
+#[inline]
+pub fn wrap_on_stream(py: Python<'_>, tensor: Tensor, stream: Option<i64>) -> View<'_> {
+    let stream = stream.filter(|_| !tensor.device().is_cpu());
+    let tensor = ManuallyDrop::new(tensor);
+    Bound::new(py, PyTensor { tensor, stream })
+}
+
+/// [`Tensor::require`], which lets other threads run during a long copy.
+#[inline]
+pub fn require(
+    py: Python<'_>,
+    tensor: &Tensor,
+    needs: Needs,
+    dtype: Option<DType>,
+) -> dlferry::Result<Tensor> {
+    // A view must not give up the GIL: getting it back can take milliseconds.
+    if !needs.contains(Needs::COPY) {
+        match tensor.require(needs | Needs::NO_COPY, dtype) {
+            Err(error) if error.kind() == ErrorKind::NeedsCopy => {}
+            result => return result,
+        }
+    }
+    let size = dtype.map_or(0, DType::size).max(tensor.dtype().size());
+    let nbytes = (tensor.numel() as u64).saturating_mul(size as u64);
+    gil::detach_if_long(py, nbytes, || tensor.require(needs, dtype))
+}
+
+impl PyTensor {
+    #[inline]
+    pub fn tensor(&self) -> &Tensor {
+        &self.tensor
+    }
+
+    #[inline]
+    pub fn stream(&self) -> Option<i64> {
+        self.stream
+    }
+
+    fn derive<'py>(&self, py: Python<'py>, view: dlferry::Result<Tensor>) -> View<'py> {
+        wrap_on_stream(py, view.or_raise()?, self.stream)
+    }
+}
+
+impl Drop for PyTensor {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: one is made only to go straight into a Python object, so the GIL is held here.
+        // The field is not used again.
+        unsafe { gil::keeping_exception(|| ManuallyDrop::drop(&mut self.tensor)) }
+    }
+}
+
+fn convert<'py>(this: &Bound<'py, PyTensor>, function: &str, copy: Option<bool>) -> Object<'py> {
+    let py = this.py();
+    let keywords = [("copy", copy)].into_py_dict(py)?;
+    py.import("dlferry._frameworks")?
+        .call_method(function, (this,), Some(&keywords))
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The extent of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.tensor.shape())
+    }
+
+    /// The step along each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.tensor.strides())
+    }
+
+    /// The element type.
+    #[getter]
+    fn dtype(&self) -> PyDType {
+        PyDType(self.tensor.dtype())
+    }
+
+    /// Where the memory lives, such as "cpu" or "cuda:0".
+    #[getter]
+    fn device(&self) -> String {
+        self.tensor.device().to_string()
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.tensor.ndim()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> i64 {
+        self.tensor.numel()
+    }
+
+    /// The bytes of a compact copy.
+    #[getter]
+    fn nbytes(&self) -> u64 {
+        self.tensor.nbytes()
+    }
+
+    /// The address of the first element.
+    #[getter]
+    fn data_ptr(&self) -> usize {
+        self.tensor.data().expose_provenance()
+    }
+
+    /// Whether the elements must not be written.
+    #[getter]
+    fn readonly(&self) -> bool {
+        self.tensor.is_read_only()
+    }
+
+    /// Whether the elements are compact and row-major.
+    #[getter]
+    fn is_contiguous(&self) -> bool {
+        self.tensor.is_contiguous()
+    }
+
+    /// Whether elements share bytes, as 4-bit ones do unless each is padded.
+    #[getter]
+    fn is_packed(&self) -> bool {
+        import::is_packed(&self.tensor)
+    }
+
+    /// Where the memory came from: "allocated", "wrapped", "imported", "mapped" or "store".
+    #[getter]
+    fn origin(&self) -> &'static str {
+        self.tensor.origin().name()
+    }
+
+    /// A view with the axes in reverse order.
+    #[getter(T)]
+    fn reversed_axes<'py>(&self, py: Python<'py>) -> View<'py> {
+        let axes: Vec<_> = (0..self.tensor.ndim() as i32).rev().collect();
+        self.derive(py, self.tensor.permute(&axes))
+    }
+
+    /// A view whose axis `i` is this tensor's axis `axes[i]`.
+    #[pyo3(signature = (*axes))]
+    fn permute<'py>(&self, axes: &Bound<'py, PyTuple>) -> View<'py> {
+        let narrow = |axis: i64| {
+            i32::try_from(axis)
+                .map_err(|_| PyValueError::new_err(format!("axis {axis} is out of range")))
+        };
+        let order = Dims::from_args(axes)?.0.into_iter().map(narrow);
+        let order = order.collect::<PyResult<Vec<_>>>()?;
+        self.derive(axes.py(), self.tensor.permute(&order))
+    }
+
+    /// A view with two axes swapped.
+    #[pyo3(signature = (first, second, /))]
+    fn transpose<'py>(&self, py: Python<'py>, first: i32, second: i32) -> View<'py> {
+        self.derive(py, self.tensor.transpose(first, second))
+    }
+
+    /// The elements, in row-major order, under another shape. One extent may be -1.
+    ///
+    /// Where NumPy would copy, this raises NeedsCopyError, unless `copy` is None or True.
+    #[pyo3(signature = (*shape, copy = Some(false)), text_signature = "($self, *shape, copy=False)")]
+    fn reshape<'py>(&self, shape: &Bound<'py, PyTuple>, copy: Option<bool>) -> View<'py> {
+        let (py, shape) = (shape.py(), Dims::from_args(shape)?.0);
+        let view = self.tensor.reshape(&shape);
+        let copies = match &view {
+            Ok(_) => copy == Some(true),
+            Err(error) => error.kind() == ErrorKind::NeedsCopy && copy != Some(false),
+        };
+        if !copies {
+            return self.derive(py, view);
+        }
+        let compact = require(py, &self.tensor, Needs::COPY, None).or_raise()?;
+        self.derive(py, compact.reshape(&shape))
+    }
+
+    /// A read-only view that repeats the elements to fill `shape`, by NumPy's rules.
+    #[pyo3(signature = (*shape))]
+    fn broadcast_to<'py>(&self, shape: &Bound<'py, PyTuple>) -> View<'py> {
+        let view = self.tensor.broadcast(&Dims::from_args(shape)?.0);
+        self.derive(shape.py(), view)
+    }
+
+    /// A view of the same bytes as another type, as `numpy.ndarray.view` gives.
+    fn bitcast<'py>(&self, py: Python<'py>, dtype: AnyDType) -> View<'py> {
+        self.derive(py, self.tensor.bitcast(dtype.0))
+    }
+
+    /// A view of any layout inside this tensor's storage. `strides` and `offset` are in elements.
+    #[pyo3(signature = (shape, strides, offset = 0))]
+    fn as_strided<'py>(
+        &self,
+        py: Python<'py>,
+        shape: Dims,
+        strides: Dims,
+        offset: i64,
+    ) -> View<'py> {
+        self.derive(py, self.tensor.as_strided(&shape.0, &strides.0, offset))
+    }
+
+    /// A view that must not be written.
+    fn as_readonly<'py>(&self, py: Python<'py>) -> View<'py> {
+        self.derive(py, self.tensor.read_only())
+    }
+
+    /// A view if this tensor meets the needs, and otherwise one row-major copy.
+    ///
+    /// `aligned` is to 64 bytes, and `forward` means no negative stride. `copy=True` always copies,
+    /// and `copy=False` raises NeedsCopyError rather than copy.
+    #[pyo3(signature = (
+        *, contiguous = false, writable = false, aligned = false, forward = false, dtype = None,
+        copy = None
+    ))]
+    fn require<'py>(
+        this: &Bound<'py, Self>,
+        contiguous: bool,
+        writable: bool,
+        aligned: bool,
+        forward: bool,
+        dtype: Option<AnyDType>,
+        copy: Option<bool>,
+    ) -> View<'py> {
+        let when = |wanted, need| if wanted { need } else { Needs::NONE };
+        let needs = when(contiguous, Needs::CONTIGUOUS)
+            | when(writable, Needs::WRITABLE)
+            | when(aligned, Needs::ALIGNED)
+            | when(forward, Needs::FORWARD)
+            | copy_needs(copy);
+        let (py, this) = (this.py(), this.get());
+        let dtype = dtype.map(|dtype| dtype.0);
+        this.derive(py, require(py, &this.tensor, needs, dtype))
+    }
+
+    /// A new row-major tensor with the same elements.
+    fn copy<'py>(&self, py: Python<'py>) -> View<'py> {
+        self.derive(py, require(py, &self.tensor, Needs::COPY, None))
+    }
+
+    /// Waits until the writes to this tensor's shared mapping are on the disk.
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.tensor.flush()).or_raise()
+    }
+
+    /// The only element, as a Python number.
+    fn item<'py>(&self, py: Python<'py>) -> Object<'py> {
+        values::item(py, &self.tensor)
+    }
+
+    /// The elements, as nested lists of Python numbers.
+    fn tolist<'py>(&self, py: Python<'py>) -> Object<'py> {
+        values::nested(py, &self.tensor, &mut Vec::new())
+    }
+
+    /// The address of a new `DLManagedTensorVersioned`, whose deleter the receiver calls once.
+    fn to_address(&self) -> PyResult<usize> {
+        let handle = self.tensor.share().or_raise()?;
+        Ok(handle.into_raw().expose_provenance())
+    }
+
+    /// See `dlferry.to_numpy`.
+    #[pyo3(signature = (*, copy = None))]
+    fn to_numpy<'py>(this: &Bound<'py, Self>, copy: Option<bool>) -> Object<'py> {
+        convert(this, "to_numpy", copy)
+    }
+
+    /// See `dlferry.to_torch`.
+    #[pyo3(signature = (*, copy = None))]
+    fn to_torch<'py>(this: &Bound<'py, Self>, copy: Option<bool>) -> Object<'py> {
+        convert(this, "to_torch", copy)
+    }
+
+    /// See `dlferry.to_jax`.
+    #[pyo3(signature = (*, copy = None))]
+    fn to_jax<'py>(this: &Bound<'py, Self>, copy: Option<bool>) -> Object<'py> {
+        convert(this, "to_jax", copy)
+    }
+
+    /// See `dlferry.to_tensorflow`.
+    #[pyo3(signature = (*, copy = None))]
+    fn to_tensorflow<'py>(this: &Bound<'py, Self>, copy: Option<bool>) -> Object<'py> {
+        convert(this, "to_tensorflow", copy)
+    }
+
+    /// A DLPack capsule, as the array API defines it. A negative stride is never exported.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<i64>,
+        max_version: Option<(i64, i64)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> Object<'py> {
+        let request = export::Request {
+            stream,
+            versioned: max_version.is_some_and(|(major, _)| major >= 1),
+            device: dl_device.map(|(kind, id)| Device { kind, id }),
+            copy,
+        };
+        export::dlpack(py, self, &request)
+    }
+
+    /// DLPack's device type and device number.
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        let device = self.tensor.device();
+        (device.kind, device.id)
+    }
+
+    /// NumPy calls this for the types that the buffer protocol cannot describe.
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> Object<'py> {
+        let frameworks = this.py().import("dlferry._frameworks")?;
+        frameworks.call_method1("as_array", (this, dtype, copy))
+    }
+
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        // SAFETY: Python passes a view to fill, and releases it later.
+        unsafe { buffer::export(this, view, flags) }
+    }
+
+    unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
+        // SAFETY: Python passes a view that `__getbuffer__` filled.
+        unsafe { buffer::release(view) }
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> View<'py> {
+        wrap_on_stream(key.py(), index::view(&self.tensor, key)?, self.stream)
+    }
+
+    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        functions::assign(&index::view(&self.tensor, key)?, value)
+    }
+
+    fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
+        Err(PyTypeError::new_err(
+            "a tensor's elements cannot be deleted",
+        ))
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        let extent = self.tensor.shape().first().map(|&extent| extent as usize);
+        extent.ok_or_else(|| PyTypeError::new_err("a tensor of rank 0 has no length"))
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
+        this.get().__len__()?;
+        // SAFETY: the object is alive, and the result is a new reference.
+        unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }
+    }
+
+    /// Without this, Python would compare a number with each row's identity and never find it.
+    fn __contains__(&self, _value: &Bound<'_, PyAny>) -> PyResult<bool> {
+        Err(PyTypeError::new_err(
+            "a tensor does not compare elements; search tensor.to_numpy()",
+        ))
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        self.item(py)?.is_truthy()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> Object<'py> {
+        py.get_type::<PyInt>().call1((self.item(py)?,))
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> Object<'py> {
+        py.get_type::<PyFloat>().call1((self.item(py)?,))
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> Object<'py> {
+        py.get_type::<PyComplex>().call1((self.item(py)?,))
+    }
+
+    #[pyo3(signature = (protocol, /))]
+    fn __reduce_ex__<'py>(
+        &self,
+        py: Python<'py>,
+        protocol: i32,
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        pickle::reduce(py, &self.tensor, protocol)
+    }
+
+    fn __str__(&self) -> String {
+        self.tensor.to_string()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let tensor = self.tensor();
+        let (shape, dtype, device) = (self.shape(py)?, tensor.dtype(), tensor.device());
+        let readonly = if self.readonly() { ", readonly" } else { "" };
+        let head =
+            format!("dlferry.Tensor(shape={shape}, dtype={dtype}, device={device}{readonly})");
+        Ok(match device.is_host_accessible() {
+            true => format!("{head}\n{tensor}"),
+            false => head,
+        })
+    }
+}

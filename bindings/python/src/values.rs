@@ -1,0 +1,82 @@
+//! Elements as Python numbers, and Python numbers as tensors.
+
+use dlferry::{DType, Element, Scalar, Tensor};
+use pyo3::{
+    IntoPyObjectExt,
+    exceptions::{PyTypeError, PyValueError},
+    ffi,
+    prelude::*,
+    types::{PyBool, PyComplex, PyFloat, PyInt, PyList},
+};
+
+use crate::{error::OrRaise, import};
+
+fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> PyResult<Bound<'py, PyAny>> {
+    match tensor.item(index).or_raise()? {
+        Scalar::Bool(value) => value.into_bound_py_any(py),
+        Scalar::Int(value) => value.into_bound_py_any(py),
+        Scalar::UInt(value) => value.into_bound_py_any(py),
+        Scalar::Float(value) => value.into_bound_py_any(py),
+        Scalar::Complex(real, imag) => Ok(PyComplex::from_doubles(py, real, imag).into_any()),
+        _ => Err(PyTypeError::new_err(format!(
+            "Python has no number for {}",
+            tensor.dtype()
+        ))),
+    }
+}
+
+/// The one element of a tensor.
+pub fn item<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
+    match tensor.numel() {
+        1 => number(py, tensor, &[0; dlferry::MAX_RANK][..tensor.ndim()]),
+        count => Err(PyValueError::new_err(format!(
+            "the tensor has {count} elements; only a tensor of one element is a number"
+        ))),
+    }
+}
+
+/// The elements below `index`, as nested lists.
+pub fn nested<'py>(
+    py: Python<'py>,
+    tensor: &Tensor,
+    index: &mut Vec<i64>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let Some(&extent) = tensor.shape().get(index.len()) else {
+        return number(py, tensor, index);
+    };
+    py.check_signals()?;
+    // SAFETY: the result is a new list or an error. Its slots are filled before anyone sees it.
+    let list = unsafe {
+        Bound::from_owned_ptr_or_err(py, ffi::PyList_New(extent as isize))?
+            .cast_into_unchecked::<PyList>()
+    };
+    for position in 0..extent {
+        index.push(position);
+        list.set_item(position as usize, nested(py, tensor, index)?)?;
+        index.pop();
+    }
+    Ok(list.into_any())
+}
+
+/// The source of a copy: a Python number, or anything that is a tensor.
+pub fn source(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    fn scalar<T: Element>(value: T) -> PyResult<Tensor> {
+        Tensor::from_vec(vec![value], &[]).or_raise()
+    }
+    if object.is_exact_instance_of::<PyBool>() {
+        scalar(object.extract::<bool>()?)
+    } else if object.is_instance_of::<PyInt>() {
+        match object.extract::<i64>() {
+            Ok(value) => scalar(value),
+            Err(_) => scalar(object.extract::<u64>()?),
+        }
+    } else if let Ok(value) = object.cast::<PyFloat>() {
+        scalar(value.value())
+    } else if let Ok(value) = object.cast::<PyComplex>() {
+        Tensor::from_vec(vec![value.real(), value.imag()], &[2])
+            .and_then(|parts| parts.bitcast(DType::COMPLEX128)?.reshape(&[]))
+            .or_raise()
+    } else {
+        import::tensor(object)
+    }
+}

@@ -1,0 +1,38 @@
+# The Python binding. `make python` leaves an importable package in $(PYTHON_PATH), and
+# $(RUN_PYTHON) is an interpreter that finds it. `PYTHON_FEATURES=` leaves out the heavy features.
+
+PYTHON_FEATURES ?= files remote
+PYTHON_PATH := $(BUILD)/python
+RUN_PYTHON := PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)"
+PYTEST := $(RUN_PYTHON) -m pytest
+PYTEST_ARGS ?= bindings/python/tests
+RUFF := "$(TOOLS)/lint/bin/ruff"
+
+# The stable ABI needs no interpreter to build against, and an extension links no libpython.
+PYTHON_CARGO := PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 $(CARGO)
+
+.PHONY: python wheel test-python lint-python
+
+python: $(call tools,python)
+	$(PYTHON_CARGO) build --profile $(PROFILE) --package dlferry-python \
+		--no-default-features --features "$(PYTHON_FEATURES)"
+	rm -rf "$(PYTHON_PATH)"
+	mkdir -p "$(PYTHON_PATH)"
+	cp -R bindings/python/dlferry "$(PYTHON_PATH)"
+	cp "$(OUT)/libdlferry_python.so" "$(PYTHON_PATH)/dlferry/_native.abi3.so"
+
+wheel: $(call tools,python)
+	"$(TOOLS)/python/bin/maturin" build --profile $(PROFILE) --interpreter "$(PYTHON)" \
+		--manifest-path bindings/python/Cargo.toml --out dist
+
+test: test-python
+test-python: python
+	$(PYTEST) $(PYTEST_ARGS)
+
+lint: lint-python
+lint-python: python $(call tools,lint)
+	$(RUFF) check
+	$(RUFF) format --check
+	"$(PYTHON)" -m mypy
+	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini dlferry._native
+	$(PYTHON_CARGO) clippy --package dlferry-python -- -D warnings
