@@ -111,6 +111,11 @@ internal static unsafe partial class Native
     internal const ulong DLF_FLAG_READ_ONLY = 1;
     internal const ulong DLF_FLAG_SUBBYTE_PADDED = 4;
     internal const ulong DLF_SIZE_UNKNOWN = 18446744073709551615;
+    internal const uint DLF_MAP_READ = 0;
+    internal const uint DLF_MAP_PRIVATE = 1;
+    internal const uint DLF_MAP_SHARED = 2;
+    internal const uint DLF_MAP_CREATE = 3;
+    internal const uint DLF_FILE_NO_COPY = 16;
     internal const int DLF_ORIGIN_ALLOCATED = 1;
     internal const int DLF_ORIGIN_WRAPPED = 2;
     internal const int DLF_ORIGIN_IMPORTED = 3;
@@ -142,6 +147,9 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_bundle_name(dlf_bundle* bundle, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_bundle_contains(dlf_bundle* bundle, byte* name);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_bundle_describe(dlf_bundle* bundle, byte* name, dlf_desc* @out);
@@ -208,6 +216,15 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_dtype_name(uint dtype);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_map(byte* path, uint mode, ulong offset, uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_flush(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_file_open(byte* path, uint mode, dlf_bundle** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_desc* dlf_describe(DLManagedTensorVersioned* t);
