@@ -172,6 +172,16 @@ pub unsafe extern "C" fn dlf_free(t: *mut dlf_tensor) {
     }
 }
 
+/// Frees `*t` and sets it to NULL, so that a second call does nothing. It suits a garbage
+/// collector's finalizer, and `__attribute__((cleanup))`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_clear(t: *mut *mut dlf_tensor) {
+    if !t.is_null() {
+        // SAFETY: it is not NULL, and the caller gives up the handle that it holds.
+        unsafe { dlf_free(t.replace(std::ptr::null_mut())) };
+    }
+}
+
 /// Frees any producer's handle in the struct from before DLPack 1.0, by calling its deleter.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_free_legacy(t: *mut DLManagedTensor) {
