@@ -412,6 +412,10 @@ dlf_status dlf_share(const dlf_tensor *t, dlf_tensor **out);
 // Frees any producer's handle, by calling its deleter.
 void dlf_free(dlf_tensor *t);
 
+// Frees `*t` and sets it to NULL, so that a second call does nothing. It suits a garbage
+// collector's finalizer, and `__attribute__((cleanup))`.
+void dlf_clear(dlf_tensor **t);
+
 // Frees any producer's handle in the struct from before DLPack 1.0, by calling its deleter.
 void dlf_free_legacy(struct DLManagedTensor *t);
 

@@ -3,6 +3,7 @@
 
 mod csharp;
 mod header;
+mod lua;
 
 use std::{fs, process::ExitCode};
 
@@ -10,12 +11,14 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<ExitCode> {
     let check = std::env::args().any(|argument| argument == "--check");
-    let mut outputs = Vec::new();
-    outputs.push(("include/dlferry.h", header::generate()?));
-    outputs.push((
-        "bindings/csharp/DLFerry/Interop/Native.g.cs",
-        csharp::generate()?,
-    ));
+    let outputs = [
+        ("include/dlferry.h", header::generate()?),
+        (
+            "bindings/csharp/DLFerry/Interop/Native.g.cs",
+            csharp::generate()?,
+        ),
+        ("bindings/lua/dlferry/cdef.lua", lua::generate()?),
+    ];
 
     let mut status = ExitCode::SUCCESS;
     for (path, text) in outputs {

@@ -1,0 +1,102 @@
+-- Bundles: named tensors, from a file or from a store.
+
+local ffi = require("ffi")
+local args = require("dlferry.args")
+local class = require("dlferry.class")
+local json = require("dlferry.json")
+local lifetime = require("dlferry.lifetime")
+local native = require("dlferry.native")
+local tensor = require("dlferry.tensor")
+
+local C, keeping = native.C, native.keeping
+
+local bundle = class({ name = "bundle", ctype = "dlf_bundle", closed = "closed", close = C.dlf_bundle_close })
+local Bundle, handle = bundle.methods, bundle.handle
+
+--- A table from names to tensors as a count and two C arrays, in the order of the names. The last
+--- result keeps what the arrays point to alive: pass it to `native.check`.
+function bundle.members(tensors)
+  if type(tensors) ~= "table" or tensor.is(tensors) then
+    args.refuse(tensors, "tensors", "a table from names to tensors")
+  end
+  local names = {}
+  for name in pairs(tensors) do
+    names[#names + 1] = args.text(name, "a tensor's name")
+  end
+  table.sort(names)
+  local count, c_names = args.texts(names, "names")
+  local handles = ffi.new("const dlf_tensor *[?]", count)
+  for at, name in ipairs(names) do
+    handles[at - 1] = tensor.handle(tensors[name], ("member %q"):format(name))
+  end
+  return count, c_names, handles, tensors
+end
+
+function Bundle:count()
+  return keeping(tonumber(C.dlf_bundle_count(handle(self))), self)
+end
+
+--- The members' names, in their stored order.
+function Bundle:names()
+  local names = {}
+  for at = 1, Bundle.count(self) do
+    names[at] = ffi.string(C.dlf_bundle_name(handle(self), at - 1))
+  end
+  return keeping(names, self)
+end
+
+local function member_name(self, name)
+  if name ~= nil then
+    return args.text(name, "name")
+  elseif Bundle.count(self) ~= 1 then
+    native.fail("the bundle has %d members, so a name is needed", Bundle.count(self))
+  end
+  return Bundle.names(self)[1]
+end
+
+--- Whether there is a member of that name, readable or not.
+function Bundle:contains(name)
+  return keeping(C.dlf_bundle_contains(handle(self), args.text(name, "name")), self)
+end
+
+--- A member's `dtype`, `shape` and `strides`, without reading its data.
+function Bundle:describe(name)
+  local out = ffi.new("dlf_desc")
+  native.check(C.dlf_bundle_describe(handle(self), member_name(self, name), out))
+  local desc = tensor.read_desc(out)
+  return keeping({ dtype = tensor.dtype_name(desc.dtype), shape = desc.shape, strides = desc.strides }, self)
+end
+
+--- A member's tensor, which outlives the bundle. The only member needs no name.
+function Bundle:get(name)
+  local box = tensor.box()
+  return tensor.adopt_storage(box, C.dlf_bundle_get(handle(self), member_name(self, name), box), self)
+end
+
+--- Iterates over names and tensors, getting each when its turn comes.
+function Bundle:pairs()
+  local names, at = Bundle.names(self), 0
+  return function()
+    at = at + 1
+    if names[at] then
+      return names[at], self:get(names[at])
+    end
+  end
+end
+
+--- The metadata, as a new table.
+function Bundle:metadata()
+  return json.decode(ffi.string(C.dlf_bundle_metadata(handle(self))), self)
+end
+
+--- Closes the bundle now. Closing it again does nothing.
+function Bundle:close()
+  bundle.close(self)
+  lifetime.drain()
+end
+
+function bundle.metatable:__tostring()
+  return self._box[0] == nil and "bundle (closed)" or ("bundle of %d"):format(self:count())
+end
+
+return bundle

@@ -1,0 +1,61 @@
+-- Copies and casts.
+
+local args = require("dlferry.args")
+local native = require("dlferry.native")
+local tensor = require("dlferry.tensor")
+
+local C = native.C
+local Tensor, handle = tensor.methods, tensor.handle
+
+local copy = {}
+
+--- Sets the threads for large copies; 0 means one for each core.
+function copy.set_threads(count)
+  C.dlf_set_threads(args.count(count, "count", 2 ^ 32 - 1))
+end
+
+--- Overwrites this tensor with `source`, broadcast and cast to fit, and returns it.
+function Tensor:copy(source)
+  native.check(C.dlf_copy(handle(self), handle(source, "source")), self, source)
+  return self
+end
+
+local function meet(t, needs, dtype)
+  local box = tensor.box()
+  local status = C.dlf_require(handle(t), needs, dtype and args.dtype(dtype) or 0, box)
+  local shared = status == C.DLF_OK and C.dlf_same_storage(handle(t), box[0])
+  return (shared and tensor.adopt or tensor.adopt_storage)(box, status, t)
+end
+
+local NEEDS = {
+  contiguous = C.DLF_NEED_CONTIGUOUS,
+  writable = C.DLF_NEED_WRITABLE,
+  aligned = C.DLF_NEED_ALIGNED,
+  forward = C.DLF_NEED_FORWARD,
+  copy = C.DLF_NEED_COPY,
+  dtype = true,
+}
+
+--- The same memory if it meets the needs, and otherwise one row-major copy. `copy = true` always
+--- copies, and `copy = false` raises an error rather than copy.
+function Tensor:require(needs)
+  local options, flags = args.options(needs, NEEDS)
+  return meet(self, options.copy == false and flags + C.DLF_NEED_NO_COPY or flags, options.dtype)
+end
+
+--- A new row-major copy, cast to `dtype` if that is given.
+function Tensor:clone(dtype)
+  return meet(self, C.DLF_NEED_COPY, dtype)
+end
+
+--- The same memory if it is row-major, and otherwise a copy.
+function Tensor:contiguous()
+  return meet(self, C.DLF_NEED_CONTIGUOUS)
+end
+
+--- The same memory if it has that dtype, and otherwise a cast copy.
+function Tensor:to(dtype)
+  return meet(self, 0, args.dtype(dtype))
+end
+
+return copy

@@ -1,0 +1,86 @@
+-- The tensor class: ownership, and the description that the other parts read.
+
+local bit = require("bit")
+local class = require("dlferry.class")
+local lifetime = require("dlferry.lifetime")
+local native = require("dlferry.native")
+
+local C = native.C
+
+local tensor = class({ name = "tensor", ctype = "dlf_tensor", closed = "freed", clear = C.dlf_clear })
+
+-- Mapping or importing costs nothing for its size, so it must not pay for a whole collection.
+local LARGEST_SHARED_CHARGE = 32 * 2 ^ 20
+
+--- As `adopt`, which suits views, for a tensor that brings memory of its own.
+function tensor.adopt_storage(box, status)
+  local t = tensor.adopt(box, status)
+  local bytes = tonumber(C.dlf_nbytes(box[0]))
+  if bytes > LARGEST_SHARED_CHARGE and C.dlf_origin(box[0]) ~= C.DLF_ORIGIN_ALLOCATED then
+    bytes = LARGEST_SHARED_CHARGE
+  end
+  t._charge = bytes
+  lifetime.charge(bytes)
+  return t
+end
+
+--- A `dlf_dtype`'s name, or the number itself if it has none.
+function tensor.dtype_name(dtype)
+  return native.string(C.dlf_dtype_name(dtype)) or dtype
+end
+
+--- A `dlf_desc` in Lua numbers.
+function tensor.read_desc(desc)
+  local shape, strides = {}, {}
+  for axis = 1, desc.ndim do
+    shape[axis], strides[axis] = tonumber(desc.shape[axis - 1]), tonumber(desc.strides[axis - 1])
+  end
+  return {
+    ndim = desc.ndim,
+    shape = shape,
+    strides = strides,
+    dtype = desc.dtype,
+    device = desc.device.type,
+    device_id = desc.device.id,
+  }
+end
+
+--- The description of a tensor that has not been freed. It is shared, and must not be changed.
+function tensor.describe(t, name)
+  local handle = tensor.handle(t, name)
+  if not t._desc then
+    t._desc = tensor.read_desc(C.dlf_describe(handle))
+  end
+  return t._desc
+end
+
+local REACHABLE = {
+  [C.DLF_DEVICE_CPU] = true,
+  [C.DLF_DEVICE_CUDA_HOST] = true,
+  [C.DLF_DEVICE_ROCM_HOST] = true,
+  [C.DLF_DEVICE_CUDA_MANAGED] = true,
+}
+
+--- Refuses a tensor whose memory Lua must not touch.
+function tensor.check_reachable(t)
+  if not REACHABLE[tensor.describe(t).device] then
+    native.fail("the tensor is on device %s:%d, whose memory the CPU cannot reach", t:device())
+  end
+end
+
+--- Whether a `DLF_FLAG_*` is set now: sealing a store object makes its views read-only.
+function tensor.has_flag(t, flag)
+  return native.keeping(bit.band(C.dlf_flags(tensor.handle(t)), flag) ~= 0, t)
+end
+
+--- Frees this handle now. Its views stay valid, and freeing it again does nothing.
+function tensor.methods:free()
+  tensor.close(self)
+  if self._charge then
+    lifetime.refund(self._charge)
+    self._charge = nil
+  end
+  lifetime.drain()
+end
+
+return tensor

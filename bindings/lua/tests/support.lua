@@ -1,0 +1,156 @@
+-- What the tests share: assertions, temporary files, and other processes.
+
+local support = {}
+
+support.folder = debug.getinfo(1, "S").source:match("^@(.*)/")
+
+--- The project's sample files.
+support.data = support.folder .. "/../../../tests/data"
+
+local function show(value, depth)
+  if type(value) ~= "table" or getmetatable(value) or depth > 4 then
+    return type(value) == "number" and ("%.17g"):format(value) or tostring(value)
+  end
+  local parts = {}
+  for key, entry in pairs(value) do
+    parts[#parts + 1] = (type(key) == "number" and "" or tostring(key) .. " = ") .. show(entry, depth + 1)
+  end
+  return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+local function same(a, b)
+  if type(a) ~= type(b) then
+    return false
+  elseif type(a) ~= "table" or rawequal(a, b) then
+    return a == b or (a ~= a and b ~= b)
+  end
+  for key, entry in pairs(a) do
+    if not same(entry, b[key]) then
+      return false
+    end
+  end
+  for key in pairs(b) do
+    if a[key] == nil then
+      return false
+    end
+  end
+  return true
+end
+
+--- Compares tables by content, and takes NaN to equal NaN.
+function support.equal(actual, expected, context)
+  if not same(actual, expected) then
+    error(("%sgot %s, expected %s"):format(context and context .. ": " or "", show(actual, 1), show(expected, 1)), 2)
+  end
+end
+
+--- Calls `action(...)`, which must raise an error that contains `text`.
+function support.raises(text, action, ...)
+  local ok, message = pcall(action, ...)
+  if ok or not tostring(message):find(text, 1, true) then
+    error(("expected an error with %q, got %s"):format(text, ok and "none" or tostring(message)), 2)
+  end
+end
+
+local Skip = {}
+
+--- Ends the test, and counts it as skipped.
+function support.skip(reason)
+  error(setmetatable({ reason = reason }, Skip))
+end
+
+function support.skip_reason(problem)
+  return getmetatable(problem) == Skip and problem.reason
+end
+
+--- Collects until finalizers, and the releases that they queue, have run.
+function support.collect()
+  for _ = 1, 4 do
+    collectgarbage()
+  end
+end
+
+function support.quote(word)
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+--- Runs a program, which must succeed, and returns all that it printed.
+function support.shell(...)
+  local words = {}
+  for at, word in ipairs({ ... }) do
+    words[at] = support.quote(tostring(word))
+  end
+  local pipe = assert(io.popen(table.concat(words, " ") .. ' 2>&1; printf "\\n%d" $?'))
+  local output, status = pipe:read("*a"):match("^(.*)\n(%d+)$")
+  pipe:close()
+  if status ~= "0" then
+    error(("%s ended with status %s:\n%s"):format(..., status, output), 2)
+  end
+  return output
+end
+
+--- Runs Lua source in a new process, in which `...` is the other arguments.
+function support.subprocess(source, ...)
+  local script = support.write(("package.path = %q\n%s"):format(package.path, source))
+  return support.shell(arg[-1], script, ...)
+end
+
+local deferred, scratch, made = {}, nil, 0
+
+--- Runs `action` when the test ends, however it ends. The last one added runs first.
+function support.defer(action)
+  deferred[#deferred + 1] = action
+end
+
+function support.clean_up()
+  while #deferred > 0 do
+    table.remove(deferred)()
+  end
+end
+
+--- An unused path, in a folder that is removed when the test ends.
+function support.path(suffix)
+  if not scratch then
+    scratch = support.shell("mktemp", "-d"):match("[^\n]+")
+    support.defer(function()
+      support.shell("rm", "-r", scratch)
+      scratch = nil
+    end)
+  end
+  made = made + 1
+  return ("%s/%d%s"):format(scratch, made, suffix or "")
+end
+
+--- The path of a new temporary file that holds `bytes`.
+function support.write(bytes, suffix)
+  local path = support.path(suffix)
+  local file = assert(io.open(path, "wb"))
+  assert(file:write(bytes))
+  assert(file:close())
+  return path
+end
+
+function support.read(path)
+  local file = assert(io.open(path, "rb"))
+  local bytes = file:read("*a")
+  file:close()
+  return bytes
+end
+
+--- A figure from /proc/self/status, such as "VmHWM", in bytes.
+function support.memory(field)
+  return 1024 * tonumber(support.read("/proc/self/status"):match(field .. ":%s*(%d+)"))
+end
+
+--- A new tensor of 0, 1, 2... in row-major order.
+function support.counting(shape, dtype)
+  local t = require("dlferry").empty(shape, dtype)
+  local flat = t:reshape(-1)
+  for at = 1, t:numel() do
+    flat:set(at, at - 1)
+  end
+  flat:free()
+  return t
+end
+
+return support
