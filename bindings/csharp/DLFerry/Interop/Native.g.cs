@@ -197,6 +197,9 @@ internal static unsafe partial class Native
     internal static extern void dlf_free(DLManagedTensorVersioned* t);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_clear(DLManagedTensorVersioned** t);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_free_legacy(DLManagedTensor* t);
 
     [DllImport(Library, ExactSpelling = true)]
