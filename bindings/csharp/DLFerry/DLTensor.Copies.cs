@@ -1,0 +1,45 @@
+// Copies and casts, in memory that the CPU can reach.
+
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+public unsafe partial class DLTensor
+{
+    /// <summary>Sets the number of threads for large copies, for the whole process; 0 is one per core.</summary>
+    public static void SetThreads(int count)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(count);
+        Native.dlf_set_threads((uint)count);
+    }
+
+    /// <summary>
+    /// Writes these elements to <paramref name="destination"/>, broadcast to its shape and cast to
+    /// its dtype. If the two overlap, it is as if this tensor were read first.
+    /// </summary>
+    public void CopyTo(DLTensor destination)
+    {
+        ArgumentNullException.ThrowIfNull(destination);
+        using var source = Hold();
+        using var target = destination.Hold();
+        Native.Check(Native.dlf_copy(target, source));
+    }
+
+    /// <summary>A new row-major tensor with the same elements.</summary>
+    public DLTensor Copy() => Require(Need.Copy);
+
+    /// <summary>A share of this tensor if it meets the needs, and otherwise one row-major copy.</summary>
+    public DLTensor Require(Need needs) => Cast(DType, needs);
+
+    /// <summary>A share of this tensor if it has the dtype and meets the needs, and otherwise one row-major copy.</summary>
+    public DLTensor Cast(DType dtype, Need needs = Need.None)
+    {
+        using var tensor = Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_require(tensor, (uint)needs, dtype.Raw, &made));
+        return Adopt(made, Native.dlf_same_storage(tensor, made) ? Handle : null);
+    }
+
+    /// <inheritdoc cref="Cast(DType, Need)"/>
+    public DLTensor<TTo> Cast<TTo>(Need needs = Need.None) where TTo : unmanaged => (DLTensor<TTo>)Cast(DType.Of<TTo>(), needs);
+}

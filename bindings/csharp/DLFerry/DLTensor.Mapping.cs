@@ -1,0 +1,46 @@
+// Tensors that view files.
+
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+public unsafe partial class DLTensor
+{
+    /// <summary>Maps a row-major file that has no header. Nothing is read until an element is.</summary>
+    /// <param name="path">The file.</param>
+    /// <param name="dtype">The element type.</param>
+    /// <param name="shape">The extent of each axis. One may be -1: the rest of the file.</param>
+    /// <param name="mode">Whether the tensor is writable, and whether writes reach the file.</param>
+    /// <param name="byteOffset">Where in the file the first element lies.</param>
+    public static DLTensor Map(string path, DType dtype, ReadOnlySpan<long> shape, MapMode mode = MapMode.Read, long byteOffset = 0)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(byteOffset);
+        DLManagedTensorVersioned* made;
+        fixed (byte* file = Utf8.Encode(path))
+        fixed (long* extents = shape)
+        {
+            Native.Check(Native.dlf_map(file, (uint)mode, (ulong)byteOffset, dtype.Raw, shape.Length, extents, &made), path);
+        }
+        return Adopt(made);
+    }
+
+    /// <inheritdoc cref="Map(string, DType, ReadOnlySpan{long}, MapMode, long)"/>
+    public static DLTensor<T> Map<T>(string path, ReadOnlySpan<long> shape, MapMode mode = MapMode.Read, long byteOffset = 0)
+        where T : unmanaged => (DLTensor<T>)Map(path, DType.Of<T>(), shape, mode, byteOffset);
+
+    /// <summary>The tensor of a file that holds exactly one, such as a .npy file. See <see cref="TensorBundle.Open"/>.</summary>
+    public static DLTensor Load(string path, MapMode mode = MapMode.Read, bool allowCopy = true)
+    {
+        using var bundle = TensorBundle.Open(path, mode, allowCopy);
+        return bundle.Count == 1
+            ? bundle.Get(bundle.Names[0])
+            : throw new ArgumentException($"{path} holds {bundle.Count} tensors; use TensorBundle.Open to choose one", nameof(path));
+    }
+
+    /// <summary>Makes the writes to a shared mapping durable.</summary>
+    public void Flush()
+    {
+        using var tensor = Hold();
+        Native.Check(Native.dlf_flush(tensor));
+    }
+}

@@ -1,0 +1,44 @@
+// The operations that keep the dtype also keep the static type.
+
+namespace DLFerry;
+
+public sealed partial class DLTensor<T>
+{
+    /// <inheritdoc cref="DLTensor.Share()"/>
+    public new DLTensor<T> Share() => (DLTensor<T>)base.Share();
+
+    /// <inheritdoc cref="DLTensor.Slice(int, long?, long?, long)"/>
+    public new DLTensor<T> Slice(int axis, long? start = null, long? stop = null, long step = 1) =>
+        (DLTensor<T>)base.Slice(axis, start, stop, step);
+
+    /// <inheritdoc cref="DLTensor.Slice(int, Range)"/>
+    public new DLTensor<T> Slice(int axis, Range range) => (DLTensor<T>)base.Slice(axis, range);
+
+    /// <inheritdoc cref="DLTensor.Select"/>
+    public new DLTensor<T> Select(int axis, long index) => (DLTensor<T>)base.Select(axis, index);
+
+    /// <inheritdoc cref="DLTensor.Permute"/>
+    public new DLTensor<T> Permute(params int[] axes) => (DLTensor<T>)base.Permute(axes);
+
+    /// <inheritdoc cref="DLTensor.Transpose"/>
+    public new DLTensor<T> Transpose(int first = -2, int second = -1) => (DLTensor<T>)base.Transpose(first, second);
+
+    /// <inheritdoc cref="DLTensor.Reshape"/>
+    public new DLTensor<T> Reshape(params long[] shape) => (DLTensor<T>)base.Reshape(shape);
+
+    /// <inheritdoc cref="DLTensor.Broadcast"/>
+    public new DLTensor<T> Broadcast(params long[] shape) => (DLTensor<T>)base.Broadcast(shape);
+
+    /// <inheritdoc cref="DLTensor.AsStrided"/>
+    public new DLTensor<T> AsStrided(ReadOnlySpan<long> shape, ReadOnlySpan<long> strides, long offset = 0) =>
+        (DLTensor<T>)base.AsStrided(shape, strides, offset);
+
+    /// <inheritdoc cref="DLTensor.AsReadOnly"/>
+    public new DLTensor<T> AsReadOnly() => (DLTensor<T>)base.AsReadOnly();
+
+    /// <inheritdoc cref="DLTensor.Copy"/>
+    public new DLTensor<T> Copy() => (DLTensor<T>)base.Copy();
+
+    /// <inheritdoc cref="DLTensor.Require"/>
+    public new DLTensor<T> Require(Need needs) => (DLTensor<T>)base.Require(needs);
+}

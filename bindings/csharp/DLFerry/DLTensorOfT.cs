@@ -1,0 +1,210 @@
+// Typed access to a tensor's elements.
+
+using System.Diagnostics.CodeAnalysis;
+using System.Runtime.CompilerServices;
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+/// <summary>A tensor whose elements are of type <typeparamref name="T"/>.</summary>
+/// <remarks>
+/// An indexer takes one index for each axis, from 0, and throws <see cref="IndexOutOfRangeException"/>
+/// as an array does. It takes no reference, so it must not run while another thread disposes this
+/// same object: give that thread its own <see cref="Share"/>. Every other member is thread-safe.
+/// </remarks>
+public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
+{
+    internal DLTensor(TensorHandle handle) : base(handle)
+    {
+    }
+
+    /// <summary>The element of a tensor of rank 0.</summary>
+    public T Value
+    {
+        get => Read(Offset([]));
+        set => Write(Offset([]), value);
+    }
+
+    /// <summary>An element of a tensor of rank 1.</summary>
+    public T this[long i]
+    {
+        get => Read(Offset(i));
+        set => Write(Offset(i), value);
+    }
+
+    /// <summary>An element of a tensor of rank 2.</summary>
+    public T this[long i, long j]
+    {
+        get => Read(Offset(i, j));
+        set => Write(Offset(i, j), value);
+    }
+
+    /// <summary>An element of a tensor of rank 3.</summary>
+    public T this[long i, long j, long k]
+    {
+        get => Read(Offset(i, j, k));
+        set => Write(Offset(i, j, k), value);
+    }
+
+    /// <summary>An element of a tensor of rank 4.</summary>
+    public T this[long i, long j, long k, long l]
+    {
+        get => Read(Offset([i, j, k, l]));
+        set => Write(Offset([i, j, k, l]), value);
+    }
+
+    /// <summary>An element of a tensor of any rank.</summary>
+    public T this[ReadOnlySpan<long> index]
+    {
+        get => Read(Offset(index));
+        set => Write(Offset(index), value);
+    }
+
+    /// <summary>An element of a tensor of any rank.</summary>
+    public T this[params long[] index]
+    {
+        get => Read(Offset(index ?? throw new ArgumentNullException(nameof(index))));
+        set => Write(Offset(index ?? throw new ArgumentNullException(nameof(index))), value);
+    }
+
+    /// <summary>Keeps the memory alive, for reading and writing, until the lease is disposed.</summary>
+    /// <exception cref="InvalidOperationException">The tensor is read-only.</exception>
+    public TensorLease<T> Borrow() =>
+        IsReadOnly ? throw DLFerryException.Create(Status.ReadOnly, $"the {Summary} is read-only; use BorrowReadOnly") : new(this);
+
+    /// <summary>Keeps the memory alive, for reading, until the lease is disposed.</summary>
+    public ReadOnlyTensorLease<T> BorrowReadOnly() => new(this);
+
+    /// <summary>A copy of the elements, in row-major order.</summary>
+    public T[] ToArray()
+    {
+        if (Length > Array.MaxLength)
+        {
+            throw DLFerryException.Create(Status.Limit, $"{Length} elements are more than an array can hold; use a lease's Chunks");
+        }
+        T[] array = GC.AllocateUninitializedArray<T>((int)Length);
+        using var destination = Wrap(array, Shape);
+        CopyTo(destination);
+        return array;
+    }
+
+    /// <summary>Sets every element.</summary>
+    public void Fill(T value)
+    {
+        using var source = Wrap(&value, 1, []);
+        source.CopyTo(this);
+    }
+
+    /// <summary>Throws unless the CPU can reach the elements.</summary>
+    internal void CheckHostAccessible()
+    {
+        if (!Device.IsHostAccessible)
+        {
+            throw DLFerryException.Create(Status.Unsupported, $"the CPU cannot reach the elements of the {Summary}");
+        }
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private T Read(long offset)
+    {
+        TensorHandle handle = Handle;
+        T* first = (T*)handle.Readable;
+        if (first == null)
+        {
+            ThrowUnreadable();
+        }
+        T value = Unsafe.ReadUnaligned<T>(first + offset);
+        GC.KeepAlive(handle);
+        // Other producers store any non-zero byte for true, and .NET's operators assume 1.
+        return typeof(T) == typeof(bool) ? Unsafe.BitCast<bool, T>(Unsafe.BitCast<T, byte>(value) != 0) : value;
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private void Write(long offset, T value)
+    {
+        TensorHandle handle = Handle;
+        T* first = (T*)handle.Writable;
+        if (first == null)
+        {
+            first = CheckWritable();
+        }
+        Unsafe.WriteUnaligned(first + offset, value);
+        GC.KeepAlive(handle);
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private long Offset(long i)
+    {
+        long[] dims = DimsOfRank(1);
+        return Checked(i, dims[0], 0) * dims[1];
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private long Offset(long i, long j)
+    {
+        long[] dims = DimsOfRank(2);
+        return Checked(i, dims[0], 0) * dims[2] + Checked(j, dims[1], 1) * dims[3];
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private long Offset(long i, long j, long k)
+    {
+        long[] dims = DimsOfRank(3);
+        return Checked(i, dims[0], 0) * dims[3] + Checked(j, dims[1], 1) * dims[4] + Checked(k, dims[2], 2) * dims[5];
+    }
+
+    // The library has checked that no offset of an element overflows.
+    private long Offset(ReadOnlySpan<long> index)
+    {
+        long[] dims = DimsOfRank(index.Length);
+        long offset = 0;
+        for (int axis = 0; axis < index.Length; axis++)
+        {
+            offset += Checked(index[axis], dims[axis], axis) * dims[index.Length + axis];
+        }
+        return offset;
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private long[] DimsOfRank(int rank)
+    {
+        long[] dims = Dims;
+        if (dims.Length != 2L * rank)
+        {
+            ThrowRank(rank);
+        }
+        return dims;
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    private static long Checked(long index, long extent, int axis)
+    {
+        if ((ulong)index >= (ulong)extent)
+        {
+            ThrowOutOfRange(index, extent, axis);
+        }
+        return index;
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    private T* CheckWritable()
+    {
+        CheckHostAccessible();
+        return IsReadOnly ? throw DLFerryException.Create(Status.ReadOnly, $"the {Summary} is read-only") : (T*)Address;
+    }
+
+    [DoesNotReturn]
+    private void ThrowUnreadable()
+    {
+        CheckHostAccessible();
+        throw new ObjectDisposedException(nameof(DLTensor));
+    }
+
+    [DoesNotReturn]
+    private void ThrowRank(int count) => throw new ArgumentException($"the {Summary} takes {Rank} indices, not {count}");
+
+    [DoesNotReturn]
+    [SuppressMessage("Usage", "CA2201", Justification = "Arrays and spans throw this, so it is what callers catch.")]
+    private static void ThrowOutOfRange(long index, long extent, int axis) =>
+        throw new IndexOutOfRangeException($"index {index} is out of range for axis {axis}, whose extent is {extent}");
+}

@@ -1,0 +1,112 @@
+// Ownership of native objects. An object is closed once, and never while a call is using it.
+
+using System.Runtime.InteropServices;
+
+namespace DLFerry.Interop;
+
+/// <summary>Owns one native object, which <c>Dispose</c> or the finalizer closes.</summary>
+internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
+{
+    private readonly delegate*<T*, void> _close;
+    private readonly string _owner;
+
+    // SafeHandle stays open to new users until its last one has left, so it cannot answer this.
+    private volatile bool _disposed;
+
+    /// <param name="pointer">The object.</param>
+    /// <param name="close">Its <c>dlf_*_close</c> or <c>dlf_*_free</c>.</param>
+    /// <param name="owner">The public type to name in an <see cref="ObjectDisposedException"/>.</param>
+    internal NativeHandle(T* pointer, delegate*<T*, void> close, string owner) : base(0, ownsHandle: true)
+    {
+        _close = close;
+        _owner = owner;
+        SetHandle((nint)pointer);
+    }
+
+    public override bool IsInvalid => handle == 0;
+
+    internal bool IsDisposed => _disposed;
+
+    /// <summary>Keeps the object open for a call: <c>using var held = handle.Hold();</c>.</summary>
+    internal Held<T> Hold() => new(this, Retain());
+
+    /// <summary>Keeps the object open until the matching <c>DangerousRelease</c>.</summary>
+    internal T* Retain()
+    {
+        ThrowIfDisposed();
+        bool retained = false;
+        DangerousAddRef(ref retained);
+        return (T*)handle;
+    }
+
+    internal void ThrowIfDisposed()
+    {
+        if (_disposed)
+        {
+            ThrowDisposed();
+        }
+    }
+
+    protected override void Dispose(bool disposing)
+    {
+        _disposed = true;
+        base.Dispose(disposing);
+    }
+
+    protected override bool ReleaseHandle()
+    {
+        _close((T*)handle);
+        return true;
+    }
+
+    private void ThrowDisposed() => throw new ObjectDisposedException(_owner);
+}
+
+/// <summary>A native object that stays open until this is disposed, which must happen once.</summary>
+internal readonly unsafe ref struct Held<T>(SafeHandle handle, T* pointer) where T : unmanaged
+{
+    internal T* Pointer { get; } = pointer;
+
+    public static implicit operator T*(Held<T> held) => held.Pointer;
+
+    public void Dispose() => handle.DangerousRelease();
+}
+
+/// <summary>Several native objects, held open and laid out as a C array: <c>fixed (T** array = held)</c>.</summary>
+internal sealed unsafe class HeldArray<T> : IDisposable where T : unmanaged
+{
+    private readonly NativeHandle<T>[] _handles;
+    private readonly T*[] _pointers;
+    private int _held;
+
+    internal HeldArray(IEnumerable<NativeHandle<T>> handles)
+    {
+        _handles = [.. handles];
+        // One spare entry gives an empty array an address.
+        _pointers = new T*[_handles.Length + 1];
+        try
+        {
+            for (; _held < _handles.Length; _held++)
+            {
+                _pointers[_held] = _handles[_held].Retain();
+            }
+        }
+        catch
+        {
+            Dispose();
+            throw;
+        }
+    }
+
+    internal nuint Count => (nuint)_handles.Length;
+
+    public ref T* GetPinnableReference() => ref _pointers[0];
+
+    public void Dispose()
+    {
+        while (_held > 0)
+        {
+            _handles[--_held].DangerousRelease();
+        }
+    }
+}

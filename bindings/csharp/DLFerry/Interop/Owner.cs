@@ -1,0 +1,52 @@
+// What keeps wrapped memory alive until the library says that its last user is done.
+
+using System.Buffers;
+using System.Runtime.InteropServices;
+
+namespace DLFerry.Interop;
+
+/// <summary>A pin and a callback. <see cref="Release"/> runs once, here or through the library.</summary>
+internal sealed unsafe class Owner(Action? release)
+{
+    private MemoryHandle _pin;
+
+    internal void* Pin<T>(ReadOnlyMemory<T> memory) => (_pin = memory.Pin()).Pointer;
+
+    internal void* Pin(Array array)
+    {
+        var handle = GCHandle.Alloc(array, GCHandleType.Pinned);
+        return (_pin = new MemoryHandle((void*)handle.AddrOfPinnedObject(), handle)).Pointer;
+    }
+
+    /// <summary>The context to give with <see cref="OnRelease"/>. It roots this object till then.</summary>
+    internal void* ToContext() => (void*)GCHandle.ToIntPtr(GCHandle.Alloc(this));
+
+    [UnmanagedCallersOnly]
+    internal static void OnRelease(void* context)
+    {
+        var root = GCHandle.FromIntPtr((nint)context);
+        var owner = (Owner)root.Target!;
+        root.Free();
+        owner.Release();
+    }
+
+    /// <summary>Never throws: the caller may be a deleter on any runtime's thread.</summary>
+    internal void Release()
+    {
+        try
+        {
+            try
+            {
+                _pin.Dispose();
+            }
+            finally
+            {
+                release?.Invoke();
+            }
+        }
+        catch (Exception error)
+        {
+            DLTensor.ReportReleaseFailure(error);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+// Owns one tensor handle, and tells the collector how much native memory hangs on it.
+
+namespace DLFerry.Interop;
+
+internal sealed unsafe class TensorHandle : NativeHandle<DLManagedTensorVersioned>
+{
+    private readonly Footprint? _footprint;
+
+    /// <param name="tensor">A handle of ours, which this takes over.</param>
+    /// <param name="sibling">A handle to the same storage that is held open, if there is one.</param>
+    internal TensorHandle(DLManagedTensorVersioned* tensor, TensorHandle? sibling)
+        : base(tensor, &Native.dlf_free, nameof(DLTensor))
+    {
+        Origin = (Origin)Native.dlf_origin(tensor);
+        _footprint = sibling is null ? Footprint.Of(Native.dlf_nbytes(tensor), Origin) : sibling._footprint?.Retain();
+        dlf_desc* desc = Native.dlf_describe(tensor);
+        if (new Device((DeviceType)desc->device.type, desc->device.id).IsHostAccessible)
+        {
+            Readable = (byte*)desc->data + desc->byte_offset;
+            // Sealing makes a store's tensor read-only, so each write to one has to ask.
+            bool writable = Origin != Origin.Store && (Native.dlf_flags(tensor) & Native.DLF_FLAG_READ_ONLY) == 0;
+            Writable = writable ? Readable : null;
+        }
+    }
+
+    internal Origin Origin { get; }
+
+    /// <summary>The first element, if it can be read with no further check; otherwise null.</summary>
+    internal byte* Readable { get; private set; }
+
+    /// <summary>The first element, if it can be written with no further check; otherwise null.</summary>
+    internal byte* Writable { get; private set; }
+
+    protected override void Dispose(bool disposing)
+    {
+        Readable = Writable = null;
+        base.Dispose(disposing);
+    }
+
+    protected override bool ReleaseHandle()
+    {
+        base.ReleaseHandle();
+        _footprint?.Release();
+        return true;
+    }
+
+    /// <summary>The memory pressure of one storage, shared by its views.</summary>
+    private sealed class Footprint(long bytes)
+    {
+        // Below this, the managed objects of dropped tensors bring on a collection soon enough.
+        private const ulong Smallest = 512;
+
+        // A file's pages can be dropped, so a mapping counts only enough to keep their number down.
+        private const ulong PerMapping = 1 << 20;
+
+        // A broadcast tensor may claim any size, and more than this changes nothing for the collector.
+        private const ulong Largest = 1 << 30;
+
+        private int _handles = 1;
+
+        internal static Footprint? Of(ulong size, Origin origin)
+        {
+            ulong bytes = origin == Origin.Mapped ? PerMapping : Math.Min(size, Largest);
+            if (bytes < Smallest)
+            {
+                return null;
+            }
+            GC.AddMemoryPressure((long)bytes);
+            return new Footprint((long)bytes);
+        }
+
+        internal Footprint Retain()
+        {
+            Interlocked.Increment(ref _handles);
+            return this;
+        }
+
+        internal void Release()
+        {
+            if (Interlocked.Decrement(ref _handles) == 0)
+            {
+                GC.RemoveMemoryPressure(bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+// Strings to and from C. Text that C would read as something else is refused.
+
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Text;
+
+namespace DLFerry.Interop;
+
+internal static unsafe class Utf8
+{
+    private static readonly UTF8Encoding s_strict = new(encoderShouldEmitUTF8Identifier: false, throwOnInvalidBytes: true);
+
+    /// <summary>The bytes of a C string: <c>fixed (byte* text = Utf8.Encode(name))</c>.</summary>
+    internal static byte[] Encode(string text, [CallerArgumentExpression(nameof(text))] string? name = null)
+    {
+        ArgumentNullException.ThrowIfNull(text, name);
+        if (text.IndexOf('\0') is >= 0 and int at)
+        {
+            throw new ArgumentException($"{name} has a NUL character at index {at}", name);
+        }
+        try
+        {
+            byte[] bytes = new byte[s_strict.GetByteCount(text) + 1];
+            s_strict.GetBytes(text, bytes);
+            return bytes;
+        }
+        catch (EncoderFallbackException error)
+        {
+            throw new ArgumentException($"{name} has half of a surrogate pair at index {error.Index}", name, error);
+        }
+    }
+
+    /// <summary>As <see cref="Encode"/>, where null stands for NULL.</summary>
+    internal static byte[]? EncodeOptional(string? text, [CallerArgumentExpression(nameof(text))] string? name = null) =>
+        text is null ? null : Encode(text, name);
+
+    /// <summary>A copy of a C string; empty for NULL.</summary>
+    internal static string Decode(byte* text) => Marshal.PtrToStringUTF8((nint)text) ?? "";
+}
+
+/// <summary>A C array of C strings: <c>fixed (byte** array = strings)</c>.</summary>
+internal sealed unsafe class Utf8Array
+{
+    private readonly byte[] _block;
+
+    internal Utf8Array(IEnumerable<string> texts, [CallerArgumentExpression(nameof(texts))] string? name = null)
+    {
+        ArgumentNullException.ThrowIfNull(texts, name);
+        byte[][] encoded = [.. texts.Select(text => Utf8.Encode(text, name))];
+        Count = (nuint)encoded.Length;
+        // The pointers and the text share one array, so that pinning the first keeps the second.
+        int next = checked((encoded.Length + 1) * sizeof(nint));
+        _block = GC.AllocateArray<byte>(checked(next + encoded.Sum(bytes => bytes.Length)), pinned: true);
+        fixed (byte* block = _block)
+        {
+            for (int index = 0; index < encoded.Length; index++)
+            {
+                ((byte**)block)[index] = block + next;
+                encoded[index].CopyTo(_block, next);
+                next += encoded[index].Length;
+            }
+        }
+    }
+
+    internal nuint Count { get; }
+
+    public ref byte* GetPinnableReference() => ref *(byte**)Unsafe.AsPointer(ref _block[0]);
+}

@@ -1,0 +1,105 @@
+// Named tensors, from a file or from a store.
+
+using System.Collections.Immutable;
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+/// <summary>Named tensors, each made when it is asked for. They outlive the bundle.</summary>
+public sealed unsafe partial class TensorBundle : IDisposable
+{
+    private readonly NativeHandle<dlf_bundle> _handle;
+    private IReadOnlyList<string>? _names;
+
+    /// <summary>Takes over a bundle that the library has just returned.</summary>
+    internal TensorBundle(dlf_bundle* bundle)
+    {
+        Count = (int)Native.dlf_bundle_count(bundle);
+        _handle = new(bundle, &Native.dlf_bundle_close, nameof(TensorBundle));
+    }
+
+    /// <summary>The number of members.</summary>
+    public int Count { get; }
+
+    /// <summary>The members' names, in order. The one member of a .npy file is named <c>""</c>.</summary>
+    public IReadOnlyList<string> Names => _names ??= ReadNames();
+
+    /// <summary>The metadata, as the text of a JSON object.</summary>
+    public string Metadata
+    {
+        get
+        {
+            using var bundle = Hold();
+            return Utf8.Decode(Native.dlf_bundle_metadata(bundle));
+        }
+    }
+
+    /// <summary>Maps a file, whose format is recognised by its content, and reads only its headers.</summary>
+    /// <param name="path">The file.</param>
+    /// <param name="mode">Whether the tensors are writable, and whether writes reach the file.</param>
+    /// <param name="allowCopy">
+    /// A member that is compressed, byte-swapped or misaligned can only be had as a copy. If this is
+    /// false, getting one fails with <see cref="Status.NeedsCopy"/>.
+    /// </param>
+    public static TensorBundle Open(string path, MapMode mode = MapMode.Read, bool allowCopy = true)
+    {
+        dlf_bundle* made;
+        fixed (byte* file = Utf8.Encode(path))
+        {
+            Native.Check(Native.dlf_file_open(file, (uint)mode | (allowCopy ? 0 : Native.DLF_FILE_NO_COPY), &made), path);
+        }
+        return new TensorBundle(made);
+    }
+
+    /// <summary>A member's dtype and layout. None of its data is read.</summary>
+    /// <exception cref="KeyNotFoundException">There is no such member.</exception>
+    public TensorInfo Describe(string name)
+    {
+        using var bundle = Hold();
+        dlf_desc desc;
+        fixed (byte* text = Utf8.Encode(name))
+        {
+            Native.Check(Native.dlf_bundle_describe(bundle, text, &desc));
+        }
+        return new TensorInfo(desc);
+    }
+
+    /// <summary>Whether there is a member with this name.</summary>
+    public bool Contains(string name)
+    {
+        using var bundle = Hold();
+        fixed (byte* text = Utf8.Encode(name))
+        {
+            return Native.dlf_bundle_contains(bundle, text);
+        }
+    }
+
+    /// <summary>A member's tensor: a view where it can be, and otherwise a copy, as its origin says.</summary>
+    /// <exception cref="KeyNotFoundException">There is no such member.</exception>
+    public DLTensor Get(string name)
+    {
+        using var bundle = Hold();
+        DLManagedTensorVersioned* made;
+        fixed (byte* text = Utf8.Encode(name))
+        {
+            Native.Check(Native.dlf_bundle_get(bundle, text, &made));
+        }
+        return DLTensor.Adopt(made);
+    }
+
+    /// <summary>Closes the bundle. The tensors that it gave stay valid.</summary>
+    public void Dispose() => _handle.Dispose();
+
+    internal Held<dlf_bundle> Hold() => _handle.Hold();
+
+    private ImmutableArray<string> ReadNames()
+    {
+        using var bundle = Hold();
+        var names = ImmutableArray.CreateBuilder<string>(Count);
+        for (int index = 0; index < Count; index++)
+        {
+            names.Add(Utf8.Decode(Native.dlf_bundle_name(bundle, (nuint)index)));
+        }
+        return names.MoveToImmutable();
+    }
+}
