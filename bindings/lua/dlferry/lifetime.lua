@@ -25,11 +25,6 @@ function lifetime.charge(bytes)
   end
 end
 
---- Takes back a charge for memory that was freed without the collector.
-function lifetime.refund(bytes)
-  debt = math.max(debt - bytes, 0)
-end
-
 local queue_out = ffi.new("dlf_release_queue *[1]")
 native.check(C.dlf_release_queue_create(queue_out))
 local queue = queue_out[0]

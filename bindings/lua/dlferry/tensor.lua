@@ -19,7 +19,6 @@ function tensor.adopt_storage(box, status)
   if bytes > LARGEST_SHARED_CHARGE and C.dlf_origin(box[0]) ~= C.DLF_ORIGIN_ALLOCATED then
     bytes = LARGEST_SHARED_CHARGE
   end
-  t._charge = bytes
   lifetime.charge(bytes)
   return t
 end
@@ -76,10 +75,6 @@ end
 --- Frees this handle now. Its views stay valid, and freeing it again does nothing.
 function tensor.methods:free()
   tensor.close(self)
-  if self._charge then
-    lifetime.refund(self._charge)
-    self._charge = nil
-  end
   lifetime.drain()
 end
 

@@ -97,6 +97,20 @@ return function(test)
     assert(peak < 2 ^ 28, peak)
   end)
 
+  test("a dropped view is collected although its parent was freed", function()
+    local peak = peak_of([[
+      local dlf, ffi = require("dlferry"), require("ffi")
+      local ballast = ("x"):rep(2 ^ 24)
+      for _ = 1, 1000 do
+        local t = dlf.empty({ 2 ^ 20 }, "uint8")
+        ffi.fill(t:data(), 2 ^ 20, #ballast)
+        t:select(1, 1)
+        t:free()
+      end
+    ]])
+    assert(peak < 2 ^ 28, peak)
+  end)
+
   test("a stopped collector stays stopped", function()
     collectgarbage("stop")
     support.defer(function()
