@@ -63,6 +63,14 @@ function support.skip_reason(problem)
   return getmetatable(problem) == Skip and problem.reason
 end
 
+--- The real Torch7. The test is skipped without it.
+function support.torch()
+  if not package.searchpath("torch", package.path) then
+    support.skip("Torch7 is not on LUA_PATH")
+  end
+  return require("torch")
+end
+
 --- Collects until finalizers, and the releases that they queue, have run.
 function support.collect()
   for _ = 1, 4 do
