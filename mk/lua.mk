@@ -4,7 +4,7 @@
 #   make test-lua LUA_TESTS=view      only some files
 #   make test-lua TEST=reshape        only the cases with that in their names
 
-.PHONY: test-lua lint-lua
+.PHONY: test-lua test-lua-numpy example-lua-numpy lint-lua
 
 # Runs a script that can `require "dlferry"`. It needs `lib` and $(call tools,lua).
 LUA_ENV = DLFERRY_LIBRARY="$(OUT)/libdlferry.so" LUA_PATH="$(CURDIR)/bindings/lua/?.lua;$${LUA_PATH:-;}"
@@ -19,6 +19,13 @@ test: test-lua
 test-lua: lib $(call tools,lua) $(BUILD)/lua/libpeer.so
 	DLFERRY_TEST_PEER="$(BUILD)/lua/libpeer.so" \
 		$(LUAJIT) bindings/lua/tests/run.lua $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
+
+test: test-lua-numpy
+test-lua-numpy: lib python
+	$(LUA_ENV) $(PYTEST) bindings/lua/tests
+
+example-lua-numpy: lib python
+	$(LUA_ENV) $(RUN_PYTHON) examples/lua_numpy/main.py
 
 lint: lint-lua
 lint-lua: $(call tools,lint)
