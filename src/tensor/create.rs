@@ -60,6 +60,25 @@ impl<'a> Desc<'a> {
     /// of elements and the addresses that they span.
     #[inline(always)]
     pub(crate) fn validate(&self) -> Result<(i64, Range<usize>)> {
+        self.validate_ordinary()
+            .map_or_else(|| self.validate_any(), Ok)
+    }
+
+    /// The same answer, quickly, for nearly every real tensor: whole bytes, at least one element,
+    /// no negative stride, and nothing near a limit. `None` decides nothing.
+    #[inline(always)]
+    pub(super) fn validate_ordinary(&self) -> Option<(i64, Range<usize>)> {
+        if self.device.kind < 1 || self.data.is_null() {
+            return None;
+        }
+        let size = self.dtype.ordinary_size()?;
+        let (numel, reach) = layout::measure_ordinary(self.shape, self.strides)?;
+        let start = self.data.addr().checked_add(self.byte_offset as usize)?;
+        Some((numel, start..start.checked_add(reach as usize * size)?))
+    }
+
+    #[inline(never)]
+    fn validate_any(&self) -> Result<(i64, Range<usize>)> {
         self.dtype.validate()?;
         if self.device.kind < 1 {
             bail!(

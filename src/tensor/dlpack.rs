@@ -11,7 +11,7 @@ use dlpark::{
     ffi::{DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLTensor},
 };
 
-use super::{DType, Desc, Device, Flags, Origin, Tensor, layout};
+use super::{DType, Desc, Device, Flags, Origin, Tensor, handle, layout, storage::Storage};
 use crate::error::{Result, bail, error};
 
 impl<'a> Desc<'a> {
@@ -41,7 +41,17 @@ impl<'a> Desc<'a> {
                 (!tensor.strides.is_null()).then(|| array(tensor.strides)),
             )
         };
-        Ok(Self {
+        Ok(Self::with_arrays(tensor, flags, shape, strides))
+    }
+
+    #[inline(always)]
+    fn with_arrays(
+        tensor: &DLTensor,
+        flags: Flags,
+        shape: &'a [i64],
+        strides: Option<&'a [i64]>,
+    ) -> Self {
+        Self {
             data: tensor.data,
             byte_offset: tensor.byte_offset,
             device: Device {
@@ -52,7 +62,7 @@ impl<'a> Desc<'a> {
             shape,
             strides,
             flags,
-        })
+        }
     }
 
     /// Reads any producer's versioned tensor.
@@ -107,6 +117,61 @@ impl Tensor {
     /// any thread. It is consumed even on failure.
     #[inline]
     pub unsafe fn import(managed: *mut DLManagedTensorVersioned) -> Result<Self> {
+        // SAFETY: the conditions are the caller's. The rank is read only in a version that we know.
+        unsafe {
+            if managed.is_null() || (*managed).version.major != DLPACK_MAJOR_VERSION {
+                return Self::import_any(managed);
+            }
+            match (*managed).dl_tensor.ndim {
+                1 => Self::import_ordinary::<1>(managed),
+                2 => Self::import_ordinary::<2>(managed),
+                3 => Self::import_ordinary::<3>(managed),
+                4 => Self::import_ordinary::<4>(managed),
+                _ => Self::import_any(managed),
+            }
+        }
+    }
+
+    /// An import with its loops unrolled and no errors to describe, which is several times shorter.
+    /// It leaves anything unusual to [`Self::import_any`].
+    ///
+    /// # Safety
+    /// As for [`Tensor::import`], and the tensor has our major version and rank `N`.
+    #[inline(never)]
+    unsafe fn import_ordinary<const N: usize>(
+        managed: *mut DLManagedTensorVersioned,
+    ) -> Result<Self> {
+        // SAFETY: the caller hands over a live tensor, whose arrays are read only once they are
+        // known to be there. `owner` keeps them alive, and calls the deleter once on every path.
+        unsafe {
+            let present = |array: *mut i64| !array.is_null() && array.is_aligned();
+            let DLTensor { shape, strides, .. } = (*managed).dl_tensor;
+            if !present(shape) || !present(strides) || Self::is_ours(managed) {
+                return Self::import_any(managed);
+            }
+            // Reading it again after the allocation is cheaper than keeping it in registers.
+            let desc = || {
+                let tensor = &(*managed).dl_tensor;
+                Desc::with_arrays(
+                    tensor,
+                    Flags::from_bits_truncate((*managed).flags.bits()),
+                    slice::from_raw_parts(tensor.shape, N),
+                    Some(slice::from_raw_parts(tensor.strides, N)),
+                )
+            };
+            let Some((numel, bounds)) = desc().validate_ordinary() else {
+                return Self::import_any(managed);
+            };
+            let owner = Managed::from_raw(managed).unwrap_unchecked();
+            let storage = Storage::owned_by(owner, bounds, Origin::Imported, handle::size(N))?;
+            Ok(Self::first_ordinary(storage, &desc(), numel))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Tensor::import`].
+    #[inline(never)]
+    unsafe fn import_any(managed: *mut DLManagedTensorVersioned) -> Result<Self> {
         let Some(pointer) = NonNull::new(managed) else {
             bail!(Invalid, "the tensor to import is NULL");
         };

@@ -161,6 +161,13 @@ impl DType {
         self.element_bits(true) as usize / 8
     }
 
+    /// The bytes of an element, below 2^21, if this type is valid and its lanes are whole bytes.
+    #[inline(always)]
+    pub(crate) fn ordinary_size(self) -> Option<usize> {
+        let size = usize::from(self.bits() / 8) * usize::from(self.lanes());
+        (self.bits().is_multiple_of(8) && self.code() < 15 && size != 0).then_some(size)
+    }
+
     /// The bits from one element to the next in a compact tensor.
     #[inline]
     pub(crate) const fn element_bits(self, padded: bool) -> u32 {

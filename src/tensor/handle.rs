@@ -112,9 +112,10 @@ impl Tensor {
     ///
     /// # Safety
     /// `place` is the storage's first handle or a [`heap_layout`] allocation, of `desc`'s rank.
-    /// `desc` is valid, has `numel` elements, and lies inside the storage.
+    /// `desc` is valid, has `numel` elements, and lies inside the storage. If `ORDINARY`, it passed
+    /// [`Desc::validate_ordinary`], and so has nothing to repair.
     #[inline(always)]
-    unsafe fn write(
+    unsafe fn write<const ORDINARY: bool>(
         place: *mut Handle,
         storage: NonNull<Storage>,
         desc: &Desc<'_>,
@@ -130,7 +131,8 @@ impl Tensor {
             compact *= extent.max(1);
             // Producers put anything in a stride that is never used, and consumers abort on a
             // negative one or overflow on a huge one.
-            if (extent == 1 || numel == 0)
+            if !ORDINARY
+                && (extent == 1 || numel == 0)
                 && (stride < 0 || layout::bytes_for(stride, bits).is_none())
             {
                 stride = 1;
@@ -146,9 +148,9 @@ impl Tensor {
             true => (desc.first().cast(), 0),
             false => (desc.data, desc.byte_offset),
         };
-        let flags = match desc.dtype.bits() % 8 {
-            0 => desc.flags.without(Flags::SUBBYTE_PADDED),
-            _ => desc.flags,
+        let flags = match ORDINARY || desc.dtype.bits().is_multiple_of(8) {
+            true => desc.flags.without(Flags::SUBBYTE_PADDED),
+            false => desc.flags,
         };
         let managed = DLManagedTensorVersioned {
             version: DLPackVersion::CURRENT,
@@ -186,7 +188,19 @@ impl Tensor {
     #[inline(always)]
     pub(super) unsafe fn first(storage: NonNull<Storage>, desc: &Desc<'_>, numel: i64) -> Self {
         // SAFETY: the caller's conditions are those of `write`.
-        unsafe { Self::write(Storage::first_handle(storage).cast(), storage, desc, numel) }
+        unsafe { Self::write::<false>(Storage::first_handle(storage).cast(), storage, desc, numel) }
+    }
+
+    /// # Safety
+    /// As for [`Self::first`], and `desc` passed [`Desc::validate_ordinary`].
+    #[inline(always)]
+    pub(super) unsafe fn first_ordinary(
+        storage: NonNull<Storage>,
+        desc: &Desc<'_>,
+        numel: i64,
+    ) -> Self {
+        // SAFETY: the caller's conditions are those of `write`.
+        unsafe { Self::write::<true>(Storage::first_handle(storage).cast(), storage, desc, numel) }
     }
 
     /// Another handle to this storage.
@@ -197,7 +211,7 @@ impl Tensor {
     pub(super) unsafe fn sibling(&self, desc: &Desc<'_>, numel: i64) -> Result<Self> {
         let place = self.allocate_sibling(desc.shape.len())?;
         // SAFETY: `allocate_sibling` gave the room and the reference; the caller vouches for `desc`.
-        Ok(unsafe { Self::write(place.as_ptr(), self.storage_ptr(), desc, numel) })
+        Ok(unsafe { Self::write::<false>(place.as_ptr(), self.storage_ptr(), desc, numel) })
     }
 
     /// Room for a handle, and a reference for it to hold.
@@ -235,10 +249,17 @@ impl Tensor {
     /// `managed` points to a live DLPack tensor of any version. The result owns it.
     #[inline]
     pub(crate) unsafe fn recognise(managed: NonNull<DLManagedTensorVersioned>) -> Option<Self> {
-        // SAFETY: DLPack keeps the deleter in its place in every version.
-        let theirs = unsafe { (*managed.as_ptr()).deleter }?;
+        // SAFETY: the caller vouches for it.
+        unsafe { Self::is_ours(managed.as_ptr()) }.then(|| Self(managed.cast()))
+    }
+
+    /// # Safety
+    /// `managed` points to a live DLPack tensor of any version.
+    #[inline]
+    pub(super) unsafe fn is_ours(managed: *const DLManagedTensorVersioned) -> bool {
         let ours = deleter as unsafe extern "C" fn(_);
-        ptr::fn_addr_eq(theirs, ours).then(|| Self(managed.cast()))
+        // SAFETY: DLPack keeps the deleter in its place in every version.
+        unsafe { (*managed).deleter }.is_some_and(|theirs| ptr::fn_addr_eq(theirs, ours))
     }
 
     /// Hands the handle to a DLPack consumer, which must call its deleter once.

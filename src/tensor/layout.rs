@@ -123,6 +123,27 @@ pub(crate) fn measure(shape: &[i64], strides: Option<&[i64]>, bits: u32) -> Resu
     })
 }
 
+/// The number of elements, and how many lie from the first to the last, if every extent is positive,
+/// no stride is negative, and all of these are so small that no element size makes them overflow.
+#[inline(always)]
+pub(crate) fn measure_ordinary(shape: &[i64], strides: Option<&[i64]>) -> Option<(i64, i64)> {
+    const SMALL: u64 = 1 << 40;
+    if shape.len() > MAX_RANK || strides.is_some_and(|strides| strides.len() != shape.len()) {
+        return None;
+    }
+    // A negative or large value sets high bits here, so one comparison at the end covers them all.
+    let (mut numel, mut last, mut seen) = (1i64, 0i64, 0);
+    for (axis, &extent) in shape.iter().enumerate() {
+        let stride = strides.map_or(0, |strides| strides[axis]);
+        let steps = extent.wrapping_sub(1);
+        numel = numel.checked_mul(extent)?;
+        last = last.wrapping_add(steps.checked_mul(stride)?);
+        seen |= steps | stride | last;
+    }
+    let reach = strides.map_or(numel, |_| last.wrapping_add(1));
+    ((seen | numel).cast_unsigned() < SMALL).then_some((numel, reach))
+}
+
 /// The row-major strides of a validated shape, from the last axis to the first.
 #[inline]
 pub(crate) fn row_major_reversed(shape: &[i64]) -> impl Iterator<Item = i64> {

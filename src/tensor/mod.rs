@@ -20,6 +20,7 @@ mod reshape;
 mod scalar;
 mod storage;
 mod strided;
+mod thread;
 mod view;
 
 pub use bundle::{Bundle, MemberInfo};

@@ -1,19 +1,19 @@
 //! Counted storage: the memory that handles share, and whatever keeps it alive.
 //!
 //! One heap block holds the count, then the first handle, then the owner or, for our own
-//! allocations, the data. So making a tensor allocates once. The block is freed with the last
+//! allocations, the data. So making a tensor allocates at most once. The block is freed with the last
 //! reference, on whichever thread drops it.
 
 use std::{
     alloc::{self, Layout},
     any::Any,
-    cell::Cell,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     ptr::{self, NonNull},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence},
 };
 
+use super::thread::{SPARE, ThreadState};
 use crate::{
     error::{Result, error},
     sys::pages::{self, HUGE_PAGE},
@@ -23,7 +23,7 @@ use crate::{
 pub(crate) const DATA_ALIGN: usize = 64;
 
 /// What `malloc` gives at no cost. A stricter owner must be boxed.
-const BLOCK_ALIGN: usize = 16;
+const BLOCK_ALIGN: usize = align_of::<Storage>();
 
 /// Allocations from this size on are aligned for, and ask for, huge pages.
 const HUGE_FROM: usize = 2 * HUGE_PAGE;
@@ -71,12 +71,6 @@ pub(super) struct Storage {
     pub frozen: AtomicBool,
 }
 
-thread_local! {
-    // Neither has a destructor, so both work while a thread is exiting.
-    static RELEASING: Cell<bool> = const { Cell::new(false) };
-    static PENDING: Cell<*mut Storage> = const { Cell::new(ptr::null_mut()) };
-}
-
 impl Storage {
     /// A block of `size` bytes that starts with a storage holding one reference.
     #[inline]
@@ -90,7 +84,14 @@ impl Storage {
                 alloc::alloc(layout)
             }
         };
-        let block = NonNull::new(block)?.cast::<Self>();
+        // SAFETY: it was just allocated with that size.
+        Some(unsafe { Self::start(NonNull::new(block)?.cast(), size, origin) })
+    }
+
+    /// # Safety
+    /// Nothing else refers to `block`, which was allocated with `size` and [`BLOCK_ALIGN`].
+    #[inline]
+    unsafe fn start(block: NonNull<Self>, size: usize, origin: Origin) -> NonNull<Self> {
         let storage = Self {
             references: AtomicUsize::new(1),
             bounds: 0..0,
@@ -100,13 +101,13 @@ impl Storage {
             origin,
             frozen: AtomicBool::new(false),
         };
-        // SAFETY: the block is new, and is large and aligned enough.
+        // SAFETY: the block is ours alone, and is large and aligned enough.
         unsafe { block.write(storage) };
-        Some(block)
+        block
     }
 
     /// Storage for memory that `owner` keeps alive, with `handle_size` bytes for the first handle.
-    #[inline]
+    #[inline(always)]
     pub fn owned_by<O: Any + Send>(
         owner: O,
         bounds: Range<usize>,
@@ -120,8 +121,16 @@ impl Storage {
             )
         };
         let offset = (size_of::<Self>() + handle_size).next_multiple_of(align_of::<O>());
-        let block = Self::block(offset + size_of::<O>(), false, origin)
-            .ok_or_else(|| error!(NoMemory, "cannot allocate a tensor handle"))?;
+        let needed = offset + size_of::<O>();
+        let reusable = origin == Origin::Imported && needed <= SPARE.size();
+        let size = if reusable { SPARE.size() } else { needed };
+        let spare = reusable.then(|| ThreadState::current().take_spare());
+        let block = match spare.flatten() {
+            // SAFETY: the thread gave it up, and it has this size.
+            Some(spare) => unsafe { Self::start(spare, size, origin) },
+            None => Self::block(size, false, origin)
+                .ok_or_else(|| error!(NoMemory, "cannot allocate a tensor handle"))?,
+        };
         // SAFETY: the block is ours alone, and has room for an aligned `O` at `offset`.
         unsafe {
             let slot = block.byte_add(offset).cast::<O>();
@@ -208,29 +217,33 @@ impl Storage {
     /// # Safety
     /// Nothing else refers to the block.
     unsafe fn drop_owners(this: NonNull<Self>) {
-        if RELEASING.replace(true) {
+        let thread = ThreadState::current();
+        if thread.releasing.replace(true) {
             // SAFETY: the block is ours alone, and the loop further up this stack will take it.
-            unsafe { (*this.as_ptr()).next_pending = PENDING.replace(this.as_ptr()) };
+            unsafe { (*this.as_ptr()).next_pending = thread.pending.replace(this.as_ptr()) };
             return;
         }
         let mut current = this;
         loop {
             // SAFETY: the block is ours alone, and its owner is dropped here and nowhere else.
+            // A block of the spare's size has its layout, since all have one alignment.
             unsafe {
                 if let Some(owner) = (*current.as_ptr()).owner {
                     // The caller may be any runtime's deleter, which a panic must not reach.
                     drop(catch_unwind(AssertUnwindSafe(|| owner.drop_in_place())));
                 }
-                Self::deallocate(current);
+                if current.as_ref().block_size != SPARE.size() || !thread.keep_spare(current) {
+                    Self::deallocate(current);
+                }
             }
-            let Some(next) = NonNull::new(PENDING.get()) else {
+            let Some(next) = NonNull::new(thread.pending.get()) else {
                 break;
             };
             // SAFETY: a pending block stays allocated until this loop takes it.
-            PENDING.set(unsafe { next.as_ref().next_pending });
+            thread.pending.set(unsafe { next.as_ref().next_pending });
             current = next;
         }
-        RELEASING.set(false);
+        thread.releasing.set(false);
     }
 
     /// # Safety
