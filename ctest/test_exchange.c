@@ -132,13 +132,18 @@ static void dtype_names_parse_back(void) {
   }
 }
 
+static uint64_t next_random(uint64_t *state) {
+  *state ^= *state << 13, *state ^= *state >> 7, *state ^= *state << 17;
+  return *state;
+}
+
 static void a_million_wrapped_values_read_back_bit_for_bit(void) {
   long count = repeats(1000000);
   uint64_t state = 2024;
   int releases = 0;
   for (long i = 0; i < count; i++) {
     // Random bits, so NaNs with payloads and subnormals are among them.
-    state ^= state << 13, state ^= state >> 7, state ^= state << 17;
+    next_random(&state);
     double value;
     memcpy(&value, &state, sizeof value);
     dlf_desc desc = on_cpu(&value, DLF_FLOAT64, 0, NULL);
@@ -177,6 +182,58 @@ static void an_empty_tensor_may_have_no_data_and_any_strides(void) {
   CHECK(t->dl_tensor.strides[0] >= 0);
   dlf_free(t);
   CHECK_EQ(releases, 1);
+}
+
+static int64_t near_a_limit(uint64_t *state) {
+  static const int powers[] = {0, 0, 0, 0, 1, 1, 2, 3, 20, 21, 32, 39, 40, 41, 60, 61, 62, 63};
+  uint64_t bits = next_random(state), value = (1ull << powers[bits % COUNT(powers)]) + (bits >> 8) % 3;
+  return bits >> 59 ? value - (bits >> 56 & bits >> 57 & 1) : -value;
+}
+
+// Whether the rules allow a layout, in arithmetic too wide to overflow. `low` and `high` get the
+// bytes that it spans.
+__extension__ typedef __int128 wide;
+static bool allowed(const dlf_desc *desc, int size, wide *low, wide *high) {
+  wide bytes = size;
+  bool empty = false;
+  *low = 0, *high = size;
+  for (int axis = 0; axis < desc->ndim; axis++) {
+    int64_t extent = desc->shape[axis];
+    empty |= extent == 0;
+    if (extent < 0 || (bytes *= extent ? extent : 1) > INT64_MAX) return false;
+    *(desc->strides[axis] < 0 ? low : high) += (wide)(extent - 1) * desc->strides[axis] * size;
+  }
+  if (empty) *low = *high = 0;
+  return *high - *low <= INT64_MAX - 2 && (wide)(uintptr_t)desc->data + *low >= 0 &&
+         (wide)(uintptr_t)desc->data + *high <= UINT64_MAX;
+}
+
+static void layouts_near_every_limit_are_judged_and_bounded_exactly(void) {
+  uint64_t state = 7;
+  long count = repeats(200000), accepted = 0;
+  int releases = 0;
+  for (long i = 0; i < count; i++) {
+    int64_t shape[5], strides[5];
+    for (int axis = 0; axis < 5; axis++)
+      shape[axis] = near_a_limit(&state), strides[axis] = near_a_limit(&state);
+    int size = 1 << i % 4;
+    void *data = i % 3 ? (void *)0x5a5a5a5a5000 : (void *)-4096;
+    dlf_desc desc = on_cpu(data, DLF_CODE_UINT | size * 8 << 8 | 1 << 16, i % 5 + 1, shape);
+    desc.strides = strides;
+    wide low, high;
+    dlf_tensor *t, *edge;
+    CHECK_EQ(dlf_import(produce(desc, &releases), &t) == DLF_OK, allowed(&desc, size, &low, &high));
+    if (t && dlf_numel(t) > 0) {
+      accepted++;
+      const int64_t offsets[] = {low / size - 1, low / size, high / size - 1, high / size};
+      for (int k = 0; k < 4; k++) {
+        CHECK_EQ(dlf_as_strided(t, 0, NULL, NULL, offsets[k], &edge) == DLF_OK, k == 1 || k == 2);
+        dlf_free(edge);
+      }
+    }
+    dlf_free(t);
+  }
+  CHECK(releases == count && accepted > count / 20 && accepted < count / 2);
 }
 
 static void a_newer_minor_version_is_accepted(void) {
@@ -248,6 +305,7 @@ int main(void) {
   RUN(a_million_wrapped_values_read_back_bit_for_bit);
   RUN(an_old_producers_habits_are_accepted_and_not_passed_on);
   RUN(an_empty_tensor_may_have_no_data_and_any_strides);
+  RUN(layouts_near_every_limit_are_judged_and_bounded_exactly);
   RUN(a_newer_minor_version_is_accepted);
   RUN(one_of_ours_is_imported_as_it_is);
   RUN(flags_travel_and_the_legacy_struct_never_drops_one_unasked);

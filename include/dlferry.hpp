@@ -4,6 +4,7 @@
 #define DLFERRY_HPP
 
 #include "dlferry/bundle.hpp"
+#include "dlferry/file.hpp"
 #include "dlferry/tensor.hpp"
 
 #endif

@@ -3,12 +3,12 @@
 #
 #   make test-c C_TESTS=test_views      only some of them
 
-.PHONY: test-c
+.PHONY: test-c test-c-linking test-c-examples test-libtorch bench-core
 
 C_SOURCES := $(wildcard ctest/test_*.c ctest/test_*.cpp)
 C_TESTS ?= $(basename $(notdir $(C_SOURCES)))
 # Other parts add the tests that valgrind cannot run.
-C_NO_VALGRIND +=
+C_NO_VALGRIND += test_allocations
 
 C_HEADERS := $(wildcard include/*.h include/*.hpp include/dlferry/*.hpp)
 C_COMMON := $(WARNINGS) -pedantic -g -pthread -Iinclude -isystem $(TOOLS)/dlpack/include
@@ -31,3 +31,48 @@ test: test-c
 test-c: $(addprefix $(BUILD)/ctest/,$(C_TESTS)) $(call tools,valgrind) lib
 	@ctest/run.sh $(addprefix $(BUILD)/ctest/,$(C_TESTS)) \
 		$(foreach name,$(filter-out $(C_NO_VALGRIND),$(C_TESTS)),"$(C_VALGRIND) $(BUILD)/ctest/$(name)")
+
+$(BUILD)/ctest/static: ctest/test_exchange.c $(C_NEEDS) lib
+	@mkdir -p $(@D)
+	$(C_COMPILE) $< -o $@ $(OUT)/libdlferry.a -Wl,--gc-sections -ldl -lm
+
+$(BUILD)/ctest/unload: ctest/unload.c $(C_NEEDS)
+	@mkdir -p $(@D)
+	$(C_COMPILE) -O1 $< -o $@ -ldl
+
+test: test-c-linking
+test-c-linking: $(BUILD)/ctest/static $(BUILD)/ctest/unload $(call tools,dlpack dlpack-legacy) lib
+	@CC="$(CC)" CXX="$(CXX)" ctest/run.sh $(BUILD)/ctest/static "$(BUILD)/ctest/unload $(OUT)/libdlferry.so" \
+		"ctest/interface.sh $(OUT)/libdlferry.so $(TOOLS)/dlpack/include $(TOOLS)/dlpack-legacy/include"
+
+$(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
+	@mkdir -p $(@D)
+	$(CC) -std=c99 $(WARNINGS) -pedantic -Iinclude $< -o $@ $(C_LINK)
+
+test: test-c-examples
+test-c-examples: $(BUILD)/examples/views $(BUILD)/examples/show $(call tools,valgrind) lib
+	@ctest/run.sh "$(C_VALGRIND) $(BUILD)/examples/views" \
+		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy"
+
+# libtorch needs C++20, and the C++ runtime that was installed with it.
+TORCH_COMPILE := $(CXX) -std=c++20 $(WARNINGS) -Iinclude -isystem $(TOOLS)/python/include
+TORCH_LINK := $(C_LINK) -L$(TOOLS)/python/lib -Wl,-rpath,$(TOOLS)/python/lib -ltorch_cpu -lc10
+TORCH_NEEDS := examples/libtorch/bridge.hpp $(C_HEADERS)
+TVM_FFI := $(TOOLS)/python/lib/python3.12/site-packages/tvm_ffi
+
+$(BUILD)/examples/libtorch: examples/libtorch/main.cpp $(TORCH_NEEDS) | $(call tools,python) lib
+	@mkdir -p $(@D)
+	$(TORCH_COMPILE) $< -o $@ $(TORCH_LINK)
+
+test: test-libtorch
+test-libtorch: $(BUILD)/examples/libtorch lib
+	@ctest/run.sh $<
+
+$(BUILD)/benches/core: benches/core.cpp $(TORCH_NEEDS) | $(call tools,python) lib
+	@mkdir -p $(@D)
+	$(TORCH_COMPILE) -O2 -DNDEBUG -isystem $(TVM_FFI)/include $< -o $@ $(TORCH_LINK) \
+		-L$(TVM_FFI)/lib -Wl,-rpath,$(TVM_FFI)/lib -ltvm_ffi
+
+bench: bench-core
+bench-core: $(BUILD)/benches/core lib
+	$<
