@@ -43,6 +43,7 @@ internal static class ElementTests
     public static void BFloat16RoundsAsTheLibraryDoes()
     {
         // Every tie, the doubles on either side of it, and the ends of the range.
+        double[] ends = [0.0, -0.0, double.Epsilon, -double.Epsilon, double.MaxValue, double.NegativeInfinity];
         double[] values =
         [
             .. from upper in Enumerable.Range(0, 1 << 16)
@@ -50,7 +51,7 @@ internal static class ElementTests
                where !double.IsNaN(tie)
                from value in new[] { tie, Math.BitIncrement(tie), Math.BitDecrement(tie) }
                select value,
-            0.0, -0.0, double.Epsilon, -double.Epsilon, double.MaxValue, double.NegativeInfinity,
+            .. ends,
         ];
         using var wide = DLTensor.Wrap(values);
         using var narrow = wide.Cast<BFloat16>();

@@ -23,8 +23,18 @@ internal static class LifetimeTests
         t.Dispose();
         Action[] uses =
         [
-            () => _ = t[0], () => t[0] = 1, () => _ = t.Address, () => t.Borrow(), () => t.BorrowReadOnly(), () => t.Export(),
-            () => t.Share(), () => t.Slice(0), () => t.ToArray(), () => t.Fill(1), () => other.CopyTo(t), () => t.Flush(),
+            () => _ = t[0],
+            () => t[0] = 1,
+            () => _ = t.Address,
+            () => t.Borrow(),
+            () => t.BorrowReadOnly(),
+            () => t.Export(),
+            () => t.Share(),
+            () => t.Slice(0),
+            () => t.ToArray(),
+            () => t.Fill(1),
+            () => other.CopyTo(t),
+            () => t.Flush(),
         ];
         foreach (Action use in uses)
         {
