@@ -174,11 +174,75 @@ struct DLManagedTensorVersioned;
 // Rises when functions are added. A binding needs a library with at least its own.
 #define DLF_ABI_VERSION 1
 
+// The longest key, in bytes.
+#define DLF_STORE_MAX_KEY 255
+
+// Create the store if it is missing. The other options apply only then.
+#define DLF_STORE_CREATE 1
+
+// The store goes away with its last client.
+#define DLF_STORE_TEMPORARY 2
+
+// A cache entry: it may be dropped for room, least recently used first.
+#define DLF_PUT_EVICTABLE 1
+
+// Replace the key's object in one step. Readers keep the version that they hold.
+#define DLF_PUT_REPLACE 2
+
+// Also remove it. Of several takers, exactly one succeeds.
+#define DLF_GET_TAKE 1
+
+// Writable, unseen by others: copy-on-write, or up to 64 KiB a copy, as its origin says. Without
+// this flag the memory is read-only, and a write to it faults.
+#define DLF_GET_PRIVATE 2
+
+// An object that is being filled.
+#define DLF_STATE_UNSEALED 1
+
+// An object that is visible.
+#define DLF_STATE_SEALED 2
+
+// An object that was removed, taken or replaced, and is still being read.
+#define DLF_STATE_REMOVED 3
+
+// A key appeared, or was replaced.
+#define DLF_EVENT_SEALED 1
+
+// A key was removed or taken.
+#define DLF_EVENT_REMOVED 2
+
+// A key was dropped for room.
+#define DLF_EVENT_EVICTED 3
+
+// Events may have been missed: the subscriber fell 4096 behind, or a client died in the middle of
+// a change. List the store to catch up. This event has no key.
+#define DLF_EVENT_LAGGED 4
+
 // Named tensors, from a file or from a store. The tensors that it gives outlive it.
 typedef struct dlf_bundle dlf_bundle;
 
+// A flag that ends waits on stores. A thread binds it, makes its calls, and binds the previous one
+// again. Once the flag is triggered, a call that waits for an object, an event, room or the lock
+// returns DLF_E_CANCELLED within about 50 ms, having changed nothing. A call that need not wait
+// still succeeds. It cannot be reset, and any number of threads may bind it.
+typedef struct dlf_cancel dlf_cancel;
+
 // Collects releases for a runtime that cannot be called back. Use one for each runtime.
 typedef struct dlf_release_queue dlf_release_queue;
+
+// A client of a store: immutable tensors by key, shared between the processes of one machine. Any
+// client can be killed at any moment. After fork(), the child's copy is a client of its own.
+//
+// A client that is stopped while it holds the store's lock stalls the others. A call with a
+// timeout waits for the lock that long, and at least 250 ms; any other waits 5 s. It then returns
+// DLF_E_TIMEOUT. Freeing and closing never wait. See also `dlf_cancel`.
+typedef struct dlf_store dlf_store;
+
+// The objects that a store had at one moment.
+typedef struct dlf_store_listing dlf_store_listing;
+
+// The changes to a store's keys under one prefix, in order. It never holds a writer up.
+typedef struct dlf_subscription dlf_subscription;
 
 // Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.
 typedef int32_t dlf_status;
@@ -218,6 +282,106 @@ typedef struct DLManagedTensorVersioned dlf_tensor;
 
 // Releases wrapped memory. It may be called on any thread, and must not throw or jump.
 typedef void (*dlf_release_fn)(void *context);
+
+// Options for `dlf_store_open`.
+typedef struct dlf_store_options {
+  uint32_t struct_size;
+  // `DLF_STORE_*` bits.
+  uint32_t flags;
+  // The bytes for tensors and metadata, taken as they are used. Default: 1 GiB.
+  uint64_t capacity;
+  // Default: 1,048,576.
+  uint64_t max_objects;
+  // The file's mode. Default: 0600.
+  uint32_t permissions;
+  // Default: 512.
+  uint32_t max_clients;
+} dlf_store_options;
+
+// Options for putting or creating an object.
+typedef struct dlf_put_options {
+  uint32_t struct_size;
+  // `DLF_PUT_*` bits.
+  uint32_t flags;
+  // How long to wait for room before DLF_E_FULL.
+  int64_t timeout_ms;
+  // Bytes to keep with the object.
+  const void *metadata;
+  uint64_t metadata_size;
+} dlf_put_options;
+
+// What is known about an object without getting it. Later versions may add fields at its end.
+typedef struct dlf_store_entry {
+  const char *key;
+  // Without the final NUL. A key that was put from another language may contain others.
+  size_t key_size;
+  // 0 while it is unsealed.
+  uint64_t sequence;
+  // The bytes of its tensors.
+  uint64_t nbytes;
+  uint64_t metadata_size;
+  // A bundle's number of members; 0 for a tensor.
+  size_t members;
+  // These three describe a tensor. For a bundle, dtype and ndim are 0.
+  const int64_t *shape;
+  dlf_dtype dtype;
+  int32_t ndim;
+  // A `DLF_STATE_*` value; always sealed in a listing.
+  int32_t state;
+  bool evictable;
+  // Whether any client holds it.
+  bool pinned;
+} dlf_store_entry;
+
+// A store's limits and use. Only the library makes one. Later versions may add fields at its end.
+typedef struct dlf_store_statistics {
+  uint64_t capacity;
+  // The bytes that objects take, unsealed and removed ones included.
+  uint64_t used_bytes;
+  // The part of the capacity that has been taken from the system. It never shrinks.
+  uint64_t reserved_bytes;
+  // The largest object that fits without an eviction.
+  uint64_t largest_free;
+  uint64_t pinned_bytes;
+  // The bytes of sealed objects that are evictable and unpinned.
+  uint64_t evictable_bytes;
+  // The sealed objects, those being filled, and those removed but still being read.
+  uint64_t objects;
+  uint64_t unsealed;
+  uint64_t removed;
+  uint64_t max_objects;
+  // The latest sequence number.
+  uint64_t sequence;
+  uint64_t evictions;
+  // How often the store was repaired because a client died while it held the lock.
+  uint64_t recoveries;
+  size_t client_count;
+  uint32_t max_clients;
+  bool temporary;
+} dlf_store_statistics;
+
+// One opening of a store. Later versions may add fields at its end.
+typedef struct dlf_store_client {
+  // The objects that it keeps from being freed or evicted. The statistics own this listing.
+  const struct dlf_store_listing *pins;
+  // The inode number of its PID namespace; 0 if it is unknown.
+  uint64_t pid_namespace;
+  // Its process, as that namespace numbers it.
+  uint32_t pid;
+  // Whether it is the client that asked.
+  bool is_self;
+} dlf_store_client;
+
+// A change to a store.
+typedef struct dlf_store_event {
+  // That of the version which it happened to.
+  uint64_t sequence;
+  // A `DLF_EVENT_*` value.
+  int32_t kind;
+  // Without the final NUL.
+  uint32_t key_size;
+  char key[256];
+} dlf_store_event;
 
 // The dtypes that have a name.
 #define DLF_BOOL 67590
@@ -503,6 +667,168 @@ const char *dlf_version(void);
 
 // The `DLF_ABI_VERSION` that the loaded library was built with.
 uint32_t dlf_abi_version(void);
+
+// Opens a store. `name` is a plain name (in the system's shared memory), a path (it has a '/'), or
+// NULL for a new temporary store with a unique name. Too many clients is DLF_E_LIMIT.
+dlf_status dlf_store_open(const char *name,
+                          const struct dlf_store_options *options,
+                          struct dlf_store **out);
+
+// The name by which another process opens it, valid until it is closed; NULL for NULL.
+const char *dlf_store_name(const struct dlf_store *store);
+
+// Closes a store. Its tensors, bundles and subscriptions stay valid.
+void dlf_store_close(struct dlf_store *store);
+
+// Deletes a store's name. Open clients keep working. A file that is not a store is left alone.
+dlf_status dlf_store_destroy(const char *name);
+
+// Copies a tensor into the store, once, whatever its strides. A key that is there already is
+// DLF_E_EXISTS. No room in the capacity, the file system or the table of objects is DLF_E_FULL.
+dlf_status dlf_store_put(struct dlf_store *store,
+                         const char *key,
+                         const dlf_tensor *t,
+                         const struct dlf_put_options *options);
+
+// A writable row-major tensor inside the store, with unspecified contents, invisible until it is
+// sealed. Freeing it unsealed aborts it. The key is not reserved meanwhile: of two creators, the
+// second to seal gets DLF_E_EXISTS, unless it asked to replace.
+dlf_status dlf_store_create(struct dlf_store *store,
+                            const char *key,
+                            dlf_dtype dtype,
+                            int32_t ndim,
+                            const int64_t *shape,
+                            const struct dlf_put_options *options,
+                            dlf_tensor **out);
+
+// Makes a created tensor visible, given any handle to it. Its other views and exports stay valid
+// but must no longer be written: dlf_copy refuses them, and what is derived from them is
+// read-only. A forked child cannot seal what its parent created.
+dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
+
+// Copies at least one named tensor into the store as one object, which appears, is replaced and is
+// evicted as a whole.
+dlf_status dlf_store_put_bundle(struct dlf_store *store,
+                                const char *key,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *tensors,
+                                const struct dlf_put_options *options);
+
+// The tensor under a key, with `DLF_GET_*` flags. A missing key is DLF_E_NOT_FOUND when timeout_ms
+// is 0, and otherwise DLF_E_TIMEOUT after the wait. A bundle is DLF_E_INVALID, and is not taken.
+dlf_status dlf_store_get(struct dlf_store *store,
+                         const char *key,
+                         uint32_t flags,
+                         int64_t timeout_ms,
+                         dlf_tensor **out);
+
+// As dlf_store_get, for a bundle. Its dlf_bundle_metadata is "{}": the object's own metadata, key
+// and sequence number come from any of its members.
+dlf_status dlf_store_get_bundle(struct dlf_store *store,
+                                const char *key,
+                                uint32_t flags,
+                                int64_t timeout_ms,
+                                struct dlf_bundle **out);
+
+// As dlf_store_get, for a version whose sequence number is above `after`; 0 accepts any. It sets
+// one of `*tensor` and `*bundle`, and the other to NULL. Pass NULL for a kind that you do not
+// accept: such an object is DLF_E_INVALID, and is not taken.
+dlf_status dlf_store_get_next(struct dlf_store *store,
+                              const char *key,
+                              uint64_t after,
+                              uint32_t flags,
+                              int64_t timeout_ms,
+                              dlf_tensor **tensor,
+                              struct dlf_bundle **bundle);
+
+// Takes the object that was sealed first among those whose keys start with `prefix`, which makes
+// the prefix a queue. The outputs are as for dlf_store_get_next, and dlf_store_key tells the key.
+dlf_status dlf_store_take_oldest(struct dlf_store *store,
+                                 const char *prefix,
+                                 uint32_t flags,
+                                 int64_t timeout_ms,
+                                 dlf_tensor **tensor,
+                                 struct dlf_bundle **bundle);
+
+// The key of a tensor from a store, of a view of one or of a bundle's member, valid while `t` is;
+// NULL for any other tensor.
+const char *dlf_store_key(const dlf_tensor *t);
+
+// The metadata of such a tensor's object, valid while `t` is; NULL and 0 if there is none.
+const void *dlf_store_metadata(const dlf_tensor *t, uint64_t *size);
+
+// The sequence number of such a tensor's object, which rises with each seal in its store; 0 if it
+// is unsealed or from no store.
+uint64_t dlf_store_sequence(const dlf_tensor *t);
+
+// Whether a key has a sealed object.
+dlf_status dlf_store_contains(struct dlf_store *store, const char *key, bool *out);
+
+// The number of keys.
+dlf_status dlf_store_count(struct dlf_store *store, size_t *out);
+
+// Waits until `needed` of the keys exist at once, or returns DLF_E_TIMEOUT. Unless it is NULL,
+// `ready[i]` says which do, also on a timeout.
+dlf_status dlf_store_wait(struct dlf_store *store,
+                          size_t count,
+                          const char *const *keys,
+                          size_t needed,
+                          int64_t timeout_ms,
+                          bool *ready);
+
+// Removes a key. Its readers keep their tensors, and its space comes free after the last.
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+
+// A flag that is not triggered.
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
+
+// Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
+
+// Triggers a flag, from any thread or from a signal handler. NULL is ignored.
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
+
+// Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
+void dlf_cancel_free(struct dlf_cancel *cancel);
+
+// Lists the objects whose keys start with `prefix` (NULL: all), in the order of their sealing.
+dlf_status dlf_store_list(struct dlf_store *store,
+                          const char *prefix,
+                          struct dlf_store_listing **out);
+
+// The number of entries; 0 for NULL.
+size_t dlf_store_listing_count(const struct dlf_store_listing *listing);
+
+// An entry, valid while the listing is; NULL past the last one.
+const struct dlf_store_entry *dlf_store_listing_entry(const struct dlf_store_listing *listing,
+                                                      size_t index);
+
+// Frees a listing from dlf_store_list.
+void dlf_store_listing_free(struct dlf_store_listing *listing);
+
+// The store's use, and which process pins what. Dead clients are cleared away first.
+dlf_status dlf_store_stats(struct dlf_store *store, struct dlf_store_statistics **out);
+
+// A living client, valid while the statistics are; NULL past the last one.
+const struct dlf_store_client *dlf_store_statistics_client(const struct dlf_store_statistics *statistics,
+                                                           size_t index);
+
+// Frees statistics, with their clients and listings.
+void dlf_store_statistics_free(struct dlf_store_statistics *statistics);
+
+// Subscribes to what happens from now on to the keys that start with `prefix` (NULL: all).
+dlf_status dlf_store_subscribe(struct dlf_store *store,
+                               const char *prefix,
+                               struct dlf_subscription **out);
+
+// The next event. With none in time it is DLF_E_TIMEOUT, also when timeout_ms is 0.
+dlf_status dlf_subscription_next(struct dlf_subscription *subscription,
+                                 int64_t timeout_ms,
+                                 struct dlf_store_event *out);
+
+// Ends a subscription.
+void dlf_subscription_close(struct dlf_subscription *subscription);
 
 // A range along one axis, as in a Python slice. `INT64_MIN` and `INT64_MAX` are past either end.
 // Like every view, it never copies, works on any device and inherits read-only. A view of packed

@@ -27,6 +27,7 @@ mod capi;
 mod copy;
 mod error;
 pub mod file;
+pub mod store;
 mod sys;
 mod tensor;
 

@@ -16,4 +16,7 @@ mod desc;
 mod file;
 mod inspect;
 mod status;
+mod store;
+mod store_cancel;
+mod store_inspect;
 mod view;

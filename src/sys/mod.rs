@@ -1,4 +1,8 @@
 //! Every operating-system call, so that a port touches only this folder.
 
+pub(crate) mod futex;
+pub(crate) mod locks;
 pub(crate) mod mapping;
 pub(crate) mod pages;
+pub(crate) mod process;
+pub(crate) mod shm;

@@ -58,8 +58,26 @@ static const int DLF_ORIGIN_MAPPED = 4;
 static const int DLF_ORIGIN_STORE = 5;
 static const int DLF_FOREVER = -1;
 static const int DLF_ABI_VERSION = 1;
+static const int DLF_STORE_MAX_KEY = 255;
+static const int DLF_STORE_CREATE = 1;
+static const int DLF_STORE_TEMPORARY = 2;
+static const int DLF_PUT_EVICTABLE = 1;
+static const int DLF_PUT_REPLACE = 2;
+static const int DLF_GET_TAKE = 1;
+static const int DLF_GET_PRIVATE = 2;
+static const int DLF_STATE_UNSEALED = 1;
+static const int DLF_STATE_SEALED = 2;
+static const int DLF_STATE_REMOVED = 3;
+static const int DLF_EVENT_SEALED = 1;
+static const int DLF_EVENT_REMOVED = 2;
+static const int DLF_EVENT_EVICTED = 3;
+static const int DLF_EVENT_LAGGED = 4;
 typedef struct dlf_bundle dlf_bundle;
+typedef struct dlf_cancel dlf_cancel;
 typedef struct dlf_release_queue dlf_release_queue;
+typedef struct dlf_store dlf_store;
+typedef struct dlf_store_listing dlf_store_listing;
+typedef struct dlf_subscription dlf_subscription;
 typedef int32_t dlf_status;
 typedef struct dlf_device {
   int32_t type;
@@ -77,6 +95,65 @@ typedef struct dlf_desc {
 } dlf_desc;
 typedef struct DLManagedTensorVersioned dlf_tensor;
 typedef void (*dlf_release_fn)(void *context);
+typedef struct dlf_store_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  uint64_t capacity;
+  uint64_t max_objects;
+  uint32_t permissions;
+  uint32_t max_clients;
+} dlf_store_options;
+typedef struct dlf_put_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  int64_t timeout_ms;
+  const void *metadata;
+  uint64_t metadata_size;
+} dlf_put_options;
+typedef struct dlf_store_entry {
+  const char *key;
+  size_t key_size;
+  uint64_t sequence;
+  uint64_t nbytes;
+  uint64_t metadata_size;
+  size_t members;
+  const int64_t *shape;
+  dlf_dtype dtype;
+  int32_t ndim;
+  int32_t state;
+  bool evictable;
+  bool pinned;
+} dlf_store_entry;
+typedef struct dlf_store_statistics {
+  uint64_t capacity;
+  uint64_t used_bytes;
+  uint64_t reserved_bytes;
+  uint64_t largest_free;
+  uint64_t pinned_bytes;
+  uint64_t evictable_bytes;
+  uint64_t objects;
+  uint64_t unsealed;
+  uint64_t removed;
+  uint64_t max_objects;
+  uint64_t sequence;
+  uint64_t evictions;
+  uint64_t recoveries;
+  size_t client_count;
+  uint32_t max_clients;
+  bool temporary;
+} dlf_store_statistics;
+typedef struct dlf_store_client {
+  const struct dlf_store_listing *pins;
+  uint64_t pid_namespace;
+  uint32_t pid;
+  bool is_self;
+} dlf_store_client;
+typedef struct dlf_store_event {
+  uint64_t sequence;
+  int32_t kind;
+  uint32_t key_size;
+  char key[256];
+} dlf_store_event;
 static const int DLF_BOOL = 67590;
 static const int DLF_INT8 = 67584;
 static const int DLF_INT16 = 69632;
@@ -189,6 +266,87 @@ const char *dlf_last_error(void);
 const char *dlf_status_name(dlf_status status);
 const char *dlf_version(void);
 uint32_t dlf_abi_version(void);
+dlf_status dlf_store_open(const char *name,
+                          const struct dlf_store_options *options,
+                          struct dlf_store **out);
+const char *dlf_store_name(const struct dlf_store *store);
+void dlf_store_close(struct dlf_store *store);
+dlf_status dlf_store_destroy(const char *name);
+dlf_status dlf_store_put(struct dlf_store *store,
+                         const char *key,
+                         const dlf_tensor *t,
+                         const struct dlf_put_options *options);
+dlf_status dlf_store_create(struct dlf_store *store,
+                            const char *key,
+                            dlf_dtype dtype,
+                            int32_t ndim,
+                            const int64_t *shape,
+                            const struct dlf_put_options *options,
+                            dlf_tensor **out);
+dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
+dlf_status dlf_store_put_bundle(struct dlf_store *store,
+                                const char *key,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *tensors,
+                                const struct dlf_put_options *options);
+dlf_status dlf_store_get(struct dlf_store *store,
+                         const char *key,
+                         uint32_t flags,
+                         int64_t timeout_ms,
+                         dlf_tensor **out);
+dlf_status dlf_store_get_bundle(struct dlf_store *store,
+                                const char *key,
+                                uint32_t flags,
+                                int64_t timeout_ms,
+                                struct dlf_bundle **out);
+dlf_status dlf_store_get_next(struct dlf_store *store,
+                              const char *key,
+                              uint64_t after,
+                              uint32_t flags,
+                              int64_t timeout_ms,
+                              dlf_tensor **tensor,
+                              struct dlf_bundle **bundle);
+dlf_status dlf_store_take_oldest(struct dlf_store *store,
+                                 const char *prefix,
+                                 uint32_t flags,
+                                 int64_t timeout_ms,
+                                 dlf_tensor **tensor,
+                                 struct dlf_bundle **bundle);
+const char *dlf_store_key(const dlf_tensor *t);
+const void *dlf_store_metadata(const dlf_tensor *t, uint64_t *size);
+uint64_t dlf_store_sequence(const dlf_tensor *t);
+dlf_status dlf_store_contains(struct dlf_store *store, const char *key, bool *out);
+dlf_status dlf_store_count(struct dlf_store *store, size_t *out);
+dlf_status dlf_store_wait(struct dlf_store *store,
+                          size_t count,
+                          const char *const *keys,
+                          size_t needed,
+                          int64_t timeout_ms,
+                          bool *ready);
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
+void dlf_cancel_free(struct dlf_cancel *cancel);
+dlf_status dlf_store_list(struct dlf_store *store,
+                          const char *prefix,
+                          struct dlf_store_listing **out);
+size_t dlf_store_listing_count(const struct dlf_store_listing *listing);
+const struct dlf_store_entry *dlf_store_listing_entry(const struct dlf_store_listing *listing,
+                                                      size_t index);
+void dlf_store_listing_free(struct dlf_store_listing *listing);
+dlf_status dlf_store_stats(struct dlf_store *store, struct dlf_store_statistics **out);
+const struct dlf_store_client *dlf_store_statistics_client(const struct dlf_store_statistics *statistics,
+                                                           size_t index);
+void dlf_store_statistics_free(struct dlf_store_statistics *statistics);
+dlf_status dlf_store_subscribe(struct dlf_store *store,
+                               const char *prefix,
+                               struct dlf_subscription **out);
+dlf_status dlf_subscription_next(struct dlf_subscription *subscription,
+                                 int64_t timeout_ms,
+                                 struct dlf_store_event *out);
+void dlf_subscription_close(struct dlf_subscription *subscription);
 dlf_status dlf_slice(const dlf_tensor *t,
                      int32_t axis,
                      int64_t start,

@@ -15,7 +15,15 @@ internal struct DLManagedTensorVersioned { }
 
 internal struct dlf_bundle { }
 
+internal struct dlf_cancel { }
+
 internal struct dlf_release_queue { }
+
+internal struct dlf_store { }
+
+internal struct dlf_store_listing { }
+
+internal struct dlf_subscription { }
 
 internal unsafe struct dlf_device
 {
@@ -32,6 +40,77 @@ internal unsafe struct dlf_desc
     internal long* shape;
     internal long* strides;
     internal ulong byte_offset;
+}
+
+internal unsafe struct dlf_store_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal ulong capacity;
+    internal ulong max_objects;
+    internal uint permissions;
+    internal uint max_clients;
+}
+
+internal unsafe struct dlf_put_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal long timeout_ms;
+    internal void* metadata;
+    internal ulong metadata_size;
+}
+
+internal unsafe struct dlf_store_entry
+{
+    internal byte* key;
+    internal nuint key_size;
+    internal ulong sequence;
+    internal ulong nbytes;
+    internal ulong metadata_size;
+    internal nuint members;
+    internal long* shape;
+    internal uint dtype;
+    internal int ndim;
+    internal int state;
+    internal bool evictable;
+    internal bool pinned;
+}
+
+internal unsafe struct dlf_store_statistics
+{
+    internal ulong capacity;
+    internal ulong used_bytes;
+    internal ulong reserved_bytes;
+    internal ulong largest_free;
+    internal ulong pinned_bytes;
+    internal ulong evictable_bytes;
+    internal ulong objects;
+    internal ulong unsealed;
+    internal ulong removed;
+    internal ulong max_objects;
+    internal ulong sequence;
+    internal ulong evictions;
+    internal ulong recoveries;
+    internal nuint client_count;
+    internal uint max_clients;
+    internal bool temporary;
+}
+
+internal unsafe struct dlf_store_client
+{
+    internal dlf_store_listing* pins;
+    internal ulong pid_namespace;
+    internal uint pid;
+    internal bool is_self;
+}
+
+internal unsafe struct dlf_store_event
+{
+    internal ulong sequence;
+    internal int kind;
+    internal uint key_size;
+    internal fixed byte key[256];
 }
 
 internal static unsafe partial class Native
@@ -141,6 +220,20 @@ internal static unsafe partial class Native
     internal const int DLF_E_CANCELLED = 17;
     internal const long DLF_FOREVER = -1;
     internal const uint DLF_ABI_VERSION = 1;
+    internal const uint DLF_STORE_MAX_KEY = 255;
+    internal const uint DLF_STORE_CREATE = 1;
+    internal const uint DLF_STORE_TEMPORARY = 2;
+    internal const uint DLF_PUT_EVICTABLE = 1;
+    internal const uint DLF_PUT_REPLACE = 2;
+    internal const uint DLF_GET_TAKE = 1;
+    internal const uint DLF_GET_PRIVATE = 2;
+    internal const int DLF_STATE_UNSEALED = 1;
+    internal const int DLF_STATE_SEALED = 2;
+    internal const int DLF_STATE_REMOVED = 3;
+    internal const int DLF_EVENT_SEALED = 1;
+    internal const int DLF_EVENT_REMOVED = 2;
+    internal const int DLF_EVENT_EVICTED = 3;
+    internal const int DLF_EVENT_LAGGED = 4;
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern nuint dlf_bundle_count(dlf_bundle* bundle);
@@ -267,6 +360,105 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern uint dlf_abi_version();
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_open(byte* name, dlf_store_options* options, dlf_store** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_store_name(dlf_store* store);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_store_close(dlf_store* store);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_destroy(byte* name);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_put(dlf_store* store, byte* key, DLManagedTensorVersioned* t, dlf_put_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_create(dlf_store* store, byte* key, uint dtype, int ndim, long* shape, dlf_put_options* options, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_seal(dlf_store* store, DLManagedTensorVersioned* consumes);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_put_bundle(dlf_store* store, byte* key, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_put_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_get(dlf_store* store, byte* key, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_get_bundle(dlf_store* store, byte* key, uint flags, long timeout_ms, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_get_next(dlf_store* store, byte* key, ulong after, uint flags, long timeout_ms, DLManagedTensorVersioned** tensor, dlf_bundle** bundle);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_take_oldest(dlf_store* store, byte* prefix, uint flags, long timeout_ms, DLManagedTensorVersioned** tensor, dlf_bundle** bundle);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_store_key(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void* dlf_store_metadata(DLManagedTensorVersioned* t, ulong* size);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern ulong dlf_store_sequence(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_contains(dlf_store* store, byte* key, bool* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_count(dlf_store* store, nuint* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_wait(dlf_store* store, nuint count, byte** keys, nuint needed, long timeout_ms, bool* ready);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_remove(dlf_store* store, byte* key);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_cancel_create(dlf_cancel** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_cancel_trigger(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_cancel_free(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_list(dlf_store* store, byte* prefix, dlf_store_listing** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_store_listing_count(dlf_store_listing* listing);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_store_entry* dlf_store_listing_entry(dlf_store_listing* listing, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_store_listing_free(dlf_store_listing* listing);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_stats(dlf_store* store, dlf_store_statistics** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_store_client* dlf_store_statistics_client(dlf_store_statistics* statistics, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_store_statistics_free(dlf_store_statistics* statistics);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_subscribe(dlf_store* store, byte* prefix, dlf_subscription** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_subscription_next(dlf_subscription* subscription, long timeout_ms, dlf_store_event* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_subscription_close(dlf_subscription* subscription);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_slice(DLManagedTensorVersioned* t, int axis, long start, long stop, long step, DLManagedTensorVersioned** @out);

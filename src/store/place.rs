@@ -1,0 +1,154 @@
+//! Where a store's file is, who may be trusted with it, and when it is deleted.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::format::{PRESENCE_BYTE, Preamble};
+use crate::{
+    error::{Error, Result, bail, error},
+    sys::{
+        locks::{self, Mode},
+        process, shm,
+    },
+};
+
+/// What a plain name's file starts with.
+const PREFIX: &str = "dlferry.";
+const MAX_NAME: usize = 255 - PREFIX.len();
+
+#[derive(Clone)]
+pub(super) struct Place {
+    /// What opens this store from any working directory.
+    pub name: String,
+    pub path: PathBuf,
+    /// In the system's shared memory, where any user can plant a file.
+    plain: bool,
+}
+
+impl Place {
+    pub fn new(name: &str) -> Result<Self> {
+        if name.is_empty() || name.contains('\0') {
+            bail!(Invalid, "a store's name cannot be empty or contain a NUL");
+        }
+        if name.contains('/') {
+            return Self::of_path(Path::new(name));
+        }
+        if name.len() > MAX_NAME {
+            bail!(
+                Limit,
+                "the name has {} bytes; the limit is {MAX_NAME}",
+                name.len()
+            );
+        }
+        Ok(Self {
+            name: name.into(),
+            path: Path::new(shm::FOLDER).join(format!("{PREFIX}{name}")),
+            plain: true,
+        })
+    }
+
+    fn of_path(given: &Path) -> Result<Self> {
+        let failed = |cause| Error::io("cannot resolve the path", &cause);
+        let absolute = std::path::absolute(given).map_err(failed)?;
+        Ok(Self {
+            name: absolute
+                .to_str()
+                .map_or_else(|| given.to_string_lossy().into(), String::from),
+            path: fs::canonicalize(&absolute).unwrap_or(absolute),
+            plain: false,
+        })
+    }
+
+    pub fn unique() -> Result<Self> {
+        let random = process::random().map_err(|cause| Error::io("cannot draw a name", &cause))?;
+        Self::new(&format!("tmp-{random:016x}"))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// The file and its first bytes, which are those of some version of a store.
+    pub fn open(&self) -> Result<Option<(File, [u8; Preamble::SIZE])>> {
+        let failed = |cause| Error::io(format_args!("cannot open {:?}", self.path), &cause);
+        // Once before, so that no device is opened, and once after, in case of a swap.
+        if let Ok(found) = fs::symlink_metadata(&self.path) {
+            self.vet(&found)?;
+        }
+        let file = match shm::open(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            other => other.map_err(failed)?,
+        };
+        let found = file.metadata().map_err(failed)?;
+        self.vet(&found)?;
+        let mut start = [0; Preamble::SIZE];
+        if found.len() < start.len() as u64 {
+            bail!(
+                Format,
+                "it is not a dlferry store: it has only {} bytes",
+                found.len()
+            );
+        }
+        shm::read_start(&file, &mut start).map_err(failed)?;
+        Preamble::check_magic(&start)?;
+        Ok(Some((file, start)))
+    }
+
+    fn vet(&self, found: &fs::Metadata) -> Result<()> {
+        let path = &self.path;
+        if found.is_symlink() {
+            return Err(match self.plain {
+                true => error!(Denied, "{path:?} is a symbolic link"),
+                false => error!(NotFound, "{path:?} is a symbolic link to nothing"),
+            });
+        }
+        if self.plain && shm::owner(found) != process::user() {
+            bail!(
+                Denied,
+                "{path:?} belongs to user {}; to share a store between users, open it by its path",
+                shm::owner(found)
+            );
+        }
+        if !found.is_file() {
+            bail!(
+                Format,
+                "it is not a dlferry store: {path:?} is not a regular file"
+            );
+        }
+        Ok(())
+    }
+
+    /// Deletes the file unless a client has it open. Returns whether it is gone.
+    pub fn discard(&self, file: &File) -> io::Result<bool> {
+        if !locks::try_lock(file, PRESENCE_BYTE, Mode::Exclusive)? {
+            return Ok(false);
+        }
+        let result = file.metadata().and_then(|ours| {
+            // The name may have passed to another store.
+            match fs::symlink_metadata(&self.path) {
+                Ok(named) if shm::identity(&named) == shm::identity(&ours) => {
+                    fs::remove_file(&self.path)
+                }
+                _ => Ok(()),
+            }
+        });
+        locks::unlock(file, PRESENCE_BYTE);
+        result.map(|()| true)
+    }
+}
+
+/// Deletes this user's temporary stores whose clients were all killed.
+pub(super) fn sweep() {
+    for entry in fs::read_dir(shm::FOLDER).into_iter().flatten().flatten() {
+        if let Some(name) = entry.file_name().to_str()
+            && let Some(Ok(place)) = name.strip_prefix(PREFIX).map(Place::new)
+            && let Ok(Some((file, start))) = place.open()
+            && Preamble::decode(&start).is_ok_and(|preamble| preamble.temporary)
+        {
+            drop(place.discard(&file));
+        }
+    }
+}
