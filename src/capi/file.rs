@@ -28,6 +28,10 @@ pub const DLF_MAP_CREATE: u32 = 3;
 /// aligned to its element is `DLF_E_NEEDS_COPY`, and not a copy.
 pub const DLF_FILE_NO_COPY: u32 = 16;
 
+/// Added to the mode of a bundle or a graph: every tensor is a writable copy, which neither keeps
+/// the file or the bytes alive nor changes with them. Those that shared a storage still share one.
+pub const DLF_FILE_COPY: u32 = 32;
+
 fn map_mode(mode: u32) -> Result<Mode> {
     Ok(match mode {
         DLF_MAP_READ => Mode::Read,
@@ -39,9 +43,11 @@ fn map_mode(mode: u32) -> Result<Mode> {
 }
 
 pub(super) fn open_options(mode: u32) -> Result<OpenOptions> {
-    args::known_flags(mode, DLF_MAP_CREATE | DLF_FILE_NO_COPY, "mode")?;
+    const FLAGS: u32 = DLF_FILE_NO_COPY | DLF_FILE_COPY;
+    args::known_flags(mode, DLF_MAP_CREATE | FLAGS, "mode")?;
     Ok(OpenOptions {
-        mode: map_mode(mode & !DLF_FILE_NO_COPY)?,
+        mode: map_mode(mode & !FLAGS)?,
+        copy: mode & DLF_FILE_COPY != 0,
         no_copy: mode & DLF_FILE_NO_COPY != 0,
     })
 }
@@ -78,8 +84,9 @@ pub unsafe extern "C" fn dlf_flush(t: *const dlf_tensor) -> dlf_status {
 
 /// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
 /// checkpoint by its index or folder. The format is recognised by content, and only headers are
-/// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, with `DLF_FILE_NO_COPY`
-/// or without. A member whose dtype is refused is listed, and fails when described or got.
+/// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
+/// `DLF_FILE_NO_COPY` or `DLF_FILE_COPY` may be added. A member that cannot be a tensor is listed,
+/// and fails when it is described or got. A .t7 file's members are named by dotted paths.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_file_open(
     path: *const c_char,
@@ -90,6 +97,22 @@ pub unsafe extern "C" fn dlf_file_open(
     unsafe {
         args::output_boxed(out, || {
             file::open(args::path(path, "path")?, open_options(mode)?).map(dlf_bundle)
+        })
+    }
+}
+
+/// As `dlf_file_open`, from a contiguous uint8 tensor, which the members view and keep alive.
+/// `DLF_MAP_SHARED` gives writable views of writable bytes. `DLF_MAP_PRIVATE` needs `DLF_FILE_COPY`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_file_open_bytes(
+    bytes: *const dlf_tensor,
+    mode: u32,
+    out: *mut *mut dlf_bundle,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output_boxed(out, || {
+            file::open_bytes(&*args::ours(bytes, "bytes")?, open_options(mode)?).map(dlf_bundle)
         })
     }
 }

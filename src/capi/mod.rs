@@ -14,6 +14,10 @@ mod copy;
 mod create;
 mod desc;
 mod file;
+#[cfg(feature = "files")]
+mod file_graph;
+#[cfg(feature = "files")]
+mod file_save;
 mod inspect;
 mod status;
 mod store;

@@ -1,6 +1,9 @@
 //! How a file is opened.
 
-use crate::sys::mapping::Access;
+use crate::{
+    error::{Result, bail},
+    sys::mapping::Access,
+};
 
 /// What may be done with a file's tensors. The values are those of the C interface.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -22,8 +25,16 @@ impl Mode {
     /// cannot be a view.
     pub fn no_copy(self) -> OpenOptions {
         OpenOptions {
-            mode: self,
             no_copy: true,
+            ..self.into()
+        }
+    }
+
+    /// This mode, with every member a writable copy that owes nothing to the source.
+    pub fn copy(self) -> OpenOptions {
+        OpenOptions {
+            copy: true,
+            ..self.into()
         }
     }
 
@@ -44,6 +55,22 @@ pub struct OpenOptions {
     pub mode: Mode,
     /// Refuse a member that cannot be a view. [`Mode::Shared`] implies it.
     pub no_copy: bool,
+    /// Give writable copies, which neither keep the source alive nor change with it.
+    pub copy: bool,
+}
+
+impl OpenOptions {
+    /// These options with what they imply, unless they contradict each other.
+    pub(super) fn checked(mut self) -> Result<Self> {
+        if self.mode == Mode::Create {
+            bail!(Invalid, "the create mode is only for mapping raw files");
+        }
+        self.no_copy |= self.mode == Mode::Shared;
+        if self.copy && self.no_copy {
+            bail!(Invalid, "mode asks for both copies and views");
+        }
+        Ok(self)
+    }
 }
 
 impl From<Mode> for OpenOptions {
@@ -51,6 +78,7 @@ impl From<Mode> for OpenOptions {
         Self {
             mode,
             no_copy: false,
+            copy: false,
         }
     }
 }

@@ -1,5 +1,10 @@
-//! NumPy's .npy header: a magic number, a version, a length, and a Python dict that is only parsed.
+//! NumPy's .npy: a magic number, a version, a length, a Python dict, and the elements.
 
+use super::{
+    block::Block,
+    reader::{Contents, Member},
+    source::Source,
+};
 use crate::{
     DType, MAX_RANK, MemberInfo,
     error::{Error, Result, bail, error},
@@ -17,6 +22,49 @@ pub(super) struct Array {
     pub big_endian: bool,
     /// The bytes of its elements.
     pub len: usize,
+}
+
+/// The header of a row-major array, padded so that the elements start on a multiple of 64 bytes.
+#[cfg(feature = "files")]
+pub(super) fn header(dtype: DType, shape: &[i64]) -> Result<Vec<u8>> {
+    let kind = match dtype {
+        DType::BOOL => 'b',
+        DType::INT8 | DType::INT16 | DType::INT32 | DType::INT64 => 'i',
+        DType::UINT8 | DType::UINT16 | DType::UINT32 | DType::UINT64 => 'u',
+        DType::FLOAT16 | DType::FLOAT32 | DType::FLOAT64 => 'f',
+        DType::COMPLEX64 | DType::COMPLEX128 => 'c',
+        _ => bail!(
+            Unsupported,
+            "NumPy's formats cannot hold {dtype}; cast it, or save as safetensors"
+        ),
+    };
+    let (size, order) = (dtype.size(), if dtype.size() == 1 { '|' } else { '<' });
+    let extents: Vec<_> = shape.iter().map(i64::to_string).collect();
+    let extents = extents.join(", ") + if shape.len() == 1 { "," } else { "" };
+    let dict = format!(
+        "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({extents}), }}"
+    );
+    let total = (10 + dict.len() + 1).next_multiple_of(64);
+    // At the highest rank the dict has under 1,500 bytes, so version 1.0 always does.
+    let len = (total as u16 - 10).to_le_bytes();
+    let mut header = [MAGIC, &[1, 0], &len, dict.as_bytes()].concat();
+    header.resize(total - 1, b' ');
+    header.push(b'\n');
+    Ok(header)
+}
+
+pub(super) fn read(source: &Source) -> Result<Contents> {
+    let bytes = source.bytes();
+    let (start, array) = parse(bytes, bytes.len() as u64)?;
+    let member = array.map(|array| {
+        let range = start..start + array.len;
+        let block = Block::plain(source, range, array.info.dtype, array.big_endian);
+        Member::whole(block, array.info)
+    });
+    Ok(Contents {
+        members: vec![(String::new(), member)],
+        metadata: "{}".into(),
+    })
 }
 
 fn truncated() -> Error {

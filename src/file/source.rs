@@ -1,4 +1,4 @@
-//! The bytes of one file, and tensors that view them.
+//! The bytes of one file, mapped or in memory, and tensors that view them.
 
 use std::{fs::File, ops::Range, path::Path, slice, sync::Arc};
 
@@ -8,9 +8,13 @@ use crate::{
     sys::mapping::{self, Access, Mapping},
 };
 
-/// A mapping that tensors keep alive.
+/// Bytes that tensors keep alive.
 #[derive(Debug, Clone)]
-pub(super) struct Source(Arc<Mapping>);
+pub(super) enum Source {
+    Mapped(Arc<Mapping>),
+    /// Contiguous bytes that the CPU can reach.
+    Memory(Arc<Tensor>),
+}
 
 /// Opens a regular file, and gives its size.
 pub(super) fn open_regular(path: &Path, access: Access) -> Result<(File, u64)> {
@@ -37,18 +41,54 @@ impl Source {
 
     pub fn map(file: &File, path: &Path, offset: u64, len: u64, access: Access) -> Result<Self> {
         Mapping::new(file, offset, len as usize, access)
-            .map(|mapping| Self(Arc::new(mapping)))
+            .map(|mapping| Self::Mapped(Arc::new(mapping)))
             .map_err(|cause| Error::io(format_args!("cannot map {path:?}"), &cause))
     }
 
+    pub fn memory(bytes: &Tensor, writable: bool) -> Result<Self> {
+        if bytes.dtype() != DType::UINT8 {
+            bail!(Invalid, "bytes has dtype {}, not uint8", bytes.dtype());
+        }
+        if !bytes.is_contiguous() {
+            bail!(
+                Invalid,
+                "bytes has strides {:?}; it must be contiguous",
+                bytes.strides()
+            );
+        }
+        bytes.strided().check_readable("bytes")?;
+        let bytes = match writable {
+            true => bytes.strided().check_writable("bytes").and(bytes.share())?,
+            false => bytes.read_only()?,
+        };
+        Ok(Self::Memory(Arc::new(bytes)))
+    }
+
+    fn start(&self) -> *mut u8 {
+        match self {
+            Self::Mapped(mapping) => mapping.start(),
+            Self::Memory(bytes) => bytes.data(),
+        }
+    }
+
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the mapping lives as long as `self`. Readers check each value after reading it,
-        // so a write from elsewhere can give them wrong values but no wrong address.
-        unsafe { slice::from_raw_parts(self.0.start(), self.0.len()) }
+        let len = match self {
+            Self::Mapped(mapping) => mapping.len(),
+            Self::Memory(bytes) => bytes.numel() as usize,
+        };
+        if len == 0 {
+            return &[];
+        }
+        // SAFETY: the bytes live as long as `self`. As with any tensor, ordering writes to them
+        // against this read is the writer's job.
+        unsafe { slice::from_raw_parts(self.start(), len) }
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.0.access() == Access::Read
+        match self {
+            Self::Mapped(mapping) => mapping.access() == Access::Read,
+            Self::Memory(bytes) => bytes.is_read_only(),
+        }
     }
 
     /// A tensor whose storage is `range`, with its first element at the start of it.
@@ -60,20 +100,68 @@ impl Source {
         strides: Option<&[i64]>,
     ) -> Result<Tensor> {
         let len = self.bytes()[range.clone()].len();
+        let first = self.start().wrapping_add(range.start);
         let desc = Desc {
             strides,
             flags: match self.is_read_only() {
                 true => Flags::READ_ONLY,
                 false => Flags::NONE,
             },
-            ..Desc::new(
-                self.0.start().wrapping_add(range.start).cast(),
-                dtype,
-                shape,
-            )
+            ..Desc::new(first.cast(), dtype, shape)
         };
-        // SAFETY: the range was checked just above, and the clone keeps it mapped.
-        unsafe { Tensor::adopt(&desc, Some(len as u64), Origin::Mapped, self.clone()) }
+        let origin = match self {
+            Self::Mapped(_) => Origin::Mapped,
+            Self::Memory(bytes) => bytes.origin(),
+        };
+        // SAFETY: the range was checked just above, and the clone keeps it alive.
+        unsafe { Tensor::adopt(&desc, Some(len as u64), origin, self.clone()) }
+    }
+}
+
+/// The mapping that a tensor views, if it views one.
+pub(super) fn mapping_of(mut tensor: &Tensor) -> Option<&Mapping> {
+    loop {
+        match tensor.owner()? {
+            Source::Mapped(mapping) => return Some(mapping),
+            Source::Memory(bytes) => tensor = bytes,
+        }
+    }
+}
+
+/// Follows a pass through a source, and releases the mapped pages that it leaves behind, so that
+/// the pass takes the same resident memory whatever the file's size.
+#[cfg(feature = "files")]
+pub(super) struct Trail {
+    source: Source,
+    touched: Option<Range<usize>>,
+}
+
+#[cfg(feature = "files")]
+impl Trail {
+    /// The most of a mapping that a pass keeps resident.
+    pub const LENGTH: usize = 16 << 20;
+
+    pub fn new(source: &Source) -> Self {
+        Self {
+            source: source.clone(),
+            touched: None,
+        }
+    }
+
+    /// Notes that the pass is about to read at `position`.
+    pub fn reach(&mut self, position: usize) {
+        let touched = self.touched.get_or_insert(position..position);
+        *touched = touched.start.min(position)..touched.end.max(position);
+        if touched.len() > Self::LENGTH {
+            self.release();
+            self.touched = Some(position..position);
+        }
+    }
+
+    pub fn release(&mut self) {
+        if let (Source::Mapped(mapping), Some(touched)) = (&self.source, self.touched.take()) {
+            mapping.release(touched);
+        }
     }
 }
 
@@ -83,7 +171,7 @@ impl Tensor {
     /// A read-only mapping has nothing to write. Any other tensor is an error, since no write to it
     /// can reach a file.
     pub fn flush(&self) -> Result<()> {
-        let Some(Source(mapping)) = self.owner() else {
+        let Some(mapping) = mapping_of(self) else {
             bail!(
                 Invalid,
                 "the tensor is {}, not mapped from a file, so it cannot be flushed",

@@ -98,6 +98,21 @@ impl Mapping {
         self.access
     }
 
+    /// Takes the pages around a range out of this process's resident memory. They stay in the page
+    /// cache, and come back when touched. A private mapping is left alone: it would lose its writes.
+    #[cfg(feature = "files")]
+    pub fn release(&self, range: Range<usize>) {
+        use super::pages::HUGE_PAGE;
+        // A fault maps its neighbours too, up to a huge page of them.
+        let start = range.start.saturating_sub(HUGE_PAGE);
+        let end = range.end.saturating_add(HUGE_PAGE).min(self.len());
+        if self.access != Access::Private && start < end {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the pages are the file's own, so their contents do not change.
+            drop(unsafe { self.map.unchecked_advise_range(advice, start, end - start) });
+        }
+    }
+
     /// Waits until the writes to a range of it are on the disk.
     pub fn flush(&self, range: Range<usize>) -> io::Result<()> {
         match range.is_empty() {

@@ -2,6 +2,8 @@
 
 pub(crate) mod futex;
 pub(crate) mod locks;
+#[cfg(feature = "files")]
+pub(crate) mod draft;
 pub(crate) mod mapping;
 pub(crate) mod pages;
 pub(crate) mod process;

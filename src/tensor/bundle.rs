@@ -95,7 +95,8 @@ impl Bundle {
         self.positions.contains_key(name)
     }
 
-    fn member(&self, name: &str) -> Result<(usize, &MemberInfo)> {
+    /// A member's position and description.
+    pub(crate) fn member(&self, name: &str) -> Result<(usize, &MemberInfo)> {
         let &position = self
             .positions
             .get(name)

@@ -1,0 +1,129 @@
+//! JSON objects, read one key at a time and in order, with each value left as its text.
+
+use std::{borrow::Cow, collections::HashMap, fmt};
+
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::error::{Error, Result, bail, error};
+
+/// The most keys in metadata.
+const MAX_KEYS: usize = 4_000_000;
+
+struct Pairs<'f, F> {
+    each: F,
+    failure: &'f mut Option<Error>,
+}
+
+impl<'a, F: FnMut(String, &'a str) -> Result<()>> Visitor<'a> for Pairs<'_, F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
+        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+            if let Err(error) = (self.each)(key, value.get()) {
+                *self.failure = Some(error);
+                return Err(de::Error::custom(""));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Calls `each` with every key and value of an object. `what` names the text in an error.
+pub(super) fn pairs<'a>(
+    text: &'a [u8],
+    what: &str,
+    each: impl FnMut(String, &'a str) -> Result<()>,
+) -> Result<()> {
+    let mut failure = None;
+    let visitor = Pairs {
+        each,
+        failure: &mut failure,
+    };
+    let mut parser = serde_json::Deserializer::from_slice(text);
+    let outcome = parser.deserialize_map(visitor).and_then(|()| parser.end());
+    outcome.map_err(|cause| {
+        failure.unwrap_or_else(|| match cause.is_eof() {
+            true => error!(Format, "{what} is truncated: {cause}"),
+            false => error!(Format, "{what} is not a JSON object: {cause:.200}"),
+        })
+    })
+}
+
+/// The string that a value's text stands for, if it is one.
+pub(super) fn string(value: &str) -> Option<String> {
+    value
+        .starts_with('"')
+        .then(|| serde_json::from_str(value).ok())?
+}
+
+pub(super) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Values by name, in order. A later one takes the place of an earlier one with its name.
+pub(super) struct Named<T> {
+    pub entries: Vec<(String, T)>,
+    positions: HashMap<String, usize>,
+}
+
+impl<T> Default for Named<T> {
+    fn default() -> Self {
+        Self {
+            entries: Vec::new(),
+            positions: HashMap::new(),
+        }
+    }
+}
+
+impl<T> Named<T> {
+    pub fn insert(&mut self, name: String, value: T) {
+        let next = self.entries.len();
+        match *self.positions.entry(name.clone()).or_insert(next) {
+            position if position == next => self.entries.push((name, value)),
+            position => self.entries[position].1 = value,
+        }
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.positions.contains_key(name)
+    }
+}
+
+/// A JSON object whose values are kept as their text.
+pub(super) type Metadata = Named<String>;
+
+impl Metadata {
+    /// Adds the keys of an object.
+    pub fn extend(&mut self, text: &[u8], what: &str) -> Result<()> {
+        pairs(text, what, |key, value| {
+            if self.entries.len() == MAX_KEYS {
+                bail!(Limit, "{what} has more than {MAX_KEYS} keys, the limit");
+            }
+            self.insert(key, value.into());
+            Ok(())
+        })
+    }
+
+    fn write<'a>(&'a self, value: impl Fn(&'a str) -> Cow<'a, str>) -> String {
+        let mut text = String::from("{");
+        for (position, (key, raw)) in self.entries.iter().enumerate() {
+            let comma = if position == 0 { "" } else { "," };
+            text.extend([comma, &quote(key), ":", &value(raw)]);
+        }
+        text + "}"
+    }
+
+    pub fn text(&self) -> String {
+        self.write(Cow::Borrowed)
+    }
+
+    /// The object, with each value that is not a string turned into a string of its JSON text.
+    pub fn text_of_strings(&self) -> String {
+        self.write(|raw| string(raw).map_or_else(|| quote(raw).into(), |_| raw.into()))
+    }
+}

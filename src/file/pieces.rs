@@ -1,0 +1,262 @@
+//! Reading a tensor or a member of any size in bounded memory.
+
+use std::{env, fmt};
+
+use super::{
+    block::{self, Block, Coding, Decoder},
+    reader::{Label, Place},
+    source::{Source, Trail, mapping_of},
+};
+use crate::{
+    DType, Error, Flags, MemberInfo, Tensor, copy,
+    error::{Result, bail},
+    sys::{draft::Draft, mapping::Access},
+    tensor::layout,
+};
+
+/// An iterator over elements in row-major order, as contiguous tensors of one axis.
+///
+/// Every piece but the last has the length that was asked for, rounded up to a multiple of 8 for
+/// elements smaller than a byte, which come packed. A piece is a view where it can be. The pages
+/// of a mapped file, unless it is private, are released as they are passed. After an error, which
+/// for a wrong checksum takes the place of the last piece, there are no more.
+pub struct Pieces {
+    supply: Supply,
+    dtype: DType,
+    len: i64,
+    done: i64,
+    total: i64,
+    big_endian: bool,
+    member: Option<(Label, String)>,
+}
+
+enum Supply {
+    /// A contiguous tensor of one axis, and the piece of it that was given last.
+    Flat(Tensor, Option<Tensor>),
+    Strided(Tensor),
+    Decoded(Box<dyn Decoder>),
+}
+
+impl Drop for Supply {
+    fn drop(&mut self) {
+        if let Self::Flat(_, Some(last)) = self {
+            release(last);
+        }
+    }
+}
+
+/// Releases the mapped pages under a tensor.
+fn release(tensor: &Tensor) {
+    if let (Some(mapping), Ok((1.., span))) = (mapping_of(tensor), tensor.desc().validate()) {
+        let start = mapping.start().addr();
+        mapping.release(span.start - start..span.end - start);
+    }
+}
+
+/// Copies between equal shapes, and keeps only a bounded part of a mapped `src` resident.
+fn copy_bounded(dst: &Tensor, src: &Tensor) -> Result<()> {
+    let reach = |axis: &usize| (src.shape()[*axis] - 1) * src.strides()[*axis].abs();
+    let wide = mapping_of(src).is_some() && src.desc().validate()?.1.len() > 2 * Trail::LENGTH;
+    let Some(axis) = (0..src.ndim()).max_by_key(reach).filter(|_| wide) else {
+        return copy(dst, src).inspect(|()| release(src));
+    };
+    let (extent, axis) = (src.shape()[axis], axis as i32);
+    for (start, stop) in [(0, extent / 2), (extent / 2, extent)] {
+        let half = |tensor: &Tensor| tensor.slice(axis, start, stop, 1);
+        copy_bounded(&half(dst)?, &half(src)?)?;
+    }
+    Ok(())
+}
+
+/// Fills `dst`, of one axis, with the elements of `src` from row-major position `start` on.
+fn gather(dst: &Tensor, src: &Tensor, start: i64) -> Result<()> {
+    let (end, mut at) = (start + dst.numel(), start);
+    if dst.numel() == src.numel() {
+        return copy_bounded(&dst.reshape(src.shape())?, src);
+    }
+    // The range is the end of one row, some whole rows, and the start of another.
+    let row = src.numel() / src.shape()[0];
+    while at < end {
+        let (index, inside) = (at / row, at % row);
+        let whole = if inside == 0 { (end - at) / row } else { 0 };
+        let (part, len) = match whole {
+            0 => (src.select(0, index)?, (row - inside).min(end - at)),
+            _ => (src.slice(0, index, index + whole, 1)?, whole * row),
+        };
+        gather(
+            &dst.slice(0, at - start, at - start + len, 1)?,
+            &part,
+            inside,
+        )?;
+        at += len;
+    }
+    Ok(())
+}
+
+/// Decodes a whole block, a megabyte at a time.
+fn drain(
+    block: &Block,
+    coding: &dyn Coding,
+    mut sink: impl FnMut(&[u8], usize) -> Result<()>,
+) -> Result<()> {
+    const STEP: usize = 1 << 20;
+    let mut decoder = coding.decoder(&block.source)?;
+    let mut buffer = vec![0; STEP.min(block.len)];
+    for at in (0..block.len).step_by(STEP) {
+        let part = &mut buffer[..STEP.min(block.len - at)];
+        decoder.read(part)?;
+        sink(part, at)?;
+    }
+    decoder.finish()
+}
+
+/// Decodes a block into a file that has no name.
+fn spill(block: &Block, coding: &dyn Coding) -> Result<Tensor> {
+    let folder = env::temp_dir();
+    let failed = |cause| Error::io(format_args!("cannot decode into {folder:?}"), &cause);
+    let draft = Draft::private(&folder).map_err(failed)?;
+    draft.reserve(block.len as u64).map_err(failed)?;
+    drain(block, coding, |part, at| {
+        draft.write_at(part, at as u64).map_err(failed)
+    })?;
+    let source = Source::map(draft.file(), &folder, 0, block.len as u64, Access::Read)?;
+    source.view(0..block.len, block.dtype, &[block.count()], None)
+}
+
+impl Pieces {
+    /// A tensor's elements, `len` at a time.
+    pub fn new(tensor: &Tensor, len: usize) -> Result<Self> {
+        tensor.strided().check_readable("the tensor")?;
+        let (dtype, total) = (tensor.dtype(), tensor.numel());
+        let padded = tensor.flags().contains(Flags::SUBBYTE_PADDED);
+        let supply = if tensor.is_contiguous() && !padded {
+            Supply::Flat(tensor.reshape(&[total])?, None)
+        } else if padded || dtype.element_bits(false).is_multiple_of(8) {
+            Supply::Strided(tensor.share()?)
+        } else {
+            // A view cannot start inside a byte, so such elements cannot be gathered in parts.
+            let packed = Tensor::empty(dtype, tensor.shape())?;
+            copy(&packed, tensor)?;
+            Supply::Flat(packed.reshape(&[total])?, None)
+        };
+        Self::from_supply(supply, dtype, total, len)
+    }
+
+    fn from_supply(supply: Supply, dtype: DType, total: i64, len: usize) -> Result<Self> {
+        if len == 0 {
+            bail!(Invalid, "len is 0; a piece has at least one element");
+        }
+        let len = match dtype.element_bits(false) % 8 {
+            0 => len.min(1 << 62),
+            _ => len.min(1 << 62).next_multiple_of(8),
+        };
+        Ok(Self {
+            supply,
+            dtype,
+            len: len as i64,
+            done: 0,
+            total,
+            big_endian: false,
+            member: None,
+        })
+    }
+
+    pub(super) fn of_member(
+        place: &Place,
+        info: &MemberInfo,
+        len: usize,
+        label: &Label,
+        name: &str,
+    ) -> Result<Self> {
+        let pieces = Self::of_block(&place.storage.block, place.offset, info, len);
+        Ok(Self {
+            member: Some((label.clone(), name.into())),
+            ..pieces.map_err(|error| label.member(name, error))?
+        })
+    }
+
+    fn of_block(block: &Block, offset: i64, info: &MemberInfo, len: usize) -> Result<Self> {
+        let (dtype, count) = (block.dtype, block.count());
+        let in_order = offset == 0
+            && layout::is_contiguous(&info.shape, &info.strides)
+            && layout::count(&info.shape, dtype.element_bits(false))? == count;
+        // A view may have been written to since its checksum was taken.
+        let written = block.viewable().is_ok() && !block.source.is_read_only();
+        let coding = block.coding.as_deref().filter(|_| !written);
+        let (elements, big_endian) = match (coding, block.range.clone()) {
+            (Some(coding), _) if in_order => {
+                let supply = Supply::Decoded(coding.decoder(&block.source)?);
+                let big_endian = block.big_endian;
+                return Self::from_supply(supply, dtype, count, len).map(|pieces| Self {
+                    big_endian,
+                    ..pieces
+                });
+            }
+            (_, Some(range)) => {
+                coding.map_or(Ok(()), |coding| drain(block, coding, |_, _| Ok(())))?;
+                let view = block.source.view(range, dtype, &[count], None)?;
+                (view, block.big_endian)
+            }
+            (Some(coding), _) if block.len > Trail::LENGTH => {
+                (spill(block, coding)?, block.big_endian)
+            }
+            _ => (block.copied()?, false),
+        };
+        let tensor = elements.as_strided(&info.shape, &info.strides, offset)?;
+        Ok(Self {
+            big_endian,
+            ..Self::new(&tensor, len)?
+        })
+    }
+
+    fn piece(&mut self, len: i64) -> Result<Tensor> {
+        let (start, dtype) = (self.done, self.dtype);
+        let word = block::word(dtype);
+        if let Supply::Flat(flat, last) = &mut self.supply
+            && !(self.big_endian && word > 1)
+            && flat.data().addr().is_multiple_of(word)
+        {
+            last.take().inspect(release);
+            return last.insert(flat.slice(0, start, start + len, 1)?).share();
+        }
+        let mut piece = Tensor::empty(dtype, &[len])?;
+        match &mut self.supply {
+            Supply::Flat(tensor, _) | Supply::Strided(tensor) => gather(&piece, tensor, start)?,
+            Supply::Decoded(decoder) => {
+                // SAFETY: it was allocated just above.
+                decoder.read(unsafe { block::bytes_mut(&mut piece) })?;
+                if start + len == self.total {
+                    decoder.finish()?;
+                }
+            }
+        }
+        if self.big_endian {
+            // SAFETY: it was allocated above, and the views that filled it are gone.
+            block::swap(unsafe { block::bytes_mut(&mut piece) }, dtype);
+        }
+        Ok(piece)
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Result<Tensor>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let len = self.len.min(self.total - self.done);
+        let piece = (len > 0).then(|| self.piece(len))?;
+        self.done = match piece {
+            Ok(_) => self.done + len,
+            Err(_) => self.total,
+        };
+        Some(piece.map_err(|error| match &self.member {
+            Some((label, name)) => label.member(name, error),
+            None => error,
+        }))
+    }
+}
+
+impl fmt::Debug for Pieces {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pieces({} of {} {})", self.done, self.total, self.dtype)
+    }
+}

@@ -1,0 +1,204 @@
+//! Safetensors: a length, a JSON header, and the members' bytes with no gap between them.
+//!
+//! The header is parsed here and not by the `safetensors` crate, which refuses a whole file for one
+//! dtype that it does not know, and cannot tell a truncated file from a damaged one.
+
+pub(super) mod index;
+pub(super) mod write;
+
+use std::ops::Range;
+
+use super::{
+    block::Block,
+    format::MAX_JSON,
+    json::{self, Metadata, Named},
+    reader::{Contents, Member, check_count},
+    source::Source,
+};
+use crate::{
+    DType, MAX_RANK, MemberInfo,
+    error::{Result, bail, error},
+    tensor::layout,
+};
+
+const METADATA_KEY: &str = "__metadata__";
+
+const DTYPES: &[(&str, DType)] = &[
+    ("F32", DType::FLOAT32),
+    ("BF16", DType::BFLOAT16),
+    ("F16", DType::FLOAT16),
+    ("F64", DType::FLOAT64),
+    ("I8", DType::INT8),
+    ("I16", DType::INT16),
+    ("I32", DType::INT32),
+    ("I64", DType::INT64),
+    ("U8", DType::UINT8),
+    ("U16", DType::UINT16),
+    ("U32", DType::UINT32),
+    ("U64", DType::UINT64),
+    ("BOOL", DType::BOOL),
+    ("C64", DType::COMPLEX64),
+    ("F8_E4M3", DType::FLOAT8_E4M3FN),
+    ("F8_E4M3FNUZ", DType::FLOAT8_E4M3FNUZ),
+    ("F8_E5M2", DType::FLOAT8_E5M2),
+    ("F8_E5M2FNUZ", DType::FLOAT8_E5M2FNUZ),
+    ("F8_E8M0", DType::FLOAT8_E8M0FNU),
+    ("F6_E2M3", DType::FLOAT6_E2M3FN),
+    ("F6_E3M2", DType::FLOAT6_E3M2FN),
+    ("F4", DType::FLOAT4_E2M1FN),
+];
+
+/// A member's bytes within the data, and its layout.
+struct Record {
+    range: Range<usize>,
+    info: Result<MemberInfo>,
+}
+
+pub(super) fn read(source: &Source) -> Result<Contents> {
+    let Some((&length, rest)) = source.bytes().split_first_chunk() else {
+        bail!(Format, "truncated before its safetensors header");
+    };
+    let length = u64::from_le_bytes(length) as usize;
+    if length > MAX_JSON {
+        bail!(
+            Limit,
+            "its safetensors header has {length} bytes; the limit is {MAX_JSON}"
+        );
+    }
+    let Some((header, data)) = rest.split_at_checked(length) else {
+        bail!(
+            Format,
+            "truncated: its safetensors header needs {length} bytes, and {} are there",
+            rest.len()
+        );
+    };
+    const WHAT: &str = "its safetensors header";
+    check_keys(header, WHAT, 1)?;
+    let (mut records, mut metadata) = (Named::default(), Metadata::default());
+    json::pairs(header, WHAT, |name, value| match (&*name, value) {
+        (METADATA_KEY, "null") => Ok(()),
+        (METADATA_KEY, _) => metadata.extend(value.as_bytes(), "its metadata"),
+        _ => {
+            let record = record(value).map_err(|e| e.context(format_args!("member {name:?}")))?;
+            records.insert(name, record);
+            check_count(records.entries.len())
+        }
+    })?;
+    check_coverage(&records.entries, data.len())?;
+    let members = records.entries.into_iter().map(|(name, record)| {
+        let range = 8 + length + record.range.start..8 + length + record.range.end;
+        let member =
+            |info: MemberInfo| Member::whole(Block::plain(source, range, info.dtype, false), info);
+        (name, record.info.map(member))
+    });
+    Ok(Contents {
+        members: members.collect(),
+        metadata: metadata.text(),
+    })
+}
+
+/// Refuses an object with too many members, beside `others` keys, before any memory is spent on it.
+fn check_keys(text: &[u8], what: &str, others: usize) -> Result<()> {
+    // A key and its value take five bytes or more.
+    if check_count(text.len() / 5).is_ok() {
+        return Ok(());
+    }
+    let mut count = 0usize;
+    json::pairs(text, what, |_, _| {
+        count += 1;
+        check_count(count.saturating_sub(others))
+    })
+}
+
+/// An array of whole numbers from 0 to 2^63 - 1.
+fn numbers(key: &str, value: &str) -> Result<Vec<i64>> {
+    if value.bytes().filter(|&byte| byte == b',').count() >= MAX_RANK {
+        bail!(
+            Limit,
+            "its {key} has more than {MAX_RANK} entries, the limit"
+        );
+    }
+    let numbers = serde_json::from_str::<Vec<i64>>(value).ok();
+    numbers
+        .filter(|numbers| numbers.iter().all(|&number| number >= 0))
+        .ok_or_else(|| {
+            error!(
+                Format,
+                "its {key} is not an array of numbers from 0 to 2^63 - 1"
+            )
+        })
+}
+
+fn record(text: &str) -> Result<Record> {
+    let (mut name, mut shape, mut offsets) = (None, None, None);
+    json::pairs(text.as_bytes(), "its description", |key, value| {
+        match &*key {
+            "dtype" => name = json::string(value),
+            "shape" => shape = Some(numbers(&key, value)?),
+            "data_offsets" => offsets = Some(numbers(&key, value)?),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let (Some(name), Some(shape), Some(&[start, end])) = (name, shape, offsets.as_deref()) else {
+        bail!(Format, "it needs a dtype, a shape and two data_offsets");
+    };
+    if end < start {
+        bail!(Format, "its data_offsets [{start}, {end}] run backwards");
+    }
+    let range = start as usize..end as usize;
+    let info = describe(&name, shape, range.len());
+    Ok(Record { range, info })
+}
+
+fn describe(name: &str, shape: Vec<i64>, len: usize) -> Result<MemberInfo> {
+    let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == name) else {
+        bail!(Unsupported, "its dtype is {name:?}, which is unknown");
+    };
+    let bits = dtype.element_bits(false);
+    let count = layout::count(&shape, bits).map_err(|cause| error!(Format, "its {cause}"))?;
+    if count as u128 * u128::from(bits) != len as u128 * 8 {
+        bail!(
+            Format,
+            "its data_offsets span {len} bytes, which is not the size of {dtype} of shape {shape:?}"
+        );
+    }
+    let strides = layout::row_major(&shape).to_vec();
+    Ok(MemberInfo {
+        dtype,
+        shape,
+        strides,
+    })
+}
+
+/// The members must fill the data exactly, so that a file cannot also be something else.
+fn check_coverage(records: &[(String, Record)], len: usize) -> Result<()> {
+    let mut sorted: Vec<_> = records.iter().collect();
+    sorted.sort_unstable_by_key(|(_, record)| (record.range.start, record.range.end));
+    let mut end = 0;
+    for (name, Record { range, .. }) in sorted {
+        if range.start != end {
+            let fault = if range.start < end {
+                "an overlap"
+            } else {
+                "a gap"
+            };
+            bail!(
+                Format,
+                "its data has {fault}: member {name:?} starts at byte {}, not {end}",
+                range.start
+            );
+        }
+        end = range.end;
+    }
+    if end > len {
+        bail!(
+            Format,
+            "truncated: its members need {end} bytes, and {len} are there"
+        );
+    }
+    if end < len {
+        bail!(Format, "it has {} bytes after its last member", len - end);
+    }
+    Ok(())
+}

@@ -1,0 +1,381 @@
+//! Reading a .t7 file's records into a list of objects, and finding its encoding by trial.
+
+use std::{collections::HashMap, ops::Range, sync::Arc};
+
+use super::{
+    BOOLEAN, FUNCTION, NIL, NUMBER, OLD_FUNCTION, STRING, TABLE, TORCH, UNNUMBERED_FUNCTION,
+    check_depth, class_dtype,
+    cursor::{Cursor, Encoding},
+    elements,
+};
+use crate::{
+    DType, MAX_RANK, MemberInfo, Tensor,
+    error::{Result, bail, error},
+    file::{
+        block::Block,
+        format::without_bom,
+        reader::{Member, Place, Storage},
+        source::{Source, Trail},
+    },
+    tensor::layout,
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Value {
+    Nil,
+    Bool(bool),
+    Number(f64),
+    /// Its start in the source, and its length.
+    String(usize, u32),
+    /// A position in the list of objects.
+    Object(usize),
+}
+
+pub(super) enum Object {
+    /// A table, or an instance of a class with its fields.
+    Table {
+        class: Option<Range<usize>>,
+        pairs: Vec<(Value, Value)>,
+    },
+    /// An error here is about its layout, and stops this tensor alone.
+    Tensor(Box<Result<Member>>),
+    Storage(Arc<Storage>),
+    Function,
+}
+
+pub(super) struct Parsed {
+    pub source: Source,
+    pub root: Value,
+    pub objects: Vec<Object>,
+}
+
+impl Parsed {
+    pub fn string(&self, start: usize, len: u32) -> &[u8] {
+        &self.source.bytes()[start..][..len as usize]
+    }
+
+    pub fn class(&self, range: &Range<usize>) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.source.bytes()[range.clone()])
+    }
+
+    /// Whether a value is a function or nil, and so stands for nothing.
+    pub fn is_absent(&self, value: Value) -> bool {
+        match value {
+            Value::Object(position) => matches!(self.objects[position], Object::Function),
+            other => matches!(other, Value::Nil),
+        }
+    }
+}
+
+impl Object {
+    /// The tensor that this is. A bare storage is one of one axis.
+    pub fn member(&self) -> Option<Result<Member>> {
+        let member = |storage: &Arc<Storage>, offset, info| Member {
+            place: Place {
+                storage: storage.clone(),
+                offset,
+            },
+            info,
+        };
+        Some(match self {
+            Self::Tensor(tensor) => match &**tensor {
+                Ok(Member { place, info }) => {
+                    Ok(member(&place.storage, place.offset, info.clone()))
+                }
+                Err(error) => Err(error.clone()),
+            },
+            Self::Storage(storage) => Ok(member(storage, 0, one_axis(&storage.block))),
+            _ => return None,
+        })
+    }
+}
+
+fn one_axis(block: &Block) -> MemberInfo {
+    MemberInfo {
+        dtype: block.dtype,
+        shape: vec![block.count()],
+        strides: vec![1],
+    }
+}
+
+/// An object whose body is being read.
+struct Open {
+    position: usize,
+    /// The keys and values that are still to come.
+    left: usize,
+    key: Option<Value>,
+}
+
+struct Parser<'a> {
+    cursor: Cursor<'a>,
+    source: &'a Source,
+    trail: Trail,
+    objects: Vec<Object>,
+    /// The position of the object with each of the file's numbers.
+    numbered: HashMap<i64, usize>,
+    open: Vec<Open>,
+}
+
+impl Parser<'_> {
+    fn root(&mut self) -> Result<Value> {
+        let root = self.value()?;
+        while let Some(depth) = self.open.len().checked_sub(1) {
+            if self.open[depth].left == 0 {
+                self.open.pop();
+                continue;
+            }
+            let value = self.value()?;
+            let open = &mut self.open[depth];
+            open.left -= 1;
+            match (open.key.take(), &mut self.objects[open.position]) {
+                (Some(key), Object::Table { pairs, .. }) => pairs.push((key, value)),
+                _ => open.key = Some(value),
+            }
+        }
+        Ok(root)
+    }
+
+    fn add(&mut self, number: Option<i64>, object: Object) -> usize {
+        self.numbered
+            .extend(number.map(|number| (number, self.objects.len())));
+        self.objects.push(object);
+        self.objects.len() - 1
+    }
+
+    /// Adds an object, and leaves the `left` values of its body to be read next.
+    fn enter(&mut self, number: Option<i64>, object: Object, left: usize) -> Result<usize> {
+        let position = self.add(number, object);
+        self.open.push(Open {
+            position,
+            left,
+            key: None,
+        });
+        check_depth(self.open.len())?;
+        Ok(position)
+    }
+
+    fn value(&mut self) -> Result<Value> {
+        self.trail.reach(self.cursor.at);
+        let tag = self.cursor.int()?;
+        let number = match tag {
+            NIL => return Ok(Value::Nil),
+            NUMBER => return self.cursor.double().map(Value::Number),
+            BOOLEAN => return Ok(Value::Bool(self.cursor.int()? == 1)),
+            STRING => {
+                let range = self.cursor.string()?;
+                return Ok(Value::String(range.start, range.len() as u32));
+            }
+            UNNUMBERED_FUNCTION => return self.function(None).map(Value::Object),
+            TABLE | TORCH | OLD_FUNCTION | FUNCTION => self.cursor.int()?,
+            _ => {
+                return Err(self
+                    .cursor
+                    .damaged(format_args!("{tag} is not a record's tag")));
+            }
+        };
+        match (self.numbered.get(&number), tag) {
+            (Some(&position), _) => Ok(position),
+            (None, TABLE) => self.table(number, None),
+            (None, TORCH) => self.instance(number),
+            (None, _) => self.function(Some(number)),
+        }
+        .map(Value::Object)
+    }
+
+    /// The bytecode is passed over. The upvalues are read, since later records may refer to them.
+    fn function(&mut self, number: Option<i64>) -> Result<usize> {
+        self.cursor.string()?;
+        self.enter(number, Object::Function, 1)
+    }
+
+    fn table(&mut self, number: i64, class: Option<Range<usize>>) -> Result<usize> {
+        let count = self.cursor.int()?;
+        let count = self.cursor.count(count, "a table's size")?;
+        let pairs = Vec::new();
+        self.enter(Some(number), Object::Table { class, pairs }, 2 * count)
+    }
+
+    /// The oldest files have no version in front of the name.
+    fn class_name(&mut self) -> Result<Range<usize>> {
+        let first = self.cursor.string()?;
+        match self.cursor.bytes[first.clone()].starts_with(b"V ") {
+            true => self.cursor.string(),
+            false => Ok(first),
+        }
+    }
+
+    fn instance(&mut self, number: i64) -> Result<usize> {
+        let class = self.class_name()?;
+        let name = &self.cursor.bytes[class.clone()];
+        if let Some(dtype) = class_dtype(name, "Storage") {
+            return self.storage(number, dtype);
+        }
+        if let Some(dtype) = class_dtype(name, "Tensor") {
+            let member = self.tensor(dtype)?;
+            return Ok(self.add(Some(number), Object::Tensor(Box::new(member))));
+        }
+        let (tag, fields) = (self.cursor.int()?, self.cursor.int()?);
+        if tag != TABLE || self.numbered.contains_key(&fields) {
+            bail!(
+                Unsupported,
+                "its class \"{}\" saves itself in a form of its own, which cannot be skipped",
+                name[..name.len().min(100)].escape_ascii()
+            );
+        }
+        let position = self.table(fields, Some(class))?;
+        self.numbered.insert(number, position);
+        Ok(position)
+    }
+
+    fn storage(&mut self, number: i64, dtype: DType) -> Result<usize> {
+        let block = elements::read(&mut self.cursor, self.source, dtype)?;
+        Ok(self.add(Some(number), Object::Storage(Storage::new(block))))
+    }
+
+    fn storage_of_tensor(&mut self) -> Result<Option<Arc<Storage>>> {
+        let position = match self.cursor.int()? {
+            NIL => return Ok(None),
+            TORCH => {
+                let number = self.cursor.int()?;
+                match self.numbered.get(&number) {
+                    Some(&position) => Some(position),
+                    None => {
+                        let class = self.class_name()?;
+                        let dtype = class_dtype(&self.cursor.bytes[class], "Storage");
+                        dtype.map(|dtype| self.storage(number, dtype)).transpose()?
+                    }
+                }
+            }
+            _ => None,
+        };
+        match position.map(|position| &self.objects[position]) {
+            Some(Object::Storage(storage)) => Ok(Some(storage.clone())),
+            _ => Err(self
+                .cursor
+                .damaged("a tensor is not followed by its storage")),
+        }
+    }
+
+    fn tensor(&mut self, dtype: DType) -> Result<Result<Member>> {
+        let ndim = self.cursor.int()?;
+        let ndim = self.cursor.count(ndim, "a tensor's rank")?;
+        if ndim > MAX_RANK {
+            bail!(
+                Limit,
+                "it has a tensor of rank {ndim}; the limit is {MAX_RANK}"
+            );
+        }
+        let mut longs = || {
+            (0..ndim)
+                .map(|_| self.cursor.long())
+                .collect::<Result<Vec<_>>>()
+        };
+        let (shape, strides) = (longs()?, longs()?);
+        let offset = self.cursor.long()?.saturating_sub(1);
+        let storage = self.storage_of_tensor()?;
+        let nothing = || Block::plain(self.source, 0..0, dtype, false);
+        if ndim == 0 {
+            return Ok(Ok(Member::whole(nothing(), one_axis(&nothing()))));
+        }
+        let storage = storage.unwrap_or_else(|| Storage::new(nothing()));
+        let info = MemberInfo {
+            dtype,
+            shape,
+            strides,
+        };
+        let place = Place { storage, offset };
+        Ok(check_layout(&info, &place).map(|()| Member { place, info }))
+    }
+}
+
+fn check_layout(info: &MemberInfo, place: &Place) -> Result<()> {
+    let (block, dtype) = (&place.storage.block, info.dtype);
+    if block.dtype != dtype {
+        bail!(Format, "it is {dtype}, but its storage is {}", block.dtype);
+    }
+    let span = layout::measure(&info.shape, Some(&info.strides), dtype.element_bits(false))
+        .map_err(|cause| error!(Format, "its {cause}"))?;
+    let first = i128::from(place.offset) * dtype.size() as i128;
+    let (start, end) = (first + i128::from(span.start), first + i128::from(span.end));
+    if span.numel != 0 && (start < 0 || end > block.len as i128) {
+        bail!(
+            Format,
+            "shape {:?} with strides {:?} at offset {} reaches outside its storage of {} elements",
+            info.shape,
+            info.strides,
+            place.offset,
+            block.count()
+        );
+    }
+    Ok(())
+}
+
+/// The outcome of reading in one encoding, and how far it got.
+fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, usize) {
+    let bytes = source.bytes();
+    let at = bytes.len() - without_bom(bytes).len();
+    let mut parser = Parser {
+        cursor: Cursor {
+            bytes,
+            at,
+            encoding,
+        },
+        source,
+        trail: Trail::new(source),
+        objects: Vec::new(),
+        numbered: HashMap::new(),
+        open: Vec::new(),
+    };
+    let parsed = parser.root().map(|root| Parsed {
+        source: source.clone(),
+        root,
+        objects: parser.objects,
+    });
+    (parsed, parser.cursor.at)
+}
+
+/// Undoes the carriage return that Windows puts before every newline, in strings too.
+fn unix_text(source: &Source) -> Result<Source> {
+    let bytes = source.bytes();
+    let mut text = Vec::<u8>::new();
+    text.try_reserve_exact(bytes.len())
+        .map_err(|_| error!(NoMemory, "cannot allocate {} bytes", bytes.len()))?;
+    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        match line.strip_suffix(b"\r\n") {
+            Some(line) => text.extend([line, b"\n"].into_iter().flatten()),
+            None => text.extend(line),
+        }
+    }
+    let shape = [text.len() as i64];
+    Source::memory(&Tensor::from_vec(text, &shape)?, !source.is_read_only())
+}
+
+pub(super) fn parse(source: &Source) -> Result<Parsed> {
+    let bytes = source.bytes();
+    match without_bom(bytes) {
+        [b'0'..=b'9', b'\r', ..] => return attempt(&unix_text(source)?, Encoding::Ascii).0,
+        [b'0'..=b'9', ..] => return attempt(source, Encoding::Ascii).0,
+        _ => {}
+    }
+    let with = |short_longs| {
+        let big_endian = bytes.first() == Some(&0);
+        attempt(
+            source,
+            Encoding::Binary {
+                big_endian,
+                short_longs,
+            },
+        )
+    };
+    let (usual, reached) = with(false);
+    if usual.is_ok() && reached == bytes.len() {
+        return usual;
+    }
+    // As in Torch7, more may follow the first value. But a wrong guess at the size of a long can
+    // also stop early, so the rarer size must account for every byte.
+    match with(true) {
+        (Ok(parsed), end) if end == bytes.len() => Ok(parsed),
+        (Err(error), end) if usual.is_err() && end > reached => Err(error),
+        _ => usual,
+    }
+}
