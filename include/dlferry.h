@@ -153,6 +153,41 @@ struct DLManagedTensorVersioned;
 // aligned to its element is `DLF_E_NEEDS_COPY`, and not a copy.
 #define DLF_FILE_NO_COPY 16
 
+// Added to the mode of a bundle or a graph: every tensor is a writable copy, which neither keeps
+// the file or the bytes alive nor changes with them. Those that shared a storage still share one.
+#define DLF_FILE_COPY 32
+
+// Lua's nil. A pair with it as key or value is not saved, and is never read.
+#define DLF_NODE_NIL 0
+
+// `number` is 1 or 0.
+#define DLF_NODE_BOOLEAN 1
+
+// `number` is the value.
+#define DLF_NODE_NUMBER 2
+
+// `text` has `text_size` bytes of any value, and no NUL after them.
+#define DLF_NODE_STRING 3
+
+// `pairs` has `pair_count` keys, each followed by its value. If `text_size` is not 0, the table is
+// an instance of the Torch7 class that `text` names, such as nn.Linear.
+#define DLF_NODE_TABLE 4
+
+// `tensor` is the value. Those that share a storage and a dtype share one in the file too.
+#define DLF_NODE_TENSOR 5
+
+// A bare Torch7 storage, such as a torch.LongStorage of sizes, as a `tensor` of one axis.
+#define DLF_NODE_STORAGE 6
+
+// Deflate the members of an .npz file.
+#define DLF_SAVE_COMPRESS 1
+
+// Do not wait for the disk. The save is still atomic, but not across a power cut.
+#define DLF_SAVE_NO_SYNC 2
+
+// `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
+#define DLF_SAVE_NO_OVERWRITE 4
+
 // Allocated by this library, which includes every copy.
 #define DLF_ORIGIN_ALLOCATED 1
 
@@ -227,6 +262,9 @@ typedef struct dlf_bundle dlf_bundle;
 // still succeeds. It cannot be reset, and any number of threads may bind it.
 typedef struct dlf_cancel dlf_cancel;
 
+// The nodes of a .t7 file, and the memory that they point to.
+typedef struct dlf_graph dlf_graph;
+
 // Collects releases for a runtime that cannot be called back. Use one for each runtime.
 typedef struct dlf_release_queue dlf_release_queue;
 
@@ -282,6 +320,38 @@ typedef struct DLManagedTensorVersioned dlf_tensor;
 
 // Releases wrapped memory. It may be called on any thread, and must not throw or jump.
 typedef void (*dlf_release_fn)(void *context);
+
+// One Lua value. A graph is an array of these, whose first is the root. Tables refer to other nodes
+// by position, so a table or tensor that is reached twice is one node, and cycles need nothing
+// special. To read a graph, make a value for each node, and then fill the tables. To write one,
+// give each table and tensor a position when it is first met. Fields that a kind does not use are
+// zero when read and ignored when saved.
+typedef struct dlf_node {
+  // A `DLF_NODE_*` value.
+  int32_t kind;
+  double number;
+  const char *text;
+  size_t text_size;
+  // `2 * pair_count` positions, from 0: a key's, its value's, the next key's, and so on.
+  const uint32_t *pairs;
+  size_t pair_count;
+  // Borrowed. `dlf_share` gives a handle that outlives the graph.
+  const dlf_tensor *tensor;
+} dlf_node;
+
+// How to save.
+typedef struct dlf_save_options {
+  uint32_t struct_size;
+  // `DLF_SAVE_*` flags.
+  uint32_t flags;
+  // "npy", "npz", "safetensors" or "t7"; NULL goes by the path's extension.
+  const char *format;
+  // A JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.
+  const char *metadata;
+  // For safetensors: write `<path>.index.json` and shards with at most this many bytes of data.
+  // A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
+  uint64_t shard_bytes;
+} dlf_save_options;
 
 // Options for `dlf_store_open`.
 typedef struct dlf_store_options {
@@ -622,9 +692,64 @@ dlf_status dlf_flush(const dlf_tensor *t);
 
 // Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
 // checkpoint by its index or folder. The format is recognised by content, and only headers are
-// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, with `DLF_FILE_NO_COPY`
-// or without. A member whose dtype is refused is listed, and fails when described or got.
+// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
+// `DLF_FILE_NO_COPY` or `DLF_FILE_COPY` may be added. A member that cannot be a tensor is listed,
+// and fails when it is described or got. A .t7 file's members are named by dotted paths.
 dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
+
+// As `dlf_file_open`, from a contiguous uint8 tensor, which the members view and keep alive.
+// `DLF_MAP_SHARED` gives writable views of writable bytes. `DLF_MAP_PRIVATE` needs `DLF_FILE_COPY`.
+dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
+
+// Reads a whole .t7 file, tensors included. `mode` is as for `dlf_file_open`. Saved functions are
+// left out, with the pairs that hold them. Any other format gives a table of its members, or the
+// tensor itself if that is alone and has no name.
+dlf_status dlf_graph_open(const char *path, uint32_t mode, struct dlf_graph **out);
+
+// As `dlf_graph_open`, from a contiguous uint8 tensor. With `DLF_FILE_COPY`, nothing refers to the
+// bytes once this returns. With `DLF_MAP_READ` alone, the tensors are read-only views of them
+// wherever they can be, which in what this library saves is everywhere.
+dlf_status dlf_graph_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_graph **out);
+
+// The number of nodes, which is at least 1; 0 for NULL.
+size_t dlf_graph_count(const struct dlf_graph *graph);
+
+// The nodes. They, and all that they point to, are valid until the graph is closed. NULL for NULL.
+const struct dlf_node *dlf_graph_nodes(const struct dlf_graph *graph);
+
+// Closes a graph.
+void dlf_graph_close(struct dlf_graph *graph);
+
+// Saves nodes, of which the first is the root, as binary .t7 and as safely as `dlf_save` does. The
+// path's extension may be anything but another format's. As in Torch7, a tensor of no axes becomes
+// one of shape `[1]`, and an empty one becomes `[0]`.
+dlf_status dlf_graph_save(const char *path,
+                          size_t count,
+                          const struct dlf_node *nodes,
+                          const struct dlf_save_options *options);
+
+// As `dlf_graph_save`, into a new uint8 tensor of one axis.
+dlf_status dlf_graph_save_bytes(size_t count,
+                                const struct dlf_node *nodes,
+                                const struct dlf_save_options *options,
+                                dlf_tensor **out);
+
+// Saves tensors of any strides. `names` may be NULL for one tensor, which is then named "". A .npy
+// file takes one tensor, and drops its name. A dtype that the format cannot hold is refused before
+// anything is written. If the save fails or is killed, what was at the path stays whole; tensors
+// that view it stay valid either way.
+dlf_status dlf_save(const char *path,
+                    size_t count,
+                    const char *const *names,
+                    const dlf_tensor *const *tensors,
+                    const struct dlf_save_options *options);
+
+// As `dlf_save`, into a new uint8 tensor of one axis. `options->format` must be set.
+dlf_status dlf_save_bytes(size_t count,
+                          const char *const *names,
+                          const dlf_tensor *const *tensors,
+                          const struct dlf_save_options *options,
+                          dlf_tensor **out);
 
 // The description, valid while `t` is. This and the next seven functions give NULL, 0 or false for
 // NULL, and for another major version of DLPack.

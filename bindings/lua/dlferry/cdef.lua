@@ -51,6 +51,17 @@ static const int DLF_MAP_PRIVATE = 1;
 static const int DLF_MAP_SHARED = 2;
 static const int DLF_MAP_CREATE = 3;
 static const int DLF_FILE_NO_COPY = 16;
+static const int DLF_FILE_COPY = 32;
+static const int DLF_NODE_NIL = 0;
+static const int DLF_NODE_BOOLEAN = 1;
+static const int DLF_NODE_NUMBER = 2;
+static const int DLF_NODE_STRING = 3;
+static const int DLF_NODE_TABLE = 4;
+static const int DLF_NODE_TENSOR = 5;
+static const int DLF_NODE_STORAGE = 6;
+static const int DLF_SAVE_COMPRESS = 1;
+static const int DLF_SAVE_NO_SYNC = 2;
+static const int DLF_SAVE_NO_OVERWRITE = 4;
 static const int DLF_ORIGIN_ALLOCATED = 1;
 static const int DLF_ORIGIN_WRAPPED = 2;
 static const int DLF_ORIGIN_IMPORTED = 3;
@@ -74,6 +85,7 @@ static const int DLF_EVENT_EVICTED = 3;
 static const int DLF_EVENT_LAGGED = 4;
 typedef struct dlf_bundle dlf_bundle;
 typedef struct dlf_cancel dlf_cancel;
+typedef struct dlf_graph dlf_graph;
 typedef struct dlf_release_queue dlf_release_queue;
 typedef struct dlf_store dlf_store;
 typedef struct dlf_store_listing dlf_store_listing;
@@ -95,6 +107,22 @@ typedef struct dlf_desc {
 } dlf_desc;
 typedef struct DLManagedTensorVersioned dlf_tensor;
 typedef void (*dlf_release_fn)(void *context);
+typedef struct dlf_node {
+  int32_t kind;
+  double number;
+  const char *text;
+  size_t text_size;
+  const uint32_t *pairs;
+  size_t pair_count;
+  const dlf_tensor *tensor;
+} dlf_node;
+typedef struct dlf_save_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *format;
+  const char *metadata;
+  uint64_t shard_bytes;
+} dlf_save_options;
 typedef struct dlf_store_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -253,6 +281,30 @@ dlf_status dlf_map(const char *path,
                    dlf_tensor **out);
 dlf_status dlf_flush(const dlf_tensor *t);
 dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
+dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
+dlf_status dlf_graph_open(const char *path, uint32_t mode, struct dlf_graph **out);
+dlf_status dlf_graph_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_graph **out);
+size_t dlf_graph_count(const struct dlf_graph *graph);
+const struct dlf_node *dlf_graph_nodes(const struct dlf_graph *graph);
+void dlf_graph_close(struct dlf_graph *graph);
+dlf_status dlf_graph_save(const char *path,
+                          size_t count,
+                          const struct dlf_node *nodes,
+                          const struct dlf_save_options *options);
+dlf_status dlf_graph_save_bytes(size_t count,
+                                const struct dlf_node *nodes,
+                                const struct dlf_save_options *options,
+                                dlf_tensor **out);
+dlf_status dlf_save(const char *path,
+                    size_t count,
+                    const char *const *names,
+                    const dlf_tensor *const *tensors,
+                    const struct dlf_save_options *options);
+dlf_status dlf_save_bytes(size_t count,
+                          const char *const *names,
+                          const dlf_tensor *const *tensors,
+                          const struct dlf_save_options *options,
+                          dlf_tensor **out);
 const struct dlf_desc *dlf_describe(const dlf_tensor *t);
 void *dlf_data(const dlf_tensor *t);
 uint64_t dlf_flags(const dlf_tensor *t);

@@ -17,6 +17,8 @@ internal struct dlf_bundle { }
 
 internal struct dlf_cancel { }
 
+internal struct dlf_graph { }
+
 internal struct dlf_release_queue { }
 
 internal struct dlf_store { }
@@ -40,6 +42,26 @@ internal unsafe struct dlf_desc
     internal long* shape;
     internal long* strides;
     internal ulong byte_offset;
+}
+
+internal unsafe struct dlf_node
+{
+    internal int kind;
+    internal double number;
+    internal byte* text;
+    internal nuint text_size;
+    internal uint* pairs;
+    internal nuint pair_count;
+    internal DLManagedTensorVersioned* tensor;
+}
+
+internal unsafe struct dlf_save_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte* format;
+    internal byte* metadata;
+    internal ulong shard_bytes;
 }
 
 internal unsafe struct dlf_store_options
@@ -195,6 +217,17 @@ internal static unsafe partial class Native
     internal const uint DLF_MAP_SHARED = 2;
     internal const uint DLF_MAP_CREATE = 3;
     internal const uint DLF_FILE_NO_COPY = 16;
+    internal const uint DLF_FILE_COPY = 32;
+    internal const int DLF_NODE_NIL = 0;
+    internal const int DLF_NODE_BOOLEAN = 1;
+    internal const int DLF_NODE_NUMBER = 2;
+    internal const int DLF_NODE_STRING = 3;
+    internal const int DLF_NODE_TABLE = 4;
+    internal const int DLF_NODE_TENSOR = 5;
+    internal const int DLF_NODE_STORAGE = 6;
+    internal const uint DLF_SAVE_COMPRESS = 1;
+    internal const uint DLF_SAVE_NO_SYNC = 2;
+    internal const uint DLF_SAVE_NO_OVERWRITE = 4;
     internal const int DLF_ORIGIN_ALLOCATED = 1;
     internal const int DLF_ORIGIN_WRAPPED = 2;
     internal const int DLF_ORIGIN_IMPORTED = 3;
@@ -321,6 +354,36 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_file_open(byte* path, uint mode, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_file_open_bytes(DLManagedTensorVersioned* bytes, uint mode, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_graph_open(byte* path, uint mode, dlf_graph** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_graph_open_bytes(DLManagedTensorVersioned* bytes, uint mode, dlf_graph** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_graph_count(dlf_graph* graph);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_node* dlf_graph_nodes(dlf_graph* graph);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_graph_close(dlf_graph* graph);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_graph_save(byte* path, nuint count, dlf_node* nodes, dlf_save_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_graph_save_bytes(nuint count, dlf_node* nodes, dlf_save_options* options, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_save(byte* path, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_save_bytes(nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_desc* dlf_describe(DLManagedTensorVersioned* t);
