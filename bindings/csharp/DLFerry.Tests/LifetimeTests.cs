@@ -126,6 +126,8 @@ internal static class LifetimeTests
     [Test]
     public static void TwentyThousandDroppedMebibytesStayUnderOneGibibyteResident()
     {
+        // An application's own heap makes full collections slow, and so rare.
+        int[][] heap = [.. Enumerable.Range(0, 2_000_000).Select(_ => new int[4])];
         for (int count = 0; count < 20_000; count++)
         {
             using var lease = DLTensor.Empty<byte>(1 << 20).Borrow();
@@ -134,5 +136,18 @@ internal static class LifetimeTests
         using var process = Process.GetCurrentProcess();
         long peak = process.PeakWorkingSet64;
         Assert.True(peak is > 1 << 20 and < 1 << 30, $"a peak of {peak >> 20} MiB is under 1 GiB");
+        GC.KeepAlive(heap);
+    }
+
+    [Test]
+    public static void TensorsThatAreDisposedCauseNoCollections()
+    {
+        Fixtures.Collect();
+        int before = GC.CollectionCount(1);
+        for (int count = 0; count < 200; count++)
+        {
+            DLTensor.Empty<byte>(100 << 20).Dispose();
+        }
+        Assert.Equal(before, GC.CollectionCount(1));
     }
 }

@@ -1,4 +1,4 @@
-// Owns one tensor handle, and tells the collector how much native memory hangs on it.
+// Owns one tensor handle, and holds what an indexer needs to check in one step.
 
 namespace DLFerry.Interop;
 
@@ -42,45 +42,5 @@ internal sealed unsafe class TensorHandle : NativeHandle<DLManagedTensorVersione
         base.ReleaseHandle();
         _footprint?.Release();
         return true;
-    }
-
-    /// <summary>The memory pressure of one storage, shared by its views.</summary>
-    private sealed class Footprint(long bytes)
-    {
-        // Below this, the managed objects of dropped tensors bring on a collection soon enough.
-        private const ulong Smallest = 512;
-
-        // A file's pages can be dropped, so a mapping counts only enough to keep their number down.
-        private const ulong PerMapping = 1 << 20;
-
-        // A broadcast tensor may claim any size, and more than this changes nothing for the collector.
-        private const ulong Largest = 1 << 30;
-
-        private int _handles = 1;
-
-        internal static Footprint? Of(ulong size, Origin origin)
-        {
-            ulong bytes = origin == Origin.Mapped ? PerMapping : Math.Min(size, Largest);
-            if (bytes < Smallest)
-            {
-                return null;
-            }
-            GC.AddMemoryPressure((long)bytes);
-            return new Footprint((long)bytes);
-        }
-
-        internal Footprint Retain()
-        {
-            Interlocked.Increment(ref _handles);
-            return this;
-        }
-
-        internal void Release()
-        {
-            if (Interlocked.Decrement(ref _handles) == 0)
-            {
-                GC.RemoveMemoryPressure(bytes);
-            }
-        }
     }
 }
