@@ -127,8 +127,9 @@ int main() {
   auto &export_tvm = timed([&] { consume(tvm.ToDLPackVersioned()); });
   auto &export_aten = timed([&] { consume(at::toDLPackVersioned(aten)); });
   auto &import_ours = timed([] { make_and_free(dlf_import, escape(&foreign)); });
-  auto &import_tvm =
-      timed([] { escape(tvm::ffi::Tensor::FromDLPackVersioned(escape(&foreign)).GetDLTensorPtr()); });
+  auto &import_tvm = timed([] {
+    escape(tvm::ffi::Tensor::FromDLPackVersioned(escape(&foreign)).GetDLTensorPtr());
+  });
   auto &import_aten = timed([] { at::fromDLPackVersioned(escape(&foreign), {}); });
   auto &batch_ours = timed_batch([](auto *t) { return dlf::Tensor::from_dlpack(t); });
   auto &batch_tvm = timed_batch([](auto *t) { return tvm::ffi::Tensor::FromDLPackVersioned(t); });

@@ -76,7 +76,8 @@ static void a_null_argument_is_named(void) {
   dlf_desc desc;
   check_shape_refused(2, NULL, DLF_E_INVALID, "shape is NULL");
   check_all_refuse(on_cpu(NULL, DLF_INT32, 1, DIMS(2)), DLF_E_INVALID, "data is NULL");
-  CHECK_REFUSED(dlf_wrap(NULL, 0, 0, count_release, &releases, &out), DLF_E_INVALID, "desc is NULL");
+  CHECK_REFUSED(dlf_wrap(NULL, 0, 0, count_release, &releases, &out), DLF_E_INVALID,
+                "desc is NULL");
   CHECK_EQ(releases, 1);
   CHECK_REFUSED(dlf_import(NULL, &out), DLF_E_INVALID, "is NULL");
   CHECK_REFUSED(dlf_import_legacy(NULL, &out), DLF_E_INVALID, "is NULL");

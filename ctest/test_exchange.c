@@ -186,7 +186,8 @@ static void an_empty_tensor_may_have_no_data_and_any_strides(void) {
 
 static int64_t near_a_limit(uint64_t *state) {
   static const int powers[] = {0, 0, 0, 0, 1, 1, 2, 3, 20, 21, 32, 39, 40, 41, 60, 61, 62, 63};
-  uint64_t bits = next_random(state), value = (1ull << powers[bits % COUNT(powers)]) + (bits >> 8) % 3;
+  uint64_t bits = next_random(state);
+  uint64_t value = (1ull << powers[bits % COUNT(powers)]) + (bits >> 8) % 3;
   return bits >> 59 ? value - (bits >> 56 & bits >> 57 & 1) : -value;
 }
 

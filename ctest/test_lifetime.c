@@ -39,7 +39,7 @@ typedef struct {
   long faults;
 } worker;
 
-// Shares, views and exports each handle, and then frees it. The other threads do the same to theirs.
+// Shares, views, exports and frees each handle, while the other threads do the same to theirs.
 static void *churn(void *argument) {
   worker *w = argument;
   for (long i = 0; i < w->count; i++) {

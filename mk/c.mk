@@ -3,7 +3,7 @@
 #
 #   make test-c C_TESTS=test_views      only some of them
 
-.PHONY: test-c test-c-linking test-c-examples test-libtorch bench-core
+.PHONY: test-c test-c-linking test-c-examples test-libtorch bench-core lint-c
 
 C_SOURCES := $(wildcard ctest/test_*.c ctest/test_*.cpp)
 C_TESTS ?= $(basename $(notdir $(C_SOURCES)))
@@ -52,7 +52,9 @@ $(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
 test: test-c-examples
 test-c-examples: $(BUILD)/examples/views $(BUILD)/examples/show $(call tools,valgrind) lib
 	@ctest/run.sh "$(C_VALGRIND) $(BUILD)/examples/views" \
-		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy"
+		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy" \
+		"ctest/page.sh docs/c.md c '$(C_COMPILE)' '$(C_LINK)'" \
+		"ctest/page.sh docs/cpp.md cpp '$(CXX_COMPILE)' '$(C_LINK)'"
 
 # libtorch needs C++20, and the C++ runtime that was installed with it.
 TORCH_COMPILE := $(CXX) -std=c++20 $(WARNINGS) -Iinclude -isystem $(TOOLS)/python/include
@@ -76,3 +78,14 @@ $(BUILD)/benches/core: benches/core.cpp $(TORCH_NEEDS) | $(call tools,python) li
 bench: bench-core
 bench-core: $(BUILD)/benches/core lib
 	$<
+
+# Everything above is built with warnings as errors. Users choose their own warnings for the
+# headers, so those are held to more, and each must compile alone.
+lint: lint-c
+lint-c: $(call tools,dlpack)
+	$(C_COMPILE) -fsyntax-only $(wildcard ctest/*.c examples/c/*.c)
+	$(CXX_COMPILE) -fsyntax-only $(wildcard ctest/*.cpp)
+	for header in $(C_HEADERS:include/%=%); do \
+		echo "#include <$$header>" | $(CXX_COMPILE) -fsyntax-only -x c++ - \
+			-Wshadow -Wconversion -Wsign-conversion -Wold-style-cast -Wcast-qual || exit 1; \
+	done

@@ -1,4 +1,4 @@
-// Tensors to and from libtorch 2.9 or later. Copy this file into your project.
+// Tensors to and from libtorch. Copy this file into your project.
 #ifndef DLFERRY_EXAMPLE_BRIDGE_HPP
 #define DLFERRY_EXAMPLE_BRIDGE_HPP
 

@@ -102,11 +102,11 @@ class Text {
  public:
   Text(std::string text) : text_(std::move(text)) {
     if (auto at = text_.find('\0'); at != std::string::npos)
-      throw Error(DLF_E_INVALID, "a name or path has a NUL at byte " + std::to_string(at));
+      throw Error(DLF_E_INVALID, "a string has a NUL at byte " + std::to_string(at));
   }
   Text(std::string_view text) : Text(std::string(text)) {}
   Text(const char *text)
-      : text_(text ? text : throw Error(DLF_E_INVALID, "a name or path is NULL")) {}
+      : text_(text ? text : throw Error(DLF_E_INVALID, "a string is NULL")) {}
   template <class Path, class = decltype(std::declval<const Path &>().native())>
   Text(const Path &path) : Text(path.native()) {}
 

@@ -1,4 +1,4 @@
-// Files: mapping raw ones, and opening those with a format as views.
+// Files: mapping raw ones, opening those with a format as views, and saving.
 #ifndef DLFERRY_FILE_HPP
 #define DLFERRY_FILE_HPP
 
@@ -14,13 +14,48 @@ enum class Mode : std::uint32_t {
   Create = DLF_MAP_CREATE,    ///< For `map` only: as `Shared`, on a new file of zeros.
 };
 
-/// Whether a member that cannot be a view is copied, or is `DLF_E_NEEDS_COPY`.
-enum class Copy : std::uint32_t { IfNeeded = 0, Never = DLF_FILE_NO_COPY };
+/// When getting a member copies it.
+enum class Copy : std::uint32_t {
+  IfNeeded = 0,              ///< If it is compressed, byte-swapped, text or not aligned.
+  Never = DLF_FILE_NO_COPY,  ///< Such a member is `DLF_E_NEEDS_COPY`.
+  Always = DLF_FILE_COPY,    ///< So that no tensor depends on the file or the bytes.
+};
+
+/// How to save. Set its fields by name, since more may be added.
+struct SaveOptions {
+  /// "npy", "npz", "safetensors" or "t7". If it is empty, the path's extension decides.
+  std::string format;
+  /// A JSON object, or empty.
+  std::string metadata;
+  /// For safetensors: an index, and shards with at most this many bytes of data. 0 is one file.
+  std::uint64_t shard_bytes = 0;
+  /// Deflates the members of an .npz file.
+  bool compress = false;
+  /// Waits for the disk. Without it a save is still atomic, but not across a power cut.
+  bool sync = true;
+  /// Without it, an existing file or checkpoint is `DLF_E_EXISTS`.
+  bool overwrite = true;
+};
 
 namespace detail {
 
 constexpr std::uint32_t mode_bits(Mode mode, Copy copy = Copy::IfNeeded) noexcept {
   return static_cast<std::uint32_t>(mode) | static_cast<std::uint32_t>(copy);
+}
+
+// Calls `function(count, names, tensors, options)` with what the C interface takes.
+template <class Function>
+auto with_save_arguments(const Members &members, const SaveOptions &options, Function function) {
+  const Text format = options.format, metadata = options.metadata;
+  dlf_save_options raw{};
+  raw.struct_size = sizeof raw;
+  if (options.compress) raw.flags |= DLF_SAVE_COMPRESS;
+  if (!options.sync) raw.flags |= DLF_SAVE_NO_SYNC;
+  if (!options.overwrite) raw.flags |= DLF_SAVE_NO_OVERWRITE;
+  if (!options.format.empty()) raw.format = format.c_str();
+  if (!options.metadata.empty()) raw.metadata = metadata.c_str();
+  raw.shard_bytes = options.shard_bytes;
+  return members.with_arrays([&](auto... arrays) { return function(arrays..., &raw); });
 }
 
 }  // namespace detail
@@ -39,6 +74,29 @@ inline void flush(const Tensor &tensor) { check(dlf_flush(tensor.get())); }
 /// its index or folder. Only headers are read.
 inline Bundle open(const Text &path, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded) {
   return Bundle::from_call(dlf_file_open, path.c_str(), detail::mode_bits(mode, copy));
+}
+
+/// The same from a contiguous uint8 tensor, which the members view and keep alive.
+inline Bundle open_bytes(const Tensor &bytes, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded) {
+  return Bundle::from_call(dlf_file_open_bytes, bytes.get(), detail::mode_bits(mode, copy));
+}
+
+/// Saves tensors of any strides. If it fails or is killed, what was at the path stays whole.
+inline void save(const Text &path, const Members &members, const SaveOptions &options = {}) {
+  detail::with_save_arguments(members, options,
+                              [&](auto... rest) { check(dlf_save(path.c_str(), rest...)); });
+}
+
+/// Saves one tensor, named "", as a .npy file holds.
+inline void save(const Text &path, const Tensor &tensor, const SaveOptions &options = {}) {
+  save(path, Members{{"", tensor}}, options);
+}
+
+/// A file's contents, as a uint8 tensor of one axis. `format` replaces that of the options.
+inline Tensor save_bytes(std::string format, const Members &members, SaveOptions options = {}) {
+  options.format = std::move(format);
+  return detail::with_save_arguments(
+      members, options, [](auto... all) { return Tensor::from_call(dlf_save_bytes, all...); });
 }
 
 }  // namespace dlf
