@@ -84,9 +84,12 @@ static void members_view_the_bytes_that_they_were_opened_from() {
   Tensor bytes = Tensor::wrap(std::string(std::istreambuf_iterator<char>(stream), {}));
   Tensor view = dlf::open_bytes(bytes)["weight"];
   Tensor copy = dlf::open_bytes(bytes, Mode::Private, Copy::Always)["weight"];
-  CHECK(view.same_storage(bytes) && view.is_read_only());
-  CHECK(!copy.same_storage(bytes) && !copy.is_read_only());
-  CHECK_THROWS(dlf::open_bytes(bytes.slice(0, 0, 20)), Error, "");
+  const auto inside = [&](const Tensor &t) {
+    return uintptr_t(t.data()) - uintptr_t(bytes.data()) < bytes.nbytes();
+  };
+  CHECK(inside(view) && view.is_read_only());
+  CHECK(!inside(copy) && !copy.is_read_only());
+  CHECK_THROWS(dlf::open_bytes(bytes.slice(0, 0, 20)), Error, "truncated");
   bytes = Tensor();
   const std::string expected = dlf::open(samples / "bf16.safetensors")["weight"].to_string();
   CHECK(view.to_string() == expected && copy.to_string() == expected);
