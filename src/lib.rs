@@ -28,6 +28,8 @@ mod copy;
 mod error;
 pub mod file;
 pub mod store;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod sys;
 mod tensor;
 

@@ -19,6 +19,14 @@ mod file_graph;
 #[cfg(feature = "files")]
 mod file_save;
 mod inspect;
+#[cfg(feature = "remote")]
+mod remote;
+#[cfg(feature = "remote")]
+mod remote_builder;
+#[cfg(feature = "remote")]
+mod remote_plan;
+#[cfg(feature = "remote")]
+mod remote_worker;
 mod status;
 mod store;
 mod store_cancel;

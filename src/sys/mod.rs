@@ -4,6 +4,8 @@ pub(crate) mod futex;
 pub(crate) mod locks;
 #[cfg(feature = "files")]
 pub(crate) mod draft;
+#[cfg(feature = "remote")]
+pub(crate) mod library;
 pub(crate) mod mapping;
 pub(crate) mod pages;
 pub(crate) mod process;

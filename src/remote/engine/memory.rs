@@ -1,0 +1,415 @@
+//! The engine inside this process. Its locations last as long as the process, and need no leases:
+//! an owner cannot die alone.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    process,
+    sync::{Arc, Condvar, Mutex},
+    time::Duration,
+};
+
+use super::{
+    Content, Descriptor, Engine, Job, Member, Patience, Progress, Record, SLICE, Terms, Ticket,
+};
+use crate::{
+    error::{Error, Result, error},
+    remote::{bytes::Compact, lock, name::Id, wait_while},
+};
+
+/// By process and name: a forked child starts afresh, as it lacks its parent's workers.
+static LOCATIONS: Mutex<BTreeMap<(u32, String), Arc<Memory>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+pub(super) struct Memory {
+    table: Mutex<Table>,
+    /// For those that wait for a result.
+    settled: Condvar,
+    /// For workers.
+    queued: Condvar,
+}
+
+#[derive(Default)]
+struct Table {
+    objects: HashMap<Id, Object>,
+    tagged: HashMap<String, HashSet<Id>>,
+    calls: HashMap<u64, Call>,
+    /// The calls that are ready and that no worker has, oldest first.
+    queue: BTreeSet<u64>,
+    calls_made: u64,
+    /// The names of the workers that are not stand-ins.
+    workers: HashSet<String>,
+}
+
+struct Object {
+    owner: String,
+    tags: Vec<String>,
+    published: bool,
+    progress: Progress,
+    /// The call that makes it, if it is a result.
+    source: Option<u64>,
+    needed_by: HashSet<u64>,
+    claimed: bool,
+    hidden: bool,
+}
+
+struct Call {
+    operands: Vec<Id>,
+    results: Vec<Id>,
+    /// How many distinct operands are still pending.
+    waiting: usize,
+}
+
+impl Memory {
+    pub fn open(name: &str) -> Arc<Self> {
+        let mut locations = lock(&LOCATIONS);
+        let this = process::id();
+        // Forgetting the unused ones only as the count doubles keeps an open cheap.
+        if locations.len().is_power_of_two() {
+            locations.retain(|(process, _), location| {
+                *process != this
+                    || Arc::strong_count(location) > 1
+                    || !lock(&location.table).objects.is_empty()
+            });
+        }
+        locations.entry((this, name.into())).or_default().clone()
+    }
+}
+
+impl Object {
+    fn new(progress: Progress, tags: &[String], terms: &Terms<'_>, source: Option<u64>) -> Self {
+        Self {
+            owner: terms.owner.into(),
+            tags: tags.to_vec(),
+            published: terms.published,
+            progress,
+            source,
+            needed_by: HashSet::new(),
+            claimed: false,
+            hidden: false,
+        }
+    }
+
+    fn record(&self, id: &Id) -> Record {
+        Record {
+            id: id.clone(),
+            owner: self.owner.clone(),
+            tags: self.tags.clone(),
+            published: self.published,
+            progress: self.progress.clone(),
+        }
+    }
+
+    fn is_pending(&self) -> bool {
+        matches!(self.progress, Progress::Pending { .. })
+    }
+}
+
+fn ready(descriptor: Arc<Descriptor>, data: &Compact) -> Progress {
+    Progress::Ready(Content {
+        descriptor,
+        data: Some(data.clone()),
+        chunk_bytes: 0,
+    })
+}
+
+impl Table {
+    fn visible(&mut self, id: &Id) -> Option<&mut Object> {
+        self.objects.get_mut(id).filter(|object| !object.hidden)
+    }
+
+    fn content(&self, id: &Id) -> Option<Content> {
+        match &self.objects.get(id)?.progress {
+            Progress::Ready(content) => Some(content.clone()),
+            _ => None,
+        }
+    }
+
+    fn delete(&mut self, id: &Id) -> bool {
+        let Some(object) = self.visible(id) else {
+            return false;
+        };
+        object.hidden = true;
+        for tag in std::mem::take(&mut object.tags) {
+            if let Some(ids) = self.tagged.get_mut(&tag)
+                && ids.remove(id)
+                && ids.is_empty()
+            {
+                self.tagged.remove(&tag);
+            }
+        }
+        self.sweep(vec![id.clone()]);
+        true
+    }
+
+    /// Removes those of the objects that are hidden and not needed, and what only they needed.
+    fn sweep(&mut self, mut candidates: Vec<Id>) {
+        while let Some(id) = candidates.pop() {
+            let unused = |object: &Object| object.hidden && object.needed_by.is_empty();
+            if self.objects.get(&id).is_some_and(unused)
+                && let Some(source) = self.objects.remove(&id).and_then(|object| object.source)
+                && let Some(call) = self.calls.get(&source)
+                && !call
+                    .results
+                    .iter()
+                    .any(|result| self.objects.contains_key(result))
+            {
+                candidates.extend(
+                    self.remove_call(source)
+                        .into_iter()
+                        .flat_map(|call| call.operands),
+                );
+            }
+        }
+    }
+
+    fn remove_call(&mut self, number: u64) -> Option<Call> {
+        let call = self.calls.remove(&number)?;
+        self.queue.remove(&number);
+        for operand in &call.operands {
+            if let Some(object) = self.objects.get_mut(operand) {
+                object.needed_by.remove(&number);
+            }
+        }
+        Some(call)
+    }
+
+    fn succeed(&mut self, number: u64, outputs: &[Compact]) {
+        let Some(call) = self.remove_call(number) else {
+            return;
+        };
+        for (id, output) in call.results.iter().zip(outputs) {
+            let Some(result) = self.objects.get_mut(id) else {
+                continue;
+            };
+            result.progress = ready(Arc::new(Descriptor::of(output, None)), output);
+            for &next in &result.needed_by {
+                if let Some(call) = self.calls.get_mut(&next) {
+                    call.waiting -= 1;
+                    if call.waiting == 0 {
+                        self.queue.insert(next);
+                    }
+                }
+            }
+        }
+        self.sweep(call.operands);
+    }
+
+    fn fail(&mut self, number: u64, error: &Error) {
+        let (mut failing, mut released) = (vec![number], Vec::new());
+        while let Some(number) = failing.pop() {
+            let Some(call) = self.remove_call(number) else {
+                continue;
+            };
+            for id in &call.results {
+                if let Some(result) = self.objects.get_mut(id) {
+                    result.progress = Progress::Failed(error.clone());
+                    failing.extend(&result.needed_by);
+                }
+            }
+            released.extend(call.operands);
+        }
+        self.sweep(released);
+    }
+}
+
+fn number_of(ticket: &Ticket) -> u64 {
+    ticket.delivery.parse().unwrap_or_default()
+}
+
+impl Engine for Memory {
+    fn url(&self) -> Option<&str> {
+        None
+    }
+
+    fn put(
+        &self,
+        id: &Id,
+        descriptor: &Arc<Descriptor>,
+        data: &Compact,
+        tags: &[String],
+        terms: &Terms<'_>,
+    ) -> Result<()> {
+        let object = Object::new(ready(descriptor.clone(), data), tags, terms, None);
+        let mut table = lock(&self.table);
+        for tag in tags {
+            table
+                .tagged
+                .entry(tag.clone())
+                .or_default()
+                .insert(id.clone());
+        }
+        table.objects.insert(id.clone(), object);
+        Ok(())
+    }
+
+    fn look_up(&self, id: &Id, _: bool, _: Patience) -> Result<Option<Record>> {
+        Ok(lock(&self.table)
+            .visible(id)
+            .map(|object| object.record(id)))
+    }
+
+    fn wait(&self, id: &Id, limit: Duration, _: Patience) -> Result<Option<Progress>> {
+        let mut table = wait_while(&self.settled, lock(&self.table), limit, |table| {
+            table.visible(id).is_some_and(|object| object.is_pending())
+        });
+        let settled = table.visible(id).filter(|object| !object.is_pending());
+        Ok(settled.map(|object| object.progress.clone()))
+    }
+
+    fn read(&self, _: &Id, content: Content) -> Result<Option<Compact>> {
+        Ok(content.data)
+    }
+
+    fn plan(&self, id: &Id) -> Result<Option<Content>> {
+        Ok(lock(&self.table).content(id))
+    }
+
+    fn search(&self, tags: &[String]) -> Result<Vec<Record>> {
+        let table = lock(&self.table);
+        let indexes = tags.iter().map(|tag| table.tagged.get(tag));
+        let candidates: Vec<_> = match indexes.min_by_key(|ids| ids.map_or(0, HashSet::len)) {
+            Some(rarest) => rarest.into_iter().flatten().collect(),
+            None => table.objects.keys().collect(),
+        };
+        let matches = |id| {
+            let object = table.objects.get(id)?;
+            (!object.hidden && tags.iter().all(|tag| object.tags.contains(tag)))
+                .then(|| object.record(id))
+        };
+        Ok(candidates.into_iter().filter_map(matches).collect())
+    }
+
+    fn claim(&self, id: &Id) -> Result<bool> {
+        let mut table = lock(&self.table);
+        Ok(table
+            .visible(id)
+            .is_some_and(|object| !std::mem::replace(&mut object.claimed, true)))
+    }
+
+    fn delete(&self, ids: &[Id], _: Patience) -> Result<usize> {
+        let mut table = lock(&self.table);
+        let count = ids.iter().filter(|id| table.delete(id)).count();
+        self.settled.notify_all();
+        Ok(count)
+    }
+
+    fn renew(&self, _: &[Id], _: Duration, _: Patience) -> Result<()> {
+        Ok(())
+    }
+
+    fn set_terms(&self, id: &Id, terms: &Terms<'_>) -> Result<bool> {
+        let mut table = lock(&self.table);
+        let Some(object) = table.visible(id) else {
+            return Ok(false);
+        };
+        object.owner = terms.owner.into();
+        object.published = terms.published;
+        Ok(true)
+    }
+
+    fn call(&self, operands: &[Id], results: &[Id], terms: &Terms<'_>) -> Result<Option<usize>> {
+        let mut table = lock(&self.table);
+        if let Some(missing) = operands.iter().position(|id| table.visible(id).is_none()) {
+            return Ok(Some(missing));
+        }
+        table.calls_made += 1;
+        let number = table.calls_made;
+        let (mut waiting, mut failure) = (0, None);
+        for id in operands {
+            if let Some(object) = table.objects.get_mut(id)
+                && object.needed_by.insert(number)
+            {
+                match &object.progress {
+                    Progress::Pending { .. } => waiting += 1,
+                    Progress::Failed(error) => failure = Some(error.clone()),
+                    Progress::Ready(_) => {}
+                }
+            }
+        }
+        for id in results {
+            let result = Object::new(Progress::Pending { served: true }, &[], terms, Some(number));
+            table.objects.insert(id.clone(), result);
+        }
+        let (operands, results) = (operands.to_vec(), results.to_vec());
+        table.calls.insert(
+            number,
+            Call {
+                operands,
+                results,
+                waiting,
+            },
+        );
+        if let Some(error) = failure {
+            table.fail(number, &error);
+        } else if waiting == 0 {
+            table.queue.insert(number);
+            drop(table);
+            self.queued.notify_all();
+        }
+        Ok(None)
+    }
+
+    fn heartbeat(&self, worker: &Member, running: Option<&Ticket>, _: Patience) -> Result<bool> {
+        let mut table = lock(&self.table);
+        if !worker.stand_in {
+            table.workers.insert(worker.name.clone());
+        }
+        Ok(running.is_none_or(|ticket| table.calls.contains_key(&number_of(ticket))))
+    }
+
+    fn next(&self, worker: &Member, _: bool, stopping: &dyn Fn() -> bool) -> Result<Option<Job>> {
+        let idle = |table: &Table| {
+            table.queue.is_empty() || (worker.stand_in && !table.workers.is_empty())
+        };
+        let mut table = wait_while(&self.queued, lock(&self.table), SLICE, |table| {
+            idle(table) && !stopping()
+        });
+        if idle(&table) || stopping() {
+            return Ok(None);
+        }
+        Ok(table.queue.pop_first().map(|number| {
+            let call = &table.calls[&number];
+            let input = |id: &Id| {
+                let content = table
+                    .content(id)
+                    .ok_or_else(|| error!(Internal, "{id} is not ready"));
+                (id.clone(), content)
+            };
+            Job {
+                ticket: Ticket {
+                    call: format!("call:{}", call.results[0].digits()),
+                    delivery: number.to_string(),
+                },
+                plan: call.operands[0].clone(),
+                inputs: call.operands[1..].iter().map(input).collect(),
+            }
+        }))
+    }
+
+    fn wake(&self) {
+        // Taking the lock orders this after a waiter's look at its flag.
+        drop(lock(&self.table));
+        self.queued.notify_all();
+    }
+
+    fn finish(&self, ticket: &Ticket, outcome: Result<&[Compact], &Error>) -> Result<()> {
+        let mut table = lock(&self.table);
+        match outcome {
+            Ok(outputs) => table.succeed(number_of(ticket), outputs),
+            Err(error) => table.fail(number_of(ticket), error),
+        }
+        let more = !table.queue.is_empty();
+        drop(table);
+        self.settled.notify_all();
+        if more {
+            self.queued.notify_all();
+        }
+        Ok(())
+    }
+
+    fn leave(&self, worker: &Member) -> Result<()> {
+        lock(&self.table).workers.remove(&worker.name);
+        self.queued.notify_all();
+        Ok(())
+    }
+}

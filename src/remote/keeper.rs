@@ -1,0 +1,175 @@
+//! The objects that a client owns: a thread renews their leases, and deletes them once their
+//! pointers are freed, so that freeing never waits for the network.
+
+use std::{
+    collections::HashSet,
+    mem,
+    sync::{Arc, Condvar, Mutex},
+    time::{Duration, Instant},
+};
+
+use super::{
+    engine::{Engine, Patience},
+    lock,
+    name::Id,
+    spawn, wait_while,
+};
+use crate::error::{ErrorKind, Result};
+
+/// How long a delete waits for others to travel with.
+const GATHER: Duration = Duration::from_millis(5);
+/// The pause after the server could not be reached.
+const RETRY: Duration = Duration::from_millis(100);
+
+pub(super) struct Keeper {
+    engine: Arc<dyn Engine>,
+    lease: Duration,
+    ledger: Mutex<Ledger>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Ledger {
+    owned: HashSet<Id>,
+    /// Freed, and listed here until the engine has deleted them.
+    doomed: HashSet<Id>,
+    closing: bool,
+    running: bool,
+}
+
+impl Keeper {
+    pub fn start(engine: Arc<dyn Engine>, lease: Duration) -> Result<Arc<Self>> {
+        let running = engine.url().is_some();
+        let keeper = Arc::new(Self {
+            engine,
+            lease,
+            ledger: Mutex::new(Ledger {
+                running,
+                ..Ledger::default()
+            }),
+            changed: Condvar::new(),
+        });
+        if running {
+            let keeper = keeper.clone();
+            spawn("dlferry-keeper", move || keeper.run())?;
+        }
+        Ok(keeper)
+    }
+
+    pub fn own(&self, id: &Id) {
+        lock(&self.ledger).owned.insert(id.clone());
+    }
+
+    pub fn disown(&self, id: &Id) {
+        lock(&self.ledger).owned.remove(id);
+    }
+
+    /// Discards an object, unless it has been deleted or published since it was owned.
+    pub fn release(&self, id: &Id) {
+        if lock(&self.ledger).owned.contains(id) {
+            self.discard(id);
+        }
+    }
+
+    /// Has an object deleted, without waiting for the network.
+    pub fn discard(&self, id: &Id) {
+        let mut ledger = lock(&self.ledger);
+        ledger.owned.remove(id);
+        if self.engine.url().is_none() {
+            drop(ledger);
+            let _ = self.engine.delete(std::slice::from_ref(id), None);
+        } else if ledger.doomed.insert(id.clone()) && ledger.doomed.len() == 1 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Whether an object is as good as deleted. A client sees its own frees at once.
+    pub fn is_doomed(&self, id: &Id) -> bool {
+        lock(&self.ledger).doomed.contains(id)
+    }
+
+    /// Deletes what is doomed now, and says whether there was anything.
+    pub fn flush(&self, patience: Patience) -> Result<bool> {
+        let ids: Vec<_> = lock(&self.ledger).doomed.iter().cloned().collect();
+        each_allowed(&ids, |ids| self.engine.delete(ids, patience).map(drop))?;
+        let mut ledger = lock(&self.ledger);
+        for id in &ids {
+            ledger.doomed.remove(id);
+        }
+        Ok(!ids.is_empty())
+    }
+
+    /// Has everything that is owned deleted, and waits up to `limit` for that.
+    pub fn close(&self, limit: Duration) {
+        let mut ledger = lock(&self.ledger);
+        let owned = mem::take(&mut ledger.owned);
+        ledger.doomed.extend(owned);
+        ledger.closing = true;
+        self.changed.notify_all();
+        drop(wait_while(&self.changed, ledger, limit, |ledger| {
+            ledger.running
+        }));
+        if self.engine.url().is_none() {
+            let _ = self.flush(None);
+        }
+    }
+
+    fn run(&self) {
+        let period = self.lease / 3;
+        let mut renewal = Instant::now() + period;
+        let pause = |limit| {
+            wait_while(&self.changed, lock(&self.ledger), limit, |ledger| {
+                !ledger.closing
+            })
+            .closing
+        };
+        loop {
+            let limit = renewal.saturating_duration_since(Instant::now());
+            drop(wait_while(
+                &self.changed,
+                lock(&self.ledger),
+                limit,
+                |ledger| !ledger.closing && ledger.doomed.is_empty(),
+            ));
+            if pause(GATHER) {
+                break;
+            }
+            let start = Instant::now();
+            let patience = Some(start + RETRY);
+            let mut reached = true;
+            if start >= renewal {
+                // A doomed object may be the input of a call, and so must last until it is hidden.
+                let ledger = lock(&self.ledger);
+                let ids: Vec<_> = ledger.owned.iter().chain(&ledger.doomed).cloned().collect();
+                drop(ledger);
+                reached =
+                    each_allowed(&ids, |ids| self.engine.renew(ids, self.lease, patience)).is_ok();
+                if reached {
+                    renewal = start + period;
+                }
+            }
+            if !reached || self.flush(patience).is_err() {
+                pause(RETRY);
+            }
+        }
+        // What cannot be deleted now goes when its lease ends.
+        let _ = self.flush(Some(Instant::now() + Duration::from_secs(1)));
+        lock(&self.ledger).running = false;
+        self.changed.notify_all();
+    }
+}
+
+/// Applies `action` to all the ids. One that the server refuses must not hold up the others, so
+/// only a server that is out of reach is an error.
+fn each_allowed(ids: &[Id], action: impl Fn(&[Id]) -> Result<()> + Copy) -> Result<()> {
+    if ids.is_empty() {
+        return Ok(());
+    }
+    match action(ids) {
+        Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Timeout) => {
+            Err(error)
+        }
+        Err(_) if ids.len() > 1 => ids.chunks(1).try_for_each(|id| each_allowed(id, action)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,199 @@
+//! Weights that a model keeps in other files. A plan never names a file: loading one from disk
+//! takes those weights in, and bytes from anywhere else are refused if they name any, since the
+//! worker would read its own disk for the sender.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::{Component, Path},
+};
+
+use super::{
+    check_size,
+    onnx::{attribute, function, graph, model, node, tensor},
+    wire::{Message, damaged, fields},
+};
+use crate::error::{Error, Result, bail, error};
+
+/// Protobuf's own limit.
+const MAX_DEPTH: usize = 100;
+
+/// The messages through which a tensor can be reached.
+#[derive(Clone, Copy)]
+enum Part {
+    Model,
+    Training,
+    Function,
+    Graph,
+    Node,
+    Attribute,
+    Sparse,
+    Tensor,
+}
+
+impl Part {
+    fn child(self, number: u64) -> Option<Self> {
+        use attribute::{GRAPH, GRAPHS, SPARSE_TENSOR, SPARSE_TENSORS, TENSOR, TENSORS};
+        Some(match (self, number) {
+            (Self::Model, model::GRAPH)
+            | (Self::Training, 1 | 2)
+            | (Self::Attribute, GRAPH | GRAPHS) => Self::Graph,
+            (Self::Model, model::TRAINING_INFO) => Self::Training,
+            (Self::Model, model::FUNCTIONS) => Self::Function,
+            (Self::Graph, graph::NODE) | (Self::Function, function::NODE) => Self::Node,
+            (Self::Node, node::ATTRIBUTE) | (Self::Function, function::ATTRIBUTE_PROTO) => {
+                Self::Attribute
+            }
+            (Self::Graph, graph::SPARSE_INITIALIZER)
+            | (Self::Attribute, SPARSE_TENSOR | SPARSE_TENSORS) => Self::Sparse,
+            (Self::Graph, graph::INITIALIZER)
+            | (Self::Attribute, TENSOR | TENSORS)
+            | (Self::Sparse, 1 | 2) => Self::Tensor,
+            _ => return None,
+        })
+    }
+}
+
+/// The model with its external weights read from `folder`, or `None` if it has none. Without a
+/// folder, external weights are an error.
+pub(super) fn embed(model: &[u8], folder: Option<&Path>) -> Result<Option<Vec<u8>>> {
+    let size = model.len() as u64;
+    let embedded = Embedder { folder, size }.rewrite(model, Part::Model, 0)?;
+    Ok(embedded.map(|message| message.0))
+}
+
+struct Embedder<'a> {
+    folder: Option<&'a Path>,
+    /// The model's size with the weights read so far.
+    size: u64,
+}
+
+impl Embedder<'_> {
+    fn rewrite(&mut self, message: &[u8], part: Part, depth: usize) -> Result<Option<Message>> {
+        if depth > MAX_DEPTH {
+            bail!(Limit, "the model nests more than {MAX_DEPTH} levels deep");
+        }
+        if let Part::Tensor = part {
+            return self.rewrite_tensor(message);
+        }
+        let mut rewritten: Option<Message> = None;
+        let mut offset = 0;
+        for field in fields(message) {
+            let field = field?;
+            let changed = match part.child(field.number) {
+                Some(child) => self.rewrite(field.bytes, child, depth + 1)?,
+                None => None,
+            };
+            if let Some(changed) = changed {
+                let output = rewritten.get_or_insert_with(|| Message(message[..offset].to_vec()));
+                output.bytes(field.number, changed);
+            } else if let Some(output) = &mut rewritten {
+                output.0.extend_from_slice(field.encoded);
+            }
+            offset += field.encoded.len();
+        }
+        Ok(rewritten)
+    }
+
+    fn rewrite_tensor(&mut self, message: &[u8]) -> Result<Option<Message>> {
+        let mut external = false;
+        let mut place = Place::default();
+        for field in fields(message) {
+            let field = field?;
+            match field.number {
+                tensor::DATA_LOCATION => external |= field.integer != 0,
+                tensor::EXTERNAL_DATA => place.read_entry(field.bytes)?,
+                _ => {}
+            }
+        }
+        if !external {
+            return Ok(None);
+        }
+        let Some(folder) = self.folder else {
+            bail!(
+                Unsupported,
+                "the model names the external file {:?}; load it from its path, which takes the \
+                 weights in",
+                place.file
+            );
+        };
+        let mut output = Message::default();
+        for field in fields(message) {
+            let field = field?;
+            if !matches!(field.number, tensor::DATA_LOCATION | tensor::EXTERNAL_DATA) {
+                output.0.extend_from_slice(field.encoded);
+            }
+        }
+        self.append_weights(folder, &place, &mut output)?;
+        Ok(Some(output))
+    }
+
+    fn append_weights(&mut self, folder: &Path, place: &Place<'_>, to: &mut Message) -> Result<()> {
+        let name = place.file;
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if name.is_empty() || !Path::new(name).components().all(inside) {
+            bail!(
+                Format,
+                "the external file {name:?} is not in the model's folder"
+            );
+        }
+        let failed = |cause| {
+            Error::io(
+                format_args!("cannot read the external file {name:?}"),
+                &cause,
+            )
+        };
+        let mut file = File::open(folder.join(name)).map_err(failed)?;
+        let size = file.metadata().map_err(failed)?.len();
+        let len = size
+            .checked_sub(place.offset)
+            .and_then(|rest| Some(place.len.unwrap_or(rest)).filter(|&len| len <= rest))
+            .ok_or_else(|| {
+                error!(
+                    Format,
+                    "the external file {name:?} ends early, at {size} bytes"
+                )
+            })?;
+        self.size += len;
+        check_size(self.size)?;
+        let output = &mut to.open(tensor::RAW_DATA, len as usize).0;
+        let start = output.len();
+        output.resize(start + len as usize, 0);
+        file.seek(SeekFrom::Start(place.offset)).map_err(failed)?;
+        file.read_exact(&mut output[start..]).map_err(failed)
+    }
+}
+
+/// Where an external tensor's bytes are.
+#[derive(Default)]
+struct Place<'a> {
+    file: &'a str,
+    offset: u64,
+    len: Option<u64>,
+}
+
+impl<'a> Place<'a> {
+    fn read_entry(&mut self, entry: &'a [u8]) -> Result<()> {
+        let (mut key, mut value) = ("", "");
+        for field in fields(entry) {
+            let field = field?;
+            match field.number {
+                1 => key = field.text()?,
+                2 => value = field.text()?,
+                _ => {}
+            }
+        }
+        let number = || {
+            value
+                .parse()
+                .map_err(|_| damaged("an external range is not a number"))
+        };
+        match key {
+            "location" => self.file = value,
+            "offset" => self.offset = number()?,
+            "length" => self.len = Some(number()?),
+            _ => {}
+        }
+        Ok(())
+    }
+}

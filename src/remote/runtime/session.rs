@@ -1,0 +1,368 @@
+//! A plan that is loaded into ONNX Runtime. Inputs and outputs are bound without copies.
+
+use std::{
+    ffi::{CString, c_char},
+    process, ptr,
+    sync::{Arc, Mutex, Once},
+};
+
+use ort_sys::{ONNXTensorElementDataType, OrtLoggingLevel, OrtRunOptions, OrtSession, OrtValue};
+
+use super::{Runtime, check, exit, exit::Pass};
+use crate::{
+    Desc, Flags, Origin, Tensor,
+    error::{ErrorKind, Result, bail, error},
+    remote::{Plan, Port, Signature, bytes::Compact, lock, plan::onnx},
+};
+
+/// Failures come back as statuses, so they need not be printed too.
+const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
+
+/// Calls a function of the interface, whose failure is an error of the given kind.
+macro_rules! ort {
+    ($runtime:expr, $kind:ident, $function:ident($($argument:expr),*)) => {
+        check($runtime.api, ($runtime.api.$function)($($argument),*), ErrorKind::$kind)
+    };
+}
+
+/// An object of ONNX Runtime's, or NULL.
+struct Owned<T> {
+    raw: *mut T,
+    release: unsafe extern "system" fn(*mut T),
+}
+
+// SAFETY: none of these objects belongs to a thread.
+unsafe impl<T> Send for Owned<T> {}
+// SAFETY: only sessions and run options are shared, for the calls that are made for it.
+unsafe impl<T> Sync for Owned<T> {}
+
+impl<T> Owned<T> {
+    fn null(release: unsafe extern "system" fn(*mut T)) -> Self {
+        Self {
+            raw: ptr::null_mut(),
+            release,
+        }
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if !self.raw.is_null()
+            && let Ok(_pass) = Pass::get()
+        {
+            // SAFETY: we own the object, and this is the function that frees its type.
+            unsafe { (self.release)(self.raw) };
+        }
+    }
+}
+
+/// The runs in progress, for an exit to cut short.
+static RUNNING: Mutex<Vec<Interrupt>> = Mutex::new(Vec::new());
+
+pub(super) fn interrupt_all() {
+    lock(&RUNNING).iter().for_each(Interrupt::send);
+}
+
+/// Ends one run from another thread, as soon as its current operator is done.
+#[derive(Clone)]
+pub(in crate::remote) struct Interrupt {
+    runtime: &'static Runtime,
+    options: Arc<Owned<OrtRunOptions>>,
+}
+
+impl Interrupt {
+    pub fn new() -> Result<Self> {
+        let runtime = Runtime::get(None)?;
+        let _pass = Pass::get()?;
+        let mut options = Owned::null(runtime.api.ReleaseRunOptions);
+        // SAFETY: the options are made before they are used.
+        unsafe {
+            ort!(runtime, NoMemory, CreateRunOptions(&raw mut options.raw))?;
+            ort!(
+                runtime,
+                Internal,
+                RunOptionsSetRunLogSeverityLevel(options.raw, QUIET)
+            )?;
+        }
+        Ok(Self {
+            runtime,
+            options: Arc::new(options),
+        })
+    }
+
+    pub fn send(&self) {
+        // SAFETY: the options are live, and this call only sets a flag that a run polls.
+        let _ = unsafe {
+            ort!(
+                self.runtime,
+                Internal,
+                RunOptionsSetTerminate(self.options.raw)
+            )
+        };
+    }
+}
+
+pub(in crate::remote) struct Session {
+    runtime: &'static Runtime,
+    session: Owned<OrtSession>,
+    signature: Arc<Signature>,
+    input_names: Vec<CString>,
+    output_names: Vec<CString>,
+    process: u32,
+}
+
+impl Session {
+    /// Loads a plan, to run on so many threads; 0 is one for each core.
+    pub fn new(plan: &Plan, threads: u32) -> Result<Self> {
+        static FIRST: Once = Once::new();
+        let runtime = Runtime::get(None)?;
+        let _pass = Pass::get()?;
+        let model = plan.as_bytes();
+        let mut options = Owned::null(runtime.api.ReleaseSessionOptions);
+        let mut session = Owned::null(runtime.api.ReleaseSession);
+        // SAFETY: each object is made before it is used, and the model is copied by the call.
+        unsafe {
+            ort!(
+                runtime,
+                NoMemory,
+                CreateSessionOptions(&raw mut options.raw)
+            )?;
+            ort!(
+                runtime,
+                Internal,
+                SetSessionLogSeverityLevel(options.raw, QUIET)
+            )?;
+            ort!(
+                runtime,
+                Invalid,
+                SetIntraOpNumThreads(options.raw, threads.min(4096) as i32)
+            )?;
+            // An arena never shrinks, and every cached plan and every output would keep one.
+            ort!(runtime, Internal, DisableCpuMemArena(options.raw))?;
+            for (key, value) in [
+                // The bytes were checked as ONNX, so they must not be read as anything else.
+                (c"session.load_model_format", c"ONNX"),
+                (c"session.intra_op.allow_spinning", c"0"),
+            ] {
+                ort!(
+                    runtime,
+                    Internal,
+                    AddSessionConfigEntry(options.raw, key.as_ptr(), value.as_ptr())
+                )?;
+            }
+            let (environment, start) = (runtime.environment, model.as_ptr().cast());
+            ort!(
+                runtime,
+                Format,
+                CreateSessionFromArray(
+                    environment,
+                    start,
+                    model.len(),
+                    options.raw,
+                    &raw mut session.raw
+                )
+            )
+            .map_err(|error| error.context("the plan cannot be loaded"))?;
+        }
+        // Most of ONNX Runtime's statics come with its first session.
+        FIRST.call_once(exit::watch);
+        let signature = plan.parts().1.clone();
+        let names = |ports: &[Port]| {
+            let names = ports.iter().map(|port| CString::new(port.name.as_str()));
+            names.map(Result::unwrap_or_default).collect()
+        };
+        Ok(Self {
+            runtime,
+            session,
+            input_names: names(&signature.inputs),
+            output_names: names(&signature.outputs),
+            signature,
+            process: process::id(),
+        })
+    }
+
+    pub fn signature(&self) -> &Arc<Signature> {
+        &self.signature
+    }
+
+    /// Whether this is a forked child, which lacks the session's threads.
+    pub fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
+
+    pub fn run(&self, inputs: &[&Tensor], interrupt: Option<Interrupt>) -> Result<Vec<Tensor>> {
+        self.signature.check_count(inputs.len())?;
+        let inputs = (inputs.iter().enumerate())
+            .map(|(index, input)| self.prepare(index, input))
+            .collect::<Result<Vec<_>>>()?;
+        let interrupt = interrupt.map_or_else(Interrupt::new, Ok)?;
+        let _pass = Pass::get()?;
+        let bound = inputs
+            .iter()
+            .map(|input| self.bind(input))
+            .collect::<Result<Vec<_>>>()?;
+        let values: Vec<_> = bound.iter().map(|value| value.raw.cast_const()).collect();
+        let pointers = |names: &[CString]| -> Vec<*const c_char> {
+            names.iter().map(|name| name.as_ptr()).collect()
+        };
+        let (input_names, output_names) =
+            (pointers(&self.input_names), pointers(&self.output_names));
+        let mut outputs = vec![ptr::null_mut(); output_names.len()];
+
+        lock(&RUNNING).push(interrupt.clone());
+        // SAFETY: the arrays have the lengths given, and the inputs' memory outlives the call.
+        let outcome = unsafe {
+            let status = (self.runtime.api.Run)(
+                self.session.raw,
+                interrupt.options.raw,
+                input_names.as_ptr(),
+                values.as_ptr(),
+                values.len(),
+                output_names.as_ptr(),
+                outputs.len(),
+                outputs.as_mut_ptr(),
+            );
+            check(self.runtime.api, status, ErrorKind::Invalid)
+        };
+        lock(&RUNNING).retain(|other| !Arc::ptr_eq(&other.options, &interrupt.options));
+
+        let release = self.runtime.api.ReleaseValue;
+        let outputs: Vec<_> = outputs
+            .into_iter()
+            .map(|raw| Owned { raw, release })
+            .collect();
+        outcome?;
+        outputs
+            .into_iter()
+            .map(|value| self.adopt(value, &inputs))
+            .collect()
+    }
+
+    fn prepare(&self, index: usize, input: &Tensor) -> Result<Compact> {
+        self.signature
+            .check_input(index, input.dtype(), input.shape())?;
+        if input.flags().contains(Flags::SUBBYTE_PADDED) {
+            bail!(
+                Unsupported,
+                "inputs[{index}] is padded {}, and ONNX packs it",
+                input.dtype()
+            );
+        }
+        let aligned = input.data().addr().is_multiple_of(input.dtype().size());
+        match aligned && !input.data().is_null() {
+            true => Compact::view(input),
+            false => Compact::copy(input),
+        }
+        .map_err(|error| error.context(format_args!("inputs[{index}]")))
+    }
+
+    /// A value that views `input`, and so must not outlive it.
+    fn bind(&self, input: &Compact) -> Result<Owned<OrtValue>> {
+        let (runtime, tensor) = (self.runtime, input.tensor());
+        let code = onnx::onnx_element_type(tensor.dtype())
+            .ok_or_else(|| error!(Unsupported, "a plan cannot take {}", tensor.dtype()))?;
+        let mut value = Owned::null(runtime.api.ReleaseValue);
+        let (data, len, shape) = (tensor.data().cast(), input.bytes().len(), tensor.shape());
+        // SAFETY: every code in our table is one of the enum's. The memory is compact and is only
+        // read, and the shape is copied.
+        unsafe {
+            let code = std::mem::transmute::<i32, ONNXTensorElementDataType>(code);
+            ort!(
+                runtime,
+                Invalid,
+                CreateTensorWithDataAsOrtValue(
+                    runtime.cpu_memory,
+                    data,
+                    len,
+                    shape.as_ptr(),
+                    shape.len(),
+                    code,
+                    &raw mut value.raw
+                )
+            )?;
+        }
+        Ok(value)
+    }
+
+    /// An output as a tensor that owns it.
+    fn adopt(&self, value: Owned<OrtValue>, inputs: &[Compact]) -> Result<Tensor> {
+        let runtime = self.runtime;
+        let mut info = Owned::null(runtime.api.ReleaseTensorTypeAndShapeInfo);
+        let (mut is_tensor, mut code, mut rank, mut data) = (0, 0i32, 0, ptr::null_mut());
+        // SAFETY: the value is live and is a tensor, and each output has the room asked for. Its
+        // memory is compact, and lives as long as the value unless it is an input's.
+        let output = unsafe {
+            if !value.raw.is_null() {
+                ort!(
+                    runtime,
+                    Unsupported,
+                    IsTensor(value.raw, &raw mut is_tensor)
+                )?;
+            }
+            if is_tensor == 0 {
+                bail!(Unsupported, "an output of the plan is not a tensor");
+            }
+            ort!(
+                runtime,
+                Unsupported,
+                GetTensorTypeAndShape(value.raw, &raw mut info.raw)
+            )?;
+            ort!(
+                runtime,
+                Internal,
+                GetTensorElementType(info.raw, (&raw mut code).cast())
+            )?;
+            let dtype = onnx::dtype_of(code).ok_or_else(|| {
+                error!(
+                    Unsupported,
+                    "an output has ONNX element type {code}, which a plan cannot give"
+                )
+            })?;
+            ort!(
+                runtime,
+                Internal,
+                GetDimensionsCount(info.raw, &raw mut rank)
+            )?;
+            let mut shape = vec![0; rank];
+            ort!(
+                runtime,
+                Internal,
+                GetDimensions(info.raw, shape.as_mut_ptr(), rank)
+            )?;
+            if shape.contains(&0) {
+                return Tensor::empty(dtype, &shape);
+            }
+            ort!(
+                runtime,
+                Internal,
+                GetTensorMutableData(value.raw, &raw mut data)
+            )?;
+            Tensor::adopt(
+                &Desc::new(data, dtype, &shape),
+                None,
+                Origin::Allocated,
+                value,
+            )?
+        };
+        // An input that is also an output comes back as a view of memory that is only lent.
+        let lent = |input: &Compact| {
+            input
+                .bytes()
+                .as_ptr_range()
+                .contains(&data.cast_const().cast())
+        };
+        match inputs.iter().any(lent) {
+            true => Ok(Compact::copy(&output)?.into_tensor()),
+            false => Ok(output),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Releasing it would wait for threads that only the parent has.
+        if self.is_inherited() {
+            self.session.raw = ptr::null_mut();
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a worker logs.
+
+use std::{fmt, time::Duration};
+
+use crate::{Error, remote::Signature};
+
+/// Something that a worker did. It prints as one line of a log.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// It took a call.
+    #[non_exhaustive]
+    Started {
+        /// The call's id.
+        call: &'a str,
+        /// The plan's id.
+        plan: &'a str,
+    },
+    /// It loaded a plan that was not in its cache.
+    #[non_exhaustive]
+    Loaded {
+        /// The plan's id.
+        plan: &'a str,
+        /// What the plan takes and gives.
+        signature: &'a Signature,
+        /// How long fetching and loading took.
+        elapsed: Duration,
+    },
+    /// It is done with a call.
+    #[non_exhaustive]
+    Finished {
+        /// The call's id.
+        call: &'a str,
+        /// The plan's id.
+        plan: &'a str,
+        /// How long the call took.
+        elapsed: Duration,
+        /// Why it failed, if it did.
+        error: Option<&'a Error>,
+    },
+    /// Its server is out of reach or refuses it. It keeps trying.
+    #[non_exhaustive]
+    Trouble {
+        /// What went wrong.
+        error: &'a Error,
+    },
+    /// Its server answers again.
+    Recovered,
+}
+
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Started { call, plan } => write!(f, "{call} started: {plan}"),
+            Self::Loaded {
+                plan,
+                signature,
+                elapsed,
+            } => write!(f, "{plan} loaded in {elapsed:.1?}: {signature}"),
+            Self::Finished {
+                call,
+                elapsed,
+                error: None,
+                ..
+            } => write!(f, "{call} finished in {elapsed:.1?}"),
+            Self::Finished {
+                call,
+                elapsed,
+                error: Some(error),
+                ..
+            } => write!(f, "{call} failed in {elapsed:.1?}: {error}"),
+            Self::Trouble { error } => write!(f, "still trying: {error}"),
+            Self::Recovered => f.write_str("the server answers again"),
+        }
+    }
+}

@@ -1,0 +1,365 @@
+//! A worker's threads. One runs the calls; a second shows that the worker is alive however long a
+//! call takes; a third keeps the time limit, however long the network takes.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    process,
+    sync::{
+        Arc, Condvar, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use super::{Event, WorkerOptions};
+use crate::{
+    error::{Error, ErrorKind, Result, bail, error},
+    remote::{
+        Plan,
+        bytes::Compact,
+        engine::{Content, Engine, Job, Member, SLICE, Ticket},
+        location::Client,
+        lock,
+        name::{self, Id},
+        runtime::{Interrupt, Session},
+        spawn, wait_while,
+    },
+};
+
+/// The longest that a dead worker keeps its call.
+const LONGEST_LEASE: Duration = Duration::from_secs(10);
+/// How often a worker asks for calls that were sent to it on a connection that then broke.
+const RECOVER_EVERY: Duration = Duration::from_secs(5);
+
+/// What a worker's threads and its handle share.
+pub(super) struct Shift {
+    engine: Arc<dyn Engine>,
+    member: Member,
+    options: WorkerOptions,
+    stopping: AtomicBool,
+    calls: AtomicU64,
+    status: Mutex<Status>,
+    /// Signalled when `serving` or `stopped` changes.
+    changed: Condvar,
+}
+
+struct Status {
+    running: Option<Running>,
+    serving: bool,
+    stopped: bool,
+}
+
+struct Running {
+    ticket: Ticket,
+    start: Instant,
+    interrupt: Option<Interrupt>,
+    /// Why the call was cut short.
+    cut: Option<Error>,
+}
+
+impl Running {
+    fn cut(&mut self, why: Error) {
+        self.cut.get_or_insert(why);
+        self.interrupt.iter().for_each(Interrupt::send);
+    }
+}
+
+/// Loaded plans, the most recently used last. An id never comes to mean another plan.
+type Cache = Vec<(Id, Arc<Session>)>;
+
+impl Shift {
+    /// Announces the worker, so that a server that refuses it does so now.
+    pub fn begin(client: &Client, options: WorkerOptions, stand_in: bool) -> Result<Self> {
+        let member = Member {
+            name: format!("worker-{}-{}", process::id(), &name::unique()[14..]),
+            lease: client.lease.min(LONGEST_LEASE),
+            stand_in,
+        };
+        client.engine.heartbeat(&member, None, None)?;
+        Ok(Self {
+            engine: client.engine.clone(),
+            member,
+            options,
+            stopping: AtomicBool::new(false),
+            calls: AtomicU64::new(0),
+            status: Mutex::new(Status {
+                running: None,
+                serving: true,
+                stopped: false,
+            }),
+            changed: Condvar::new(),
+        })
+    }
+
+    pub fn launch(self: Arc<Self>) -> Result<JoinHandle<()>> {
+        let start = || {
+            let shift = self.clone();
+            let mut helpers = vec![spawn("dlferry-beat", move || shift.beat())?];
+            if let Some(limit) = self.options.time_limit {
+                let shift = self.clone();
+                helpers.push(spawn("dlferry-limit", move || shift.keep_time(limit))?);
+            }
+            let shift = self.clone();
+            spawn("dlferry-worker", move || {
+                let _ = catch_unwind(AssertUnwindSafe(|| shift.serve()));
+                shift.end(helpers);
+            })
+        };
+        start().inspect_err(|_| self.end(Vec::new()))
+    }
+
+    fn end(&self, helpers: Vec<JoinHandle<()>>) {
+        lock(&self.status).serving = false;
+        self.changed.notify_all();
+        // A last heartbeat must not bring the worker back.
+        for helper in helpers {
+            let _ = helper.join();
+        }
+        let _ = self.engine.leave(&self.member);
+        lock(&self.status).stopped = true;
+        self.changed.notify_all();
+    }
+
+    pub fn name(&self) -> &str {
+        &self.member.name
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Ordering::Acquire)
+    }
+
+    pub fn stop(&self, limit: Duration) -> bool {
+        self.stopping.store(true, Ordering::Release);
+        self.engine.wake();
+        wait_while(&self.changed, lock(&self.status), limit, |status| {
+            !status.stopped
+        })
+        .stopped
+    }
+
+    fn log(&self, event: Event<'_>) {
+        if let Some(log) = &self.options.log {
+            let _ = catch_unwind(AssertUnwindSafe(|| log(&event)));
+        }
+    }
+
+    /// Sleeps, and says whether the worker is still serving.
+    fn pause(&self, limit: Duration) -> bool {
+        wait_while(&self.changed, lock(&self.status), limit, |status| {
+            status.serving
+        })
+        .serving
+    }
+
+    fn beat(&self) {
+        let period = self.member.lease / 4;
+        while self.pause(period) {
+            let ticket = lock(&self.status)
+                .running
+                .as_ref()
+                .map(|running| running.ticket.clone());
+            let patience = Some(Instant::now() + SLICE);
+            if let Ok(false) = self
+                .engine
+                .heartbeat(&self.member, ticket.as_ref(), patience)
+                && let Some(running) = &mut lock(&self.status).running
+                && Some(&running.ticket) == ticket.as_ref()
+            {
+                running.cut(error!(Cancelled, "its results are no longer wanted"));
+            }
+        }
+    }
+
+    /// No call that starts later can be due sooner than `limit` from now, so none has to wake this.
+    fn keep_time(&self, limit: Duration) {
+        let mut left = limit;
+        while self.pause(left) {
+            left = limit;
+            let mut status = lock(&self.status);
+            let Some(running) = status
+                .running
+                .as_mut()
+                .filter(|running| running.cut.is_none())
+            else {
+                continue;
+            };
+            if let Some(rest) = limit.checked_sub(running.start.elapsed()) {
+                left = rest;
+                continue;
+            }
+            let error = error!(Remote, "it passed the time limit of {limit:?}");
+            running.cut(error.clone());
+            let ticket = running.ticket.clone();
+            drop(status);
+            // One operator can run on for long, and the caller should not wait for it.
+            let _ = self.fail(&ticket, &error);
+        }
+    }
+
+    fn serve(&self) {
+        let stopping = || self.stopping.load(Ordering::Acquire);
+        let mut cache = Cache::new();
+        let (mut troubled, mut recovered) = (false, Instant::now());
+        while !stopping() {
+            let recover = troubled || recovered.elapsed() > RECOVER_EVERY;
+            if recover {
+                recovered = Instant::now();
+            }
+            let outcome = self
+                .engine
+                .next(&self.member, recover, &stopping)
+                .and_then(|job| {
+                    if std::mem::take(&mut troubled) {
+                        self.log(Event::Recovered);
+                    }
+                    job.map_or(Ok(()), |job| self.handle(job, &mut cache))
+                });
+            if let Err(error) = outcome {
+                if !std::mem::replace(&mut troubled, true) {
+                    self.log(Event::Trouble { error: &error });
+                }
+                self.pause(SLICE);
+            }
+        }
+    }
+
+    /// Runs a call. An error is the server's: the call stays with it, to be given out again.
+    fn handle(&self, job: Job, cache: &mut Cache) -> Result<()> {
+        let Job {
+            ticket,
+            plan,
+            inputs,
+        } = job;
+        let start = Instant::now();
+        lock(&self.status).running = Some(Running {
+            ticket: ticket.clone(),
+            start,
+            interrupt: None,
+            cut: None,
+        });
+        self.log(Event::Started {
+            call: &ticket.call,
+            plan: plan.as_str(),
+        });
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&plan, inputs, cache)))
+            .unwrap_or_else(|_| Err(Setback::Call(error!(Internal, "a bug in dlferry ended it"))));
+        let cut = lock(&self.status)
+            .running
+            .take()
+            .and_then(|running| running.cut);
+        self.calls.fetch_add(1, Ordering::Release);
+        let failure = match (cut, outcome) {
+            (Some(error), _) | (None, Err(Setback::Call(error))) => Some(error),
+            (None, Err(Setback::Server(error))) => return Err(error),
+            (None, Ok(outputs)) => match self
+                .engine
+                .finish(&ticket, Ok(&outputs))
+                .map_err(Setback::from_engine)
+            {
+                Ok(()) => None,
+                Err(Setback::Call(error)) => Some(error.context("its results cannot be stored")),
+                Err(Setback::Server(error)) => return Err(error),
+            },
+        };
+        if let Some(error) = &failure {
+            self.fail(&ticket, error)?;
+        }
+        self.log(Event::Finished {
+            call: &ticket.call,
+            plan: plan.as_str(),
+            elapsed: start.elapsed(),
+            error: failure.as_ref(),
+        });
+        Ok(())
+    }
+
+    fn fail(&self, ticket: &Ticket, cause: &Error) -> Result<()> {
+        // Other kinds would read as faults of the get that they reach.
+        let kind = match cause.kind() {
+            kind @ (ErrorKind::Unavailable | ErrorKind::Full) => kind,
+            _ => ErrorKind::Remote,
+        };
+        let message = format!("{} failed on {}: {cause}", ticket.call, self.member.name);
+        self.engine.finish(ticket, Err(&Error::new(kind, message)))
+    }
+
+    fn run(
+        &self,
+        plan: &Id,
+        inputs: Vec<(Id, Result<Content>)>,
+        cache: &mut Cache,
+    ) -> Result<Vec<Compact>, Setback> {
+        let interrupt = Interrupt::new()?;
+        let session = self.session(plan, cache)?;
+        let mut tensors = Vec::new();
+        for (id, content) in inputs {
+            tensors.push(self.read(&id, Some(content?))?);
+        }
+        self.arm(&interrupt)?;
+        let tensors: Vec<_> = tensors.iter().map(Compact::tensor).collect();
+        let outputs = session.run(&tensors, Some(interrupt))?;
+        Ok(outputs.iter().map(Compact::view).collect::<Result<_>>()?)
+    }
+
+    /// Lets the other threads end the run that is about to start.
+    fn arm(&self, interrupt: &Interrupt) -> Result<()> {
+        match &mut lock(&self.status).running {
+            Some(running) if running.cut.is_none() => running.interrupt = Some(interrupt.clone()),
+            _ => bail!(Cancelled, "it was cut short"),
+        }
+        Ok(())
+    }
+
+    fn read(&self, id: &Id, content: Option<Content>) -> Result<Compact, Setback> {
+        let data = content.map_or(Ok(None), |content| self.engine.read(id, content));
+        let data = data.map_err(Setback::from_engine)?;
+        Ok(data.ok_or_else(|| error!(NotFound, "its input {id} was lost"))?)
+    }
+
+    fn session(&self, id: &Id, cache: &mut Cache) -> Result<Arc<Session>, Setback> {
+        let session = match cache.iter().rposition(|entry| entry.0 == *id) {
+            Some(position) => cache.remove(position).1,
+            None => {
+                let start = Instant::now();
+                let content = self.engine.plan(id).map_err(Setback::from_engine)?;
+                let plan = Plan::from_model(self.read(id, content)?)?;
+                let session = Session::new(&plan, self.options.threads)?;
+                self.log(Event::Loaded {
+                    plan: id.as_str(),
+                    signature: session.signature(),
+                    elapsed: start.elapsed(),
+                });
+                Arc::new(session)
+            }
+        };
+        cache.push((id.clone(), session.clone()));
+        if cache.len() > self.options.cached_plans {
+            cache.remove(0);
+        }
+        Ok(session)
+    }
+}
+
+/// Why a call has no outputs.
+enum Setback {
+    /// It fails.
+    Call(Error),
+    /// The server is out of reach, which is no fault of the call's.
+    Server(Error),
+}
+
+impl Setback {
+    fn from_engine(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unavailable => Self::Server(error),
+            _ => Self::Call(error),
+        }
+    }
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Call(error)
+    }
+}

@@ -1,0 +1,8 @@
+//! Remote tensors and plans. Tests that need ONNX Runtime or valkey-server are ignored by a plain
+//! `cargo test`; `make test-remote` installs both and runs them.
+
+#![cfg(feature = "remote")]
+
+mod plans;
+mod suite;
+mod support;

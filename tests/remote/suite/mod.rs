@@ -1,0 +1,97 @@
+//! One suite for every engine. After each test, the engine must hold nothing.
+
+mod calls;
+mod objects;
+
+use dlferry::remote::{Location, LocationOptions};
+
+/// An engine, with names that no other test uses.
+pub struct Site {
+    prefix: String,
+}
+
+impl Site {
+    fn in_process() -> Self {
+        Self {
+            prefix: format!("{:08x}", fastrand::u32(..)),
+        }
+    }
+
+    pub fn open(&self, name: &str) -> Location {
+        self.open_with(name, &LocationOptions::new())
+    }
+
+    pub fn open_with(&self, name: &str, options: &LocationOptions) -> Location {
+        Location::open(None, &format!("{}-{name}", self.prefix), options).unwrap()
+    }
+
+    fn assert_clean(&self) {
+        for name in ["alice", "bob", "charlie"] {
+            assert!(self.open(name).search(&[]).unwrap().is_empty());
+        }
+    }
+}
+
+macro_rules! tests {
+    ($site:expr, $(#[$attribute:meta])? $module:ident: []) => {};
+    ($site:expr, $(#[$attribute:meta])? $module:ident: [$test:ident, $($rest:ident,)*]) => {
+        #[test]
+        $(#[$attribute])?
+        fn $test() {
+            let site = $site;
+            super::$module::$test(&site);
+            site.assert_clean();
+        }
+        tests!($site, $(#[$attribute])? $module: [$($rest,)*]);
+    };
+}
+
+macro_rules! suite {
+    (objects: $objects:tt, calls: $calls:tt) => {
+        mod in_process {
+            tests!(super::Site::in_process(), objects: $objects);
+            tests!(super::Site::in_process(), #[ignore = "needs ONNX Runtime: make test-remote"] calls: $calls);
+        }
+    };
+}
+
+suite! {
+    objects: [
+        every_dtype_and_layout_round_trips,
+        sizes_around_chunk_limits_round_trip,
+        one_gibibyte_round_trips,
+        a_send_and_a_get_are_snapshots,
+        a_pointer_has_its_attributes,
+        only_a_collecting_pointer_deletes_its_object,
+        the_garbage_collect_flag_can_be_changed,
+        closing_deletes_what_is_owned,
+        a_pointer_keeps_its_location_open,
+        search_needs_every_tag,
+        names_and_tags_stay_plain_text,
+        an_unknown_id_is_not_found,
+        of_several_takers_one_wins,
+        a_get_that_races_a_delete_is_whole_or_not_found,
+        a_move_keeps_data_tags_and_flag,
+        a_failed_take_or_move_loses_nothing,
+        a_plan_is_fetched_with_its_tags,
+        bad_calls_are_refused_at_once,
+    ],
+    calls: [
+        a_second_pointer_calls_the_bias_plan,
+        calls_chain_without_waiting,
+        a_call_has_several_inputs_and_outputs,
+        large_inputs_plans_and_results_travel,
+        inputs_outlive_the_calls_queued_on_them,
+        a_failure_travels_down_a_chain,
+        a_broken_model_fails_its_call,
+        a_wait_can_be_made_of_short_ones,
+        an_unwanted_call_never_runs,
+        a_published_result_outlives_its_caller,
+        a_result_moves_to_another_location,
+        workers_share_calls_and_cache_plans,
+        a_slow_call_on_a_live_worker_runs_once,
+        a_stopped_worker_finishes_its_call,
+        a_call_past_the_time_limit_fails,
+        closing_ends_a_wait,
+    ]
+}
