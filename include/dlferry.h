@@ -203,6 +203,48 @@ struct DLManagedTensorVersioned;
 // An object in a store.
 #define DLF_ORIGIN_STORE 5
 
+// Publish: the object outlives its pointer and its sender.
+#define DLF_SEND_KEEP 1
+
+// What a pointer refers to. A result is a tensor, once its call has run.
+#define DLF_KIND_TENSOR 1
+
+#define DLF_KIND_PLAN 2
+
+#define DLF_KIND_RESULT 3
+
+// How far an object has come. A get gives the reason for DLF_STATE_FAILED.
+#define DLF_STATE_PENDING 1
+
+#define DLF_STATE_READY 2
+
+#define DLF_STATE_FAILED 3
+
+// The kinds of attribute, each with what its `value` points to. One int64_t, which is also how
+// ONNX gives a boolean or an element type.
+#define DLF_ATTRIBUTE_INT 1
+
+// One float.
+#define DLF_ATTRIBUTE_FLOAT 2
+
+// The characters of one string.
+#define DLF_ATTRIBUTE_TEXT 3
+
+// A dlf_tensor, which is copied.
+#define DLF_ATTRIBUTE_TENSOR 4
+
+// `count` of int64_t.
+#define DLF_ATTRIBUTE_INTS 5
+
+// `count` of float.
+#define DLF_ATTRIBUTE_FLOATS 6
+
+// `count` of const char *.
+#define DLF_ATTRIBUTE_TEXTS 7
+
+// Write the log to standard error.
+#define DLF_WORKER_LOG 1
+
 // A `timeout_ms` with no limit.
 #define DLF_FOREVER -1
 
@@ -265,8 +307,35 @@ typedef struct dlf_cancel dlf_cancel;
 // The nodes of a .t7 file, and the memory that they point to.
 typedef struct dlf_graph dlf_graph;
 
+// A named place that holds objects and runs plans. A forked child must open its own: there,
+// inherited locations and pointers are DLF_E_UNAVAILABLE, and freeing them deletes nothing.
+typedef struct dlf_location dlf_location;
+
+// An ONNX graph with its state. It never changes. What it gives is valid until it is freed.
+typedef struct dlf_plan dlf_plan;
+
+// Builds a plan. Values have names, and each is defined once, before it is used. A step that fails
+// changes nothing. ONNX Runtime checks the operators themselves when the plan first runs.
+typedef struct dlf_plan_builder dlf_plan_builder;
+
+// Refers to one tensor or plan at a location. The strings and arrays that it gives are valid until
+// it is freed; for NULL they are NULL, and numbers are 0.
+//
+// A `timeout_ms` limits the wait for a result's call. After DLF_E_TIMEOUT nothing has changed, so a
+// long wait can be made of short ones. Once the location has had no worker, or its server has been
+// out of reach, for the whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that
+// failed gives DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
+typedef struct dlf_pointer dlf_pointer;
+
+// The pointers that a search found.
+typedef struct dlf_pointer_list dlf_pointer_list;
+
 // Collects releases for a runtime that cannot be called back. Use one for each runtime.
 typedef struct dlf_release_queue dlf_release_queue;
+
+// What a plan takes and gives, borrowed from a plan or a pointer. For NULL, its functions give
+// NULL or 0.
+typedef struct dlf_signature dlf_signature;
 
 // A client of a store: immutable tensors by key, shared between the processes of one machine. Any
 // client can be killed at any moment. After fork(), the child's copy is a client of its own.
@@ -281,6 +350,10 @@ typedef struct dlf_store_listing dlf_store_listing;
 
 // The changes to a store's keys under one prefix, in order. It never holds a writer up.
 typedef struct dlf_subscription dlf_subscription;
+
+// Runs a location's calls, one at a time, on a thread of this process. Any number may serve one
+// location, and each outlasts outages of its server.
+typedef struct dlf_worker dlf_worker;
 
 // Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.
 typedef int32_t dlf_status;
@@ -352,6 +425,68 @@ typedef struct dlf_save_options {
   // A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
   uint64_t shard_bytes;
 } dlf_save_options;
+
+typedef struct dlf_location_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  // This client's name, shown on its pointers and objects. The default is a generated one.
+  const char *owner;
+  // The limit on each network exchange, on reconnecting, and on waiting for a location to have a
+  // worker at all. The default is 30 s, and the least is 100.
+  int64_t network_ms;
+  // Owned objects go this long after their owner dies. The default is 60 s, and the least is 100.
+  int64_t lease_ms;
+} dlf_location_options;
+
+typedef struct dlf_send_options {
+  uint32_t struct_size;
+  // DLF_SEND_KEEP.
+  uint32_t flags;
+  // What dlf_search finds the object by.
+  const char *const *tags;
+  size_t tag_count;
+} dlf_send_options;
+
+// An attribute of an operator.
+typedef struct dlf_attribute {
+  const char *name;
+  // A DLF_ATTRIBUTE_* value.
+  int32_t kind;
+  // The length of a list. Other kinds ignore it.
+  size_t count;
+  const void *value;
+} dlf_attribute;
+
+// An input or an output of a plan.
+typedef struct dlf_port {
+  const char *name;
+  // 0 if the plan does not declare it.
+  dlf_dtype dtype;
+  // -1 if the plan does not declare a shape.
+  int32_t ndim;
+  // -1 for an axis that takes any extent.
+  const int64_t *shape;
+  // The names of such axes; NULL for an axis that has none.
+  const char *const *dim_names;
+} dlf_port;
+
+// Is given each line of a worker's log, without a newline, on the worker's thread.
+typedef void (*dlf_log_fn)(void *context, const char *line);
+
+typedef struct dlf_worker_options {
+  uint32_t struct_size;
+  // DLF_WORKER_LOG.
+  uint32_t flags;
+  // A call that takes longer fails. The default is ten minutes; DLF_FOREVER has no limit.
+  int64_t time_limit_ms;
+  // The threads that one call may use. The default is one for each core.
+  uint32_t threads;
+  // How many of the most recently used plans stay loaded. The default is 16.
+  uint32_t cached_plans;
+  // May be called until the worker has stopped, and must not stop or free it.
+  dlf_log_fn log;
+  void *log_context;
+} dlf_worker_options;
 
 // Options for `dlf_store_open`.
 typedef struct dlf_store_options {
@@ -780,6 +915,275 @@ bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
 // never part of a character. `*length`, unless that is NULL, gets the length of the whole text.
 // A tensor that the CPU cannot reach prints its description instead.
 dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
+
+// Opens a location. With a NULL `url` it is inside this process, where all that are opened under
+// one name hold the same objects, and calls run without a worker being started. Otherwise `url` is
+// redis://, rediss://, valkey://, valkeys:// or unix://, and any node of a cluster will do.
+dlf_status dlf_location_open(const char *url,
+                             const char *name,
+                             const struct dlf_location_options *options,
+                             struct dlf_location **out);
+
+// The location's name, valid as long as the handle; NULL for NULL.
+const char *dlf_location_name(const struct dlf_location *location);
+
+// This client's name, valid as long as the handle; NULL for NULL.
+const char *dlf_location_owner(const struct dlf_location *location);
+
+// The server's URL without credentials, valid as long as the handle; NULL inside this process.
+const char *dlf_location_url(const struct dlf_location *location);
+
+// Deletes the objects that this client owns, waits for that, and frees the handle. Its pointers
+// can still be freed, and are otherwise DLF_E_UNAVAILABLE, waiting ones too. Its workers go on.
+void dlf_location_close(struct dlf_location *location);
+
+// Frees the handle and never waits, as a finalizer must not. The location closes in the background
+// once its last pointer is freed.
+void dlf_location_release(struct dlf_location *location);
+
+// Copies a tensor to a location, under a new id.
+dlf_status dlf_send(struct dlf_location *to,
+                    const dlf_tensor *t,
+                    const struct dlf_send_options *options,
+                    struct dlf_pointer **out);
+
+// Sends a plan with its state. The pointer has the plan's tags as well as those given.
+dlf_status dlf_send_plan(struct dlf_location *to,
+                         const struct dlf_plan *plan,
+                         const struct dlf_send_options *options,
+                         struct dlf_pointer **out);
+
+// Finds the objects that have all the tags, oldest first; with no tags, every object. The pointers
+// own nothing.
+dlf_status dlf_search(struct dlf_location *at,
+                      size_t tag_count,
+                      const char *const *tags,
+                      struct dlf_pointer_list **out);
+
+// How many pointers are left in the list; 0 for NULL.
+size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
+
+// Takes the next pointer out of the list, for the caller to free; NULL when none is left.
+struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
+
+// Frees a list, with the pointers that are left in it.
+void dlf_pointer_list_free(struct dlf_pointer_list *list);
+
+// A pointer to the object with this id, or DLF_E_NOT_FOUND. It owns nothing, unless
+// `garbage_collect` asks it to, as dlf_pointer_set_garbage_collect does.
+dlf_status dlf_pointer_create(struct dlf_location *at,
+                              const char *id,
+                              bool garbage_collect,
+                              struct dlf_pointer **out);
+
+// The object's id at its location.
+const char *dlf_pointer_id(const struct dlf_pointer *pointer);
+
+// The name of the client that holds this pointer.
+const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
+
+// The name of the location that has the object.
+const char *dlf_pointer_location(const struct dlf_pointer *pointer);
+
+// A DLF_KIND_* value.
+int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
+
+// The number of tags.
+size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
+
+// A tag, in sorted order; NULL past the last one.
+const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
+
+// A tensor's dtype. It is 0 for a plan, and for a result until a wait or a get has succeeded.
+dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
+
+// A tensor's rank; -1 wherever dlf_pointer_dtype is 0.
+int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
+
+// A tensor's extents; NULL wherever dlf_pointer_dtype is 0.
+const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
+
+// A plan's signature; NULL for a tensor, and for a plan that is damaged.
+const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
+
+// Whether freeing the pointer deletes the object.
+bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
+
+// Turning this on makes this client the object's owner: the object goes when the pointer is freed
+// or the client dies. Turning it off publishes the object.
+dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
+
+// Asks the location for the object's DLF_STATE_* now, without waiting for its call.
+dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+
+// Waits until the object is ready, and gives its call's failure, without getting it.
+dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
+
+// A writable copy of the tensor, which stays at its location. DLF_GET_TAKE deletes it there: of
+// several takers one succeeds, and after a failure the tensor is still there.
+dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
+                           uint32_t flags,
+                           int64_t timeout_ms,
+                           dlf_tensor **out);
+
+// A copy of the plan, with the pointer's tags. The plan stays at its location.
+dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
+
+// Moves the object, through this process. `*out` points to it at the other location, with a new id
+// and the same tags and garbage-collect flag; the old pointer must still be freed. After a failure
+// the object is where it was.
+dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
+                            struct dlf_location *to,
+                            int64_t timeout_ms,
+                            struct dlf_pointer **out);
+
+// Deletes the object, whoever owns it. Calls that are already queued on it still run.
+dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
+
+// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
+// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
+// `output_count` must be that of the plan's signature.
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+
+// Frees a pointer, and has its object deleted if it collects. It never waits for the network.
+void dlf_pointer_free(struct dlf_pointer *pointer);
+
+// ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot hold it.
+int32_t dlf_onnx_element_type(dlf_dtype dtype);
+
+// Starts an empty plan. Its name shows in its signature and in workers' logs.
+dlf_status dlf_plan_builder_create(const char *name, struct dlf_plan_builder **out);
+
+// Chooses the version of a domain's operators. The standard domain, NULL or "", has 20 unless this
+// is called, and any other has 1.
+dlf_status dlf_plan_builder_opset(struct dlf_plan_builder *builder,
+                                  const char *domain,
+                                  int64_t version);
+
+// Adds the next input. An extent of -1 takes any size, and `dim_names`, which may be NULL and may
+// hold NULL, names such axes.
+dlf_status dlf_plan_builder_input(struct dlf_plan_builder *builder,
+                                  const char *name,
+                                  dlf_dtype dtype,
+                                  int32_t ndim,
+                                  const int64_t *shape,
+                                  const char *const *dim_names);
+
+// Adds a named tensor that travels with the plan: a weight or a constant. It is copied.
+dlf_status dlf_plan_builder_state(struct dlf_plan_builder *builder,
+                                  const char *name,
+                                  const dlf_tensor *t);
+
+// Adds an ONNX operator, such as "Add", or "ai.onnx.ml.Scaler" for one of another domain. An empty
+// name leaves out an optional input or output.
+dlf_status dlf_plan_builder_op(struct dlf_plan_builder *builder,
+                               const char *op_type,
+                               size_t input_count,
+                               const char *const *inputs,
+                               size_t output_count,
+                               const char *const *outputs,
+                               size_t attribute_count,
+                               const struct dlf_attribute *attributes);
+
+// Makes a value the next output. Its dtype (0: not declared) and then its shape (`ndim` -1: not
+// declared) may be given as an input's are, to show in the signature.
+dlf_status dlf_plan_builder_output(struct dlf_plan_builder *builder,
+                                   const char *name,
+                                   dlf_dtype dtype,
+                                   int32_t ndim,
+                                   const int64_t *shape,
+                                   const char *const *dim_names);
+
+// The plan so far. The builder must still be freed.
+dlf_status dlf_plan_builder_build(const struct dlf_plan_builder *builder, struct dlf_plan **out);
+
+// Frees a builder.
+void dlf_plan_builder_free(struct dlf_plan_builder *builder);
+
+// Loads ONNX Runtime now rather than when a plan first runs. With a NULL `path` it is the library
+// that ORT_DYLIB_PATH names, or else the first in the usual places, those of its pip and conda
+// packages included. DLF_E_UNAVAILABLE says how to install it. Once one is loaded, it stays.
+dlf_status dlf_load_runtime(const char *path);
+
+// Reads an ONNX file. Weights that it keeps in files beside it become part of the plan.
+dlf_status dlf_plan_load(const char *onnx_path, struct dlf_plan **out);
+
+// Copies the contents of an ONNX file, which must not name external files.
+dlf_status dlf_plan_from_bytes(const void *bytes, size_t size, struct dlf_plan **out);
+
+// The plan as the contents of an ONNX file, with their size in `*size`; NULL and 0 for NULL.
+const void *dlf_plan_bytes(const struct dlf_plan *plan, size_t *size);
+
+// A second handle to the graph, with these tags, which pointers to it inherit, in place of its own.
+dlf_status dlf_plan_with_tags(const struct dlf_plan *plan,
+                              size_t tag_count,
+                              const char *const *tags,
+                              struct dlf_plan **out);
+
+// The number of tags; 0 for NULL.
+size_t dlf_plan_tag_count(const struct dlf_plan *plan);
+
+// A tag, in sorted order; NULL past the last one.
+const char *dlf_plan_tag(const struct dlf_plan *plan, size_t index);
+
+// What the plan takes and gives; NULL for NULL.
+const struct dlf_signature *dlf_plan_signature(const struct dlf_plan *plan);
+
+// Runs the plan in this process, on ONNX Runtime. Compact inputs are not copied, and nor are the
+// outputs. `output_count` must be that of the plan's signature.
+dlf_status dlf_plan_run(const struct dlf_plan *plan,
+                        size_t input_count,
+                        const dlf_tensor *const *inputs,
+                        size_t output_count,
+                        dlf_tensor **outputs);
+
+// Frees a plan.
+void dlf_plan_free(struct dlf_plan *plan);
+
+// The plan's name.
+const char *dlf_signature_name(const struct dlf_signature *signature);
+
+// The whole signature, as in "name(x: float32[batch, 3]) -> (y: float32[batch])".
+const char *dlf_signature_text(const struct dlf_signature *signature);
+
+// The number of inputs. State is not among them.
+size_t dlf_signature_input_count(const struct dlf_signature *signature);
+
+// The number of outputs.
+size_t dlf_signature_output_count(const struct dlf_signature *signature);
+
+// An input; NULL past the last one.
+const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature, size_t index);
+
+// An output; NULL past the last one.
+const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+
+// Starts serving a location, which may then be closed. If the worker dies, its call goes to
+// another after the location's lease, or 10 s if that is shorter.
+dlf_status dlf_worker_start(struct dlf_location *location,
+                            const struct dlf_worker_options *options,
+                            struct dlf_worker **out);
+
+// The name that the worker has in the errors of its calls, valid until it is freed; NULL for NULL.
+const char *dlf_worker_name(const struct dlf_worker *worker);
+
+// How many calls the worker has run, failed ones included; 0 for NULL.
+uint64_t dlf_worker_calls(const struct dlf_worker *worker);
+
+// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT it is
+// still stopping, and this may be repeated.
+dlf_status dlf_worker_stop(struct dlf_worker *worker, int64_t timeout_ms);
+
+// Stops the worker, waits for its current call, and frees it.
+void dlf_worker_free(struct dlf_worker *worker);
+
+// Frees the handle and never waits, as a finalizer must not. The worker stops after its current
+// call, and may log until then.
+void dlf_worker_release(struct dlf_worker *worker);
 
 // The message of this thread's last failure, valid until its next. Never NULL.
 const char *dlf_last_error(void);

@@ -67,6 +67,21 @@ static const int DLF_ORIGIN_WRAPPED = 2;
 static const int DLF_ORIGIN_IMPORTED = 3;
 static const int DLF_ORIGIN_MAPPED = 4;
 static const int DLF_ORIGIN_STORE = 5;
+static const int DLF_SEND_KEEP = 1;
+static const int DLF_KIND_TENSOR = 1;
+static const int DLF_KIND_PLAN = 2;
+static const int DLF_KIND_RESULT = 3;
+static const int DLF_STATE_PENDING = 1;
+static const int DLF_STATE_READY = 2;
+static const int DLF_STATE_FAILED = 3;
+static const int DLF_ATTRIBUTE_INT = 1;
+static const int DLF_ATTRIBUTE_FLOAT = 2;
+static const int DLF_ATTRIBUTE_TEXT = 3;
+static const int DLF_ATTRIBUTE_TENSOR = 4;
+static const int DLF_ATTRIBUTE_INTS = 5;
+static const int DLF_ATTRIBUTE_FLOATS = 6;
+static const int DLF_ATTRIBUTE_TEXTS = 7;
+static const int DLF_WORKER_LOG = 1;
 static const int DLF_FOREVER = -1;
 static const int DLF_ABI_VERSION = 1;
 static const int DLF_STORE_MAX_KEY = 255;
@@ -86,10 +101,17 @@ static const int DLF_EVENT_LAGGED = 4;
 typedef struct dlf_bundle dlf_bundle;
 typedef struct dlf_cancel dlf_cancel;
 typedef struct dlf_graph dlf_graph;
+typedef struct dlf_location dlf_location;
+typedef struct dlf_plan dlf_plan;
+typedef struct dlf_plan_builder dlf_plan_builder;
+typedef struct dlf_pointer dlf_pointer;
+typedef struct dlf_pointer_list dlf_pointer_list;
 typedef struct dlf_release_queue dlf_release_queue;
+typedef struct dlf_signature dlf_signature;
 typedef struct dlf_store dlf_store;
 typedef struct dlf_store_listing dlf_store_listing;
 typedef struct dlf_subscription dlf_subscription;
+typedef struct dlf_worker dlf_worker;
 typedef int32_t dlf_status;
 typedef struct dlf_device {
   int32_t type;
@@ -123,6 +145,42 @@ typedef struct dlf_save_options {
   const char *metadata;
   uint64_t shard_bytes;
 } dlf_save_options;
+typedef struct dlf_location_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *owner;
+  int64_t network_ms;
+  int64_t lease_ms;
+} dlf_location_options;
+typedef struct dlf_send_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *const *tags;
+  size_t tag_count;
+} dlf_send_options;
+typedef struct dlf_attribute {
+  const char *name;
+  int32_t kind;
+  size_t count;
+  const void *value;
+} dlf_attribute;
+typedef struct dlf_port {
+  const char *name;
+  dlf_dtype dtype;
+  int32_t ndim;
+  const int64_t *shape;
+  const char *const *dim_names;
+} dlf_port;
+typedef void (*dlf_log_fn)(void *context, const char *line);
+typedef struct dlf_worker_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  int64_t time_limit_ms;
+  uint32_t threads;
+  uint32_t cached_plans;
+  dlf_log_fn log;
+  void *log_context;
+} dlf_worker_options;
 typedef struct dlf_store_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -314,6 +372,125 @@ bool dlf_is_contiguous(const dlf_tensor *t);
 int32_t dlf_origin(const dlf_tensor *t);
 bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
 dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
+dlf_status dlf_location_open(const char *url,
+                             const char *name,
+                             const struct dlf_location_options *options,
+                             struct dlf_location **out);
+const char *dlf_location_name(const struct dlf_location *location);
+const char *dlf_location_owner(const struct dlf_location *location);
+const char *dlf_location_url(const struct dlf_location *location);
+void dlf_location_close(struct dlf_location *location);
+void dlf_location_release(struct dlf_location *location);
+dlf_status dlf_send(struct dlf_location *to,
+                    const dlf_tensor *t,
+                    const struct dlf_send_options *options,
+                    struct dlf_pointer **out);
+dlf_status dlf_send_plan(struct dlf_location *to,
+                         const struct dlf_plan *plan,
+                         const struct dlf_send_options *options,
+                         struct dlf_pointer **out);
+dlf_status dlf_search(struct dlf_location *at,
+                      size_t tag_count,
+                      const char *const *tags,
+                      struct dlf_pointer_list **out);
+size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
+struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
+void dlf_pointer_list_free(struct dlf_pointer_list *list);
+dlf_status dlf_pointer_create(struct dlf_location *at,
+                              const char *id,
+                              bool garbage_collect,
+                              struct dlf_pointer **out);
+const char *dlf_pointer_id(const struct dlf_pointer *pointer);
+const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
+const char *dlf_pointer_location(const struct dlf_pointer *pointer);
+int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
+size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
+const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
+dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
+int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
+const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
+const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
+bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
+dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
+dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
+dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
+                           uint32_t flags,
+                           int64_t timeout_ms,
+                           dlf_tensor **out);
+dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
+dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
+                            struct dlf_location *to,
+                            int64_t timeout_ms,
+                            struct dlf_pointer **out);
+dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+void dlf_pointer_free(struct dlf_pointer *pointer);
+int32_t dlf_onnx_element_type(dlf_dtype dtype);
+dlf_status dlf_plan_builder_create(const char *name, struct dlf_plan_builder **out);
+dlf_status dlf_plan_builder_opset(struct dlf_plan_builder *builder,
+                                  const char *domain,
+                                  int64_t version);
+dlf_status dlf_plan_builder_input(struct dlf_plan_builder *builder,
+                                  const char *name,
+                                  dlf_dtype dtype,
+                                  int32_t ndim,
+                                  const int64_t *shape,
+                                  const char *const *dim_names);
+dlf_status dlf_plan_builder_state(struct dlf_plan_builder *builder,
+                                  const char *name,
+                                  const dlf_tensor *t);
+dlf_status dlf_plan_builder_op(struct dlf_plan_builder *builder,
+                               const char *op_type,
+                               size_t input_count,
+                               const char *const *inputs,
+                               size_t output_count,
+                               const char *const *outputs,
+                               size_t attribute_count,
+                               const struct dlf_attribute *attributes);
+dlf_status dlf_plan_builder_output(struct dlf_plan_builder *builder,
+                                   const char *name,
+                                   dlf_dtype dtype,
+                                   int32_t ndim,
+                                   const int64_t *shape,
+                                   const char *const *dim_names);
+dlf_status dlf_plan_builder_build(const struct dlf_plan_builder *builder, struct dlf_plan **out);
+void dlf_plan_builder_free(struct dlf_plan_builder *builder);
+dlf_status dlf_load_runtime(const char *path);
+dlf_status dlf_plan_load(const char *onnx_path, struct dlf_plan **out);
+dlf_status dlf_plan_from_bytes(const void *bytes, size_t size, struct dlf_plan **out);
+const void *dlf_plan_bytes(const struct dlf_plan *plan, size_t *size);
+dlf_status dlf_plan_with_tags(const struct dlf_plan *plan,
+                              size_t tag_count,
+                              const char *const *tags,
+                              struct dlf_plan **out);
+size_t dlf_plan_tag_count(const struct dlf_plan *plan);
+const char *dlf_plan_tag(const struct dlf_plan *plan, size_t index);
+const struct dlf_signature *dlf_plan_signature(const struct dlf_plan *plan);
+dlf_status dlf_plan_run(const struct dlf_plan *plan,
+                        size_t input_count,
+                        const dlf_tensor *const *inputs,
+                        size_t output_count,
+                        dlf_tensor **outputs);
+void dlf_plan_free(struct dlf_plan *plan);
+const char *dlf_signature_name(const struct dlf_signature *signature);
+const char *dlf_signature_text(const struct dlf_signature *signature);
+size_t dlf_signature_input_count(const struct dlf_signature *signature);
+size_t dlf_signature_output_count(const struct dlf_signature *signature);
+const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature, size_t index);
+const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+dlf_status dlf_worker_start(struct dlf_location *location,
+                            const struct dlf_worker_options *options,
+                            struct dlf_worker **out);
+const char *dlf_worker_name(const struct dlf_worker *worker);
+uint64_t dlf_worker_calls(const struct dlf_worker *worker);
+dlf_status dlf_worker_stop(struct dlf_worker *worker, int64_t timeout_ms);
+void dlf_worker_free(struct dlf_worker *worker);
+void dlf_worker_release(struct dlf_worker *worker);
 const char *dlf_last_error(void);
 const char *dlf_status_name(dlf_status status);
 const char *dlf_version(void);

@@ -19,13 +19,27 @@ internal struct dlf_cancel { }
 
 internal struct dlf_graph { }
 
+internal struct dlf_location { }
+
+internal struct dlf_plan { }
+
+internal struct dlf_plan_builder { }
+
+internal struct dlf_pointer { }
+
+internal struct dlf_pointer_list { }
+
 internal struct dlf_release_queue { }
+
+internal struct dlf_signature { }
 
 internal struct dlf_store { }
 
 internal struct dlf_store_listing { }
 
 internal struct dlf_subscription { }
+
+internal struct dlf_worker { }
 
 internal unsafe struct dlf_device
 {
@@ -62,6 +76,51 @@ internal unsafe struct dlf_save_options
     internal byte* format;
     internal byte* metadata;
     internal ulong shard_bytes;
+}
+
+internal unsafe struct dlf_location_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte* owner;
+    internal long network_ms;
+    internal long lease_ms;
+}
+
+internal unsafe struct dlf_send_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte** tags;
+    internal nuint tag_count;
+}
+
+internal unsafe struct dlf_attribute
+{
+    internal byte* name;
+    internal int kind;
+    internal nuint count;
+    internal void* value;
+}
+
+internal unsafe struct dlf_port
+{
+    internal byte* name;
+    internal uint dtype;
+    internal int ndim;
+    internal long* shape;
+    internal byte** dim_names;
+}
+
+internal unsafe struct dlf_worker_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal long time_limit_ms;
+    internal uint threads;
+    internal uint cached_plans;
+    internal delegate* unmanaged<void*, byte*, void> log;
+    internal void* log_context;
 }
 
 internal unsafe struct dlf_store_options
@@ -233,6 +292,21 @@ internal static unsafe partial class Native
     internal const int DLF_ORIGIN_IMPORTED = 3;
     internal const int DLF_ORIGIN_MAPPED = 4;
     internal const int DLF_ORIGIN_STORE = 5;
+    internal const uint DLF_SEND_KEEP = 1;
+    internal const int DLF_KIND_TENSOR = 1;
+    internal const int DLF_KIND_PLAN = 2;
+    internal const int DLF_KIND_RESULT = 3;
+    internal const int DLF_STATE_PENDING = 1;
+    internal const int DLF_STATE_READY = 2;
+    internal const int DLF_STATE_FAILED = 3;
+    internal const int DLF_ATTRIBUTE_INT = 1;
+    internal const int DLF_ATTRIBUTE_FLOAT = 2;
+    internal const int DLF_ATTRIBUTE_TEXT = 3;
+    internal const int DLF_ATTRIBUTE_TENSOR = 4;
+    internal const int DLF_ATTRIBUTE_INTS = 5;
+    internal const int DLF_ATTRIBUTE_FLOATS = 6;
+    internal const int DLF_ATTRIBUTE_TEXTS = 7;
+    internal const uint DLF_WORKER_LOG = 1;
     internal const int DLF_OK = 0;
     internal const int DLF_E_INVALID = 1;
     internal const int DLF_E_UNSUPPORTED = 2;
@@ -411,6 +485,198 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_format(DLManagedTensorVersioned* t, byte* buffer, nuint capacity, nuint* length);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_location_open(byte* url, byte* name, dlf_location_options* options, dlf_location** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_name(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_owner(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_url(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_location_close(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_location_release(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_send(dlf_location* to, DLManagedTensorVersioned* t, dlf_send_options* options, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_send_plan(dlf_location* to, dlf_plan* plan, dlf_send_options* options, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_search(dlf_location* at, nuint tag_count, byte** tags, dlf_pointer_list** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_pointer_list_count(dlf_pointer_list* list);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_pointer* dlf_pointer_list_next(dlf_pointer_list* list);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_pointer_list_free(dlf_pointer_list* list);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_create(dlf_location* at, byte* id, bool garbage_collect, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_id(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_owner(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_location(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_kind(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_pointer_tag_count(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_tag(dlf_pointer* pointer, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern uint dlf_pointer_dtype(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_ndim(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern long* dlf_pointer_shape(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_signature* dlf_pointer_signature(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_pointer_garbage_collect(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_set_garbage_collect(dlf_pointer* pointer, bool garbage_collect);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_state(dlf_pointer* pointer, int* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_wait(dlf_pointer* pointer, long timeout_ms);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_get(dlf_pointer* pointer, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_fetch(dlf_pointer* pointer, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_move(dlf_pointer* pointer, dlf_location* to, long timeout_ms, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_delete(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_pointer_free(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_onnx_element_type(uint dtype);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_create(byte* name, dlf_plan_builder** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_opset(dlf_plan_builder* builder, byte* domain, long version);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_input(dlf_plan_builder* builder, byte* name, uint dtype, int ndim, long* shape, byte** dim_names);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_state(dlf_plan_builder* builder, byte* name, DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_op(dlf_plan_builder* builder, byte* op_type, nuint input_count, byte** inputs, nuint output_count, byte** outputs, nuint attribute_count, dlf_attribute* attributes);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_output(dlf_plan_builder* builder, byte* name, uint dtype, int ndim, long* shape, byte** dim_names);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_build(dlf_plan_builder* builder, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_plan_builder_free(dlf_plan_builder* builder);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_load_runtime(byte* path);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_load(byte* onnx_path, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_from_bytes(void* bytes, nuint size, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void* dlf_plan_bytes(dlf_plan* plan, nuint* size);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_with_tags(dlf_plan* plan, nuint tag_count, byte** tags, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_plan_tag_count(dlf_plan* plan);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_plan_tag(dlf_plan* plan, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_signature* dlf_plan_signature(dlf_plan* plan);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_run(dlf_plan* plan, nuint input_count, DLManagedTensorVersioned** inputs, nuint output_count, DLManagedTensorVersioned** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_plan_free(dlf_plan* plan);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_signature_name(dlf_signature* signature);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_signature_text(dlf_signature* signature);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_signature_input_count(dlf_signature* signature);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_signature_output_count(dlf_signature* signature);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_port* dlf_signature_input(dlf_signature* signature, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_port* dlf_signature_output(dlf_signature* signature, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_start(dlf_location* location, dlf_worker_options* options, dlf_worker** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_worker_name(dlf_worker* worker);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern ulong dlf_worker_calls(dlf_worker* worker);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_stop(dlf_worker* worker, long timeout_ms);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_worker_free(dlf_worker* worker);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_worker_release(dlf_worker* worker);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_last_error();
