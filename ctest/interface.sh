@@ -11,11 +11,14 @@ check() {
   if "$@"; then passed=$((passed + 1)); else failed=$((failed + 1)) && echo "$name failed"; fi
 }
 
+# A macro is only checked where it is used, so the program uses them all.
+constants=$(sed -n 's/^#define \(DLF_[A-Z0-9_]*\) .*/(void)(\1);/p' include/dlferry.h)
+
 # compiles "COMPILER AND FLAGS" HEADER...
 compiles() {
   compiler=$1
   shift
-  { printf '#include <%s>\n' "$@" && echo "int main(void) { return 0; }"; } |
+  { printf '#include <%s>\n' "$@" && echo "int main(void) { $constants return 0; }"; } |
     $compiler -Iinclude -Wall -Wextra -Werror -pedantic-errors -fsyntax-only -
 }
 

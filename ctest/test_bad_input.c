@@ -37,7 +37,7 @@ static void check_wraps_refuse(dlf_desc desc, uint64_t nbytes, dlf_status status
 // Every function that is given a description, consumed or borrowed, refuses this one.
 static void check_all_refuse(dlf_desc desc, dlf_status status, const char *words) {
   int releases = 0;
-  check_wraps_refuse(desc, UINT64_MAX, status, words);
+  check_wraps_refuse(desc, DLF_SIZE_UNKNOWN, status, words);
   CHECK_REFUSED(dlf_import_legacy(produce_legacy(desc, &releases), &out), status, words);
   CHECK_EQ(releases, 1);
 

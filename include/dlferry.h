@@ -133,7 +133,7 @@ struct DLManagedTensorVersioned;
 #define DLF_FLAG_SUBBYTE_PADDED 4
 
 // An `nbytes` for memory whose size is not known: the storage is then the span of the elements.
-#define DLF_SIZE_UNKNOWN 0xFFFFFFFFFFFFFFFFullull
+#define DLF_SIZE_UNKNOWN 0xFFFFFFFFFFFFFFFFull
 
 // The tensors are read-only, copies included.
 #define DLF_MAP_READ 0

@@ -21,6 +21,6 @@ pub fn declarations(config: Config) -> Result<String> {
 }
 
 pub fn generate() -> Result<String> {
-    // Past INT64_MAX a decimal literal has no type in C99 without a suffix.
-    Ok(declarations(config()?)?.replace(&u64::MAX.to_string(), "0xFFFFFFFFFFFFFFFFull"))
+    // cbindgen writes every constant in decimal, in which all ones is hard to recognise.
+    Ok(declarations(config()?)?.replace(&u64::MAX.to_string(), "0xFFFFFFFFFFFFFFFF"))
 }
