@@ -24,7 +24,13 @@ for name in bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float
   complex64 complex128 scalar rank8 fortran; do
   expect 0 "the file still has" "$@" "$data/$name.npy"
 done
+for name in stored.npz model.safetensors fp4.safetensors fp8.safetensors checkpoint \
+  escaped_names.safetensors ../t7/model.t7; do
+  expect 0 "takes its member" "$@" "$data/$name"
+done
 expect 0 "decodes it once" "$@" "$data/big_endian.npy"
+expect 0 "decodes it once" "$@" "$data/deflated.npz"
+expect 1 "holds no tensors" "$@" "$data/no_members.npz"
 expect 0 "no element to write to" "$@" "$data/zero_rows.npy"
 expect 1 "missing.npy" "$@" "$scratch/missing.npy"
 expect 1 "zero_bytes.npy" "$@" "$data/zero_bytes.npy"
