@@ -17,13 +17,17 @@ DOTNET := $(DOTNET_ENV) $(DOTNET_HOME)/dotnet
 # $(call assembly,Name) is what Name.csproj builds. Its rule lists the project first, depends on
 # $(CSHARP_LIBRARY), and has $(dotnet_build) as its recipe. The analyzers run in the lint alone.
 assembly = $(DOTNET_OUT)/bin/$(1)/release/$(1).dll
+DOTNET_BUILD := $(DOTNET) build --configuration Release --disable-build-servers -maxCpuCount:1 \
+	--verbosity quiet -consoleLoggerParameters:NoSummary
 define dotnet_build
 @echo "dotnet build $<"
-@$(DOTNET) build $< --configuration Release --no-dependencies --disable-build-servers \
-	-maxCpuCount:1 --verbosity quiet -consoleLoggerParameters:NoSummary -property:RunAnalyzers=false
+@$(DOTNET_BUILD) $< --no-dependencies -property:RunAnalyzers=false
 @touch $@
 endef
-dotnet_lint = $(DOTNET) format $(1) --no-restore --verify-no-changes
+
+# `dotnet format` ignores the rules that a project's AnalysisMode turns on, so a build checks those.
+dotnet_lint = $(DOTNET) format $(1) --no-restore --verify-no-changes \
+	&& $(DOTNET_BUILD) $(1) -property:ArtifactsPath=$(DOTNET_OUT)/lint
 
 # Folders are listed too, so that removing a file is a change.
 csharp_sources = $(shell find $(1) -type d -o -name '*.cs')
