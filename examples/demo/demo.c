@@ -145,7 +145,7 @@ int main(int argc, char **argv) {
   char *name;
   dlf_tensor *member = map_member(path, &name), *t, *shared;
   introduce(path, name, member);
-  check(dlf_wrap(dlf_describe(member), UINT64_MAX, dlf_flags(member), release, member, &t));
+  check(dlf_wrap(dlf_describe(member), DLF_SIZE_UNKNOWN, dlf_flags(member), release, member, &t));
   uintptr_t address = (uintptr_t)dlf_data(member);
   print_tensor(t);
 
