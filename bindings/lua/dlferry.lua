@@ -11,6 +11,7 @@ local PARTS = {
   "dlferry.elements",
   "dlferry.tables",
   "dlferry.file",
+  "dlferry.save",
 }
 
 local dlferry = {}

@@ -9,17 +9,29 @@ local C = native.C
 
 local tensor = class({ name = "tensor", ctype = "dlf_tensor", closed = "freed", clear = C.dlf_clear })
 
--- Mapping or importing costs nothing for its size, so it must not pay for a whole collection.
+--- A mapping weighs on the collector as at least this much memory, since their number is limited.
+tensor.MAPPING_CHARGE = 2 ^ 16
+
+-- Sharing memory costs nothing for its size, so it must not pay for a whole collection.
 local LARGEST_SHARED_CHARGE = 32 * 2 ^ 20
+
+--- The bytes that the collector should take a handle to hold.
+function tensor.weight(handle)
+  local bytes, origin = tonumber(C.dlf_nbytes(handle)), C.dlf_origin(handle)
+  if origin == C.DLF_ORIGIN_ALLOCATED then
+    return bytes
+  elseif origin == C.DLF_ORIGIN_MAPPED then
+    -- The system can take back pages that were only read.
+    local read_only = bit.band(C.dlf_flags(handle), C.DLF_FLAG_READ_ONLY) ~= 0
+    bytes = math.max(read_only and 0 or bytes, tensor.MAPPING_CHARGE)
+  end
+  return math.min(bytes, LARGEST_SHARED_CHARGE)
+end
 
 --- As `adopt`, which suits views, for a tensor that brings memory of its own.
 function tensor.adopt_storage(box, status)
   local t = tensor.adopt(box, status)
-  local bytes = tonumber(C.dlf_nbytes(box[0]))
-  if bytes > LARGEST_SHARED_CHARGE and C.dlf_origin(box[0]) ~= C.DLF_ORIGIN_ALLOCATED then
-    bytes = LARGEST_SHARED_CHARGE
-  end
-  lifetime.charge(bytes)
+  lifetime.charge(tensor.weight(box[0]))
   return t
 end
 

@@ -77,7 +77,7 @@ return function(test)
   test("a member that needs a copy can be refused", function()
     local path = support.data .. "/files/big_endian.npy"
     equal(dlf.open(path):get():origin(), "allocated")
-    equal(dlf.open(path, { copy = true, mode = "private" }):get():is_read_only(), false)
+    equal(dlf.open(path, { mode = "private" }):get():is_read_only(), false)
     raises("copy", function()
       dlf.open(path, { copy = false }):get()
     end)

@@ -144,6 +144,58 @@ return function(plain_test)
     equal({ first:same_storage(second), first:to_table() }, { true, { 1, 2, 3 } })
   end)
 
+  test("Torch loads what we save", function(torch)
+    local t = counting({ 3, 4 }, "float32")
+    local root = { t = t, again = t, column = t:select(2, 2), text = "a\0b", [2.5] = true, none = dlf.zeros({ 0 }) }
+    root.self, root.reversed = root, counting({ 3 }):slice(1, nil, nil, -1)
+    for name, dtype in pairs(TYPES) do
+      root[name] = counting({ 2, 2 }, dtype):transpose(1, 2)
+    end
+    local path = support.path(".net")
+    dlf.save(path, root)
+    for _, back in ipairs({ torch.load(path), torch.deserialize(dlf.serialize(root)) }) do
+      assert(back.self == back and rawequal(back.t, back.again))
+      equal({ back.text, back[2.5], back.none:dim(), back.reversed:totable() }, { "a\0b", true, 0, { 2, 1, 0 } })
+      equal(back.column:totable(), { 1, 5, 9 })
+      back.column:fill(-1)
+      equal(back.t[3]:totable(), { 8, -1, 10, 11 })
+      for name in pairs(TYPES) do
+        equal({ torch.type(back[name]), values_of(back[name]) }, { "torch." .. name .. "Tensor", { { 0, 2 }, { 1, 3 } } })
+      end
+    end
+    dlf.save(path, { t = t }, { metadata = { epoch = 3 } })
+    equal({ torch.load(path).epoch, torch.load(path).t:totable() }, { 3, t:to_table() })
+  end)
+
+  for _, encoding in ipairs({ "binary", "ascii" }) do
+    test("we load what Torch saves as " .. encoding .. ", and it takes that back", function(torch)
+      local class = "dlferry_test_" .. encoding
+      torch.class(class, {})
+      local layer = torch.factory(class)()
+      layer.size = torch.LongStorage({ 2, 3 })
+      local th = torch.range(1, 6):view(2, 3)
+      local root = { th = th, again = th, row = th[2], layer = layer, action = function() error("run") end }
+      root.self = root
+      for name in pairs(TYPES) do
+        root[name] = th:type("torch." .. name .. "Tensor")
+      end
+      local path = support.path(".t7")
+      torch.save(path, root, encoding)
+
+      local back = dlf.load(path)
+      assert(back.self == back and back.th == back.again and back.action == nil)
+      for name, dtype in pairs(TYPES) do
+        equal({ back[name]:dtype(), back[name]:to_table() }, { dtype, th:totable() })
+      end
+      back.row:fill(0)
+      equal({ back.th:get(2, 3), dlf.class_of(back.layer), back.layer.size:to_table() }, { 0, class, { 2, 3 } })
+
+      local again = torch.deserialize(dlf.serialize(back))
+      equal({ torch.type(again.layer), torch.type(again.layer.size) }, { class, "torch.LongStorage" })
+      equal(again.th:totable(), { { 1, 2, 3 }, { 0, 0, 0 } })
+    end)
+  end
+
   test("dropped tensors do not pile up, and live ones survive the exit", function()
     local peak = support.subprocess([[
       local dlf, torch, bridge = require("dlferry"), require("torch"), require("dlferry.torch")

@@ -1,0 +1,98 @@
+-- Saving and loading whole values, as files and as strings.
+
+local ffi = require("ffi")
+local args = require("dlferry.args")
+local bundle = require("dlferry.bundle")
+local graph = require("dlferry.graph")
+local json = require("dlferry.json")
+local native = require("dlferry.native")
+local source = require("dlferry.source")
+local tensor = require("dlferry.tensor")
+
+local C = native.C
+
+local save = { class_of = graph.class_of }
+
+-- These hold named tensors. Anything else is .t7, which Torch7 users give many extensions.
+local FLAT = { npy = true, npz = true, safetensors = true }
+
+local STRING_OPTIONS = { format = true, metadata = true, compress = C.DLF_SAVE_COMPRESS }
+-- `sync` and `overwrite` are booleans that set a flag when they are false.
+local FILE_OPTIONS = { shard_bytes = true, sync = 0, overwrite = 0 }
+for name, kind in pairs(STRING_OPTIONS) do
+  FILE_OPTIONS[name] = kind
+end
+
+-- The C options, whether they are for named tensors, and the strings that they point to.
+local function read_options(given, known, extension)
+  local options, flags = args.options(given, known)
+  local format = args.text(options.format or FLAT[extension] and extension or "t7", "format")
+  local metadata = options.metadata ~= nil and json.encode(options.metadata, "metadata") or nil
+  local result = ffi.new("dlf_save_options")
+  result.struct_size, result.format, result.metadata = ffi.sizeof(result), format, metadata
+  result.flags = flags
+    + (options.sync == false and C.DLF_SAVE_NO_SYNC or 0)
+    + (options.overwrite == false and C.DLF_SAVE_NO_OVERWRITE or 0)
+  result.shard_bytes = args.count(options.shard_bytes or 0, "shard_bytes")
+  return result, FLAT[format:lower()] or metadata ~= nil, { format, metadata }
+end
+
+local function members(value)
+  return bundle.members(tensor.is(value) and { [""] = value } or value)
+end
+
+--- Saves a value atomically. .npy, .npz and .safetensors take a tensor or a table from names to
+--- tensors; .t7 takes any mix of tables, tensors, numbers, strings and booleans.
+function save.save(path, value, options)
+  local extension = args.text(path, "path"):lower():match("%.(%w+)$")
+  local c_options, flat, texts = read_options(options, FILE_OPTIONS, extension)
+  if flat then
+    local count, names, handles, anchor = members(value)
+    native.check(C.dlf_save(path, count, names, handles, c_options), anchor, texts)
+  else
+    graph.save(value, function(count, nodes)
+      return native.keeping(C.dlf_graph_save(path, count, nodes, c_options), texts)
+    end)
+  end
+end
+
+-- LuaJIT has no longer string.
+local MAX_STRING = 0x7FFFFEFF
+
+--- As `save`, to a string.
+function save.serialize(value, options)
+  local c_options, flat, texts = read_options(options, STRING_OPTIONS)
+  local box = tensor.box()
+  if flat then
+    local count, names, handles, anchor = members(value)
+    native.check(C.dlf_save_bytes(count, names, handles, c_options, box), anchor, texts)
+  else
+    graph.save(value, function(count, nodes)
+      return native.keeping(C.dlf_graph_save_bytes(count, nodes, c_options, box), texts)
+    end)
+  end
+  local bytes = tensor.adopt(box, C.DLF_OK)
+  local size = bytes:nbytes()
+  local text = size <= MAX_STRING and ffi.string(bytes:data(), size)
+  bytes:free()
+  return text or native.fail("the result has %d bytes, but a Lua string holds at most %d; save it", size, MAX_STRING)
+end
+
+-- What is loaded does not depend on its source, unless that is asked for.
+local function load_mode(options)
+  local mode = source.mode(options)
+  return (options == nil or next(options) == nil) and mode + C.DLF_FILE_COPY or mode
+end
+
+--- The value in a file of any format. Its tensors are writable copies, unless `options` are given,
+--- which are as for `open`.
+function save.load(path, options)
+  return graph.consume(source.open_path(graph, C.dlf_graph_open, path, load_mode(options)))
+end
+
+--- As `load`, from a string or a uint8 tensor.
+function save.deserialize(bytes, options)
+  return graph.consume(source.open_bytes(graph, C.dlf_graph_open_bytes, bytes, load_mode(options)))
+end
+
+return save

@@ -1,0 +1,156 @@
+local dlf = require("dlferry")
+local ffi = require("ffi")
+local support = require("support")
+
+local counting, equal, raises = support.counting, support.equal, support.raises
+
+local function contents(tensors)
+  local result = {}
+  for name, t in pairs(tensors) do
+    result[name] = { t:dtype(), t:to_table() }
+  end
+  return result
+end
+
+local function inside(t, text)
+  local offset = t:address() - tonumber(ffi.cast("uintptr_t", ffi.cast("const char *", text)))
+  return offset >= 0 and offset < #text
+end
+
+local function samples()
+  return {
+    ["layer.0/é"] = counting({ 2, 3 }, "float16"):transpose(1, 2),
+    reversed = counting({ 4 }, "int64"):slice(1, nil, nil, -1),
+  }
+end
+
+return function(test)
+  for _, format in ipairs({ "npz", "safetensors", "t7" }) do
+    test("named tensors of any strides round-trip as " .. format, function()
+      local path, expected = support.path("." .. format:upper()), contents(samples())
+      dlf.save(path, samples())
+      equal(contents(dlf.load(path)), expected)
+      equal(contents(dlf.deserialize(dlf.serialize(samples(), { format = format }))), expected)
+      equal(dlf.open_bytes(support.read(path)):get("reversed"):to_table(), { 3, 2, 1, 0 })
+    end)
+
+    test("metadata is kept in " .. format, function()
+      local path = support.path()
+      dlf.save(path, samples(), { format = format, metadata = { note = 'a "b"\né' }, sync = false })
+      equal(dlf.open(path):metadata().note, 'a "b"\né')
+    end)
+  end
+
+  test("one tensor round-trips as npy", function()
+    local path, t = support.path(".npy"), dlf.from_table({ true, false })
+    dlf.save(path, t)
+    equal({ support.read(path):sub(2, 6), dlf.load(path):to_table() }, { "NUMPY", { true, false } })
+    equal(dlf.serialize(t, { format = "npy" }), support.read(path))
+    raises("one tensor", dlf.save, path, samples())
+  end)
+
+  test("compression, sharding and overwriting are options", function()
+    local zeros = { x = dlf.zeros({ 10000 }) }
+    assert(#dlf.serialize(zeros, { format = "npz", compress = true }) < 2000)
+    local path = support.path(".safetensors")
+    dlf.save(path, samples(), { shard_bytes = 16 })
+    assert(support.read(path .. ".index.json"):find("00002"))
+    equal(contents(dlf.load(path)), contents(samples()))
+    for _, suffix in ipairs({ ".npz", ".t7" }) do
+      path = support.write("old", suffix)
+      raises("exists", dlf.save, path, zeros, { overwrite = false })
+      equal(support.read(path), "old")
+    end
+    raises('no option "shard_bytes"', dlf.serialize, zeros, { shard_bytes = 1 })
+    raises("hdf5", dlf.serialize, zeros, { format = "hdf5" })
+  end)
+
+  test("a refused save says where, and leaves the old file", function()
+    local path, freed = support.write("old", ".t7"), dlf.zeros({ 1 })
+    freed:free()
+    raises("value.a[2] is a function", dlf.save, path, { a = { 1, print } })
+    raises('value["a b"] has been freed', dlf.save, path, { ["a b"] = freed })
+    raises("value[a key] is a userdata", dlf.save, path, { [io.stdout] = 1 })
+    raises("value.a.mask: t7 cannot hold bool", dlf.save, path, { a = { mask = dlf.zeros({ 1 }, "bool") } })
+    raises('member "a" is 1', dlf.save, path, { a = 1 }, { format = "npz" })
+    raises("NUL", dlf.save, path, { ["a\0b"] = dlf.zeros({ 1 }) }, { format = "npz" })
+    equal(support.read(path), "old")
+  end)
+
+  test("a file can be saved over while it is viewed", function()
+    local path = support.path(".t7")
+    dlf.save(path, counting({ 3 }))
+    local view = dlf.load(path, { copy = false })
+    dlf.save(path, view:slice(1, nil, nil, -1))
+    equal({ view:origin(), view:to_table(), dlf.load(path):to_table() }, { "mapped", { 0, 1, 2 }, { 2, 1, 0 } })
+  end)
+
+  test("plain values round-trip, as values and as keys", function()
+    local nested = { 1, nil, 3, [0.5] = "half", [true] = false, [false] = true, ["\0"] = { {} } }
+    for _, value in ipairs({ 0.1, math.huge, 0 / 0, "", "a\0\255", true, false, {}, nested }) do
+      equal(dlf.deserialize(dlf.serialize(value)), value)
+    end
+    equal(dlf.deserialize(dlf.serialize(nil)), nil)
+    local zeros = dlf.deserialize(dlf.serialize({ 0, -1 / math.huge }))
+    equal({ 1 / zeros[1], 1 / zeros[2] }, { math.huge, -math.huge })
+  end)
+
+  test("a saved NaN of any payload loads as NaN", function()
+    equal(dlf.deserialize("\1\0\0\0" .. ("\255"):rep(8)), 0 / 0)
+  end)
+
+  test("repeated references, cycles and shared storages are kept", function()
+    local t, child = counting({ 3, 4 }, "float32"), {}
+    local root = { t = t, again = t, column = t:select(2, 2), child, child, [child] = t, other = t:clone() }
+    child.parent = root
+    local back = dlf.deserialize(dlf.serialize(root))
+    assert(back[1] == back[2] and back[1].parent == back and back[back[1]] == back.t and back.again == back.t)
+    back.column:fill(-1)
+    equal({ back.t:get(3, 2), back.other:get(3, 2), t:get(3, 2) }, { -1, 9, 9 })
+  end)
+
+  test("deserialised tensors view their source only on request, and keep it alive", function()
+    local text = dlf.serialize({ "x", counting({ 1000 }), counting({ 3 }, "int16") })
+    local copied, viewed = dlf.deserialize(text)[2], dlf.deserialize(text, { copy = false })[2]
+    equal({ inside(copied, text), copied:is_read_only() }, { false, false })
+    equal({ inside(viewed, text), viewed:is_read_only() }, { true, true })
+
+    local orphan = dlf.deserialize(dlf.serialize(counting({ 100000 })), { mode = "read" })
+    support.collect()
+    equal(orphan:get(-1), 99999)
+
+    local bytes = dlf.wrap(text, { #text }, "uint8"):clone()
+    dlf.deserialize(bytes, { mode = "shared" })[3]:set(1, 7)
+    equal(dlf.deserialize(bytes)[3]:to_table(), { 7, 1, 2 })
+  end)
+
+  test("deep and wide tables round-trip, and past the limit are refused", function()
+    local function chain(depth)
+      local list = {}
+      for _ = 2, depth do
+        list = { list }
+      end
+      return list
+    end
+    local list, depth = dlf.deserialize(dlf.serialize(chain(9000))), 0
+    while list do
+      list, depth = list[1], depth + 1
+    end
+    equal(depth, 9000)
+    raises("the limit", dlf.serialize, chain(20000))
+    local wide = {}
+    for at = 1, 50000 do
+      wide[at] = at % 2 == 0 and at or tostring(at)
+    end
+    equal(dlf.deserialize(dlf.serialize(wide)), wide)
+  end)
+
+  test("bytes that are cut short or foreign are refused", function()
+    local text = dlf.serialize({ t = counting({ 2 }), "x" })
+    for size = 0, #text - 1 do
+      raises("dlferry: ", dlf.deserialize, text:sub(1, size))
+    end
+    raises("HTML", dlf.open_bytes, "<html></html>")
+    raises("a string or a uint8 tensor", dlf.deserialize, 5)
+  end)
+end
