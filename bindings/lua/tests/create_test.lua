@@ -92,6 +92,17 @@ return function(test)
     refused("a pointer or an address", ffi.new("double", 1), { 1 }, {})
   end)
 
+  test("every constant of the C header is declared, with its value", function()
+    local native, count = require("dlferry.native"), 0
+    local header = support.read(support.folder .. "/../../../include/dlferry.h")
+    for name, text in header:gmatch("#define (DLF_[%w_]+) ([^\n]+)") do
+      local value, literal = native.constants[name] or native.C[name], tonumber((text:gsub("[uUlL]+$", "")))
+      assert(literal == nil or tonumber(value) == literal, name)
+      count = count + 1
+    end
+    assert(count > 80 and native.constants.DLF_SIZE_UNKNOWN + 1 == 0)
+  end)
+
   test("a library that cannot be loaded is named", function()
     local output = support.subprocess([[
       os.getenv = function() return "/nowhere/libdlferry.so" end

@@ -86,7 +86,7 @@ return function(test)
   end)
 
   test("plain values round-trip, as values and as keys", function()
-    local nested = { 1, nil, 3, [0.5] = "half", [true] = false, [false] = true, ["\0"] = { {} } }
+    local nested = { [1] = 1, [3] = 3, [0.5] = "half", [true] = false, [false] = true, ["\0"] = { {} } }
     for _, value in ipairs({ 0.1, math.huge, 0 / 0, "", "a\0\255", true, false, {}, nested }) do
       equal(dlf.deserialize(dlf.serialize(value)), value)
     end
@@ -101,8 +101,8 @@ return function(test)
 
   test("repeated references, cycles and shared storages are kept", function()
     local t, child = counting({ 3, 4 }, "float32"), {}
-    local root = { t = t, again = t, column = t:select(2, 2), child, child, [child] = t, other = t:clone() }
-    child.parent = root
+    local root = { t = t, again = t, column = t:select(2, 2), [child] = t, other = t:clone() }
+    root[1], root[2], child.parent = child, child, root
     local back = dlf.deserialize(dlf.serialize(root))
     assert(back[1] == back[2] and back[1].parent == back and back[back[1]] == back.t and back.again == back.t)
     back.column:fill(-1)
@@ -146,7 +146,7 @@ return function(test)
   end)
 
   test("bytes that are cut short or foreign are refused", function()
-    local text = dlf.serialize({ t = counting({ 2 }), "x" })
+    local text = dlf.serialize({ t = counting({ 2 }), s = "x" })
     for size = 0, #text - 1 do
       raises("dlferry: ", dlf.deserialize, text:sub(1, size))
     end

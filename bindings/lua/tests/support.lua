@@ -65,10 +65,8 @@ end
 
 --- The real Torch7. The test is skipped without it.
 function support.torch()
-  if not package.searchpath("torch", package.path) then
-    support.skip("Torch7 is not on LUA_PATH")
-  end
-  return require("torch")
+  local ok, torch = pcall(require, "torch")
+  return ok and torch or support.skip("needs Torch7: " .. torch:match("^[^\n]*[^\n:]"))
 end
 
 --- Collects until finalizers, and the releases that they queue, have run.

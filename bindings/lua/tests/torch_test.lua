@@ -174,8 +174,11 @@ return function(plain_test)
       local layer = torch.factory(class)()
       layer.size = torch.LongStorage({ 2, 3 })
       local th = torch.range(1, 6):view(2, 3)
-      local root = { th = th, again = th, row = th[2], layer = layer, action = function() error("run") end }
+      local root = { th = th, again = th, row = th[2], layer = layer }
       root.self = root
+      function root.action()
+        error("a saved function was run")
+      end
       for name in pairs(TYPES) do
         root[name] = th:type("torch." .. name .. "Tensor")
       end
