@@ -23,6 +23,8 @@ _STANDARD = frozenset(
     {"bool", "float16", "float32", "float64", "complex64", "complex128"}
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 )
+# What both JAX and TensorFlow take through DLPack.
+_SHARED = _STANDARD | {"bfloat16"}
 
 
 def _view(source: TensorLike, copy: bool | None) -> Tensor:
@@ -106,7 +108,10 @@ def _is_dense(tensor: Tensor) -> bool:
 
 def _row_major(tensor: Tensor) -> Tensor:
     """A contiguous tensor, with the usual strides on the axes where they are never used."""
-    return tensor.reshape(-1 if tensor.size else 0).reshape(tensor.shape)
+    strides = [1] * tensor.ndim
+    for axis in range(tensor.ndim - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * tensor.shape[axis]
+    return tensor.as_strided(tensor.shape, strides)
 
 
 def to_jax(source: TensorLike, /, *, copy: bool | None = None) -> jax.Array:
@@ -124,16 +129,33 @@ def to_jax(source: TensorLike, /, *, copy: bool | None = None) -> jax.Array:
             f"JAX would narrow {dtype} to {jax.dtypes.canonicalize_dtype(dtype)}; "
             "set jax_enable_x64, or cast with require(dtype=...)"
         )
-    tensor = tensor.require(contiguous=not _is_dense(tensor), aligned=True, copy=copy)
-    return jax.dlpack.from_dlpack(tensor)
+    if tensor.dtype.bits < 8 and not (tensor.is_packed and tensor.dtype == "float4_e2m1fn"):
+        # JAX reads padded float4 as if it were packed, and its DLPack has no other sub-byte type.
+        _must_copy(copy, f"JAX shares no {dtype} elements but packed float4")
+        return jax.numpy.array(to_numpy(tensor))
+    if dtype.name not in _SHARED and not dtype.name.startswith(("float8", "float4")):
+        raise TypeError(f"JAX has no {dtype}")
+    contiguous = tensor.is_packed or not _is_dense(tensor)
+    tensor = tensor.require(contiguous=contiguous, aligned=True, copy=copy)
+    return jax.dlpack.from_dlpack(_row_major(tensor) if tensor.is_contiguous else tensor)
 
 
 def to_tensorflow(source: TensorLike, /, *, copy: bool | None = None) -> tf.Tensor:
     """A TensorFlow tensor, which assumes that its memory never changes.
 
     It is a copy unless the source is row-major and aligned to 64 bytes (or TensorFlow aborts).
+    TensorFlow cannot share its 8-bit floats and sub-byte types, so those are always copied.
     """
     import tensorflow as tf
 
-    tensor = _view(source, copy).require(contiguous=True, aligned=True, copy=copy)
+    tensor = _view(source, copy)
+    name = tensor.dtype.name
+    if name not in _SHARED:
+        try:
+            tf.as_dtype(name)
+        except TypeError:
+            raise TypeError(f"TensorFlow has no {name}") from None
+        _must_copy(copy, f"TensorFlow's DLPack has no {name}")
+        return tf.constant(to_numpy(tensor, copy=True))
+    tensor = tensor.require(contiguous=True, aligned=True, copy=copy)
     return tf.experimental.dlpack.from_dlpack(immutable_capsule(_row_major(tensor)))

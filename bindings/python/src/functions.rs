@@ -10,7 +10,7 @@ use crate::{
     buffer, capsule,
     dtype::PyDType,
     error::{OrRaise, buffer_error},
-    export, gil, import, pickle,
+    export, fast, gil, import, pickle,
     tensor::{self, PyTensor},
     values,
 };
@@ -165,5 +165,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let unpickle = wrap_pyfunction!(pickle::unpickle, module)?;
     // Pickles name it, so it needs a place that no release will change.
     unpickle.setattr("__module__", "dlferry")?;
-    module.add_function(unpickle)
+    module.add_function(unpickle)?;
+    fast::install(module)
 }

@@ -52,3 +52,10 @@ pub fn release_anywhere(release: impl FnOnce()) {
         }
     }
 }
+
+/// Runs `work` with PyO3 aware that this thread holds the GIL. Under a raw entry point it is not,
+/// and it would put off the release of each exception that `work` drops.
+pub fn counted<T>(_py: Python<'_>, work: impl FnOnce() -> T) -> T {
+    // SAFETY: the GIL is held already, so this only counts.
+    unsafe { Python::attach_unchecked(|_| work()) }
+}

@@ -11,7 +11,8 @@ use pyo3::{
 use crate::{
     buffer, capsule, dtype,
     error::{OrRaise, type_name},
-    producer::{self, Producer},
+    gil, guards,
+    producer::{self, Family, Producer},
     tensor::PyTensor,
 };
 
@@ -35,15 +36,21 @@ pub fn foreign(
         return capsule::consume(object);
     }
     let producer = Producer::of(object)?;
-    let tensor = match producer.exchange(object) {
+    // SAFETY: it is this object's producer.
+    let tensor = match unsafe { producer.shortcut(object) } {
         Some(tensor) => tensor,
-        None => match producer::call_dlpack(object, stream, copy) {
-            Ok(capsule) => capsule::consume(&capsule)?,
-            Err(error) => another_way(object, stream, error)?,
-        },
+        None => {
+            if producer.family == Family::TensorFlow {
+                guards::check_tensorflow(object)?;
+            }
+            match producer::call_dlpack(object, stream, copy) {
+                Ok(capsule) => capsule::consume(&capsule)?,
+                Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,
+            }
+        }
     };
-    if producer.is_torch {
-        producer::check_torch(object, &tensor)?;
+    if producer.family == Family::Torch {
+        guards::check_torch(object, &tensor)?;
     }
     Ok(tensor)
 }
@@ -61,7 +68,8 @@ fn another_way(object: &Bound<'_, PyAny>, stream: Option<i64>, error: PyErr) -> 
         }
         return buffer::import(object).or_else(|error| through_integers(object)?.ok_or(error));
     }
-    if error.is_instance_of::<PyTypeError>(py) {
+    // An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.
+    if error.get_type(py).is(py.get_type::<PyTypeError>()) {
         let capsule = producer::call_legacy_dlpack(object, stream)?;
         return capsule::consume(&capsule);
     }

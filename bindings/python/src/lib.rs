@@ -11,15 +11,19 @@ mod capsule;
 mod dtype;
 mod error;
 mod export;
+mod fast;
 mod file;
 mod functions;
 mod gil;
+mod guards;
 mod import;
 mod index;
+mod ndarray;
 mod pickle;
 mod producer;
 mod tensor;
 mod values;
+mod vectorcall;
 
 use pyo3::{prelude::*, types::PyTuple};
 

@@ -5,22 +5,13 @@ use std::{cell::RefCell, ffi::c_void, ptr};
 use dlferry::{DLManagedTensorVersioned, Tensor};
 use dlpark::ffi::{DLPackExchangeAPI, DLPackExchangeAPIHeader, DLPackVersion};
 use pyo3::{
-    exceptions::PyBufferError,
     ffi, intern,
     prelude::*,
     sync::PyOnceLock,
     types::{PyDict, PyTuple, PyType},
 };
 
-unsafe extern "C" {
-    // Python 3.11 exports it too, but the stable ABI lists it, and PyO3 declares it, from 3.12.
-    fn PyObject_VectorcallMethod(
-        name: *mut ffi::PyObject,
-        args: *const *mut ffi::PyObject,
-        nargsf: usize,
-        kwnames: *mut ffi::PyObject,
-    ) -> *mut ffi::PyObject;
-}
+use crate::{gil, ndarray, vectorcall::PyObject_VectorcallMethod};
 
 type Exchange = unsafe extern "C" fn(*mut c_void, *mut *mut DLManagedTensorVersioned) -> i32;
 
@@ -29,8 +20,17 @@ type Exchange = unsafe extern "C" fn(*mut c_void, *mut *mut DLManagedTensorVersi
 pub struct Producer {
     /// The export function of DLPack's C exchange API, if it stands for the type's `__dlpack__`.
     exchange: Option<Exchange>,
-    /// Whether it is a `torch.Tensor`, whose memory may not hold its values.
-    pub is_torch: bool,
+    pub family: Family,
+}
+
+/// The libraries that need more than the protocol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    /// Exactly `numpy.ndarray`, with a struct that we can read.
+    NumPy,
+    Torch,
+    TensorFlow,
+    Other,
 }
 
 /// The types seen last. Each is kept alive, so that no other type can get its address.
@@ -50,12 +50,16 @@ impl Producer {
                 return Ok(*producer);
             }
         }
-        Self::learn(object.get_type())
+        gil::counted(object.py(), || Self::learn(object.get_type()))
     }
 
     #[cold]
     fn learn(class: Bound<'_, PyType>) -> PyResult<Self> {
-        let (mut exchange, mut overridden, mut is_torch) = (None, false, false);
+        let (mut exchange, mut overridden) = (None, false);
+        let mut family = match ndarray::is_known(&class)? {
+            true => Family::NumPy,
+            false => Family::Other,
+        };
         for base in class.mro() {
             let own = base.getattr("__dict__")?;
             if !overridden && let Ok(api) = own.get_item("__dlpack_c_exchange_api__") {
@@ -63,27 +67,46 @@ impl Producer {
                 overridden = true;
             }
             overridden |= own.contains("__dlpack__")?;
-            is_torch |= base.cast::<PyType>()?.fully_qualified_name()? == "torch.Tensor";
+            match &*base
+                .cast::<PyType>()?
+                .fully_qualified_name()?
+                .to_string_lossy()
+            {
+                "torch.Tensor" => family = Family::Torch,
+                "tensorflow.python.framework.ops.EagerTensor" => family = Family::TensorFlow,
+                _ => {}
+            }
         }
         // Other subclasses redefine any operation through `__torch_function__`.
         let name = class.fully_qualified_name()?;
-        if is_torch && name != "torch.Tensor" && name != "torch.nn.parameter.Parameter" {
+        if family == Family::Torch
+            && name != "torch.Tensor"
+            && name != "torch.nn.parameter.Parameter"
+        {
             exchange = None;
         }
-        let producer = Self { exchange, is_torch };
+        let producer = Self { exchange, family };
         let evicted = {
             let mut cache = CACHE.0.borrow_mut();
             cache.rotate_right(1);
             cache[0].replace((class.unbind(), producer))
         };
+        // Freeing a class can run Python code, so the cache is let go first.
         drop(evicted);
         Ok(producer)
     }
 
-    /// The object's tensor through the C exchange API, if that works and it is on the CPU: the API
-    /// does not order streams. On any failure, `__dlpack__` gives the better exception.
+    /// The object's tensor without a call to `__dlpack__`, which gives the better exception on any
+    /// failure. The C exchange API does not order streams, so it serves for the CPU alone.
+    ///
+    /// # Safety
+    /// This is the producer [`of`](Self::of) the object.
     #[inline]
-    pub fn exchange(self, object: &Bound<'_, PyAny>) -> Option<Tensor> {
+    pub unsafe fn shortcut(self, object: &Bound<'_, PyAny>) -> Option<Tensor> {
+        if self.family == Family::NumPy {
+            // SAFETY: `learn` checked the object's type.
+            return unsafe { ndarray::import(object) };
+        }
         let export = self.exchange?;
         let mut managed = ptr::null_mut();
         // SAFETY: the function belongs to the object's type, and gives a tensor that we then own.
@@ -112,39 +135,6 @@ fn exchange_function(api: &Bound<'_, PyAny>) -> Option<Exchange> {
             header = (*header).prev_api;
         }
         (*header.cast::<DLPackExchangeAPI>()).managed_tensor_from_py_object_no_sync
-    }
-}
-
-/// Refuses a PyTorch tensor whose memory does not hold its values, or that autograd is tracking.
-/// The exchange API checks none of this, and `__dlpack__` misses negation.
-#[inline]
-pub fn check_torch(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<()> {
-    let py = object.py();
-    let (is_integer, is_complex) = match tensor.dtype().code() {
-        0 | 1 | 6 => (true, false),
-        code => (false, code == 5),
-    };
-    let problem = if !is_integer && object.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
-        "requires grad; pass tensor.detach()"
-    } else if is_complex && object.call_method0(intern!(py, "is_conj"))?.is_truthy()? {
-        "is conjugated lazily; pass tensor.resolve_conj()"
-    } else if call0(object, intern!(py, "is_neg"))?.is_truthy()? {
-        "is negated lazily; pass tensor.resolve_neg()"
-    } else {
-        return Ok(());
-    };
-    Err(PyBufferError::new_err(format!(
-        "the PyTorch tensor {problem}"
-    )))
-}
-
-/// Calls a method without making a bound method or a tuple.
-#[inline]
-fn call0<'py>(object: &Bound<'py, PyAny>, name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: there is one argument, which is alive, and the result is a new reference.
-    unsafe {
-        let result = PyObject_VectorcallMethod(name.as_ptr(), &object.as_ptr(), 1, ptr::null_mut());
-        Bound::from_owned_ptr_or_err(object.py(), result)
     }
 }
 
