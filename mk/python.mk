@@ -11,7 +11,7 @@ RUFF := "$(TOOLS)/lint/bin/ruff"
 # The stable ABI needs no interpreter to build against, and an extension links no libpython.
 PYTHON_CARGO := PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 $(CARGO)
 
-.PHONY: python wheel test-python lint-python
+.PHONY: python wheel frameworks-page test-python lint-python bench-python
 
 python: $(call tools,python)
 	$(PYTHON_CARGO) build --profile $(PROFILE) --package dlferry-python \
@@ -25,6 +25,9 @@ wheel: $(call tools,python)
 	"$(TOOLS)/python/bin/maturin" build --profile $(PROFILE) --interpreter "$(PYTHON)" \
 		--manifest-path bindings/python/Cargo.toml --out dist
 
+frameworks-page: python
+	cd bindings/python/tests && $(RUN_PYTHON) -m matrix.page
+
 test: test-python
 test-python: python
 	$(PYTEST) $(PYTEST_ARGS)
@@ -36,3 +39,7 @@ lint-python: python $(call tools,lint)
 	"$(PYTHON)" -m mypy
 	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini dlferry._native
 	$(PYTHON_CARGO) clippy --package dlferry-python -- -D warnings
+
+bench: bench-python
+bench-python: python
+	$(RUN_PYTHON) benches/python_calls.py

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ._errors import NeedsCopyError
-from ._native.tensor import DType, Tensor, from_dlpack, immutable_capsule, retype
+from ._native.tensor import DType, Tensor, empty, from_dlpack, immutable_capsule, retype
 
 if TYPE_CHECKING:
     import jax
@@ -28,9 +28,15 @@ _SHARED = _STANDARD | {"bfloat16"}
 
 
 def _view(source: TensorLike, copy: bool | None) -> Tensor:
-    if type(source) is Tensor:
-        return source
     return from_dlpack(source, copy=False if copy is False else None)
+
+
+def _view_or_new_if_empty(source: TensorLike, copy: bool | None) -> Tensor:
+    """An empty tensor has nothing to copy, so its address and flags must not count against it."""
+    tensor = _view(source, copy)
+    if tensor.size == 0 and tensor.device == "cpu":
+        return empty(tensor.shape, tensor.dtype)
+    return tensor
 
 
 def _must_copy(copy: bool | None, reason: str) -> bool:
@@ -66,6 +72,8 @@ def to_numpy(source: TensorLike, /, *, copy: bool | None = None) -> np.ndarray[A
     tensor = _view(source, copy)
     dtype = numpy_dtype(tensor.dtype)
     if tensor.is_packed:
+        if not tensor.size:
+            return np.empty(tensor.shape, dtype)
         _must_copy(copy, f"the {tensor.dtype} elements are packed, and ml_dtypes pads them")
         return to_numpy(tensor.require(dtype="float32")).astype(dtype)
     if copy:
@@ -87,16 +95,16 @@ def to_torch(source: TensorLike, /, *, copy: bool | None = None) -> torch.Tensor
     """A PyTorch tensor.
 
     It is a copy if the source is read-only (PyTorch would write to it anyway), has a negative
-    stride (which aborts PyTorch) or is not aligned to its element (which its kernels assume).
+    stride (which aborts PyTorch) or is complex128 off a 16-byte boundary (which crashes it).
     """
     import torch
 
-    tensor = _view(source, copy)
+    tensor = _view_or_new_if_empty(source, copy)
     dtype = tensor.dtype
     if tensor.is_packed or dtype.bits * dtype.lanes < 8 or not hasattr(torch, dtype.name):
         raise TypeError(f"PyTorch has no {dtype}")
-    if tensor.size and tensor.data_ptr % dtype.itemsize:
-        copy = _must_copy(copy, f"the {dtype} elements are not aligned to {dtype.itemsize} bytes")
+    if dtype == "complex128" and tensor.data_ptr % 16:
+        copy = _must_copy(copy, "the complex128 elements are not aligned to 16 bytes")
     return torch.from_dlpack(tensor.require(writable=True, forward=True, copy=copy))
 
 
@@ -122,7 +130,7 @@ def to_jax(source: TensorLike, /, *, copy: bool | None = None) -> jax.Array:
     """
     import jax
 
-    tensor = _view(source, copy)
+    tensor = _view_or_new_if_empty(source, copy)
     dtype = numpy_dtype(tensor.dtype)
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         raise TypeError(
@@ -148,7 +156,7 @@ def to_tensorflow(source: TensorLike, /, *, copy: bool | None = None) -> tf.Tens
     """
     import tensorflow as tf
 
-    tensor = _view(source, copy)
+    tensor = _view_or_new_if_empty(source, copy)
     name = tensor.dtype.name
     if name not in _SHARED:
         try:

@@ -8,7 +8,7 @@ use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     ffi,
     prelude::*,
-    types::{PyInt, PyTuple},
+    types::{PyBytes, PyInt, PyTuple},
 };
 
 use crate::{dtype, error::type_name, import};
@@ -73,6 +73,7 @@ impl FromPyObject<'_, '_> for Dims {
                 .iter_borrowed()
                 .try_for_each(|item| dims.push(&item))?;
         } else if !object.is_instance_of::<PyInt>()
+            && is_sequence(&object)
             && let Ok(mut items) = object.try_iter()
         {
             items.try_for_each(|item| dims.push(&item?))?;
@@ -86,6 +87,12 @@ impl FromPyObject<'_, '_> for Dims {
         }
         Ok(dims)
     }
+}
+
+/// Whether the object has an order, as a set has not, and is not bytes that pass for integers.
+fn is_sequence(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: the object is alive.
+    unsafe { ffi::PySequence_Check(object.as_ptr()) != 0 && !object.is_instance_of::<PyBytes>() }
 }
 
 /// Whether the object has `__index__`.

@@ -1,6 +1,6 @@
 //! `__dlpack__`: what a consumer may ask for, and what it is never given.
 
-use dlferry::{Desc, Device, Needs, Tensor};
+use dlferry::{DType, Desc, Device, Flags, Needs, Tensor};
 use pyo3::{exceptions::PyBufferError, prelude::*};
 
 use crate::{
@@ -67,6 +67,12 @@ pub fn dlpack<'py>(
         }
         _ => source.tensor(),
     };
+    if source.dtype() == DType::FLOAT4_E2M1FN && source.flags().contains(Flags::SUBBYTE_PADDED) {
+        return Err(PyBufferError::new_err(
+            "the float4_e2m1fn elements are padded, and JAX would misread them as packed; \
+             use to_jax, to_numpy or to_address",
+        ));
+    }
     // PyTorch aborts the process on a negative stride, and we cannot tell who is asking.
     let needs = Needs::FORWARD | copy_needs(request.copy);
     let tensor = tensor::require(py, source, needs, None).map_err(buffer_error)?;

@@ -70,11 +70,11 @@ fn from_buffer<'py>(
 ///
 /// As with ctypes, an address that holds something else can crash the process.
 #[pyfunction(signature = (address, /, *, stream = None))]
-fn from_address(py: Python<'_>, address: usize, stream: Option<i64>) -> Made<'_> {
-    let managed = ptr::with_exposed_provenance_mut::<DLManagedTensorVersioned>(address);
-    if address < 4096 || !managed.is_aligned() {
+fn from_address(py: Python<'_>, address: i128, stream: Option<i64>) -> Made<'_> {
+    let managed = ptr::with_exposed_provenance_mut::<DLManagedTensorVersioned>(address as usize);
+    if !(4096..1 << 64).contains(&address) || !managed.is_aligned() {
         return Err(PyValueError::new_err(format!(
-            "address is {address:#x}, which cannot hold a DLManagedTensorVersioned"
+            "address is {address}, which cannot hold a DLManagedTensorVersioned"
         )));
     }
     // SAFETY: the caller vouches for the address, as the documentation says.
@@ -108,7 +108,7 @@ fn zeros(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Made<'_> {
 
 /// Copies a tensor or a number into `dst`.
 pub fn assign(dst: &Tensor, src: &Bound<'_, PyAny>) -> PyResult<()> {
-    let (py, src) = (src.py(), values::source(src)?);
+    let (py, src) = (src.py(), values::source(src, dst.dtype())?);
     let nbytes = dst.nbytes().max(src.nbytes());
     gil::detach_if_long(py, nbytes, || dlferry::copy(dst, &src)).or_raise()
 }

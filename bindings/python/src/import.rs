@@ -36,6 +36,9 @@ pub fn foreign(
         return capsule::consume(object);
     }
     let producer = Producer::of(object)?;
+    if producer.family == Family::TorchParameter {
+        return parameter(object, stream, copy);
+    }
     // SAFETY: it is this object's producer.
     let tensor = match unsafe { producer.shortcut(object) } {
         Some(tensor) => tensor,
@@ -52,6 +55,20 @@ pub fn foreign(
     if producer.family == Family::Torch {
         guards::check_torch(object, &tensor)?;
     }
+    Ok(tensor)
+}
+
+/// PyTorch's export holds the tensor, not its storage, and `Module.to` gives a parameter a new
+/// storage. So the export is of an alias that nobody else has.
+#[cold]
+fn parameter(
+    object: &Bound<'_, PyAny>,
+    stream: Option<i64>,
+    copy: Option<bool>,
+) -> PyResult<Tensor> {
+    let alias = object.call_method0(intern!(object.py(), "detach"))?;
+    let tensor = foreign(&alias, stream, copy)?;
+    guards::check_torch(object, &tensor)?;
     Ok(tensor)
 }
 

@@ -29,6 +29,8 @@ pub enum Family {
     /// Exactly `numpy.ndarray`, with a struct that we can read.
     NumPy,
     Torch,
+    /// Exactly `torch.nn.Parameter`.
+    TorchParameter,
     TensorFlow,
     Other,
 }
@@ -77,13 +79,12 @@ impl Producer {
                 _ => {}
             }
         }
-        // Other subclasses redefine any operation through `__torch_function__`.
-        let name = class.fully_qualified_name()?;
-        if family == Family::Torch
-            && name != "torch.Tensor"
-            && name != "torch.nn.parameter.Parameter"
-        {
-            exchange = None;
+        match &*class.fully_qualified_name()?.to_string_lossy() {
+            "torch.Tensor" => {}
+            "torch.nn.parameter.Parameter" => family = Family::TorchParameter,
+            // Other subclasses redefine any operation through `__torch_function__`.
+            _ if family == Family::Torch => exchange = None,
+            _ => {}
         }
         let producer = Self { exchange, family };
         let evicted = {

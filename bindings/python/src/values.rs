@@ -3,7 +3,7 @@
 use dlferry::{DType, Element, Scalar, Tensor};
 use pyo3::{
     IntoPyObjectExt,
-    exceptions::{PyTypeError, PyValueError},
+    exceptions::{PyOverflowError, PyTypeError, PyValueError},
     ffi,
     prelude::*,
     types::{PyBool, PyComplex, PyFloat, PyInt, PyList},
@@ -58,18 +58,37 @@ pub fn nested<'py>(
     Ok(list.into_any())
 }
 
-/// The source of a copy: a Python number, or anything that is a tensor.
-pub fn source(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    fn scalar<T: Element>(value: T) -> PyResult<Tensor> {
-        Tensor::from_vec(vec![value], &[]).or_raise()
+fn scalar<T: Element>(value: T) -> PyResult<Tensor> {
+    Tensor::from_vec(vec![value], &[]).or_raise()
+}
+
+/// A Python integer on its way to `target`. As in NumPy, it does not wrap as a tensor's would.
+fn integer(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
+    let value = object.extract::<i128>().ok();
+    let bits = target.bits().min(64);
+    let range = match target.code() {
+        code if code == DType::INT8.code() => Some(-(1 << (bits - 1))..1 << (bits - 1)),
+        code if code == DType::UINT8.code() => Some(0..1 << bits),
+        _ => None,
+    };
+    if range.is_some_and(|range| !value.is_some_and(|value| range.contains(&value))) {
+        return Err(PyOverflowError::new_err(format!(
+            "{object} does not fit in {target}"
+        )));
     }
+    match value.map(|value| (i64::try_from(value), u64::try_from(value))) {
+        Some((Ok(value), _)) => scalar(value),
+        Some((_, Ok(value))) => scalar(value),
+        _ => scalar(object.extract::<f64>()?),
+    }
+}
+
+/// The source of a copy into `target` elements: a Python number, or anything that is a tensor.
+pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     if object.is_exact_instance_of::<PyBool>() {
         scalar(object.extract::<bool>()?)
     } else if object.is_instance_of::<PyInt>() {
-        match object.extract::<i64>() {
-            Ok(value) => scalar(value),
-            Err(_) => scalar(object.extract::<u64>()?),
-        }
+        integer(object, target)
     } else if let Ok(value) = object.cast::<PyFloat>() {
         scalar(value.value())
     } else if let Ok(value) = object.cast::<PyComplex>() {

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Never, Protocol, SupportsIndex, TypeAlias, final, type_check_only
 
@@ -15,7 +15,7 @@ class SupportsDLPack(Protocol):
 TensorLike: TypeAlias = SupportsDLPack | CapsuleType | Buffer
 # A name, a (code, bits, lanes) tuple, or a dtype of any framework: those share no base class.
 DTypeLike: TypeAlias = DType | str | tuple[int, int, int] | type | Any
-ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Entry: TypeAlias = SupportsIndex | slice | EllipsisType | None
 
 @final

@@ -1,0 +1,1 @@
+"""The matrix of exchanges with the real frameworks: its cells, their runner, and the page."""

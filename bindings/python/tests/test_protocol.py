@@ -1,0 +1,288 @@
+"""DLPack in both directions: capsules, versions, copies, devices, streams and addresses."""
+
+import inspect
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import dlferry
+from handmade import IS_COPIED, READ_ONLY, Managed, Producer, capsule_name, header, new_capsule
+
+V1 = {"max_version": (1, 0)}
+CUDA = {"device_type": 2, "device_id": 1, "data": 0x1000}
+
+
+@pytest.fixture
+def array():
+    return np.arange(6, dtype="int32").reshape(2, 3)
+
+
+class Forwarding:
+    """Hides an array, so that it must be taken through `__dlpack__`."""
+
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+
+
+def described(t):
+    return t.dtype, t.shape, t.strides, t.data_ptr, t.readonly, t.device, t.origin
+
+
+def test_writes_are_seen_on_both_sides(array):
+    t = dlferry.from_dlpack(array)
+    assert described(t) == ("int32", (2, 3), (3, 1), array.ctypes.data, False, "cpu", "imported")
+    np.from_dlpack(t)[1, 2] = 50
+    t[0, 0] = 9
+    assert array.tolist() == t.tolist() == [[9, 1, 2], [3, 4, 50]]
+
+
+@pytest.mark.parametrize("letter", "?bBhHiIlLqQefdFD")
+def test_reading_an_arrays_struct_agrees_with_its_dlpack(letter):
+    base = np.ones((4, 6), letter)
+    for array in (
+        base,
+        base.T,
+        base[::-1, 1::2],
+        base[0, 0, ...],
+        np.broadcast_to(base, (2, 4, 6)),
+    ):
+        direct, exported = dlferry.from_dlpack(array), dlferry.from_dlpack(Forwarding(array))
+        assert described(direct) == described(exported)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.ones(2, ">i4"),
+        np.ones(2, np.longdouble),
+        np.array([None]),
+        np.array(["text"]),
+        np.ones(2, "datetime64[s]"),
+        np.ones(2, "i4,u1"),
+        np.ones(2, "i4,u1")["f0"],
+        np.ones(2, np.dtype(ml_dtypes.bfloat16).newbyteorder(">")),
+    ],
+    ids=lambda array: f"{array.dtype}{array.strides}",
+)
+def test_arrays_that_dlpack_cannot_describe_are_refused(array):
+    with pytest.raises(BufferError):
+        dlferry.from_dlpack(array)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float4_e2m1fn", "int4"])
+def test_ml_dtypes_arrays_come_in_and_go_out_in_place(name):
+    array = np.array([[1, -2, 3], [4, -6, 0]], getattr(ml_dtypes, name))[::-1, ::2]
+    t = dlferry.from_dlpack(array)
+    assert (t.dtype, t.data_ptr, t.tolist()) == (name, array.ctypes.data, [[4, 0], [1, 3]])
+    for back in (np.asarray(t), np.asarray(t, copy=False), t.to_numpy(copy=False)):
+        assert back.__array_interface__ == array.__array_interface__
+        assert back.dtype == array.dtype
+    assert dlferry.from_dlpack(array[0, 0]).item() == 4
+    assert np.asarray(t, "float32").tolist() == [[4, 0], [1, 3]]
+    assert np.array(t).ctypes.data != array.ctypes.data
+    with pytest.raises(ValueError):
+        np.asarray(t, "float32", copy=False)
+
+
+def test_packed_float4_reaches_numpy_as_a_copy():
+    packed = dlferry.from_buffer(bytes([0x42, 0x65]), "float4_e2m1fn")
+    assert packed.to_numpy().tolist() == [1, 2, 3, 4]
+    with pytest.raises(dlferry.NeedsCopyError, match="packed"):
+        packed.to_numpy(copy=False)
+
+
+@pytest.mark.parametrize("source", [None, 3, "text", [1, 2], np.ndarray])
+def test_what_is_no_tensor_is_a_type_error(source):
+    with pytest.raises(TypeError):
+        dlferry.from_dlpack(source)
+
+
+def test_a_producer_from_before_dlpack_1_is_asked_again(array):
+    class Old:
+        def __dlpack__(self, stream=None):
+            return array.__dlpack__()
+
+    for copy in (None, False):
+        assert dlferry.from_dlpack(Old(), copy=copy).data_ptr == array.ctypes.data
+
+
+@pytest.mark.parametrize("kind", [AttributeError, BufferError, TypeError, KeyboardInterrupt])
+def test_a_producers_own_error_is_kept(kind):
+    class Failing:
+        def __dlpack__(self, **request):
+            raise kind("their reason")
+
+    with pytest.raises(kind, match="their reason"):
+        dlferry.from_dlpack(Failing())
+
+
+def test_only_dlpack_capsules_are_taken():
+    class Wrong:
+        def __dlpack__(self, **request):
+            return 5
+
+    with pytest.raises(TypeError, match="returned int"):
+        dlferry.from_dlpack(Wrong())
+    for name in (b"other", None):
+        with pytest.raises(ValueError, match="capsule is named"):
+            dlferry.from_dlpack(new_capsule(8, name, None))
+
+
+def test_many_producer_types_are_told_apart(array):
+    for position in range(100):
+        row = array[position % 2]
+        kind = type("Kind", (Forwarding,), {})
+        assert dlferry.from_dlpack(kind(row)).data_ptr == row.ctypes.data
+        assert dlferry.from_dlpack(row).data_ptr == row.ctypes.data
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"major": 2}, "version 2"),
+        ({"data": None}, "data is NULL"),
+        ({"shape": (2, -3)}, r"shape\[1\] is -3"),
+        ({"shape": (2**40, 2**40)}, "overflow"),
+        ({"bits": 0}, "bits"),
+    ],
+)
+def test_a_bad_tensor_is_refused_and_deleted_once(fault, message):
+    producer = Producer(**fault)
+    with pytest.raises(BufferError, match=message):
+        dlferry.from_dlpack(producer)
+    assert producer.deleted == 1
+
+
+def test_import_copies_only_when_asked(array):
+    assert dlferry.from_dlpack(array, copy=False).data_ptr == array.ctypes.data
+    for source in (array, dlferry.from_dlpack(array)):
+        copied = dlferry.from_dlpack(source, copy=True)
+        assert (copied.origin, copied.tolist()) == ("allocated", array.tolist())
+    producer = Producer()
+    dlferry.from_dlpack(producer, copy=False)
+    assert producer.requests[0]["copy"] is False
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        (None, b"dltensor"),
+        ((0, 8), b"dltensor"),
+        ((1, 0), b"dltensor_versioned"),
+        ((2, 0), b"dltensor_versioned"),
+    ],
+)
+def test_max_version_chooses_the_capsule(array, version, name):
+    t = dlferry.from_dlpack(array)
+    # A keyword that is built at run time is not interned, and takes the general path.
+    for keyword in ("max_version", "".join(["max_", "version"])):
+        capsule = t.__dlpack__(**{keyword: version})
+        assert capsule_name(capsule) == name
+        assert dlferry.from_dlpack(capsule).data_ptr == array.ctypes.data
+
+
+def test_bad_arguments_are_type_errors(array):
+    t = dlferry.from_dlpack(array)
+    for request in ({"other": None}, {"max_version": 1}, {"max_version": ("a", 0)}, {"copy": 2.5}):
+        with pytest.raises(TypeError):
+            t.__dlpack__(**request)
+    for call in (lambda: t.__dlpack__(None), dlferry.from_dlpack, dlferry.Tensor):
+        with pytest.raises(TypeError):
+            call()
+    with pytest.raises(TypeError):
+        dlferry.Tensor.__dlpack__(array)
+    assert list(inspect.signature(dlferry.from_dlpack).parameters) == ["source", "copy", "stream"]
+
+
+def test_exports_have_strides_and_no_offset(array):
+    exported = header(dlferry.from_dlpack(array)[1:, 1:].__dlpack__(**V1))
+    assert (exported.data, exported.byte_offset) == (array.ctypes.data + 16, 0)
+    assert (exported.strides[:2], exported.flags) == ([3, 1], 0)
+
+
+def test_a_copy_is_real_writable_and_flagged(array):
+    exported = header(dlferry.from_dlpack(array).as_readonly().__dlpack__(copy=True, **V1))
+    assert exported.flags == IS_COPIED
+    assert exported.data != array.ctypes.data
+
+
+def test_a_negative_stride_is_copied_or_refused(array):
+    t = dlferry.from_dlpack(array[::-1])
+    assert header(t.__dlpack__(**V1)).flags == IS_COPIED
+    assert np.from_dlpack(t).tolist() == array[::-1].tolist()
+    with pytest.raises(BufferError, match="negative stride"):
+        t.__dlpack__(copy=False, **V1)
+
+
+def test_read_only_is_never_dropped(array):
+    t = dlferry.from_dlpack(array).as_readonly()
+    assert header(t.__dlpack__(**V1)).flags == READ_ONLY
+    assert not np.from_dlpack(t).flags.writeable
+    with pytest.raises(BufferError, match="read-only"):
+        t.__dlpack__()
+    assert dlferry.from_dlpack(t.__dlpack__(copy=True)).tolist() == array.tolist()
+
+
+def test_the_cpu_has_no_other_device_or_stream(array):
+    t = dlferry.from_dlpack(array)
+    assert t.__dlpack_device__() == (1, 0)
+    assert np.from_dlpack(t, device="cpu").ctypes.data == array.ctypes.data
+    assert header(t.__dlpack__(stream=-1, **V1)).data == array.ctypes.data
+    with pytest.raises(BufferError, match="cannot be moved to cuda:0"):
+        t.__dlpack__(dl_device=(2, 0))
+    with pytest.raises(BufferError, match="stream is 5"):
+        t.__dlpack__(stream=5)
+
+
+def test_another_devices_tensor_is_viewed_and_never_read():
+    t = dlferry.from_dlpack(Producer(**CUDA))[1]
+    assert (t.device, t.__dlpack_device__()) == ("cuda:1", (2, 1))
+    assert repr(t) == "dlferry.Tensor(shape=(3,), dtype=int32, device=cuda:1)"
+    exported = header(t.__dlpack__(**V1))
+    assert (exported.data, exported.byte_offset) == (0x1000, 12)
+    for read in (t.tolist, t.copy, t.to_numpy, lambda: np.asarray(t), lambda: t.__reduce_ex__(5)):
+        with pytest.raises((TypeError, BufferError), match="cuda:1"):
+            read()
+    for request in ({"dl_device": (1, 0)}, {"copy": True}):
+        with pytest.raises(BufferError, match="cuda:1"):
+            t.__dlpack__(**request)
+
+
+@pytest.mark.parametrize(
+    ("imported", "allowed", "refused"),
+    [(None, [None, 1, -1], [2, 7]), (7, [7, -1], [None, 1, 8]), (-1, [-1], [None, 1, 7])],
+)
+def test_an_export_keeps_to_the_stream_of_the_import(imported, allowed, refused):
+    producer = Producer(**CUDA)
+    t = dlferry.from_dlpack(dlferry.from_dlpack(producer, stream=imported).T[0])
+    assert producer.requests[0].get("stream") == imported
+    for stream in allowed:
+        assert header(t.__dlpack__(stream=stream, **V1)).device_type == 2
+    for stream in refused:
+        with pytest.raises(BufferError, match="stream"):
+            t.__dlpack__(stream=stream, **V1)
+
+
+def test_pinned_memory_can_be_exported_as_ordinary_memory():
+    t = dlferry.from_dlpack(Producer(device_type=3))
+    exported = header(t.__dlpack__(dl_device=(1, 0), copy=False, **V1))
+    assert (exported.device_type, exported.data) == (1, t.data_ptr)
+
+
+def test_from_address_consumes_and_to_address_makes_a_new_handle():
+    producer = Producer()
+    t = dlferry.from_address(producer.address)
+    first, second = t.to_address(), dlferry.to_address(t)
+    assert first != second
+    del t
+    assert dlferry.from_address(first).tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert producer.deleted == 0
+    Managed.from_address(second).deleter(second)
+    assert producer.deleted == 1
+
+
+@pytest.mark.parametrize("address", [0, 8, 2**20 + 1, -8, 2**64])
+def test_impossible_addresses_are_refused(address):
+    with pytest.raises(ValueError, match="address"):
+        dlferry.from_address(address)
