@@ -23,7 +23,8 @@ python: $(call tools,python)
 
 wheel: $(call tools,python)
 	"$(TOOLS)/python/bin/maturin" build --profile $(PROFILE) --interpreter "$(PYTHON)" \
-		--manifest-path bindings/python/Cargo.toml --out dist
+		--manifest-path bindings/python/Cargo.toml --out dist \
+		--no-default-features --features "$(PYTHON_FEATURES)"
 
 frameworks-page: python
 	cd bindings/python/tests && $(RUN_PYTHON) -m matrix.page
@@ -37,7 +38,8 @@ lint-python: python $(call tools,lint)
 	$(RUFF) check
 	$(RUFF) format --check
 	"$(PYTHON)" -m mypy
-	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini dlferry._native
+	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini \
+		--allowlist bindings/python/stubtest-allowlist.txt dlferry._native
 	$(PYTHON_CARGO) clippy --package dlferry-python -- -D warnings
 
 bench: bench-python

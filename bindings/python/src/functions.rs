@@ -120,7 +120,8 @@ pub fn assign(dst: &Tensor, src: &Bound<'_, PyAny>) -> PyResult<()> {
 fn copy(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>) -> PyResult<()> {
     match dst.cast_exact::<PyTensor>() {
         Ok(ours) => assign(ours.get().tensor(), src),
-        Err(_) => assign(&import::foreign(dst, None, None)?, src),
+        // A write into a copy of `dst` would be lost.
+        Err(_) => assign(&import::foreign(dst, None, Some(false))?, src),
     }
 }
 

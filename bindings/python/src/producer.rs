@@ -36,7 +36,9 @@ pub enum Family {
 }
 
 /// The types seen last. Each is kept alive, so that no other type can get its address.
-struct Cache(RefCell<[Option<(Py<PyType>, Producer)>; 16]>);
+struct Cache(RefCell<[Option<Entry>; 16]>);
+
+type Entry = (Py<PyType>, Producer);
 
 // SAFETY: it is used under the GIL, and no Python code runs while it is borrowed.
 unsafe impl Sync for Cache {}

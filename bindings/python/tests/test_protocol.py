@@ -215,6 +215,11 @@ def test_a_negative_stride_is_copied_or_refused(array):
         t.__dlpack__(copy=False, **V1)
 
 
+def test_a_destination_is_never_a_copy(array):
+    with pytest.raises(dlferry.NeedsCopyError):
+        dlferry.copy(Forwarding(dlferry.from_dlpack(array[::-1])), 0)
+
+
 def test_read_only_is_never_dropped(array):
     t = dlferry.from_dlpack(array).as_readonly()
     assert header(t.__dlpack__(**V1)).flags == READ_ONLY

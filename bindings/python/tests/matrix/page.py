@@ -45,23 +45,23 @@ SECTIONS = [
     (
         "Into dlferry",
         "in",
-        "`dlferry.from_dlpack(x)`. JAX and TensorFlow have no views, so they hold each layout as a\n"
-        "compact array.",
+        "`dlferry.from_dlpack(x)`. JAX and TensorFlow have no views, so they hold each layout as\n"
+        "a compact array.",
         lambda peer: peer.name,
     ),
     (
         "Out of dlferry",
         "to",
-        "JAX runs with `jax_enable_x64`; without it, `to_jax` refuses 64-bit types. PyArrow needs no\n"
-        "function of ours: see the next table.",
+        "JAX runs with `jax_enable_x64`; without it, `to_jax` refuses 64-bit types. PyArrow\n"
+        "needs no function of ours: see the next table.",
         lambda peer: f"`{peer.function}`",
     ),
     (
         "A framework's own function, given a dlferry tensor",
         "own",
-        "`__dlpack__` cannot tell who is calling, so it removes only the hazards that cost no other\n"
-        "consumer a usual view. Where a cell is bold or raises, use the `to_*` function. TensorFlow's\n"
-        "unaligned cell is run with float32 alone.",
+        "`__dlpack__` cannot tell who is calling, so it removes only the hazards that cost no\n"
+        "other consumer a usual view. Where a cell is bold or raises, use the `to_*` function.\n"
+        "TensorFlow's unaligned cell is run with float32 alone.",
         lambda peer: f"`{peer.own}`",
     ),
     (
