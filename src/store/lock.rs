@@ -98,6 +98,11 @@ impl Client {
         let (started, limit) = (Instant::now(), patience.lock_limit());
         let mut suspect = false;
         loop {
+            patience.ask(false)?;
+            // That call may have forked, and left this process with no ticket of its own.
+            if self.ticket() == 0 {
+                self.seat()?;
+            }
             let seen = word.load(Ordering::Relaxed);
             let owner = seen >> 1;
             if seen == 0 || suspect && !self.lives(owner) {
@@ -116,11 +121,6 @@ impl Client {
             let marked = seen | SLEEPERS;
             if (word.compare_exchange(seen, marked, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
                 suspect = !futex::wait(word.as_ptr().cast(), marked as u32, NAP);
-                patience.ask(false)?;
-                // That call may have forked, and left this process with no ticket of its own.
-                if self.ticket() == 0 {
-                    self.seat()?;
-                }
             }
         }
     }

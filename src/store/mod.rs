@@ -80,9 +80,10 @@ impl Store {
         &self.client.place.path
     }
 
-    /// The same client, whose waits can be given up. While a call waits for an object, for room or
-    /// for the lock, its thread calls `interrupt` about every 50 ms, with no lock held. If that
-    /// returns true, the call changes nothing and is [`Cancelled`](crate::ErrorKind::Cancelled).
+    /// The same client, whose waits can be given up. When a call has to wait for an object, for
+    /// room or for the lock, its thread calls `interrupt` at once and then about every 50 ms, with
+    /// no lock held. If that returns true, the call is [`Cancelled`](crate::ErrorKind::Cancelled),
+    /// and has put, taken and removed nothing.
     #[must_use]
     pub fn with_interrupt(&self, interrupt: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self {

@@ -57,8 +57,8 @@ pub(super) struct Patience<'a> {
     pub timeout: Option<Duration>,
     interrupt: Option<&'a Interrupt>,
     started: Cell<Option<Instant>>,
-    /// How long it had waited when it last asked `interrupt`.
-    asked: Cell<Duration>,
+    /// How long it will have waited when `interrupt` is next due.
+    due: Cell<Duration>,
 }
 
 impl<'a> Patience<'a> {
@@ -68,7 +68,7 @@ impl<'a> Patience<'a> {
             timeout,
             interrupt,
             started: Cell::new(None),
-            asked: Cell::new(Duration::ZERO),
+            due: Cell::new(Duration::ZERO),
         }
     }
 
@@ -103,8 +103,8 @@ impl<'a> Patience<'a> {
             return Ok(());
         };
         let waited = self.waited();
-        if now || waited >= self.asked.get() + NAP {
-            self.asked.set(waited);
+        if now || waited >= self.due.get() {
+            self.due.set(waited + NAP);
             if interrupt() {
                 bail!(Cancelled, "the wait was cancelled after {waited:.0?}");
             }
@@ -131,7 +131,10 @@ impl<'a> Patience<'a> {
                 return Ok(None);
             }
             match armed.take() {
-                None => armed = Some(signal.arm()),
+                None => {
+                    self.ask(false)?;
+                    armed = Some(signal.arm());
+                }
                 Some(seen) => {
                     let woken = futex::wait(signal.0.as_ptr(), seen, remaining.min(NAP));
                     self.ask(!woken)?;
