@@ -22,6 +22,7 @@ from ._native.tensor import (
     zeros,
 )
 from ._native.tensor import _unpickle as _unpickle
+from .store import Store
 
 __version__ = _native.VERSION
 
@@ -30,6 +31,7 @@ __all__ = [
     "DType",
     "MemberInfo",
     "NeedsCopyError",
+    "Store",
     "Tensor",
     "copy",
     "empty",

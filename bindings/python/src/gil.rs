@@ -5,7 +5,7 @@ use std::ptr;
 use pyo3::{ffi, marker::Ungil, prelude::*};
 
 /// Below this, work takes less time than getting the GIL back from another thread can.
-const LONG_BYTES: u64 = 256 * 1024;
+pub const LONG_BYTES: u64 = 256 * 1024;
 
 /// Does `work` on `nbytes` of memory, and lets other threads run if that is long.
 #[inline]

@@ -21,6 +21,7 @@ mod index;
 mod ndarray;
 mod pickle;
 mod producer;
+mod store;
 mod tensor;
 mod values;
 mod vectorcall;
@@ -57,5 +58,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     submodule(module, "tensor", functions::register)?;
     submodule(module, "bundle", bundle::register)?;
     submodule(module, "file", file::register)?;
+    submodule(module, "store", store::register)?;
     Ok(())
 }

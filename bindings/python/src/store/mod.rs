@@ -1,0 +1,402 @@
+//! The class `dlferry.Store`.
+
+mod draft;
+mod reports;
+mod subscription;
+mod values;
+mod waiting;
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use dlferry::{
+    ErrorKind,
+    store::{GetOptions, OpenOptions, PutOptions, Store},
+};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+    types::{PyBytes, PyString, PyTuple, PyType},
+};
+
+use self::{
+    draft::Draft,
+    subscription::Subscription,
+    values::{Name, Value},
+    waiting::Closable,
+};
+use crate::{
+    args::{AnyDType, Dims, Timeout},
+    error::OrRaise,
+    file::file_error,
+    gil,
+};
+
+const NO_WAIT: Timeout = Timeout(Some(Duration::ZERO));
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// Immutable tensors by key, shared between the processes of one machine, with no server.
+///
+/// `name` is a plain name or a path. With none, it is a new temporary store, which goes away with
+/// its last client. The limits apply only to a store that this call creates. A store can be used
+/// from any thread, inherited through `fork`, and pickled to another process.
+#[pyclass(name = "Store", module = "dlferry", frozen, weakref)]
+struct PyStore {
+    store: Closable<Store>,
+    /// The name by which another process opens it.
+    #[pyo3(get)]
+    name: String,
+}
+
+/// The exception for a failure to open. What is unsupported there is a file, never a type.
+fn open_error(error: dlferry::Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Unsupported => PyValueError::new_err(error.message().to_owned()),
+        _ => file_error(error),
+    }
+}
+
+/// The default is private and writable, because PyTorch ignores the read-only flag.
+#[inline]
+fn get_options(timeout: Timeout, readonly: bool) -> GetOptions {
+    GetOptions::new().timeout(timeout.0).private(!readonly)
+}
+
+#[inline]
+fn put_options(
+    replace: bool,
+    evictable: bool,
+    metadata: Option<&[u8]>,
+    timeout: Timeout,
+) -> PutOptions<'_> {
+    let options = PutOptions::new().replace(replace).evictable(evictable);
+    options
+        .metadata(metadata.unwrap_or_default())
+        .timeout(timeout.0)
+}
+
+impl PyStore {
+    #[inline]
+    fn briefly<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl Sync + Fn(&Store) -> dlferry::Result<T>,
+    ) -> PyResult<T> {
+        let store = self.store.get("store")?;
+        waiting::briefly(py, || call(&store))?.or_raise()
+    }
+
+    fn detached<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl Send + FnOnce(&Store) -> dlferry::Result<T>,
+    ) -> PyResult<T> {
+        let store = self.store.get("store")?;
+        waiting::detached(py, || call(&store))?.or_raise()
+    }
+}
+
+#[pymethods]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+impl PyStore {
+    #[new]
+    #[pyo3(signature = (
+        name = None, *, create = false, temporary = false, capacity = None, max_objects = None,
+        max_clients = None, permissions = None
+    ))]
+    fn new(
+        py: Python<'_>,
+        name: Option<Name>,
+        create: bool,
+        temporary: bool,
+        capacity: Option<u64>,
+        max_objects: Option<u64>,
+        max_clients: Option<u32>,
+        permissions: Option<u32>,
+    ) -> PyResult<Self> {
+        let closed = Arc::default();
+        let options = OpenOptions::new().create(create).temporary(temporary);
+        let options = options.interrupt(waiting::interrupt(&closed));
+        let options = capacity.into_iter().fold(options, OpenOptions::capacity);
+        let options = max_objects
+            .into_iter()
+            .fold(options, OpenOptions::max_objects);
+        let options = max_clients
+            .into_iter()
+            .fold(options, OpenOptions::max_clients);
+        let options = permissions
+            .into_iter()
+            .fold(options, OpenOptions::permissions);
+        let opened = waiting::detached(py, || match name {
+            Some(Name(name)) => Store::open(&name, &options),
+            None => Store::temporary(&options),
+        })?;
+        let store = opened.map_err(open_error)?;
+        Ok(Self {
+            name: store.name().into(),
+            store: Closable::new(store, closed),
+        })
+    }
+
+    /// Deletes a store's name. Its clients keep working, and its memory goes with the last.
+    #[staticmethod]
+    fn destroy(py: Python<'_>, name: Name) -> PyResult<()> {
+        py.detach(|| Store::destroy(&name.0)).map_err(open_error)
+    }
+
+    /// Copies in a tensor, or a mapping of names to tensors that then change as one.
+    ///
+    /// A key that is there raises FileExistsError, unless `replace=True`. An evictable object may
+    /// be dropped for room. No room within `timeout` seconds raises OSError with errno ENOSPC.
+    #[pyo3(
+        signature = (
+            key, value, *, replace = false, evictable = false, metadata = None, timeout = NO_WAIT
+        ),
+        text_signature = "($self, key, value, *, replace=False, evictable=False, metadata=None, \
+            timeout=0)"
+    )]
+    fn put(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        value: Value,
+        replace: bool,
+        evictable: bool,
+        metadata: Option<Cow<'_, [u8]>>,
+        timeout: Timeout,
+    ) -> PyResult<()> {
+        let options = put_options(replace, evictable, metadata.as_deref(), timeout);
+        let put = |store: &Store| value.put(store, key, &options);
+        match value.nbytes() < gil::LONG_BYTES {
+            true => self.briefly(py, put),
+            false => self.detached(py, put),
+        }
+    }
+
+    /// Makes an object to fill in place, with the options of `put`. Use it in a `with` statement.
+    #[pyo3(
+        signature = (
+            key, shape, dtype, *, replace = false, evictable = false, metadata = None,
+            timeout = NO_WAIT
+        ),
+        text_signature = "($self, key, shape, dtype, *, replace=False, evictable=False, \
+            metadata=None, timeout=0)"
+    )]
+    fn create(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        shape: Dims,
+        dtype: AnyDType,
+        replace: bool,
+        evictable: bool,
+        metadata: Option<Cow<'_, [u8]>>,
+        timeout: Timeout,
+    ) -> PyResult<Draft> {
+        let options = put_options(replace, evictable, metadata.as_deref(), timeout);
+        self.detached(py, |store| {
+            Ok(Draft::new(
+                store,
+                store.create(key, dtype.0, &shape.0, &options)?,
+            ))
+        })
+    }
+
+    /// The tensor or Bundle under a key. A miss raises KeyError, or after a wait TimeoutError.
+    ///
+    /// Writes to it stay private to this process. `readonly=True` is faster, but PyTorch ignores
+    /// that flag and crashes on a write. `after` accepts only a version with a higher `sequence`.
+    #[pyo3(
+        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0),
+        text_signature = "($self, key, *, timeout=0, readonly=False, after=0)"
+    )]
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        timeout: Timeout,
+        readonly: bool,
+        after: u64,
+    ) -> Object<'py> {
+        let options = get_options(timeout, readonly).after(after);
+        values::wrap(py, self.briefly(py, |store| store.get_any(key, &options))?)
+    }
+
+    /// As `get`, and removes the key. Of several takers, exactly one succeeds.
+    #[pyo3(
+        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0),
+        text_signature = "($self, key, *, timeout=0, readonly=False, after=0)"
+    )]
+    fn take<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        timeout: Timeout,
+        readonly: bool,
+        after: u64,
+    ) -> Object<'py> {
+        let options = get_options(timeout, readonly).after(after).take(true);
+        values::wrap(py, self.briefly(py, |store| store.get_any(key, &options))?)
+    }
+
+    /// Takes the oldest object whose key starts with `prefix`, and returns its key and its value.
+    #[pyo3(
+        signature = (prefix = "", *, timeout = NO_WAIT, readonly = false),
+        text_signature = "($self, prefix='', *, timeout=0, readonly=False)"
+    )]
+    fn take_oldest<'py>(
+        &self,
+        py: Python<'py>,
+        prefix: &str,
+        timeout: Timeout,
+        readonly: bool,
+    ) -> PyResult<(Bound<'py, PyString>, Bound<'py, PyAny>)> {
+        let options = get_options(timeout, readonly);
+        let value = values::wrap(
+            py,
+            self.briefly(py, |store| store.take_oldest(prefix, &options))?,
+        )?;
+        Ok((Self::key(&value)?, value))
+    }
+
+    /// Waits until `needed` of the keys (by default all) exist, or for `timeout` seconds. Returns
+    /// those that do, which after a timeout are fewer.
+    #[pyo3(
+        signature = (keys, needed = None, *, timeout = Timeout(None)),
+        text_signature = "($self, keys, needed=None, *, timeout=None)"
+    )]
+    fn wait(
+        &self,
+        keys: &Bound<'_, PyAny>,
+        needed: Option<usize>,
+        timeout: Timeout,
+    ) -> PyResult<Vec<String>> {
+        let py = keys.py();
+        if keys.is_instance_of::<PyString>() {
+            return Err(PyTypeError::new_err(
+                "keys is one str; expected a list of them",
+            ));
+        }
+        let keys = keys.try_iter()?.map(|key| key?.extract());
+        let keys = keys.collect::<PyResult<Vec<String>>>()?;
+        let needed = needed.unwrap_or(keys.len());
+        let ready = self.briefly(py, |store| store.wait(&keys, needed, timeout.0))?;
+        let found = keys.into_iter().zip(ready);
+        Ok(found
+            .filter_map(|(key, ready)| ready.then_some(key))
+            .collect())
+    }
+
+    /// Removes a key. Its readers keep their tensors, and its space comes free after the last.
+    #[pyo3(signature = (key, *, missing_ok = false))]
+    fn remove(&self, py: Python<'_>, key: &str, missing_ok: bool) -> PyResult<()> {
+        self.briefly(py, |store| match store.remove(key) {
+            Err(error) if missing_ok && error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        })
+    }
+
+    /// The objects whose keys start with `prefix`, in the order of their sealing.
+    #[pyo3(signature = (prefix = ""))]
+    fn list(&self, py: Python<'_>, prefix: &str) -> PyResult<Vec<reports::Entry>> {
+        reports::entries(py, self.detached(py, |store| store.list(prefix))?)
+    }
+
+    /// The keys that start with `prefix`, in the order of their sealing.
+    #[pyo3(signature = (prefix = ""))]
+    fn keys(&self, py: Python<'_>, prefix: &str) -> PyResult<Vec<String>> {
+        let entries = self.detached(py, |store| store.list(prefix))?;
+        Ok(entries.into_iter().map(|entry| entry.key).collect())
+    }
+
+    /// The store's use, and which process pins what.
+    fn stats(&self, py: Python<'_>) -> PyResult<reports::Stats> {
+        reports::stats(py, self.detached(py, Store::stats)?)
+    }
+
+    /// Subscribes to what happens from now on to the keys that start with `prefix`.
+    #[pyo3(signature = (prefix = ""))]
+    fn subscribe(&self, py: Python<'_>, prefix: &str) -> PyResult<Subscription> {
+        Subscription::new(py, &*self.store.get("store")?, prefix)
+    }
+
+    /// The key of a tensor or a Bundle that a store gave.
+    #[staticmethod]
+    #[pyo3(signature = (value, /))]
+    fn key<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+        values::about(value, |stored| PyString::new(value.py(), stored.key()))
+    }
+
+    /// The bytes that were put with a tensor or a Bundle.
+    #[staticmethod]
+    #[pyo3(signature = (value, /))]
+    fn metadata<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        values::about(value, |stored| PyBytes::new(value.py(), stored.metadata()))
+    }
+
+    /// The sequence number of a tensor or a Bundle, which rises with each seal in its store.
+    #[staticmethod]
+    #[pyo3(signature = (value, /))]
+    fn sequence(value: &Bound<'_, PyAny>) -> PyResult<u64> {
+        values::about(value, |stored| stored.sequence())
+    }
+
+    /// Closes it, and ends other threads' waits on it. Its tensors stay valid.
+    fn close(&self) {
+        self.store.close();
+    }
+
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        match key.extract::<&str>() {
+            Ok(text) if text.len() <= dlferry::store::MAX_KEY => {
+                self.briefly(key.py(), |store| store.contains(text))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        self.briefly(py, Store::count)
+    }
+
+    /// An empty store is still a store.
+    fn __bool__(&self) -> bool {
+        true
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception), text_signature = "($self, *exception)")]
+    fn __exit__(&self, _exception: &Bound<'_, PyTuple>) {
+        self.close();
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (&str,))> {
+        self.store.get("store")?;
+        Ok((py.get_type::<Self>(), (&self.name,)))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let closed = if self.store.is_closed() {
+            ", closed"
+        } else {
+            ""
+        };
+        Ok(format!(
+            "<dlferry.Store {}{closed}>",
+            PyString::new(py, &self.name).repr()?
+        ))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyStore>()?;
+    module.add_class::<Draft>()?;
+    module.add_class::<Subscription>()?;
+    module.add_class::<reports::Client>()?;
+    module.add_class::<reports::Entry>()?;
+    module.add_class::<reports::Event>()?;
+    module.add_class::<reports::Stats>()
+}
