@@ -40,7 +40,8 @@ lint-python: python $(call tools,lint)
 	"$(PYTHON)" -m mypy
 	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini \
 		--allowlist bindings/python/stubtest-allowlist.txt dlferry._native
-	$(PYTHON_CARGO) clippy --package dlferry-python -- -D warnings
+	$(PYTHON_CARGO) clippy --package dlferry-python --no-deps \
+		--no-default-features --features "$(PYTHON_FEATURES)" -- -D warnings
 
 bench: bench-python
 bench-python: python

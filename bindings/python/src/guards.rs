@@ -73,12 +73,29 @@ pub fn check_torch(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<()> {
         "is conjugated lazily; pass tensor.resolve_conj()"
     } else if truth(call(&torch.is_neg))? {
         "is negated lazily; pass tensor.resolve_neg()"
+    } else if tensor.data().addr() < LOW_ADDRESS && storage_is_freed(object, tensor)? {
+        "has no memory: its storage was freed"
     } else {
         return Ok(());
     };
     Err(PyBufferError::new_err(format!(
         "the PyTorch tensor {problem}"
     )))
+}
+
+/// Only an address below this could be an offset into a storage that starts at NULL.
+const LOW_ADDRESS: usize = 1 << 38;
+
+/// Sharded training shrinks storages to nothing, and a view of one is exported at its bare offset.
+#[cold]
+fn storage_is_freed(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<bool> {
+    if tensor.numel() == 0 || !tensor.device().is_cpu() {
+        return Ok(false);
+    }
+    let offset: usize = object
+        .call_method0(intern!(object.py(), "storage_offset"))?
+        .extract()?;
+    Ok(offset.checked_mul(tensor.dtype().size()) == Some(tensor.data().addr()))
 }
 
 /// Refuses the types that TensorFlow cannot export: on strings and variants, it aborts.

@@ -68,8 +68,9 @@ def test_tensors_without_plain_memory_are_refused(make):
         dlferry.from_dlpack(tensor)
 
 
-def test_a_tensor_whose_storage_was_freed_is_refused():
-    tensor = torch.ones(1000)
+@pytest.mark.parametrize("offset", [0, 5000])
+def test_a_tensor_whose_storage_was_freed_is_refused(offset):
+    tensor = torch.ones(10_000)[offset:]
     tensor.untyped_storage().resize_(0)
     with pytest.raises(BufferError):
         dlferry.from_dlpack(tensor)
