@@ -157,6 +157,10 @@ struct DLManagedTensorVersioned;
 // the file or the bytes alive nor changes with them. Those that shared a storage still share one.
 #define DLF_FILE_COPY 32
 
+// Added to the mode of a bundle or a graph: a member that is not aligned to its element is a view
+// too. This library reads it safely, but in C it must be read with `memcpy`.
+#define DLF_FILE_UNALIGNED 64
+
 // Lua's nil. A pair with it as key or value is not saved, and is never read.
 #define DLF_NODE_NIL 0
 
@@ -828,7 +832,7 @@ dlf_status dlf_flush(const dlf_tensor *t);
 // Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
 // checkpoint by its index or folder. The format is recognised by content, and only headers are
 // read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
-// `DLF_FILE_NO_COPY` or `DLF_FILE_COPY` may be added. A member that cannot be a tensor is listed,
+// `DLF_FILE_*` flags may be added. A member that cannot be a tensor is listed,
 // and fails when it is described or got. A .t7 file's members are named by dotted paths.
 dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
 

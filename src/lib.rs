@@ -27,9 +27,9 @@ mod capi;
 mod copy;
 mod error;
 pub mod file;
-pub mod store;
 #[cfg(feature = "remote")]
 pub mod remote;
+pub mod store;
 mod sys;
 mod tensor;
 

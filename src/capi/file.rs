@@ -31,6 +31,9 @@ pub const DLF_FILE_NO_COPY: u32 = 16;
 /// Added to the mode of a bundle or a graph: every tensor is a writable copy, which neither keeps
 /// the file or the bytes alive nor changes with them. Those that shared a storage still share one.
 pub const DLF_FILE_COPY: u32 = 32;
+/// Added to the mode of a bundle or a graph: a member that is not aligned to its element is a view
+/// too. This library reads it safely, but in C it must be read with `memcpy`.
+pub const DLF_FILE_UNALIGNED: u32 = 64;
 
 fn map_mode(mode: u32) -> Result<Mode> {
     Ok(match mode {
@@ -43,11 +46,12 @@ fn map_mode(mode: u32) -> Result<Mode> {
 }
 
 pub(super) fn open_options(mode: u32) -> Result<OpenOptions> {
-    const FLAGS: u32 = DLF_FILE_NO_COPY | DLF_FILE_COPY;
+    const FLAGS: u32 = DLF_FILE_NO_COPY | DLF_FILE_COPY | DLF_FILE_UNALIGNED;
     args::known_flags(mode, DLF_MAP_CREATE | FLAGS, "mode")?;
     Ok(OpenOptions {
         mode: map_mode(mode & !FLAGS)?,
         copy: mode & DLF_FILE_COPY != 0,
+        unaligned: mode & DLF_FILE_UNALIGNED != 0,
         no_copy: mode & DLF_FILE_NO_COPY != 0,
     })
 }
@@ -85,7 +89,7 @@ pub unsafe extern "C" fn dlf_flush(t: *const dlf_tensor) -> dlf_status {
 /// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
 /// checkpoint by its index or folder. The format is recognised by content, and only headers are
 /// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
-/// `DLF_FILE_NO_COPY` or `DLF_FILE_COPY` may be added. A member that cannot be a tensor is listed,
+/// `DLF_FILE_*` flags may be added. A member that cannot be a tensor is listed,
 /// and fails when it is described or got. A .t7 file's members are named by dotted paths.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_file_open(

@@ -90,7 +90,7 @@ impl Block {
     }
 
     /// Where the elements can be viewed, or why they cannot.
-    pub fn viewable(&self) -> Result<Range<usize>, &'static str> {
+    pub fn viewable(&self, unaligned: bool) -> Result<Range<usize>, &'static str> {
         let Some(range) = self.range.clone() else {
             return Err(self.coding.as_ref().map_or("", |coding| coding.obstacle()));
         };
@@ -98,14 +98,16 @@ impl Block {
         match word(self.dtype) {
             _ if range.is_empty() => Ok(range),
             2.. if self.big_endian => Err("it is big-endian"),
-            word if !first.is_multiple_of(word) => Err("it is not aligned to its element"),
+            word if !(unaligned || first.is_multiple_of(word)) => {
+                Err("it is not aligned to its element")
+            }
             _ => Ok(range),
         }
     }
 
     /// The elements as a tensor of one axis: a view if that is possible and wanted.
     pub fn load(&self, options: OpenOptions) -> Result<Tensor> {
-        match self.viewable() {
+        match self.viewable(options.unaligned) {
             _ if options.copy => self.copied(),
             Ok(range) => self.source.view(range, self.dtype, &[self.count()], None),
             Err(obstacle) if options.no_copy => bail!(NeedsCopy, "a copy is needed: {obstacle}"),
@@ -116,17 +118,20 @@ impl Block {
 
     pub fn copied(&self) -> Result<Tensor> {
         let mut copy = Tensor::empty(self.dtype, &[self.count()])?;
-        // SAFETY: it was allocated just above.
-        let target = unsafe { bytes_mut(&mut copy) };
         if let Some(coding) = &self.coding {
             let mut decoder = coding.decoder(&self.source)?;
-            decoder.read(target)?;
+            // SAFETY: it was allocated just above.
+            decoder.read(unsafe { bytes_mut(&mut copy) })?;
             decoder.finish()?;
         } else if let Some(range) = self.range.clone() {
-            target.copy_from_slice(&self.source.bytes()[range]);
+            crate::copy(
+                &copy,
+                &self.source.view(range, self.dtype, copy.shape(), None)?,
+            )?;
         }
         if self.big_endian {
-            swap(target, self.dtype);
+            // SAFETY: it was allocated above, and has not been shared.
+            swap(unsafe { bytes_mut(&mut copy) }, self.dtype);
         }
         Ok(copy)
     }

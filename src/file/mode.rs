@@ -38,6 +38,14 @@ impl Mode {
         }
     }
 
+    /// This mode, with a view even of a member that is not aligned to its element.
+    pub fn unaligned(self) -> OpenOptions {
+        OpenOptions {
+            unaligned: true,
+            ..self.into()
+        }
+    }
+
     pub(super) fn access(self) -> Access {
         match self {
             Self::Read => Access::Read,
@@ -57,6 +65,9 @@ pub struct OpenOptions {
     pub no_copy: bool,
     /// Give writable copies, which neither keep the source alive nor change with it.
     pub copy: bool,
+    /// View a member that is not aligned to its element, where the default is to copy it. This
+    /// library reads such a view safely, but code that is given its address may assume alignment.
+    pub unaligned: bool,
 }
 
 impl OpenOptions {
@@ -79,6 +90,7 @@ impl From<Mode> for OpenOptions {
             mode,
             no_copy: false,
             copy: false,
+            unaligned: false,
         }
     }
 }

@@ -132,8 +132,11 @@ pub(super) fn parse(start: &[u8], size: u64) -> Result<(usize, Result<Array>)> {
     ))
 }
 
-/// The dtype of a `descr`, which is `None` if it was not a string, and whether it is big-endian.
-fn dtype(descr: Option<&[u8]>) -> Result<(DType, bool)> {
+/// A header's `descr`, if it is a string.
+type Descr<'a> = Option<&'a [u8]>;
+
+/// The dtype, and whether it is big-endian.
+fn dtype(descr: Descr<'_>) -> Result<(DType, bool)> {
     let Some(descr) = descr else {
         bail!(
             Unsupported,
@@ -262,7 +265,7 @@ impl<'a> Literal<'a> {
         Ok(shape)
     }
 
-    fn header(mut self) -> Result<(Option<&'a [u8]>, bool, Vec<i64>)> {
+    fn header(mut self) -> Result<(Descr<'a>, bool, Vec<i64>)> {
         let (mut descr, mut fortran, mut shape) = (None, None, None);
         self.expect("{")?;
         self.items("}", |this| {

@@ -181,7 +181,7 @@ impl Pieces {
             && layout::is_contiguous(&info.shape, &info.strides)
             && layout::count(&info.shape, dtype.element_bits(false))? == count;
         // A view may have been written to since its checksum was taken.
-        let written = block.viewable().is_ok() && !block.source.is_read_only();
+        let written = block.viewable(true).is_ok() && !block.source.is_read_only();
         let coding = block.coding.as_deref().filter(|_| !written);
         let (elements, big_endian) = match (coding, block.range.clone()) {
             (Some(coding), _) if in_order => {

@@ -135,10 +135,12 @@ impl Input {
     pub fn open(path: &Path, options: OpenOptions) -> Result<Self> {
         let options = options.checked()?;
         #[cfg(feature = "files")]
-        let (path, body) = index::open(path, options.mode.access())?;
+        let (found, body) = index::open(path, options.mode.access())?;
+        #[cfg(feature = "files")]
+        let path = &*found;
         #[cfg(not(feature = "files"))]
         let body = Body::File(Source::open(path, options.mode.access())?);
-        Self::new(body, options, Label::path(path.as_ref()))
+        Self::new(body, options, Label::path(path))
     }
 
     pub fn from_bytes(bytes: &Tensor, options: OpenOptions) -> Result<Self> {

@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::mapping::size_limit;
+use super::mapping::{self, Access, size_limit};
 
 const DESCRIPTORS: &str = "/proc/self/fd";
 
@@ -53,6 +53,39 @@ pub(crate) fn is_same_file(file: &File, path: &Path) -> bool {
         (file.metadata().map(identity), path.metadata().map(identity)),
         (Ok(ours), Ok(theirs)) if ours == theirs
     )
+}
+
+/// An advisory lock on a file, where the file system has them.
+pub(crate) struct Lock(File);
+
+impl Lock {
+    /// Locks an open file.
+    pub fn new(file: File) -> Self {
+        while file
+            .lock()
+            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+        {}
+        Self(file)
+    }
+
+    /// Locks whichever file has the name once the lock is held, if any does.
+    pub fn on(path: &Path) -> Option<Self> {
+        // Some file systems do not give a file one lasting identity, so this must end without it.
+        for _ in 0..1000 {
+            let lock = Self::new(mapping::open(path, Access::Shared).ok()?);
+            if is_same_file(&lock.0, path) {
+                return Some(lock);
+            }
+        }
+        None
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that was forked meanwhile has the descriptor too.
+    fn drop(&mut self) {
+        drop(self.0.unlock());
+    }
 }
 
 /// Fails if this process may not write to an existing file. A rename would not ask.

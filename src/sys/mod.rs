@@ -1,11 +1,11 @@
 //! Every operating-system call, so that a port touches only this folder.
 
-pub(crate) mod futex;
-pub(crate) mod locks;
 #[cfg(feature = "files")]
 pub(crate) mod draft;
+pub(crate) mod futex;
 #[cfg(feature = "remote")]
 pub(crate) mod library;
+pub(crate) mod locks;
 pub(crate) mod mapping;
 pub(crate) mod pages;
 pub(crate) mod process;

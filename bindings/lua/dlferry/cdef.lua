@@ -52,6 +52,7 @@ static const int DLF_MAP_SHARED = 2;
 static const int DLF_MAP_CREATE = 3;
 static const int DLF_FILE_NO_COPY = 16;
 static const int DLF_FILE_COPY = 32;
+static const int DLF_FILE_UNALIGNED = 64;
 static const int DLF_NODE_NIL = 0;
 static const int DLF_NODE_BOOLEAN = 1;
 static const int DLF_NODE_NUMBER = 2;

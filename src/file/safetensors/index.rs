@@ -164,7 +164,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Named<String>, Option<String>)> {
             "it is JSON, but not a checkpoint's index: it has no weight_map"
         );
     };
-    super::check_keys(weights, "its weight_map", 0)?;
+    super::check_keys(weights, "its weight_map")?;
     let mut shards = Named::default();
     json::pairs(weights, "its weight_map", |name, shard| {
         let Some(shard) = json::string(shard) else {

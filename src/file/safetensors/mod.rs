@@ -73,7 +73,7 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
         );
     };
     const WHAT: &str = "its safetensors header";
-    check_keys(header, WHAT, 1)?;
+    check_keys(header, WHAT)?;
     let (mut records, mut metadata) = (Named::default(), Metadata::default());
     json::pairs(header, WHAT, |name, value| match (&*name, value) {
         (METADATA_KEY, "null") => Ok(()),
@@ -97,16 +97,16 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
     })
 }
 
-/// Refuses an object with too many members, beside `others` keys, before any memory is spent on it.
-fn check_keys(text: &[u8], what: &str, others: usize) -> Result<()> {
+/// Refuses an object with too many members before any memory is spent on it.
+fn check_keys(text: &[u8], what: &str) -> Result<()> {
     // A key and its value take five bytes or more.
     if check_count(text.len() / 5).is_ok() {
         return Ok(());
     }
     let mut count = 0usize;
-    json::pairs(text, what, |_, _| {
-        count += 1;
-        check_count(count.saturating_sub(others))
+    json::pairs(text, what, |key, _| {
+        count += usize::from(key != METADATA_KEY);
+        check_count(count)
     })
 }
 

@@ -19,7 +19,7 @@ use crate::{
         save::{Entry, Finished, Output, Progress, SaveOptions, Target},
         source::Source,
     },
-    sys::mapping::Access,
+    sys::{draft::Lock, mapping::Access},
 };
 
 /// Finished shards wait without a name, so that a killed save leaves nothing behind. Each holds a
@@ -147,8 +147,10 @@ pub(in crate::file) fn check_absent(path: &Path, options: &SaveOptions) -> Resul
 
 /// Removes the sharded checkpoint that a single file at `path` has just replaced.
 pub(in crate::file) fn remove_shards(path: &Path) {
+    let _lock = Lock::on(&index_path(path));
     let shards = own_shards(path);
-    if !shards.is_empty() && fs::remove_file(index_path(path)).is_ok() {
+    // If the file is gone already, a later save has made this checkpoint.
+    if !shards.is_empty() && path.exists() && fs::remove_file(index_path(path)).is_ok() {
         Shards::remove(&shards);
     }
 }
@@ -291,6 +293,8 @@ pub(in crate::file) fn save_shards(
     let text = index_text(&shards)?;
     let mut index = target.write(|output| output.put(text.as_bytes()))?;
     target.sync_folder()?;
+    // Shards' names come back into use, so two saves must never both set out to remove the same ones.
+    let _locks = (Lock::on(target.path()), index.lock());
     let old = own_shards(path);
     index.publish(target.path(), options.overwrite)?;
     shards.named.clear();

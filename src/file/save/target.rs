@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error,
     error::{Result, bail},
-    sys::draft::{self, Draft},
+    sys::draft::{self, Draft, Lock},
 };
 
 pub(in crate::file) struct Target {
@@ -28,6 +28,10 @@ pub(in crate::file) struct Target {
 pub(in crate::file) struct Finished(Draft);
 
 impl Finished {
+    pub fn lock(&self) -> Option<Lock> {
+        self.0.file().try_clone().ok().map(Lock::new)
+    }
+
     pub fn publish(&mut self, path: &Path, replace: bool) -> Result<()> {
         (self.0.publish(path, replace)).map_err(|cause| write_failed(path, &cause))
     }

@@ -14,6 +14,8 @@ pub(super) struct Cursor<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
     pub encoding: Encoding,
+    /// Whether a read has met the end of the bytes.
+    pub ran_out: bool,
 }
 
 pub(super) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
@@ -28,7 +30,8 @@ impl Cursor<'_> {
         )
     }
 
-    fn truncated(&self) -> Error {
+    fn truncated(&mut self) -> Error {
+        self.ran_out = true;
         error!(
             Format,
             "truncated: it ends after {} bytes, inside the .t7 record at byte {}",
@@ -54,7 +57,8 @@ impl Cursor<'_> {
     /// Passes the rest of a line of text.
     pub fn line(&mut self) -> Result<Range<usize>> {
         let len = self.bytes[self.at..].iter().position(|&byte| byte == b'\n');
-        let range = self.at..self.at + len.ok_or_else(|| self.truncated())?;
+        let len = len.ok_or_else(|| self.truncated())?;
+        let range = self.at..self.at + len;
         self.at = range.end + 1;
         Ok(range)
     }

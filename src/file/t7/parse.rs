@@ -310,8 +310,15 @@ fn check_layout(info: &MemberInfo, place: &Place) -> Result<()> {
     Ok(())
 }
 
-/// The outcome of reading in one encoding, and how far it got.
-fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, usize) {
+/// How far a reading got. Of two that fail, the greater is the likelier to have the right encoding.
+#[derive(PartialEq, PartialOrd)]
+struct Reach {
+    storages: usize,
+    ran_out: bool,
+    at: usize,
+}
+
+fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, Reach) {
     let bytes = source.bytes();
     let at = bytes.len() - without_bom(bytes).len();
     let mut parser = Parser {
@@ -319,6 +326,7 @@ fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, usize) {
             bytes,
             at,
             encoding,
+            ran_out: false,
         },
         source,
         trail: Trail::new(source),
@@ -326,12 +334,20 @@ fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, usize) {
         numbered: HashMap::new(),
         open: Vec::new(),
     };
-    let parsed = parser.root().map(|root| Parsed {
+    let root = parser.root();
+    let reach = Reach {
+        storages: (parser.objects.iter())
+            .filter(|object| matches!(object, Object::Storage(_)))
+            .count(),
+        ran_out: parser.cursor.ran_out,
+        at: parser.cursor.at,
+    };
+    let parsed = root.map(|root| Parsed {
         source: source.clone(),
         root,
         objects: parser.objects,
     });
-    (parsed, parser.cursor.at)
+    (parsed, reach)
 }
 
 /// Undoes the carriage return that Windows puts before every newline, in strings too.
@@ -368,13 +384,13 @@ pub(super) fn parse(source: &Source) -> Result<Parsed> {
         )
     };
     let (usual, reached) = with(false);
-    if usual.is_ok() && reached == bytes.len() {
+    if usual.is_ok() && reached.at == bytes.len() {
         return usual;
     }
     // As in Torch7, more may follow the first value. But a wrong guess at the size of a long can
     // also stop early, so the rarer size must account for every byte.
     match with(true) {
-        (Ok(parsed), end) if end == bytes.len() => Ok(parsed),
+        (Ok(parsed), end) if end.at == bytes.len() => Ok(parsed),
         (Err(error), end) if usual.is_err() && end > reached => Err(error),
         _ => usual,
     }

@@ -277,6 +277,7 @@ internal static unsafe partial class Native
     internal const uint DLF_MAP_CREATE = 3;
     internal const uint DLF_FILE_NO_COPY = 16;
     internal const uint DLF_FILE_COPY = 32;
+    internal const uint DLF_FILE_UNALIGNED = 64;
     internal const int DLF_NODE_NIL = 0;
     internal const int DLF_NODE_BOOLEAN = 1;
     internal const int DLF_NODE_NUMBER = 2;
