@@ -1,13 +1,27 @@
 //! Reading and writing tensor files.
 
+#![cfg_attr(not(feature = "files"), allow(dead_code))]
+
 mod raw;
 
 #[cfg(feature = "files")]
+mod graphs;
+#[cfg(feature = "files")]
+mod mutation;
+#[cfg(feature = "files")]
+mod reading;
+#[cfg(feature = "files")]
 mod samples;
+#[cfg(feature = "files")]
+mod saving;
+#[cfg(feature = "files")]
+mod shards;
+#[cfg(feature = "files")]
+mod streaming;
 
 use std::path::{Path, PathBuf};
 
-use dlferry::{Needs, Tensor};
+use dlferry::{ErrorKind, Needs, Tensor};
 
 fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -16,7 +30,6 @@ fn data(name: &str) -> PathBuf {
 }
 
 /// The bytes of the elements, in row-major order.
-#[cfg_attr(not(feature = "files"), allow(dead_code))]
 fn bytes(tensor: &Tensor) -> Vec<u8> {
     let compact = tensor.require(Needs::CONTIGUOUS, None).unwrap();
     match compact.nbytes() as usize {
@@ -24,4 +37,42 @@ fn bytes(tensor: &Tensor) -> Vec<u8> {
         // SAFETY: it is contiguous, and lives until the bytes are copied.
         len => unsafe { std::slice::from_raw_parts(compact.data(), len) }.to_vec(),
     }
+}
+
+fn tensor_of(bytes: &[u8]) -> Tensor {
+    Tensor::from_vec(bytes.to_vec(), &[bytes.len() as i64]).unwrap()
+}
+
+/// The int32 values 0, 1, 2 and so on.
+fn ramp(shape: &[i64]) -> Tensor {
+    Tensor::from_vec((0..shape.iter().product::<i64>() as i32).collect(), shape).unwrap()
+}
+
+/// The names in a folder, in order.
+fn listing(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: dlferry::Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert!(
+        error.kind() == kind && error.message().contains(words),
+        "{:?}: {error}",
+        error.kind()
+    );
+}
+
+/// Options for a test that does not need the disk to be synchronised.
+#[cfg(feature = "files")]
+fn options(change: impl FnOnce(&mut dlferry::file::SaveOptions)) -> dlferry::file::SaveOptions {
+    let mut options = dlferry::file::SaveOptions::default();
+    options.sync = false;
+    change(&mut options);
+    options
 }
