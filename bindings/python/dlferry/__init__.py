@@ -6,9 +6,9 @@ Importing this package imports no framework: each is loaded by the first call th
 from . import _native
 from ._bundle import Bundle, MemberInfo
 from ._errors import NeedsCopyError
-from ._file import load
+from ._file import load, load_bytes
 from ._frameworks import to_jax, to_numpy, to_tensorflow, to_torch
-from ._native.file import flush, map, open
+from ._native.file import flush, map, open, open_bytes
 from ._native.tensor import (
     DType,
     Tensor,
@@ -40,8 +40,10 @@ __all__ = [
     "from_buffer",
     "from_dlpack",
     "load",
+    "load_bytes",
     "map",
     "open",
+    "open_bytes",
     "set_threads",
     "to_address",
     "to_jax",
@@ -50,3 +52,8 @@ __all__ = [
     "to_torch",
     "zeros",
 ]
+
+if "files" in _native.FEATURES:
+    from ._native.save import save, save_bytes
+
+    __all__ += ["save", "save_bytes"]

@@ -12,6 +12,7 @@ use crate::{
     args::{AnyDType, AnyTensor, Dims},
     bundle,
     error::{OrRaise, exception},
+    gil,
     tensor::{self, PyTensor},
 };
 
@@ -51,15 +52,16 @@ fn mode(readonly: bool, shared: bool) -> PyResult<Mode> {
 }
 
 /// The options that `open` and `load` share.
-pub fn open_options(readonly: bool, shared: bool, copy: Option<bool>) -> PyResult<OpenOptions> {
-    let mode = mode(readonly, shared)?;
-    match copy {
-        None => Ok(mode.into()),
-        Some(false) => Ok(mode.no_copy()),
-        Some(true) => Err(PyValueError::new_err(
-            "copy is True; expected None or False. Call copy() on a tensor to detach it",
-        )),
-    }
+fn open_options(
+    readonly: bool,
+    shared: bool,
+    copy: Option<bool>,
+    aligned: bool,
+) -> PyResult<OpenOptions> {
+    let mut options = OpenOptions::from(mode(readonly, shared)?);
+    (options.copy, options.no_copy) = (copy == Some(true), copy == Some(false));
+    options.unaligned = !aligned;
+    Ok(options)
 }
 
 /// Maps a headerless row-major file, from any byte `offset`. One extent may be -1.
@@ -91,21 +93,46 @@ fn map(
     tensor::wrap(py, mapped.map_err(file_error)?)
 }
 
-/// Opens a tensor file as a Bundle, reading only its headers.
+/// Opens a .npy, .npz, .safetensors or .t7 file, or a sharded checkpoint, as a Bundle.
 ///
-/// Writes stay private to this process, unless `shared=True`. With `copy=False`, a member that
-/// cannot be a view raises NeedsCopyError.
-#[pyfunction(signature = (path, *, readonly = false, shared = false, copy = None))]
+/// Only headers are read. Writes stay private to this process, unless `shared=True`. With
+/// `copy=False`, a member that cannot be a view raises NeedsCopyError; with `copy=True`, every
+/// member is a writable copy. With `aligned=False`, a member that is not aligned to its element is
+/// a view, and not a copy.
+#[pyfunction(signature = (path, *, readonly = false, shared = false, copy = None, aligned = true))]
 fn open(
     py: Python<'_>,
     path: AnyPath,
     readonly: bool,
     shared: bool,
     copy: Option<bool>,
+    aligned: bool,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let options = open_options(readonly, shared, copy)?;
+    let options = open_options(readonly, shared, copy, aligned)?;
     let opened = py.detach(|| file::open(&path.0, options));
     bundle::wrap(py, opened.map_err(file_error)?)
+}
+
+/// As `open`, from a file's contents in any contiguous buffer.
+///
+/// The members are writable copies, made when asked for. They are views of `data` instead with
+/// `readonly=True`, with `shared=True` (so that writes reach it), or with `copy=False`.
+#[pyfunction(signature = (data, /, *, readonly = false, shared = false, copy = None, aligned = true))]
+fn open_bytes(
+    py: Python<'_>,
+    data: AnyTensor,
+    readonly: bool,
+    shared: bool,
+    copy: Option<bool>,
+    aligned: bool,
+) -> PyResult<Bound<'_, PyAny>> {
+    let mut options = open_options(readonly, shared, copy, aligned)?;
+    // Memory has no copy-on-write, so a private member is either a copy or read-only.
+    if options.mode == Mode::Private {
+        (options.mode, options.copy) = (Mode::Read, !options.no_copy);
+    }
+    let opened = gil::detach_if_long(py, data.0.nbytes(), || file::open_bytes(&data.0, options));
+    bundle::wrap(py, opened.or_raise()?)
 }
 
 /// Waits until the writes to a tensor's shared mapping are on the disk.
@@ -117,5 +144,6 @@ fn flush(py: Python<'_>, tensor: AnyTensor) -> PyResult<()> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(map, module)?)?;
     module.add_function(wrap_pyfunction!(open, module)?)?;
+    module.add_function(wrap_pyfunction!(open_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(flush, module)?)
 }

@@ -21,6 +21,8 @@ mod index;
 mod ndarray;
 mod pickle;
 mod producer;
+#[cfg(feature = "files")]
+mod save;
 mod store;
 mod tensor;
 mod values;
@@ -59,5 +61,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     submodule(module, "bundle", bundle::register)?;
     submodule(module, "file", file::register)?;
     submodule(module, "store", store::register)?;
+    #[cfg(feature = "files")]
+    submodule(module, "save", save::register)?;
     Ok(())
 }

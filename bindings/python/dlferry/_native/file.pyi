@@ -1,9 +1,7 @@
-from typing import Literal
-
 from _typeshed import StrOrBytesPath
 
 from .._bundle import Bundle
-from .tensor import DTypeLike, ShapeLike, Tensor
+from .tensor import DTypeLike, ShapeLike, Tensor, TensorLike
 
 def map(
     path: StrOrBytesPath,
@@ -20,6 +18,16 @@ def open(
     *,
     readonly: bool = False,
     shared: bool = False,
-    copy: Literal[False] | None = None,
+    copy: bool | None = None,
+    aligned: bool = True,
+) -> Bundle: ...
+def open_bytes(
+    data: TensorLike,
+    /,
+    *,
+    readonly: bool = False,
+    shared: bool = False,
+    copy: bool | None = None,
+    aligned: bool = True,
 ) -> Bundle: ...
 def flush(tensor: Tensor, /) -> None: ...

@@ -1,0 +1,138 @@
+//! Saving tensors, to a file or to bytes.
+
+use std::time::{Duration, Instant};
+
+use dlferry::{
+    Error, ErrorKind, Tensor,
+    file::{self, SaveOptions},
+};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+    types::{IntoPyDict, PyBytes, PyDict, PyMapping},
+};
+
+use crate::{
+    error::{OrRaise, type_name},
+    file::{AnyPath, file_error},
+    import,
+};
+
+/// How often a save takes the GIL, to let Ctrl-C stop it.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The items of a mapping, or one tensor with no name.
+fn named(tensors: &Bound<'_, PyAny>) -> PyResult<Vec<(String, Tensor)>> {
+    let Ok(mapping) = tensors.cast::<PyMapping>() else {
+        return Ok(vec![(String::new(), import::tensor(tensors)?)]);
+    };
+    let items = mapping.items()?.iter().map(|item| {
+        let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
+        if !name.is_instance_of::<pyo3::types::PyString>() {
+            return Err(PyTypeError::new_err(format!(
+                "the name {name:?} is {}, not str",
+                type_name(&name)
+            )));
+        }
+        let tensor = import::tensor(&value).inspect_err(|error| {
+            drop(error.add_note(tensors.py(), format!("while saving the tensor {name:?}")));
+        })?;
+        Ok((name.extract()?, tensor))
+    });
+    items.collect()
+}
+
+fn options(
+    format: Option<&str>,
+    metadata: Option<&Bound<'_, PyMapping>>,
+    compress: bool,
+) -> PyResult<SaveOptions> {
+    let mut options = SaveOptions::default();
+    options.format = format.map(str::parse).transpose().or_raise()?;
+    options.compress = compress;
+    if let Some(metadata) = metadata {
+        let py = metadata.py();
+        let plain = PyDict::new(py);
+        plain.update(metadata)?;
+        let strict = [("allow_nan", false), ("ensure_ascii", false)].into_py_dict(py)?;
+        let text = py
+            .import("json")?
+            .call_method("dumps", (plain,), Some(&strict))?;
+        options.metadata = Some(text.extract()?);
+    }
+    Ok(options)
+}
+
+/// Saves a mapping of names to tensors, or one tensor, in the format of the path's extension.
+///
+/// If the save fails or is killed, what was at the path stays whole. With `sync=False` that does
+/// not hold across a power cut. `compress` is for .npz. `shard_bytes` is for .safetensors, and
+/// writes `<path>.index.json` with shards of at most that size.
+#[pyfunction(signature = (
+    path, tensors, *, format = None, metadata = None, compress = false, sync = true,
+    overwrite = true, shard_bytes = None
+))]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+fn save(
+    path: AnyPath,
+    tensors: &Bound<'_, PyAny>,
+    format: Option<&str>,
+    metadata: Option<&Bound<'_, PyMapping>>,
+    compress: bool,
+    sync: bool,
+    overwrite: bool,
+    shard_bytes: Option<i64>,
+) -> PyResult<()> {
+    let mut options = options(format, metadata, compress)?;
+    (options.sync, options.overwrite) = (sync, overwrite);
+    if let Some(size) = shard_bytes {
+        let negative =
+            |_| PyValueError::new_err(format!("shard_bytes is {size}; it must be at least 1"));
+        options.shard_bytes = Some(size.try_into().map_err(negative)?);
+    }
+    let named = named(tensors)?;
+    let (mut checked, mut interrupt) = (Instant::now(), None);
+    let progress = |done, total| {
+        if checked.elapsed() >= SIGNAL_INTERVAL || done == total {
+            interrupt = Python::try_attach(|py| py.check_signals().err()).flatten();
+            checked = Instant::now();
+        }
+        match interrupt {
+            Some(_) => Err(Error::new(ErrorKind::Cancelled, "the save was interrupted")),
+            None => Ok(()),
+        }
+    };
+    // `named` keeps the tensors, so that their owners are released with the GIL held.
+    let entries = named.iter().map(|(name, tensor)| (name, tensor));
+    let outcome =
+        (tensors.py()).detach(|| file::save_with_progress(&path.0, entries, &options, progress));
+    outcome.map_err(|error| interrupt.unwrap_or_else(|| file_error(error)))
+}
+
+/// As `save`, and returns the file's contents.
+#[pyfunction(signature = (tensors, format = "safetensors", *, metadata = None, compress = false))]
+fn save_bytes<'py>(
+    tensors: &Bound<'py, PyAny>,
+    format: &str,
+    metadata: Option<&Bound<'_, PyMapping>>,
+    compress: bool,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (py, options) = (tensors.py(), options(Some(format), metadata, compress)?);
+    let named = named(tensors)?;
+    let entries = named.iter().map(|(name, tensor)| (name, tensor));
+    let saved = py
+        .detach(|| file::save_bytes(entries, &options))
+        .or_raise()?;
+    // SAFETY: the tensor is contiguous, and nothing else has it. A failed call sets an exception.
+    let bytes = unsafe {
+        let bytes =
+            pyo3::ffi::PyBytes_FromStringAndSize(saved.data().cast(), saved.numel() as isize);
+        Bound::from_owned_ptr_or_err(py, bytes)?
+    };
+    Ok(bytes.cast_into()?)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(save, module)?)?;
+    module.add_function(wrap_pyfunction!(save_bytes, module)?)
+}
