@@ -10,3 +10,5 @@ pub(crate) mod mapping;
 pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod shm;
+#[cfg(feature = "remote")]
+pub(crate) mod socket;

@@ -4,5 +4,6 @@
 #![cfg(feature = "remote")]
 
 mod plans;
+mod server;
 mod suite;
 mod support;

@@ -392,7 +392,12 @@ impl Engine for Memory {
         self.queued.notify_all();
     }
 
-    fn finish(&self, ticket: &Ticket, outcome: Result<&[Compact], &Error>) -> Result<()> {
+    fn finish(
+        &self,
+        _: &Member,
+        ticket: &Ticket,
+        outcome: Result<&[Compact], &Error>,
+    ) -> Result<()> {
         let mut table = lock(&self.table);
         match outcome {
             Ok(outputs) => table.succeed(number_of(ticket), outputs),

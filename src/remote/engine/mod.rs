@@ -7,6 +7,7 @@
 //! - A call's results are committed together, by the first worker to finish it.
 
 mod memory;
+mod valkey;
 
 use std::{
     sync::Arc,
@@ -16,7 +17,7 @@ use std::{
 use super::{Signature, bytes::Compact, name::Id};
 use crate::{
     DType, Flags,
-    error::{Error, Result, error},
+    error::{Error, Result},
 };
 
 /// The longest that one wait at an engine lasts. Between two, a waiter looks for other news.
@@ -173,7 +174,12 @@ pub(super) trait Engine: Send + Sync {
     fn wake(&self) {}
 
     /// Commits a call's outputs, or its failure, unless another worker did or nobody wants them.
-    fn finish(&self, ticket: &Ticket, outcome: Result<&[Compact], &Error>) -> Result<()>;
+    fn finish(
+        &self,
+        worker: &Member,
+        ticket: &Ticket,
+        outcome: Result<&[Compact], &Error>,
+    ) -> Result<()>;
 
     fn leave(&self, worker: &Member) -> Result<()>;
 }
@@ -181,6 +187,6 @@ pub(super) trait Engine: Send + Sync {
 pub(super) fn open(url: Option<&str>, name: &str, network: Duration) -> Result<Arc<dyn Engine>> {
     match url {
         None => Ok(memory::Memory::open(name)),
-        Some(_) => Err(error!(Unsupported, "no engine serves a URL ({network:?})")),
+        Some(url) => Ok(Arc::new(valkey::Valkey::open(url, name, network)?)),
     }
 }

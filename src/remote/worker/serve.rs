@@ -254,7 +254,7 @@ impl Shift {
             (None, Err(Setback::Server(error))) => return Err(error),
             (None, Ok(outputs)) => match self
                 .engine
-                .finish(&ticket, Ok(&outputs))
+                .finish(&self.member, &ticket, Ok(&outputs))
                 .map_err(Setback::from_engine)
             {
                 Ok(()) => None,
@@ -281,7 +281,8 @@ impl Shift {
             _ => ErrorKind::Remote,
         };
         let message = format!("{} failed on {}: {cause}", ticket.call, self.member.name);
-        self.engine.finish(ticket, Err(&Error::new(kind, message)))
+        self.engine
+            .finish(&self.member, ticket, Err(&Error::new(kind, message)))
     }
 
     fn run(

@@ -5,15 +5,25 @@ mod objects;
 
 use dlferry::remote::{Location, LocationOptions};
 
+use crate::server::{Cluster, Server};
+
 /// An engine, with names that no other test uses.
 pub struct Site {
     prefix: String,
+    servers: Servers,
+}
+
+enum Servers {
+    None,
+    Single(Server),
+    Cluster(&'static Cluster),
 }
 
 impl Site {
-    fn in_process() -> Self {
+    fn at(servers: Servers) -> Self {
         Self {
             prefix: format!("{:08x}", fastrand::u32(..)),
+            servers,
         }
     }
 
@@ -22,12 +32,27 @@ impl Site {
     }
 
     pub fn open_with(&self, name: &str, options: &LocationOptions) -> Location {
-        Location::open(None, &format!("{}-{name}", self.prefix), options).unwrap()
+        let url = match &self.servers {
+            Servers::None => None,
+            Servers::Single(server) => Some(server.url()),
+            Servers::Cluster(cluster) => Some(cluster.nodes[0].url()),
+        };
+        Location::open(url.as_deref(), &format!("{}-{name}", self.prefix), options).unwrap()
     }
 
     fn assert_clean(&self) {
-        for name in ["alice", "bob", "charlie"] {
-            assert!(self.open(name).search(&[]).unwrap().is_empty());
+        match &self.servers {
+            Servers::None => {
+                for name in ["alice", "bob", "charlie"] {
+                    assert!(self.open(name).search(&[]).unwrap().is_empty());
+                }
+            }
+            Servers::Single(server) => server.await_keys("*", 0),
+            Servers::Cluster(cluster) => {
+                for node in &cluster.nodes {
+                    node.await_keys(&format!("*{}*", self.prefix), 0);
+                }
+            }
         }
     }
 }
@@ -49,8 +74,21 @@ macro_rules! tests {
 macro_rules! suite {
     (objects: $objects:tt, calls: $calls:tt) => {
         mod in_process {
-            tests!(super::Site::in_process(), objects: $objects);
-            tests!(super::Site::in_process(), #[ignore = "needs ONNX Runtime: make test-remote"] calls: $calls);
+            use super::{Servers, Site};
+            tests!(Site::at(Servers::None), objects: $objects);
+            tests!(Site::at(Servers::None), #[ignore = "needs ONNX Runtime: make test-remote"] calls: $calls);
+        }
+        suite!(single: Servers::Single(super::Server::start(&[])), $objects, $calls);
+        suite!(cluster: Servers::Cluster(super::Cluster::shared()), $objects, $calls);
+    };
+    ($name:ident: $servers:expr, $objects:tt, $calls:tt) => {
+        mod $name {
+            use super::{Servers, Site};
+            tests!(Site::at($servers), #[ignore = "needs valkey-server: make test-remote"] objects: $objects);
+            tests!(
+                Site::at($servers),
+                #[ignore = "needs valkey-server and ONNX Runtime: make test-remote"] calls: $calls
+            );
         }
     };
 }

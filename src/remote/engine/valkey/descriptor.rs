@@ -1,0 +1,154 @@
+//! Descriptors and errors as a server holds them. docs/remote-format.md gives the layout.
+
+use std::sync::Arc;
+
+use crate::{
+    DType, Flags,
+    error::{Error, ErrorKind, Result, error},
+    remote::{
+        Kind, Signature,
+        bytes::Compact,
+        engine::{Content, Descriptor},
+        name::Id,
+    },
+    tensor::layout,
+};
+
+const MAGIC: &[u8; 4] = b"DLFR";
+const VERSION: u8 = 1;
+const TENSOR: u8 = 1;
+const PLAN: u8 = 2;
+
+/// A `chunk_bytes` of 0 says that the data lies beside the descriptor.
+pub(super) fn encode(descriptor: &Descriptor, chunk_bytes: u32) -> Vec<u8> {
+    let Descriptor {
+        dtype,
+        flags,
+        shape,
+        nbytes,
+        signature,
+    } = descriptor;
+    let kind = if signature.is_some() { PLAN } else { TENSOR };
+    let mut bytes = Vec::with_capacity(24 + 8 * shape.len());
+    bytes.extend(MAGIC);
+    bytes.extend([VERSION, kind, flags.bits() as u8, shape.len() as u8]);
+    bytes.extend(dtype.to_raw().to_le_bytes());
+    bytes.extend(chunk_bytes.to_le_bytes());
+    bytes.extend(nbytes.to_le_bytes());
+    bytes.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
+    bytes.extend(signature.iter().flat_map(|signature| signature.encode()));
+    bytes
+}
+
+pub(super) fn damaged(id: &Id, problem: impl std::fmt::Display) -> Error {
+    error!(Format, "{id} is damaged: {problem}")
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], &'static str> {
+    let (first, rest) = bytes
+        .split_first_chunk()
+        .ok_or("its descriptor is cut short")?;
+    *bytes = rest;
+    Ok(*first)
+}
+
+/// An object from its descriptor and, if that was asked for, the data beside it.
+pub(super) fn decode(id: &Id, bytes: &[u8], data: Option<&[u8]>) -> Result<Content> {
+    if let Some(&[version, ..]) = bytes.strip_prefix(MAGIC)
+        && version > VERSION
+    {
+        return Err(error!(
+            Unsupported,
+            "{id} has format version {version}, and this dlferry reads up to {VERSION}"
+        ));
+    }
+    let (descriptor, chunk_bytes) = parse(id, bytes).map_err(|problem| damaged(id, problem))?;
+    let data = match data.filter(|_| chunk_bytes == 0) {
+        Some(data) if data.len() as u64 != descriptor.nbytes => {
+            return Err(damaged(
+                id,
+                format_args!("it has {} of its {} bytes", data.len(), descriptor.nbytes),
+            ));
+        }
+        Some(data) => Some(Compact::filled(
+            descriptor.dtype,
+            &descriptor.shape,
+            descriptor.flags,
+            |target| {
+                target.copy_from_slice(data);
+                Ok::<_, Error>(())
+            },
+        )?),
+        None => None,
+    };
+    Ok(Content {
+        descriptor: Arc::new(descriptor),
+        data,
+        chunk_bytes,
+    })
+}
+
+fn parse(id: &Id, mut bytes: &[u8]) -> Result<(Descriptor, u32), String> {
+    let rest = &mut bytes;
+    let (magic, [version, kind, flags, rank]) = (take(rest)?, take(rest)?);
+    let expected = if id.kind == Kind::Plan { PLAN } else { TENSOR };
+    let known_flags = u64::from(flags) & !Flags::SUBBYTE_PADDED.bits() == 0;
+    if (&magic, version, kind) != (MAGIC, VERSION, expected) || !known_flags {
+        return Err(format!(
+            "its descriptor is not that of a {}",
+            id.kind.name()
+        ));
+    }
+    let dtype = DType::from_raw(u32::from_le_bytes(take(rest)?));
+    let chunk_bytes = u32::from_le_bytes(take(rest)?);
+    let nbytes = u64::from_le_bytes(take(rest)?);
+    let shape = (0..rank)
+        .map(|_| take(rest).map(i64::from_le_bytes))
+        .collect::<Result<Vec<_>, _>>()?;
+    let bits = dtype.element_bits(flags != 0);
+    let span = (dtype
+        .validate()
+        .and_then(|()| layout::measure(&shape, None, bits)))
+    .map_err(|error| format!("in its descriptor, {error}"))?;
+    if span.end as u64 != nbytes {
+        return Err(format!(
+            "its descriptor gives {nbytes} bytes for {dtype}{shape:?}"
+        ));
+    }
+    let signature = match kind {
+        PLAN => Some(
+            Signature::decode(rest)
+                .map_err(|_| "its descriptor has no signature")?
+                .into(),
+        ),
+        _ if rest.is_empty() => None,
+        _ => return Err("its descriptor goes on past its end".into()),
+    };
+    let flags = Flags::from_bits_truncate(flags.into());
+    Ok((
+        Descriptor {
+            dtype,
+            flags,
+            shape,
+            nbytes,
+            signature,
+        },
+        chunk_bytes,
+    ))
+}
+
+pub(super) fn encode_error(error: &Error) -> String {
+    format!("{} {error}", error.kind() as i32)
+}
+
+pub(super) fn decode_error(text: &str) -> Error {
+    let (status, message) = text.split_once(' ').unwrap_or(("", text));
+    let kinds = [ErrorKind::Unavailable, ErrorKind::Full];
+    let kind = kinds
+        .into_iter()
+        .find(|&kind| status.parse() == Ok(kind as i32));
+    Error::new(
+        kind.unwrap_or(ErrorKind::Remote),
+        message.replace(char::is_control, " "),
+    )
+}

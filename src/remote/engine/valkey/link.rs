@@ -1,0 +1,318 @@
+//! The way to the one server that has a location: a pool of connections, redirections, and retries.
+//!
+//! A cluster needs no table of slots here, since all of a location's keys share one. `MOVED` names
+//! the server, and when that stops answering the other nodes are asked in turn. `ASK` is never
+//! followed: a location whose keys are split between two nodes waits for the migration to end.
+
+use std::{
+    io,
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    resp::{Connection, Fault, Reply},
+    tls::{self, Tls},
+    url::{Address, Url},
+};
+use crate::{
+    error::{Error, ErrorKind, Result, error},
+    remote::{engine::Patience, lock},
+    sys::socket::Socket,
+};
+
+const MOST_IDLE_CONNECTIONS: usize = 16;
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Failures further apart than this are separate outages.
+const OUTAGE_GAP: Duration = Duration::from_secs(2);
+/// A server ends a blocking command on its next tick, which by default is up to 100 ms late.
+const SHORTEST_SOCKET_LIMIT: Duration = Duration::from_millis(250);
+
+pub(super) struct Link {
+    url: Url,
+    pub shown: String,
+    tls: Option<Tls>,
+    pub network: Duration,
+    route: Mutex<Route>,
+}
+
+struct Route {
+    current: Address,
+    /// Every node that has been heard of, the URL's first.
+    nodes: Vec<Address>,
+    /// Which of them to ask after the next failure.
+    turn: usize,
+    /// Connections to `current`.
+    idle: Vec<Connection>,
+    /// Whether a server has ever answered. Until then, an absent one is not waited for.
+    reached: bool,
+    /// When the present run of failures began, and when it was last seen to go on.
+    outage: Option<(Instant, Instant)>,
+}
+
+impl Link {
+    pub fn new(url: &str, network: Duration) -> Result<Self> {
+        let url = Url::parse(url)?;
+        Ok(Self {
+            shown: url.to_string(),
+            tls: url.tls.as_ref().map(Tls::new).transpose()?,
+            network,
+            route: Mutex::new(Route {
+                current: url.address.clone(),
+                nodes: vec![url.address.clone()],
+                turn: 0,
+                idle: Vec::new(),
+                reached: false,
+                outage: None,
+            }),
+            url,
+        })
+    }
+
+    /// Runs an exchange, again and again while its failures may pass, so it must be safe to repeat.
+    pub fn run<T>(
+        &self,
+        patience: Patience,
+        mut exchange: impl FnMut(&mut Connection) -> Result<T, Fault>,
+    ) -> Result<T> {
+        let mut first_failure = None;
+        for attempt in 0u32.. {
+            let (address, idle) = {
+                let mut route = lock(&self.route);
+                (route.current.clone(), route.idle.pop())
+            };
+            let reused = idle.is_some();
+            let outcome =
+                idle.map_or_else(|| self.connect(&address), Ok)
+                    .and_then(|mut connection| {
+                        let outcome = exchange(&mut connection);
+                        self.put_back(connection, &address, outcome.is_ok());
+                        outcome
+                    });
+            let cause = match outcome {
+                Ok(value) => return Ok(value),
+                Err(fault) => self.diagnose(fault, &address, reused)?,
+            };
+            let now = Instant::now();
+            let first_failure = *first_failure.get_or_insert(now);
+            // The first retries only replace a stale connection or follow a redirection.
+            if attempt >= 2 {
+                self.check_patience(patience, first_failure, &cause)?;
+                thread::sleep(LONGEST_PAUSE.min(Duration::from_millis(1 << attempt.min(10))));
+            }
+        }
+        Err(error!(Unavailable, "{} cannot be reached", self.shown))
+    }
+
+    fn check_patience(
+        &self,
+        patience: Patience,
+        first_failure: Instant,
+        cause: &str,
+    ) -> Result<()> {
+        let now = Instant::now();
+        let mut route = lock(&self.route);
+        let ongoing = route.outage.filter(|&(_, seen)| now - seen < OUTAGE_GAP);
+        let outage_start = ongoing.map_or(first_failure, |(start, _)| start);
+        route.outage = Some((outage_start, now));
+        // A long wait that is made of short ones must end as a long one would.
+        let start = patience.map_or(first_failure, |_| outage_start);
+        if now - start >= self.network {
+            return Err(error!(
+                Unavailable,
+                "{} has been unavailable for {:?}: {cause}", self.shown, self.network
+            ));
+        }
+        match patience {
+            Some(end) if now >= end => Err(error!(
+                Timeout,
+                "{} is unavailable for now: {cause}", self.shown
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn put_back(&self, connection: Connection, address: &Address, succeeded: bool) {
+        let mut route = lock(&self.route);
+        if succeeded {
+            route.outage = None;
+        }
+        if connection.is_idle() {
+            route.reached = true;
+            if route.current == *address && route.idle.len() < MOST_IDLE_CONNECTIONS {
+                route.idle.push(connection);
+            }
+        }
+    }
+
+    /// The error, if the fault is final. Otherwise it prepares the next attempt, and gives the cause.
+    fn diagnose(&self, fault: Fault, address: &Address, reused: bool) -> Result<String> {
+        let shown = &self.shown;
+        let text = match fault {
+            Fault::Final(error) => return Err(error),
+            Fault::Garbled => {
+                return Err(error!(
+                    Unavailable,
+                    "{shown} does not answer as Valkey or Redis does"
+                ));
+            }
+            Fault::Broken(cause) => return self.diagnose_break(&cause, address, reused),
+            Fault::Refused(text) => text,
+        };
+        let (code, detail) = text.split_once(' ').unwrap_or((&text, ""));
+        let (kind, what) = match code {
+            "MOVED" => {
+                let target = redirection(detail, address)
+                    .ok_or_else(|| error!(Unavailable, "{shown} redirects to nowhere: {text}"))?;
+                self.reroute(address, |_| target);
+                return Ok(text);
+            }
+            "ASK" | "TRYAGAIN" => return Ok("the location's slot is migrating".into()),
+            "LOADING" | "BUSY" | "UNBLOCKED" | "NOREPLICAS" => return Ok(text),
+            // Its name may lead to another server by now, and another node may know better.
+            "READONLY" | "MASTERDOWN" | "CLUSTERDOWN" => {
+                self.reroute(address, Route::next_node);
+                return Ok(text);
+            }
+            "OOM" => (ErrorKind::Full, "is full"),
+            "NOAUTH" => (ErrorKind::Denied, "needs a password"),
+            "NOPERM" | "DENIED" => (ErrorKind::Denied, "denies access"),
+            _ if text.contains("ACL failure") || text.contains("The user executing") => {
+                (ErrorKind::Denied, "denies access")
+            }
+            "WRONGTYPE" => (ErrorKind::Format, "holds a damaged key"),
+            _ if text.contains("compiling script") => {
+                (ErrorKind::Unsupported, "is older than Redis 7.0")
+            }
+            _ if text.contains("max number of clients") => (ErrorKind::Unavailable, "is busy"),
+            _ => (ErrorKind::Io, "refuses a command"),
+        };
+        Err(Error::new(kind, format!("{shown} {what}: {text}")))
+    }
+
+    fn diagnose_break(&self, cause: &io::Error, address: &Address, reused: bool) -> Result<String> {
+        let shown = &self.shown;
+        if tls::is_distrust(cause) {
+            return Err(error!(
+                Denied,
+                "TLS with {shown} failed: {cause}; see the URL's ssl_ca_certs and ssl_certfile"
+            ));
+        }
+        let timed_out = cause.kind() == io::ErrorKind::TimedOut;
+        match reused && !timed_out {
+            true => lock(&self.route).idle.clear(),
+            false => self.reroute(address, Route::next_node),
+        }
+        if timed_out {
+            return Err(error!(
+                Unavailable,
+                "{shown} did not answer within {:?}", self.network
+            ));
+        }
+        if !lock(&self.route).reached {
+            return Err(error!(Unavailable, "cannot connect to {shown}: {cause}"));
+        }
+        Ok(format!("{address}: {cause}"))
+    }
+
+    /// Leaves a server, unless another thread has already.
+    fn reroute(&self, from: &Address, choose: impl FnOnce(&mut Route) -> Address) {
+        let mut route = lock(&self.route);
+        if route.current == *from {
+            route.current = choose(&mut route);
+            route.idle.clear();
+        }
+    }
+
+    fn connect(&self, address: &Address) -> Result<Connection, Fault> {
+        let limit = self.network.max(SHORTEST_SOCKET_LIMIT);
+        let mut connection = Connection::new(match (address, &self.tls) {
+            (Address::Unix(path), _) => Box::new(Socket::unix(path, limit)?),
+            (Address::Tcp(host, port), None) => Box::new(Socket::tcp(host, *port, limit)?),
+            (Address::Tcp(host, port), Some(tls)) => {
+                tls.secure(host, Socket::tcp(host, *port, limit)?)?
+            }
+        });
+        self.log_in(&mut connection)?;
+        if self.url.database != 0 {
+            connection.ask(&[b"SELECT", self.url.database.to_string().as_bytes()])?;
+        }
+        if lock(&self.route).idle.is_empty() {
+            self.learn_nodes(&mut connection, address)?;
+        }
+        Ok(connection)
+    }
+
+    fn log_in(&self, connection: &mut Connection) -> Result<(), Fault> {
+        let Url { user, password, .. } = &self.url;
+        if user.is_none() && password.is_none() {
+            return Ok(());
+        }
+        let user = user.as_deref().unwrap_or(b"default");
+        match connection.ask(&[b"AUTH", user, password.as_deref().unwrap_or_default()]) {
+            // Any other refusal may quote the arguments, and a user alone may be a misplaced password.
+            Err(Fault::Refused(text)) if !text.starts_with("ERR max number of clients") => {
+                Err(error!(
+                    Denied,
+                    "{} does not accept this user and password", self.shown
+                )
+                .into())
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    /// Notes a cluster's nodes. A single server refuses the question, and so may an access list.
+    fn learn_nodes(&self, connection: &mut Connection, asked: &Address) -> Result<(), Fault> {
+        let ranges = match connection.ask(&[b"CLUSTER", b"SLOTS"]) {
+            Err(Fault::Refused(text))
+                if !text.starts_with("ERR max number") && !text.starts_with("DENIED") =>
+            {
+                return Ok(());
+            }
+            outcome => outcome?,
+        };
+        let mut nodes = vec![self.url.address.clone()];
+        for range in ranges.list()? {
+            for node in range.list()?.iter().skip(2) {
+                if let [host, Reply::Integer(port), ..] = node.list()?
+                    && let Some(node) = node_address(host.text(), u16::try_from(*port).ok(), asked)
+                    && !nodes.contains(&node)
+                {
+                    nodes.push(node);
+                }
+            }
+        }
+        lock(&self.route).nodes = nodes;
+        Ok(())
+    }
+}
+
+impl Route {
+    fn next_node(&mut self) -> Address {
+        for _ in 0..2 {
+            self.turn = (self.turn + 1) % self.nodes.len();
+            if self.nodes[self.turn] != self.current {
+                break;
+            }
+        }
+        self.nodes[self.turn].clone()
+    }
+}
+
+/// Reads `SLOT HOST:PORT`.
+fn redirection(detail: &str, asked: &Address) -> Option<Address> {
+    let (host, port) = detail.split(' ').nth(1)?.rsplit_once(':')?;
+    node_address(host, port.parse().ok(), asked)
+}
+
+/// A node that gives no host means the one that it was reached by.
+fn node_address(host: &str, port: Option<u16>, asked: &Address) -> Option<Address> {
+    let host = match (host, asked) {
+        ("", Address::Tcp(host, _)) => host,
+        ("" | "?", _) => return None,
+        _ => host,
+    };
+    Some(Address::Tcp(host.into(), port?))
+}

@@ -1,0 +1,249 @@
+//! One connection, speaking RESP2. Large arguments are written from where they lie, and chunks are
+//! read straight into their tensor, which a general client's owned buffers would not allow.
+
+use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+
+use crate::error::Error;
+
+/// An argument of this size or more is not copied into the outgoing buffer.
+const LARGE: usize = 16 << 10;
+const LONGEST_LINE: u64 = 64 << 10;
+const DEEPEST_REPLY: usize = 8;
+
+pub(super) trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
+/// Why an exchange failed.
+#[derive(Debug)]
+pub(super) enum Fault {
+    Broken(io::Error),
+    /// The server's error reply.
+    Refused(String),
+    /// A reply that is not what the command gives.
+    Garbled,
+    /// Nothing that trying again could change.
+    Final(Error),
+}
+
+impl From<io::Error> for Fault {
+    fn from(cause: io::Error) -> Self {
+        Self::Broken(cause)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Reply {
+    Nil,
+    Integer(i64),
+    Bytes(Vec<u8>),
+    List(Vec<Reply>),
+}
+
+impl Reply {
+    pub fn is_nil(&self) -> bool {
+        matches!(self, Self::Nil)
+    }
+
+    pub fn integer(&self) -> Result<i64, Fault> {
+        match self {
+            Self::Integer(value) => Ok(*value),
+            _ => Err(Fault::Garbled),
+        }
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Empty unless the reply is UTF-8 text.
+    pub fn text(&self) -> &str {
+        self.bytes()
+            .and_then(|bytes| str::from_utf8(bytes).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn list(&self) -> Result<&[Self], Fault> {
+        match self {
+            Self::List(items) => Ok(items),
+            _ => Err(Fault::Garbled),
+        }
+    }
+
+    /// The items of a list that has exactly `N`.
+    pub fn items<const N: usize>(&self) -> Result<&[Self; N], Fault> {
+        self.list()?.try_into().map_err(|_| Fault::Garbled)
+    }
+
+    /// The id and the fields of the one entry that `XREAD` or `XREADGROUP` gave.
+    pub fn stream_entry(&self) -> Result<(&str, &[Self]), Fault> {
+        let [stream] = self.items()?;
+        let [_, entries] = stream.items()?;
+        let [entry] = entries.items()?;
+        let [id, fields] = entry.items()?;
+        Ok((id.text(), fields.list()?))
+    }
+}
+
+/// The first line of a reply.
+enum Head {
+    Whole(Reply),
+    Bytes(usize),
+    List(usize),
+    Error(String),
+}
+
+pub(super) struct Connection {
+    stream: BufReader<Box<dyn Stream>>,
+    outgoing: Vec<u8>,
+    line: Vec<u8>,
+    /// How many replies have not been read to their end.
+    owed: usize,
+}
+
+impl Connection {
+    pub fn new(stream: Box<dyn Stream>) -> Self {
+        Self {
+            stream: BufReader::with_capacity(LARGE, stream),
+            outgoing: Vec::new(),
+            line: Vec::new(),
+            owed: 0,
+        }
+    }
+
+    /// Whether the next reply will belong to the next command.
+    pub fn is_idle(&self) -> bool {
+        self.owed == 0
+    }
+
+    pub fn ask(&mut self, command: &[&[u8]]) -> Result<Reply, Fault> {
+        self.send(&[command])?;
+        self.receive()
+    }
+
+    /// Writes commands, without waiting for their replies.
+    pub fn send(&mut self, commands: &[&[&[u8]]]) -> Result<(), Fault> {
+        self.owed += commands.len();
+        self.outgoing.clear();
+        let mut large = Vec::new();
+        for command in commands {
+            write!(self.outgoing, "*{}\r\n", command.len())?;
+            for &argument in *command {
+                write!(self.outgoing, "${}\r\n", argument.len())?;
+                match argument.len() {
+                    ..LARGE => self.outgoing.extend_from_slice(argument),
+                    _ => large.push((self.outgoing.len(), argument)),
+                }
+                self.outgoing.extend_from_slice(b"\r\n");
+            }
+        }
+        let mut parts = Vec::with_capacity(2 * large.len() + 1);
+        let mut start = 0;
+        for (end, argument) in large {
+            parts.extend([
+                IoSlice::new(&self.outgoing[start..end]),
+                IoSlice::new(argument),
+            ]);
+            start = end;
+        }
+        parts.push(IoSlice::new(&self.outgoing[start..]));
+        let (stream, mut parts) = (self.stream.get_mut(), parts.as_mut_slice());
+        while !parts.is_empty() {
+            match stream.write_vectored(parts)? {
+                0 => return Err(Fault::Broken(io::ErrorKind::WriteZero.into())),
+                count => IoSlice::advance_slices(&mut parts, count),
+            }
+        }
+        Ok(stream.flush()?)
+    }
+
+    pub fn receive(&mut self) -> Result<Reply, Fault> {
+        let head = self.head()?;
+        if let Head::Error(text) = head {
+            self.owed -= 1;
+            return Err(Fault::Refused(text));
+        }
+        let reply = self.rest(head, 0)?;
+        self.owed -= 1;
+        Ok(reply)
+    }
+
+    /// Reads a string of exactly this size in place. Nil or another size gives false.
+    pub fn receive_into(&mut self, target: &mut [u8]) -> Result<bool, Fault> {
+        let filled = match self.head()? {
+            Head::Bytes(len) if len == target.len() => {
+                self.stream.read_exact(target)?;
+                self.stream.read_exact(&mut [0; 2])?;
+                true
+            }
+            other => self.rest(other, 0).map(|_| false)?,
+        };
+        self.owed -= 1;
+        Ok(filled)
+    }
+
+    fn head(&mut self) -> Result<Head, Fault> {
+        self.line.clear();
+        (&mut self.stream)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut self.line)?;
+        let known = self.line.first().is_none_or(|kind| b"+-:$*".contains(kind));
+        let Some([kind, text @ ..]) = self.line.strip_suffix(b"\r\n") else {
+            let cut_short =
+                known && !self.line.ends_with(b"\n") && self.line.len() < LONGEST_LINE as usize;
+            return Err(if cut_short { closed() } else { Fault::Garbled });
+        };
+        let number = str::from_utf8(text)
+            .ok()
+            .and_then(|text| text.parse::<i64>().ok());
+        Ok(match (kind, number) {
+            (b'+', _) => Head::Whole(Reply::Bytes(text.to_vec())),
+            (b'-', _) => Head::Error(String::from_utf8_lossy(text).replace(char::is_control, " ")),
+            (b':', Some(value)) => Head::Whole(Reply::Integer(value)),
+            (b'$' | b'*', Some(-1)) => Head::Whole(Reply::Nil),
+            (b'$', Some(len @ 0..)) => Head::Bytes(len as usize),
+            (b'*', Some(len @ 0..)) => Head::List(len as usize),
+            _ => return Err(Fault::Garbled),
+        })
+    }
+
+    /// Memory is taken as data arrives, and not on the word of a length.
+    fn rest(&mut self, head: Head, depth: usize) -> Result<Reply, Fault> {
+        match head {
+            Head::Whole(reply) => Ok(reply),
+            Head::Error(text) => Err(Fault::Refused(text)),
+            Head::Bytes(len) => {
+                let mut bytes = Vec::with_capacity(len.min(128 << 10));
+                if (&mut self.stream)
+                    .take(len as u64)
+                    .read_to_end(&mut bytes)?
+                    < len
+                {
+                    return Err(closed());
+                }
+                self.stream.read_exact(&mut [0; 2])?;
+                Ok(Reply::Bytes(bytes))
+            }
+            Head::List(_) if depth == DEEPEST_REPLY => Err(Fault::Garbled),
+            Head::List(len) => (0..len)
+                .map(|_| self.head().and_then(|head| self.rest(head, depth + 1)))
+                .collect::<Result<_, _>>()
+                .map(Reply::List),
+        }
+    }
+}
+
+fn closed() -> Fault {
+    Fault::Broken(io::Error::new(
+        io::ErrorKind::UnexpectedEof,
+        "the server closed the connection",
+    ))
+}
