@@ -154,12 +154,19 @@ impl Client {
 
     /// Whether the client with this ticket can still write to the store.
     pub fn lives(&self, ticket: u64) -> bool {
-        ticket == self.ticket() || locks::is_locked(&self.proof, life_byte(ticket), 1)
+        self.has_proof(ticket, 1)
     }
 
     /// Whether that client, or a guest of it, can still read what it pinned.
     pub fn needs_pins(&self, ticket: u64) -> bool {
-        ticket == self.ticket() || locks::is_locked(&self.proof, life_byte(ticket), 2)
+        self.has_proof(ticket, 2)
+    }
+
+    fn has_proof(&self, ticket: u64, bytes: i64) -> bool {
+        // Only damage makes a ticket so large that its bytes cannot be asked about.
+        let possible = ticket < 1 << 61;
+        ticket == self.ticket()
+            || possible && locks::is_locked(&self.proof, life_byte(ticket), bytes)
     }
 
     /// Gives `ticket` a free seat, or a dead client's. Only the second needs the lock.

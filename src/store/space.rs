@@ -1,8 +1,9 @@
 //! Free space. Nothing about it is kept in the data, which may have no memory behind it.
 //!
 //! Each record owns the gap between its object and the next, so freeing one merges gaps at once.
-//! Gaps are listed by size class, sixteen to each power of two, and the tightest class is used
-//! first. The room after the last object comes last, since only there can memory be cold.
+//! Gaps are listed by size class, sixteen to each power of two. An object takes a gap of its own
+//! class, or else splits a low one, which leaves the high end whole for large objects. The room
+//! after the last object comes last, since only there can memory be cold.
 
 use super::{
     chain::Chain,
@@ -16,6 +17,8 @@ use crate::error::Result;
 const END: u32 = u32::MAX;
 /// How many gaps of an object's own class are tried before a larger one is split.
 const TRIES: u32 = 8;
+/// How many larger classes are compared.
+const RIVALS: u32 = 64;
 
 #[inline]
 fn class_of(size: u64) -> usize {
@@ -104,18 +107,24 @@ impl Table<'_> {
         Ok(None)
     }
 
+    /// Among the first gaps of the classes from `class` up, the one at the lowest offset.
     #[inline]
-    fn first_from_class(&self, class: usize) -> Option<u32> {
+    fn lowest_from_class(&self, class: usize) -> Result<Option<u32>> {
+        let (mut lowest, mut rivals) = (None, 0);
         let mut mask = u64::MAX << (class % 64);
         for word in class / 64..CLASSES / 64 {
-            let bits = self.header.class_bits[word].get() & mask;
-            if bits != 0 {
-                let class = word * 64 + bits.trailing_zeros() as usize;
-                return Some(self.header.class_heads[class].get());
+            let mut bits = self.header.class_bits[word].get() & mask;
+            while bits != 0 && rivals < RIVALS {
+                let slot =
+                    self.header.class_heads[word * 64 + bits.trailing_zeros() as usize].get();
+                let gap = (self.record(slot)?.end(), slot);
+                lowest = Some(lowest.map_or(gap, |lowest| gap.min(lowest)));
+                bits &= bits - 1;
+                rivals += 1;
             }
             mask = u64::MAX;
         }
-        None
+        Ok(lowest.map(|(_, slot)| slot))
     }
 
     /// Where the last object ends.
@@ -133,8 +142,10 @@ impl Table<'_> {
         } else {
             TRIES
         };
-        let gap = self.fit_in_class(size, tries)?;
-        if let Some(slot) = gap.or_else(|| self.first_from_class(class_of(size) + 1)) {
+        if let Some(slot) = self.fit_in_class(size, tries)? {
+            return Ok(Some(slot));
+        }
+        if let Some(slot) = self.lowest_from_class(class_of(size) + 1)? {
             return Ok(Some(slot));
         }
         let limit = self.region.backed().min(self.region.preamble.capacity);
