@@ -1,0 +1,241 @@
+//! Limits, and files that are foreign, newer, stale or damaged.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+};
+
+use dlferry::{
+    ErrorKind, Result,
+    store::{GetOptions, OpenOptions, PutOptions, Store},
+};
+use tempfile::TempDir;
+
+use crate::{process::*, support::*};
+
+/// A closed store that has the key `x`, in a folder of its own.
+struct Saved {
+    _folder: TempDir,
+    name: String,
+}
+
+impl Saved {
+    fn new() -> Self {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let name = format!("{}/store", folder.path().display());
+        let options = sized(1 << 16).max_objects(63).max_clients(8).create(true);
+        put(&Store::open(&name, &options).unwrap(), "x", 1, 100);
+        Self {
+            _folder: folder,
+            name,
+        }
+    }
+
+    fn file(&self) -> File {
+        File::options().write(true).open(&self.name).unwrap()
+    }
+
+    fn patch(&self, offset: u64, bytes: &[u8]) {
+        self.file().write_all_at(bytes, offset).unwrap();
+    }
+
+    fn open(&self, create: bool) -> Result<Store> {
+        Store::open(&self.name, &OpenOptions::new().create(create))
+    }
+
+    #[track_caller]
+    fn is_refused_untouched(&self, kind: ErrorKind, words: &str) {
+        let before = fs::read(&self.name).unwrap();
+        fails(self.open(false), kind, words);
+        fails(self.open(true), kind, words);
+        assert!(fs::read(&self.name).unwrap() == before);
+    }
+}
+
+#[test]
+fn a_file_that_is_not_a_store_is_neither_opened_nor_destroyed() {
+    let saved = Saved::new();
+    for contents in [&[][..], b"DLFSTORE", &[b'x'; 5000]] {
+        fs::write(&saved.name, contents).unwrap();
+        fails(
+            Store::destroy(&saved.name),
+            ErrorKind::Format,
+            "not a dlferry store",
+        );
+        saved.is_refused_untouched(ErrorKind::Format, "not a dlferry store");
+    }
+    fs::remove_file(&saved.name).unwrap();
+    fs::create_dir(&saved.name).unwrap();
+    fails(saved.open(true), ErrorKind::Format, "not a regular file");
+}
+
+#[test]
+fn a_newer_format_is_refused_but_an_optional_feature_is_not() {
+    let saved = Saved::new();
+    saved.patch(24, &[1]);
+    assert_eq!(keys(&saved.open(false).unwrap()), ["x"]);
+    saved.patch(16, &[4]);
+    saved.is_refused_untouched(ErrorKind::Unsupported, "features 0x4");
+    saved.patch(8, &[2]);
+    saved.is_refused_untouched(ErrorKind::Unsupported, "format version 2");
+    Store::destroy(&saved.name).unwrap();
+}
+
+#[test]
+fn a_truncated_store_or_a_damaged_header_is_refused() {
+    let saved = Saved::new();
+    saved.file().set_len(8192).unwrap();
+    saved.is_refused_untouched(ErrorKind::Format, "truncated");
+    saved.patch(72, &[0xff; 8]);
+    saved.is_refused_untouched(ErrorKind::Format, "header is damaged");
+}
+
+#[test]
+fn a_store_from_another_boot_is_refused_or_emptied_by_create() {
+    let saved = Saved::new();
+    saved.patch(32, b"earlier!");
+    fails(
+        saved.open(false),
+        ErrorKind::Format,
+        "before the machine last started",
+    );
+    assert_eq!(saved.open(true).unwrap().count().unwrap(), 0);
+}
+
+#[test]
+fn bad_names_and_limits_are_named() {
+    let create = |options: OpenOptions| Store::temporary(&options);
+    fails(create(sized(0)), ErrorKind::Invalid, "capacity is 0");
+    fails(create(sized(u64::MAX)), ErrorKind::Limit, "capacity is");
+    fails(
+        create(sized(64).max_objects(1 << 40)),
+        ErrorKind::Limit,
+        "max_objects",
+    );
+    fails(
+        create(sized(64).max_clients(5000)),
+        ErrorKind::Limit,
+        "max_clients",
+    );
+    fails(
+        create(sized(64).permissions(600)),
+        ErrorKind::Invalid,
+        "permissions",
+    );
+    let open = |name: &str| Store::open(name, &sized(64).create(true));
+    fails(open(""), ErrorKind::Invalid, "empty");
+    fails(open("a\0"), ErrorKind::Invalid, "NUL");
+    fails(open(&"n".repeat(248)), ErrorKind::Limit, "247");
+    let folder = tempfile::tempdir().unwrap();
+    fails(
+        open(&format!("{}/absent/x", folder.path().display())),
+        ErrorKind::NotFound,
+        "absent",
+    );
+}
+
+#[test]
+fn too_many_clients_are_refused_until_one_leaves() {
+    let store = Store::temporary(&sized(4096).max_clients(2)).unwrap();
+    put(&store, "x", 1, 1);
+    let second = reopen(&store);
+    fails(
+        Store::open(store.name(), &sized(64)),
+        ErrorKind::Limit,
+        "max_clients is 2",
+    );
+    drop(second);
+    assert_eq!(keys(&reopen(&store)), ["x"]);
+}
+
+fn limit(resource: libc::__rlimit_resource_t, value: u64) {
+    let limit = libc::rlimit {
+        rlim_cur: value,
+        rlim_max: libc::RLIM_INFINITY,
+    };
+    // SAFETY: it reads one `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(resource, &raw const limit) }, 0);
+}
+
+#[test]
+fn a_limit_on_file_sizes_is_an_error_and_not_a_signal() {
+    alone(|| {
+        limit(libc::RLIMIT_FSIZE, 1 << 20);
+        fails(
+            Store::temporary(&sized(1 << 30)),
+            ErrorKind::Io,
+            "too large",
+        );
+    });
+}
+
+#[test]
+fn a_take_that_cannot_map_its_object_leaves_it_in_the_store() {
+    alone(|| {
+        let store = store_of(1 << 20);
+        put(&store, "x", 1, 1 << 20);
+        limit(libc::RLIMIT_AS, 1 << 20);
+        let taken = store.get("x", &GetOptions::new().take(true).private(true));
+        limit(libc::RLIMIT_AS, libc::RLIM_INFINITY);
+        fails(taken, ErrorKind::NoMemory, "cannot map");
+        assert_eq!(keys(&store), ["x"]);
+    });
+}
+
+/// Where this store's index and records are, as `docs/store-format.md` gives it.
+const INDEX: u64 = 18 << 16;
+const RECORDS: u64 = 19 << 16;
+
+#[test]
+fn damage_to_what_is_derived_is_reported_once_and_then_repaired() {
+    let saved = Saved::new();
+    saved.patch(INDEX, &[0xff; 1024]);
+    let store = saved.open(false).unwrap();
+    fails(store.contains("x"), ErrorKind::Format, "is damaged");
+    assert_eq!(bytes(&get(&store, "x")), [1; 100]);
+}
+
+#[test]
+fn random_damage_to_the_bookkeeping_never_crashes_or_hangs() {
+    let (mut random, mut noticed) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..600 {
+        let saved = Saved::new();
+        let (store, options) = (
+            saved.open(false).unwrap(),
+            PutOptions::new().evictable(true),
+        );
+        let tensor = filled(2, 9000);
+        store.put_bundle("b", &[("m", &tensor)], &options).unwrap();
+        (0..4).for_each(|at| store.put(&at.to_string(), &tensor, &options).unwrap());
+        store.remove("1").unwrap();
+        for _ in 0..4 {
+            let at = match random.u8(..4) {
+                // Not the lock's low byte, which could name this living client as its holder.
+                0 => 129 + random.u64(..127),
+                1 => 129 + random.u64(..3015),
+                _ => RECORDS + 512 * random.u64(..7) + random.u64(..144),
+            };
+            let byte = random.choice([0, 1, 2, 3, 0x80, 0xff]).unwrap();
+            saved.patch(at, &[byte]);
+        }
+        let results = [
+            store.list("").map(drop),
+            store
+                .get_any("b", &GetOptions::new().private(true))
+                .map(drop),
+            store
+                .get("x", &GetOptions::new())
+                .map(|found| drop(found.to_string())),
+            store.put("large", &filled(3, 40_000), &options),
+            store.take_oldest("", &GetOptions::new()).map(drop),
+            store.remove("3"),
+            store.stats().map(drop),
+        ];
+        noticed += results
+            .iter()
+            .filter_map(|result| result.as_ref().err())
+            .filter(|error| error.kind() == ErrorKind::Format)
+            .count();
+    }
+    assert!(noticed > 100, "the damage missed the bookkeeping");
+}

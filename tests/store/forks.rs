@@ -1,0 +1,228 @@
+//! What a forked child inherits.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
+
+use dlferry::{
+    DType, ErrorKind, Tensor,
+    store::{GetOptions, PutOptions, Store},
+};
+
+use crate::{process::*, support::*};
+
+const SIZE: usize = 100_000;
+
+/// A store with room for one object.
+fn tight(max_clients: u32) -> Store {
+    Store::temporary(&sized(SIZE as u64 + 4).max_clients(max_clients)).unwrap()
+}
+
+/// An object that only its pin keeps.
+fn taken(store: &Store, private: bool) -> Tensor {
+    put_stamped(store, "x", 1, SIZE, PutOptions::new()).unwrap();
+    store
+        .get("x", &GetOptions::new().take(true).private(private))
+        .unwrap()
+}
+
+fn overwrite(store: &Store) -> dlferry::Result<()> {
+    put_stamped(store, "y", 2, SIZE, PutOptions::new())
+}
+
+#[test]
+fn a_child_keeps_reading_after_its_parent_frees() {
+    alone(|| {
+        // With one seat the child is a guest, and its parent keeps the pin for it.
+        for (seats, private) in [(2, false), (2, true), (1, false), (1, true)] {
+            let (store, freed) = (tight(seats), Gate::new());
+            let held = taken(&store, private);
+            let child = fork(|| {
+                freed.pass();
+                assert_eq!(checked(&held), 1);
+            });
+            drop(held);
+            fails(overwrite(&store), ErrorKind::Full, "pinned");
+            freed.open();
+            child.join();
+            overwrite(&store).unwrap();
+            assert_nothing_leaked(&store);
+        }
+    });
+}
+
+#[test]
+fn a_child_keeps_reading_after_its_parent_dies_or_closes() {
+    alone(|| {
+        for (seats, closes) in [(3, false), (2, false), (3, true), (2, true)] {
+            let (store, gone, read) = (tight(seats), Gate::new(), Gate::new());
+            let mut inherited = Some(store.clone());
+            let mut own = Some(store);
+            let mut parent = fork(|| {
+                drop(own.take());
+                let held = taken(inherited.as_ref().unwrap(), false);
+                std::mem::forget(fork(|| {
+                    gone.pass();
+                    assert_eq!(checked(&held), 1);
+                    read.open();
+                }));
+                if closes {
+                    drop((held, inherited.take()));
+                }
+                die();
+            });
+            let store = own.unwrap();
+            assert_eq!(parent.wait(), KILLED);
+            fails(overwrite(&store), ErrorKind::Full, "pinned");
+            gone.open();
+            read.pass();
+            put_stamped(&store, "y", 2, SIZE, PutOptions::new().timeout(PATIENCE)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_child_is_a_client_of_its_own() {
+    alone(|| {
+        let (store, done) = (store_of(1 << 20), Gate::new());
+        put(&store, "held", 1, 1);
+        let mut held = Some(get(&store, "held"));
+        let events = store.subscribe("").unwrap();
+        let child = fork(|| {
+            drop(held.take());
+            put(&store, "from child", 2, SIZE);
+            assert_eq!(events.next(PATIENCE).unwrap().unwrap().key, "from child");
+            done.pass();
+        });
+        assert_eq!(events.next(PATIENCE).unwrap().unwrap().key, "from child");
+        let clients = store.stats().unwrap().clients.into_iter();
+        let clients: Vec<_> = clients
+            .map(|client| (client.pid, client.pins.len()))
+            .collect();
+        assert_eq!(clients, [(std::process::id(), 1), (child.pid as u32, 0)]);
+        done.open();
+        child.join();
+    });
+}
+
+#[test]
+fn a_child_can_fill_but_neither_seal_nor_abort_what_its_parent_created() {
+    alone(|| {
+        let store = store_of(4096);
+        let mut draft = store
+            .create("x", DType::UINT8, &[1], &PutOptions::new())
+            .ok();
+        fork(|| {
+            let draft = draft.take().unwrap();
+            draft.set(&[0], 7u8).unwrap();
+            fails(store.seal(&draft), ErrorKind::Invalid, "forked");
+        })
+        .join();
+        assert_eq!(store.stats().unwrap().unsealed, 1);
+        store.seal(&draft.unwrap()).unwrap();
+        assert_eq!(bytes(&get(&store, "x")), [7]);
+    });
+}
+
+#[test]
+fn a_child_with_no_seat_is_told_so_and_harms_nothing() {
+    alone(|| {
+        let mut store = Some(tight(1));
+        let mut held = store.as_ref().map(|store| taken(store, false));
+        fork(|| {
+            fails(
+                store.take().unwrap().count(),
+                ErrorKind::Limit,
+                "max_clients is 1",
+            );
+            fork(|| assert_eq!(checked(held.as_ref().unwrap()), 1)).join();
+            drop(held.take());
+        })
+        .join();
+        let store = store.unwrap();
+        assert!(store.path().exists());
+        assert_eq!(store.stats().unwrap().removed, 1);
+        drop(held);
+        assert_nothing_leaked(&store);
+    });
+}
+
+#[test]
+fn a_child_does_not_inherit_the_pins_that_its_parent_keeps_for_a_guest() {
+    alone(|| {
+        let (store, end) = (tight(2), Gate::new());
+        let (mut filler, held) = (fork(|| end.pass()), taken(&store, false));
+        let mut guest = fork(|| end.pass());
+        drop(held);
+        filler.kill();
+        let _seated = fork(|| end.pass());
+        guest.kill();
+        put_stamped(&store, "y", 2, SIZE, PutOptions::new().timeout(PATIENCE)).unwrap();
+    });
+}
+
+#[test]
+fn the_seats_of_dead_children_are_used_again() {
+    alone(|| {
+        let store = tight(3);
+        let _held = taken(&store, false);
+        for _ in 0..20 {
+            fork(|| assert_eq!(store.count().unwrap(), 0)).join();
+        }
+        assert_eq!(reopen(&store).stats().unwrap().clients[1].pins, []);
+    });
+}
+
+#[test]
+fn forking_while_other_threads_use_the_store_leaves_every_child_working() {
+    alone(|| {
+        let (store, stop) = (store_of(4 << 20), AtomicBool::new(false));
+        let work = |store: &Store, key: &str, stamp| {
+            put_stamped(store, key, stamp, 5000, PutOptions::new().replace(true)).unwrap();
+            checked(&get(store, key));
+        };
+        thread::scope(|scope| {
+            let busy = |open: bool| {
+                for stamp in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
+                    work(
+                        &if open { reopen(&store) } else { store.clone() },
+                        "x",
+                        stamp,
+                    );
+                }
+            };
+            scope.spawn(move || busy(true));
+            scope.spawn(move || busy(false));
+            let ends: Vec<_> = (0..100)
+                .map(|stamp| fork(|| work(&reopen(&store), "x", stamp)).wait())
+                .collect();
+            stop.store(true, Ordering::Relaxed);
+            assert_eq!(ends, [End::Finished; 100]);
+        });
+        assert_nothing_leaked(&store);
+    });
+}
+
+#[test]
+fn a_write_to_a_read_only_get_faults_and_spoils_nothing() {
+    alone(|| {
+        let store = tight(2);
+        let held = taken(&store, false);
+        let mut child = fork(|| {
+            let none = libc::rlimit {
+                rlim_cur: 0,
+                rlim_max: 0,
+            };
+            // SAFETY: the write is meant to end this child, without a core file.
+            unsafe {
+                libc::setrlimit(libc::RLIMIT_CORE, &raw const none);
+                held.data().write_volatile(0);
+            }
+        });
+        assert_eq!(
+            (child.wait(), checked(&held)),
+            (End::Signalled(libc::SIGSEGV), 1)
+        );
+    });
+}

@@ -1,0 +1,189 @@
+//! Creating, finding and deleting stores.
+
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+    thread,
+};
+
+use dlferry::{
+    ErrorKind,
+    store::{GetOptions, OpenOptions, Store},
+};
+
+use crate::{process::*, support::*};
+
+fn creating() -> OpenOptions {
+    sized(1 << 20).create(true)
+}
+
+fn file_of(name: &str) -> PathBuf {
+    format!("/dev/shm/dlferry.{name}").into()
+}
+
+#[test]
+fn a_named_store_lasts_until_it_is_destroyed_and_its_clients_work_on() {
+    let name = unique_name();
+    fails(
+        Store::open(&name, &OpenOptions::new()),
+        ErrorKind::NotFound,
+        &name,
+    );
+    put(&Store::open(&name, &creating()).unwrap(), "x", 1, 1);
+    let store = Store::open(&name, &creating().capacity(64).temporary(true));
+    Store::destroy(&name).unwrap();
+    let store = store.unwrap();
+    put(&store, "y", 2, 500_000);
+    assert_eq!(keys(&store), ["x", "y"]);
+    fails(Store::destroy(&name), ErrorKind::NotFound, "does not exist");
+}
+
+#[test]
+fn a_store_is_private_unless_it_is_given_permissions() {
+    let mode = |store: Store| store.path().metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(store_of(64)), 0o600);
+    assert_eq!(
+        mode(Store::temporary(&sized(64).permissions(0o666)).unwrap()),
+        0o666
+    );
+}
+
+#[test]
+fn a_path_may_be_a_symlink_but_a_plain_name_may_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, link) = (
+        folder.path().join("données d'été"),
+        folder.path().join("link"),
+    );
+    put(
+        &Store::open(path.to_str().unwrap(), &creating()).unwrap(),
+        "x",
+        1,
+        1,
+    );
+    symlink(&path, &link).unwrap();
+    assert_eq!(
+        keys(&Store::open(link.to_str().unwrap(), &creating()).unwrap()),
+        ["x"]
+    );
+
+    let name = unique_name();
+    symlink(&path, file_of(&name)).unwrap();
+    let (opened, destroyed) = (Store::open(&name, &creating()), Store::destroy(&name));
+    fs::remove_file(file_of(&name)).unwrap();
+    fails(opened, ErrorKind::Denied, "symbolic link");
+    fails(destroyed, ErrorKind::Denied, "symbolic link");
+}
+
+#[test]
+fn a_temporary_store_goes_with_its_last_client_or_tensor() {
+    let store = store_of(4096);
+    let path = store.path().to_owned();
+    put(&store, "x", 1, 1);
+    let held = get(&reopen(&store), "x");
+    drop(store);
+    assert!(path.exists());
+    drop(held);
+    assert!(!path.exists());
+}
+
+#[test]
+fn a_temporary_store_does_not_delete_the_one_that_took_its_name() {
+    let (name, options) = (unique_name(), creating().temporary(true));
+    let old = Store::open(&name, &options).unwrap();
+    Store::destroy(&name).unwrap();
+    let new = Store::open(&name, &options).unwrap();
+    drop(old);
+    assert!(new.path().exists());
+}
+
+#[test]
+fn clients_that_come_and_go_always_share_one_temporary_store() {
+    let (name, options) = (unique_name(), creating().temporary(true));
+    thread::scope(|scope| {
+        for thread in 0..4 {
+            let (name, options, key) = (&name, &options, thread.to_string());
+            scope.spawn(move || {
+                for _ in 0..100 {
+                    let store = Store::open(name, options).unwrap();
+                    put(&store, &key, 0, 1);
+                    reopen(&store).remove(&key).unwrap();
+                }
+            });
+        }
+    });
+    // Another program's sweep may be what deletes it, in which case this waits for that.
+    fails(
+        Store::open(&name, &OpenOptions::new()),
+        ErrorKind::NotFound,
+        &name,
+    );
+}
+
+#[test]
+fn the_next_open_sweeps_a_temporary_store_whose_clients_were_killed() {
+    alone(|| {
+        let (name, ready) = (unique_name(), Gate::new());
+        let mut owner = fork(|| {
+            let _store = Store::open(&name, &creating().temporary(true)).unwrap();
+            ready.open();
+            Gate::new().pass();
+        });
+        ready.pass();
+        store_of(64);
+        assert!(file_of(&name).exists());
+        owner.kill();
+        // Another program's sweep may have it locked just now.
+        let swept = (0..1000).any(|_| {
+            store_of(64);
+            thread::sleep(BRIEF);
+            !file_of(&name).exists()
+        });
+        assert!(swept);
+    });
+}
+
+#[test]
+fn an_abandoned_temporary_store_at_a_path_is_not_revived() {
+    alone(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let name = format!("{}/store", folder.path().display());
+        let mut owner = fork(|| {
+            let _store = Store::open(&name, &creating().temporary(true)).unwrap();
+            die();
+        });
+        assert_eq!(owner.wait(), KILLED);
+        fails(
+            Store::open(&name, &OpenOptions::new()),
+            ErrorKind::NotFound,
+            "does not exist",
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn many_processes_that_create_one_store_at_once_all_get_the_same() {
+    alone(|| {
+        for _ in 0..10 {
+            let (name, start, end) = (unique_name(), Gate::new(), Gate::new());
+            let options = creating().temporary(true);
+            let creator = |number: u8| {
+                start.pass();
+                let store = Store::open(&name, &options).unwrap();
+                put(&store, &number.to_string(), number, 1);
+                end.pass();
+            };
+            let creators: Vec<_> = (0..12).map(|number| fork(|| creator(number))).collect();
+            creators.iter().for_each(|_| start.open());
+            let store = Store::open(&name, &options).unwrap();
+            for number in 0..12 {
+                let found = store.get(&number.to_string(), &GetOptions::new().timeout(PATIENCE));
+                assert_eq!(bytes(&found.unwrap()), [number]);
+            }
+            creators.iter().for_each(|_| end.open());
+            creators.into_iter().for_each(Child::join);
+        }
+    });
+}

@@ -1,0 +1,186 @@
+//! Eviction, back-pressure and fragmentation.
+
+use std::thread;
+
+use dlferry::{
+    DType, ErrorKind,
+    store::{GetOptions, PutOptions, Store},
+};
+
+use crate::support::*;
+
+fn cache(store: &Store, key: &str, len: usize) -> dlferry::Result<()> {
+    store.put(key, &filled(1, len), &PutOptions::new().evictable(true))
+}
+
+#[test]
+fn the_whole_capacity_can_be_used_and_a_full_store_loses_nothing() {
+    let store = store_of(4 << 16);
+    ["a", "b", "c", "d"]
+        .iter()
+        .for_each(|key| put(&store, key, 7, 1 << 16));
+    fails(
+        cache(&store, "e", 1),
+        ErrorKind::Full,
+        "capacity of 262144 bytes",
+    );
+    let replace = PutOptions::new().replace(true).timeout(BRIEF);
+    fails(
+        store.put("a", &filled(0, 1), &replace),
+        ErrorKind::Full,
+        "\"a\"",
+    );
+    let forever = PutOptions::new().timeout(None);
+    fails(
+        store.put("e", &filled(0, 5 << 16), &forever),
+        ErrorKind::Full,
+        "never",
+    );
+    assert!(
+        keys(&store)
+            .iter()
+            .map(|key| get(&store, key))
+            .all(|t| bytes(&t) == [7; 1 << 16])
+    );
+    assert_eq!(store.count().unwrap(), 4);
+}
+
+#[test]
+fn the_least_recently_used_evictable_object_that_is_not_pinned_goes_first() {
+    let store = store_of(5 * 1024);
+    put(&store, "kept", 0, 1024);
+    cache(&store, "pinned", 1024).unwrap();
+    let _held = get(&store, "pinned");
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|key| cache(&store, key, 1024).unwrap());
+    get(&store, "a");
+    put(&store, "x", 0, 1024);
+    assert_eq!(keys(&store), ["kept", "pinned", "a", "c", "x"]);
+    put(&store, "y", 0, 1024);
+    assert_eq!(keys(&store), ["kept", "pinned", "a", "x", "y"]);
+    assert_eq!(store.stats().unwrap().evictions, 2);
+}
+
+#[test]
+fn a_put_that_cannot_succeed_evicts_nothing() {
+    let store = store_of(3 * 1024);
+    cache(&store, "left", 1024).unwrap();
+    put(&store, "middle", 0, 1024);
+    cache(&store, "right", 1024).unwrap();
+    fails(cache(&store, "wide", 2048), ErrorKind::Full, "no such gap");
+    fails(cache(&store, "middle", 1024), ErrorKind::Exists, "middle");
+    assert_eq!(keys(&store), ["left", "middle", "right"]);
+}
+
+#[test]
+fn an_eviction_joins_neighbours_and_room_that_was_never_used() {
+    let store = store_of(1 << 20);
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|key| cache(&store, key, 100_000).unwrap());
+    get(&store, "b");
+    put(&store, "all", 3, 1 << 20);
+    assert_eq!(keys(&store), ["all"]);
+}
+
+#[test]
+fn too_many_objects_evict_or_are_refused() {
+    let store = Store::temporary(&sized(1 << 20).max_objects(100)).unwrap();
+    cache(&store, "cached", 1).unwrap();
+    (0..100).for_each(|at| put(&store, &at.to_string(), at, 1));
+    fails(
+        cache(&store, "more", 1),
+        ErrorKind::Full,
+        "max_objects is 100",
+    );
+    assert!((0..100).all(|at| bytes(&get(&store, &at.to_string())) == [at]));
+}
+
+#[test]
+fn a_producer_waits_for_a_removal_an_unpin_or_an_abort() {
+    let store = store_of(1024);
+    let produce = |free: &mut dyn FnMut()| {
+        thread::scope(|scope| {
+            let options = PutOptions::new().timeout(PATIENCE);
+            let other = reopen(&store);
+            scope.spawn(move || other.put("next", &filled(0, 1024), &options).unwrap());
+            thread::sleep(BRIEF);
+            assert!(!store.contains("next").unwrap());
+            free();
+        });
+        store.remove("next").unwrap();
+    };
+    put(&store, "x", 0, 1024);
+    produce(&mut || store.remove("x").unwrap());
+    cache(&store, "x", 1024).unwrap();
+    let mut held = Some(get(&store, "x"));
+    produce(&mut || drop(held.take()));
+    let mut draft = store
+        .create("x", DType::UINT8, &[1024], &PutOptions::new())
+        .ok();
+    produce(&mut || drop(draft.take()));
+}
+
+#[test]
+fn memory_is_taken_as_it_is_used_and_reused_first() {
+    use std::os::unix::fs::MetadataExt;
+    let store = store_of(1 << 40);
+    for round in 0..200 {
+        put(&store, &format!("q/{round}"), 0, 100_000);
+        if round >= 3 {
+            store.take_oldest("q/", &GetOptions::new()).unwrap();
+        }
+    }
+    assert!(store.stats().unwrap().reserved_bytes < 500_000);
+    assert!(store.path().metadata().unwrap().blocks() * 512 < 8 << 20);
+}
+
+#[test]
+fn a_gap_that_only_just_fits_is_found_among_many_that_do_not() {
+    let (small, large) = (64 << 10, (64 << 10) + 64);
+    let store = store_of(20 * (small + 64) + large + 64);
+    for at in 0..21 {
+        put(
+            &store,
+            &format!("gap/{at}"),
+            0,
+            if at == 0 { large } else { small } as usize,
+        );
+        put(&store, &format!("post/{at}"), 0, 1);
+    }
+    (0..21).for_each(|at| store.remove(&format!("gap/{at}")).unwrap());
+    put(&store, "large", 0, large as usize);
+}
+
+/// Sizes run from 64 bytes to a sixteenth of the store, lifetimes are random, and it is kept full.
+#[test]
+fn a_long_run_of_mixed_sizes_leaves_the_store_useful() {
+    const CAPACITY: u64 = 16 << 20;
+    let (store, mut random) = (store_of(CAPACITY), fastrand::Rng::with_seed(6));
+    let (mut live, mut used, mut fills) = (Vec::new(), 0, Vec::new());
+    for number in 0..30_000 {
+        let len = (64.0 * 16384f64.powf(random.f64())) as u64;
+        let (key, options) = (number.to_string(), PutOptions::new());
+        let mut fill = Some(used as f64 / CAPACITY as f64);
+        let draft = loop {
+            match store.create(&key, DType::UINT8, &[len as i64], &options) {
+                Ok(draft) => break draft,
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Full),
+            }
+            fills.extend(fill.take());
+            let (key, len): (String, u64) = live.swap_remove(random.usize(..live.len()));
+            store.remove(&key).unwrap();
+            used -= len;
+        };
+        store.seal(&draft).unwrap();
+        live.push((key, len));
+        used += len;
+    }
+    let late = &fills[fills.len() / 2..];
+    let mean = late.iter().sum::<f64>() / late.len() as f64;
+    let worst = fills.iter().copied().fold(1.0, f64::min);
+    eprintln!("when a put is refused, the store is {mean:.2} full on average, {worst:.2} at worst");
+    assert!(mean > 0.8 && worst > 0.45);
+    assert_nothing_leaked(&store);
+}
