@@ -1,8 +1,8 @@
 -- Tensors to and from Torch7, with no copy.
 --
 -- Each side holds the other's memory through a native release function, so either may be dropped
--- first, on any thread. No Torch function is called through the FFI: Torch raises its errors, and
--- may start a collection, through Lua's C API.
+-- first, on any thread. Only Torch's `free` is called through the FFI: the rest of it may raise an
+-- error or start a collection, through Lua's C API.
 
 local bit = require("bit")
 local ffi = require("ffi")
@@ -154,17 +154,21 @@ local exported = {}
 
 -- A storage of no elements whose release is both of ours: it frees a ticket, which tells Lua to undo
 -- the pin, and then drops a reference to the storage that it views.
-local function hold(storage, siblings)
+local function hold(storage, kind, siblings)
   local fields, guard = fields_of(storage), allocate("dlf_lua_th_storage")
   local key, unpin = address_of(fields), pin(fields)
   local function release()
     unpin()
+    kind.free(fields)
     if exported[key] == siblings then
       exported[key] = nil
     end
   end
   guard.refcount, guard.flag, guard.view = 1, bit.bor(REFCOUNTED, VIEW), fields
-  give(guard, dlferry.wrap("", { 0 }, "uint8", { owner = storage, release = release }))
+  give(guard, dlferry.wrap("", { 0 }, "uint8", { release = release }))
+  -- One reference for the guard, and one for `release`. Anchoring the userdata would not do: a closing
+  -- state finalizes it regardless.
+  storage:retain()
   storage:retain()
   exported[key] = siblings
   return guard
@@ -176,7 +180,7 @@ local function wrap_storage(storage, kind, siblings)
   local desc, box = ffi.new("dlf_desc"), tensor.box()
   desc.data, desc.device.type = fields_of(storage).data, C.DLF_DEVICE_CPU
   desc.ndim, desc.shape, desc.dtype = ndim, shape, args.dtype(kind.dtype)
-  local status = C.dlf_wrap(desc, native.constants.DLF_SIZE_UNKNOWN, 0, kind.free, hold(storage, siblings), box)
+  local status = C.dlf_wrap(desc, native.constants.DLF_SIZE_UNKNOWN, 0, kind.free, hold(storage, kind, siblings), box)
   return tensor.adopt_storage(box, status, shape)
 end
 

@@ -199,13 +199,32 @@ return function(plain_test)
     end)
   end
 
+  test("a closing state keeps a storage until it is unpinned", function()
+    local output = support.subprocess([[
+      local torch, bridge = require("torch"), require("dlferry.torch")
+      collectgarbage("stop")
+      earlier = bridge.from_torch(torch.zeros(1))
+      -- This is finalized after what is made below, and before the binding's last drains.
+      witness = newproxy(true)
+      kept = torch.zeros(1)
+      local storage = kept:storage():cdata()
+      getmetatable(witness).__gc = function() io.write(storage.refcount) end
+      exported = bridge.from_torch(kept)
+    ]])
+    equal(output, "1")
+  end)
+
   test("dropped tensors do not pile up, and live ones survive the exit", function()
     local peak = support.subprocess([[
       local dlf, torch, bridge = require("dlferry"), require("torch"), require("dlferry.torch")
+      local ffi = require("ffi")
       torch.setheaptracking(true)
       for _ = 1, 1000 do
-        bridge.to_torch(dlf.empty({ 2 ^ 20 }, "uint8")):zero()
-        bridge.from_torch(torch.ByteTensor(2 ^ 20)):fill(1)
+        local theirs = bridge.to_torch(dlf.empty({ 2 ^ 20 }, "uint8"))
+        local ours = bridge.from_torch(torch.ByteTensor(2 ^ 20))
+        ffi.fill(theirs:data(), 2 ^ 20, 1)
+        ffi.fill(ours:data(), 2 ^ 20, 1)
+        assert(theirs[1] == ours:get(1))
       end
       chain = dlf.zeros({ 1 })
       for _ = 1, 20000 do chain = bridge.from_torch(bridge.to_torch(chain)) end
