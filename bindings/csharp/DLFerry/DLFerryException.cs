@@ -39,4 +39,8 @@ public sealed class DLFerryException : Exception
         exception.Data[StatusKey] = status;
         return exception;
     }
+
+    /// <summary>The exception for a wait that <paramref name="token"/> ended. A task looks for its token in it.</summary>
+    internal static Exception Cancelled(string message, CancellationToken token) =>
+        new OperationCanceledException(message, token) { Data = { [StatusKey] = Status.Cancelled } };
 }

@@ -1,0 +1,80 @@
+// The options of opening a store, of putting and of getting.
+
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+/// <summary>What a new store is like. They have no effect on one that exists. Zero is the default.</summary>
+public sealed record StoreOptions
+{
+    /// <summary>The bytes for tensors and metadata, taken as they are used. The default is 1 GiB.</summary>
+    public long Capacity { get; init; }
+
+    /// <summary>The most objects at once. The default is 1,048,576.</summary>
+    public long MaxObjects { get; init; }
+
+    /// <summary>The most openings at once. The default is 512.</summary>
+    public int MaxClients { get; init; }
+
+    /// <summary>Who may open it. The default is its user alone.</summary>
+    public UnixFileMode Permissions { get; init; }
+
+    /// <summary>Whether it goes away with its last client, as one with no name always does.</summary>
+    public bool Temporary { get; init; }
+
+    internal unsafe dlf_store_options ToNative(uint flags)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(Capacity);
+        ArgumentOutOfRangeException.ThrowIfNegative(MaxObjects);
+        ArgumentOutOfRangeException.ThrowIfNegative(MaxClients);
+        return new()
+        {
+            struct_size = (uint)sizeof(dlf_store_options),
+            flags = flags | (Temporary ? Native.DLF_STORE_TEMPORARY : 0),
+            capacity = (ulong)Capacity,
+            max_objects = (ulong)MaxObjects,
+            max_clients = (uint)MaxClients,
+            permissions = (uint)Permissions,
+        };
+    }
+}
+
+/// <summary>How to put or create an object.</summary>
+public sealed record PutOptions
+{
+    /// <summary>Replaces the key's object in one step. Readers keep the version that they hold.</summary>
+    public bool Replace { get; init; }
+
+    /// <summary>Makes it a cache entry, which may be dropped for room, least recently used first.</summary>
+    public bool Evictable { get; init; }
+
+    /// <summary>Bytes to keep with the object.</summary>
+    public ReadOnlyMemory<byte> Metadata { get; init; }
+
+    internal static PutOptions Default { get; } = new();
+
+    /// <param name="metadata"><see cref="Metadata"/>, pinned.</param>
+    /// <param name="milliseconds">How long to wait for room.</param>
+    internal unsafe dlf_put_options ToNative(byte* metadata, long milliseconds) => new()
+    {
+        struct_size = (uint)sizeof(dlf_put_options),
+        flags = (Replace ? Native.DLF_PUT_REPLACE : 0) | (Evictable ? Native.DLF_PUT_EVICTABLE : 0),
+        timeout_ms = milliseconds,
+        metadata = metadata,
+        metadata_size = (ulong)Metadata.Length,
+    };
+}
+
+/// <summary>How to get an object.</summary>
+[Flags]
+public enum GetOptions : uint
+{
+    /// <summary>A read-only view of the store's memory.</summary>
+    None = 0,
+
+    /// <summary>Also removes it. Of several takers, exactly one succeeds.</summary>
+    Take = Native.DLF_GET_TAKE,
+
+    /// <summary>Writable, unseen by others: copy-on-write, or up to 64 KiB a copy, as its origin says.</summary>
+    Private = Native.DLF_GET_PRIVATE,
+}

@@ -1,0 +1,89 @@
+// Adding objects to a store: by one copy, or by filling them in place.
+
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+public sealed unsafe partial class TensorStore
+{
+    /// <summary>Copies a tensor into the store, once, whatever its strides.</summary>
+    /// <param name="key">Up to 255 bytes of UTF-8.</param>
+    /// <param name="tensor">The tensor.</param>
+    /// <param name="options">Replacement, eviction and metadata.</param>
+    /// <param name="timeout">How long to wait for room.</param>
+    /// <param name="cancellationToken">Ends the wait.</param>
+    /// <exception cref="DLFerryException"><see cref="Status.Exists"/> or <see cref="Status.Full"/>.</exception>
+    public void Put(string key, DLTensor tensor, PutOptions? options = null, TimeSpan timeout = default, CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(tensor);
+        options ??= PutOptions.Default;
+        long milliseconds = Native.Milliseconds(timeout);
+        using var store = _handle.Hold();
+        using var source = tensor.Hold();
+        using var wait = Cancellable(milliseconds, cancellationToken);
+        fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
+        {
+            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            wait.Check(Native.dlf_store_put(store, text, source, &raw));
+        }
+    }
+
+    /// <summary>As <see cref="Put"/>, for named tensors that appear, are replaced and are evicted as one.</summary>
+    public void PutBundle(
+        string key, IEnumerable<KeyValuePair<string, DLTensor>> members, PutOptions? options = null, TimeSpan timeout = default,
+        CancellationToken cancellationToken = default)
+    {
+        options ??= PutOptions.Default;
+        long milliseconds = Native.Milliseconds(timeout);
+        using var store = _handle.Hold();
+        using var held = new Members(members);
+        using var wait = Cancellable(milliseconds, cancellationToken);
+        fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
+        fixed (byte** names = held.Names)
+        fixed (DLManagedTensorVersioned** tensors = held.Tensors)
+        {
+            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            wait.Check(Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw));
+        }
+    }
+
+    /// <summary>
+    /// A writable row-major tensor inside the store, with unspecified contents, which no one sees
+    /// before <see cref="Seal"/>. Disposing it unsealed aborts it. The rest is as for <see cref="Put"/>.
+    /// </summary>
+    public DLTensor Create(
+        string key, DType dtype, ReadOnlySpan<long> shape, PutOptions? options = null, TimeSpan timeout = default,
+        CancellationToken cancellationToken = default)
+    {
+        options ??= PutOptions.Default;
+        long milliseconds = Native.Milliseconds(timeout);
+        using var store = _handle.Hold();
+        using var wait = Cancellable(milliseconds, cancellationToken);
+        DLManagedTensorVersioned* made;
+        fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
+        fixed (long* extents = shape)
+        {
+            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            wait.Check(Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made));
+        }
+        return DLTensor.Adopt(made);
+    }
+
+    /// <inheritdoc cref="Create(string, DType, ReadOnlySpan{long}, PutOptions, TimeSpan, CancellationToken)"/>
+    public DLTensor<T> Create<T>(
+        string key, ReadOnlySpan<long> shape, PutOptions? options = null, TimeSpan timeout = default,
+        CancellationToken cancellationToken = default) where T : unmanaged =>
+        (DLTensor<T>)Create(key, DType.Of<T>(), shape, options, timeout, cancellationToken);
+
+    /// <summary>
+    /// Makes a created tensor visible. It and its views become read-only, and must still be disposed.
+    /// Leases and exports that were taken before must no longer be written.
+    /// </summary>
+    /// <exception cref="DLFerryException"><see cref="Status.Exists"/>: another object has taken the key meanwhile.</exception>
+    public void Seal(DLTensor tensor)
+    {
+        ArgumentNullException.ThrowIfNull(tensor);
+        using var store = _handle.Hold();
+        Native.Check(Native.dlf_store_seal(store, (DLManagedTensorVersioned*)tensor.Export()));
+    }
+}
