@@ -12,6 +12,7 @@ local PARTS = {
   "dlferry.tables",
   "dlferry.file",
   "dlferry.save",
+  "dlferry.store",
 }
 
 local dlferry = {}
