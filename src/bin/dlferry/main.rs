@@ -1,0 +1,7 @@
+//! The `dlferry` command.
+
+mod command;
+
+fn main() -> std::process::ExitCode {
+    command::run(std::env::args_os()).into()
+}
