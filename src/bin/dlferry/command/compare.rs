@@ -90,19 +90,27 @@ impl Tolerance {
     fn gap(&self, a: Number, b: Number) -> Option<Gap> {
         if let (Number::Integer(a), Number::Integer(b)) = (a, b) {
             let (gap, size) = (a.abs_diff(b), b.unsigned_abs() as u64 as f64);
-            return (gap > 0 && gap > (self.atol + self.rtol * size) as u128).then_some(Gap::Whole(gap));
+            return (gap > 0 && gap > (self.atol + self.rtol * size) as u128)
+                .then_some(Gap::Whole(gap));
         }
         let ((a_re, a_im), (b_re, b_im)) = (parts(a), parts(b));
-        match (a_re.is_nan() || a_im.is_nan(), b_re.is_nan() || b_im.is_nan()) {
+        match (
+            a_re.is_nan() || a_im.is_nan(),
+            b_re.is_nan() || b_im.is_nan(),
+        ) {
             (false, false) => {}
             (true, true) if !self.nan_differs => return None,
             _ => return Some(Gap::Undefined),
         }
         // Equal infinities are no distance apart, though their difference is NaN.
         let apart = |a: f64, b: f64| if a == b { 0.0 } else { a - b };
-        let gap = magnitude(apart(a_re, b_re) + (remainder(a) - remainder(b)), apart(a_im, b_im));
+        let gap = magnitude(
+            apart(a_re, b_re) + (remainder(a) - remainder(b)),
+            apart(a_im, b_im),
+        );
         let size = magnitude(b_re, b_im);
-        let close = gap == 0.0 || gap.is_finite() && size.is_finite() && gap <= self.atol + self.rtol * size;
+        let close = gap == 0.0
+            || gap.is_finite() && size.is_finite() && gap <= self.atol + self.rtol * size;
         (!close).then_some(Gap::Real(gap))
     }
 }
@@ -118,7 +126,10 @@ impl Comparison {
                     // The usual case gets a loop of its own, with no choice of kinds inside it.
                     (Block::Reals(a), Block::Reals(b)) => {
                         let pairs = a.into_iter().zip(b);
-                        self.scan(pairs.map(|(a, b)| (Number::Real(a), Number::Real(b))), tolerance);
+                        self.scan(
+                            pairs.map(|(a, b)| (Number::Real(a), Number::Real(b))),
+                            tolerance,
+                        );
                     }
                     (left, right) => {
                         let positions = 0..a.numel() as usize;
@@ -139,7 +150,12 @@ impl Comparison {
             self.different += 1;
             self.undefined += u64::from(gap == Gap::Undefined);
             if self.worst.as_ref().is_none_or(|worst| gap > worst.gap) {
-                self.worst = Some(Mismatch { position, a, b, gap });
+                self.worst = Some(Mismatch {
+                    position,
+                    a,
+                    b,
+                    gap,
+                });
             }
         }
     }

@@ -69,13 +69,19 @@ impl Convert {
     pub fn run(self, out: &mut Terminal) -> Result {
         let format = self.destination.format(&self.output)?;
         let raw = Raw {
-            dtype: self.raw_dtype.or(self.dtype.filter(|_| self.layout.is_given())),
+            dtype: self
+                .raw_dtype
+                .or(self.dtype.filter(|_| self.layout.is_given())),
             layout: self.layout.clone(),
         };
         let input = raw.open(&self.input)?;
         let names = self.filter.select(&input)?;
         if names.len() != 1 && (format == Format::Npy || self.name.is_some()) {
-            let what = if format == Format::Npy { "a .npy file" } else { "--name" };
+            let what = if format == Format::Npy {
+                "a .npy file"
+            } else {
+                "--name"
+            };
             let cause = format!("{what} takes one tensor, and there are {}", names.len());
             return Err(Failure::new(cause).hint("choose one with --only"));
         }
@@ -94,10 +100,13 @@ impl Convert {
             });
         }
         let (entries, spared) = self.cast(entries);
-        self.destination.save(out, &self.output, entries, input.metadata())?;
+        self.destination
+            .save(out, &self.output, entries, input.metadata())?;
         if spared > 0 {
             let tensors = text::counted(spared, "tensor");
-            out.note(&format!("--dtype left {tensors} of other kinds unchanged; --cast-all casts those too"));
+            out.note(&format!(
+                "--dtype left {tensors} of other kinds unchanged; --cast-all casts those too"
+            ));
         }
         Ok(())
     }
@@ -108,10 +117,17 @@ impl Convert {
             return (entries, 0);
         };
         let is_real = |entry: &Entry<'_>| Kind::of(entry.dtype()) == Kind::Real;
-        let only_reals = !self.cast_all && Kind::of(dtype) == Kind::Real && entries.iter().any(is_real);
+        let only_reals =
+            !self.cast_all && Kind::of(dtype) == Kind::Real && entries.iter().any(is_real);
         let is_spared = |entry: &Entry<'_>| only_reals && !is_real(entry);
         let spared = entries.iter().filter(|entry| is_spared(entry)).count();
-        let cast = |entry: Entry<'a>| if is_spared(&entry) { entry } else { entry.cast(dtype) };
+        let cast = |entry: Entry<'a>| {
+            if is_spared(&entry) {
+                entry
+            } else {
+                entry.cast(dtype)
+            }
+        };
         (entries.into_iter().map(cast).collect(), spared as u64)
     }
 }

@@ -36,13 +36,21 @@ pub struct Destination {
 impl Destination {
     pub fn format(&self, path: &Path) -> Result<Format> {
         (self.format.or_else(|| Format::from_extension(path))).ok_or_else(|| {
-            Failure::new(format!("the name {path:?} does not say which format to write"))
-                .hint("end it in .npy, .npz, .safetensors or .t7, or give --format")
+            Failure::new(format!(
+                "the name {path:?} does not say which format to write"
+            ))
+            .hint("end it in .npy, .npz, .safetensors or .t7, or give --format")
         })
     }
 
     /// `metadata` is the text of a JSON object.
-    pub fn save(&self, out: &mut Terminal, path: &Path, entries: Vec<Entry<'_>>, metadata: &str) -> Result {
+    pub fn save(
+        &self,
+        out: &mut Terminal,
+        path: &Path,
+        entries: Vec<Entry<'_>>,
+        metadata: &str,
+    ) -> Result {
         let (format, count) = (self.format(path)?, entries.len() as u64);
         let has_metadata = !info::metadata_entries(metadata).is_empty();
         let mut options = SaveOptions::default();
@@ -60,7 +68,9 @@ impl Destination {
         .map_err(Failure::of_writing)?;
         drop(progress);
         if has_metadata && options.metadata.is_none() {
-            out.note(&format!("{format} cannot hold metadata, so that was left out"));
+            out.note(&format!(
+                "{format} cannot hold metadata, so that was left out"
+            ));
         }
         let written = match self.shard_size {
             Some(_) => path.with_added_extension("index.json"),

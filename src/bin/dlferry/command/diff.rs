@@ -69,7 +69,9 @@ enum Pair<'a> {
 }
 
 fn names_a_format(path: &Path) -> bool {
-    Format::from_extension(path).is_some() || path.is_dir() || path.extension() == Some("json".as_ref())
+    Format::from_extension(path).is_some()
+        || path.is_dir()
+        || path.extension() == Some("json".as_ref())
 }
 
 /// The index of the element at a row-major position.
@@ -90,12 +92,16 @@ impl Diff {
             Pair::Both(name, _) => a.bytes(&[name]),
             Pair::Only(_) => 0,
         };
-        let mut progress = (!self.quiet).then(|| Progress::new("comparing", pairs.iter().map(bytes).sum()));
+        let mut progress =
+            (!self.quiet).then(|| Progress::new("comparing", pairs.iter().map(bytes).sum()));
         let (mut table, mut errors, mut different) = (Table::new(&["", ""]), Vec::new(), 0u64);
         for pair in &pairs {
             let (name, findings) = match *pair {
                 Pair::Both(x, y) => (x.max(y), self.compare((&a, x), (&b, y), &mut progress)),
-                Pair::Only((input, name)) => (name, Ok(vec![format!("only in {}", text::path(&input.path))])),
+                Pair::Only((input, name)) => (
+                    name,
+                    Ok(vec![format!("only in {}", text::path(&input.path))]),
+                ),
             };
             match findings {
                 Ok(findings) if findings.is_empty() => {}
@@ -130,7 +136,15 @@ impl Diff {
         if unread > 0 {
             write!(out, "; {} could not be compared", text::grouped(unread))?;
         }
-        writeln!(out, "{}", if metadata_differs { "; the metadata differs" } else { "" })
+        writeln!(
+            out,
+            "{}",
+            if metadata_differs {
+                "; the metadata differs"
+            } else {
+                ""
+            }
+        )
     }
 
     /// The raw options describe both files, unless only the other could be raw by its name.
@@ -168,7 +182,12 @@ impl Diff {
     }
 
     /// Each way in which two tensors differ.
-    fn compare(&self, a: Side<'_>, b: Side<'_>, progress: &mut Option<Progress>) -> dlferry::Result<Vec<String>> {
+    fn compare(
+        &self,
+        a: Side<'_>,
+        b: Side<'_>,
+        progress: &mut Option<Progress>,
+    ) -> dlferry::Result<Vec<String>> {
         let (x, y) = (a.0.header(a.1)?, b.0.header(b.1)?);
         let mut findings = Vec::new();
         if x.dtype != y.dtype && !self.ignore_dtype {
@@ -179,7 +198,9 @@ impl Diff {
             return Ok(findings);
         }
         let in_order = x.in_order && y.in_order;
-        let len = Header { in_order, ..x }.piece().min(Header { in_order, ..y }.piece());
+        let len = Header { in_order, ..x }
+            .piece()
+            .min(Header { in_order, ..y }.piece());
         let mut comparison = Comparison::default();
         for (left, right) in a.0.pieces(a.1, len)?.zip(b.0.pieces(b.1, len)?) {
             let (left, right) = (left?, right?);
@@ -199,7 +220,11 @@ impl Diff {
     }
 }
 
-fn describe(comparison: &Comparison, a: Header<'_>, b: Header<'_>) -> dlferry::Result<Option<String>> {
+fn describe(
+    comparison: &Comparison,
+    a: Header<'_>,
+    b: Header<'_>,
+) -> dlferry::Result<Option<String>> {
     let Some(worst) = comparison.worst else {
         return Ok(None);
     };
@@ -221,7 +246,11 @@ fn describe(comparison: &Comparison, a: Header<'_>, b: Header<'_>) -> dlferry::R
         "{} of {} {}{nan}, {which} at {:?}: {left} vs {right}",
         text::grouped(comparison.different),
         text::grouped(a.elements()),
-        if comparison.different == 1 { "differs" } else { "differ" },
+        if comparison.different == 1 {
+            "differs"
+        } else {
+            "differ"
+        },
         unravel(worst.position, a.shape),
     )))
 }
@@ -233,7 +262,9 @@ fn compare_metadata(a: &Input, b: &Input, table: &mut Table) -> bool {
     keys.retain(|key| left.get(*key) != right.get(*key));
     for &key in &keys {
         let finding = match (left.get(key), right.get(key)) {
-            (Some(x), Some(y)) => format!("{} vs {}", info::metadata_cell(x), info::metadata_cell(y)),
+            (Some(x), Some(y)) => {
+                format!("{} vs {}", info::metadata_cell(x), info::metadata_cell(y))
+            }
             (Some(_), None) => format!("only in {}", text::path(&a.path)),
             (None, _) => format!("only in {}", text::path(&b.path)),
         };

@@ -110,13 +110,19 @@ pub fn metadata_entries(json: &str) -> BTreeMap<String, String> {
     };
     let text = |json: &str| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
     let entries = entries.into_iter();
-    entries.map(|(key, value)| (key, text(value.get()))).collect()
+    entries
+        .map(|(key, value)| (key, text(value.get())))
+        .collect()
 }
 
 /// A metadata value on one line of a table.
 pub fn metadata_cell(value: &str) -> String {
     match value.char_indices().nth(LONGEST_VALUE) {
-        Some((end, _)) => format!("{}... ({})", text::quoted(&value[..end]), text::size(value.len() as u64)),
+        Some((end, _)) => format!(
+            "{}... ({})",
+            text::quoted(&value[..end]),
+            text::size(value.len() as u64)
+        ),
         None => text::quoted(value),
     }
 }

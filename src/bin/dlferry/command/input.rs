@@ -182,7 +182,8 @@ pub struct Input {
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let reader = Reader::open(path, Mode::Read).map_err(|error| {
-            let unknown = error.kind() == ErrorKind::Format && error.message().contains("is not a .");
+            let unknown =
+                error.kind() == ErrorKind::Format && error.message().contains("is not a .");
             match unknown {
                 true => Failure::from(error).hint("a raw file opens with --dtype and --shape"),
                 false => error.into(),

@@ -9,7 +9,10 @@ fn items(text: &str) -> impl Iterator<Item = &str> {
     let text = text.trim();
     let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
     let bare = [('(', ')'), ('[', ']')].into_iter().find_map(inside);
-    bare.unwrap_or(text).trim().split_terminator(',').map(str::trim)
+    bare.unwrap_or(text)
+        .trim()
+        .split_terminator(',')
+        .map(str::trim)
 }
 
 fn integer(text: &str) -> Result<i64, String> {
@@ -78,7 +81,10 @@ pub fn size(text: &str) -> Result<u64, String> {
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
         let scale = 10u128.checked_pow(fraction.len() as u32)?;
         let exact = unit > 1 || digits.is_multiple_of(scale);
-        (digits.checked_mul(unit)? / scale).try_into().ok().filter(|_| exact)
+        (digits.checked_mul(unit)? / scale)
+            .try_into()
+            .ok()
+            .filter(|_| exact)
     };
     bytes().ok_or_else(|| "expected a size below 2^64 bytes, such as 4096, 500MB or 1.5GiB".into())
 }

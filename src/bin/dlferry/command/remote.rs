@@ -117,7 +117,11 @@ fn record((pointer, info): &(Pointer, Info)) -> Object {
 }
 
 fn row((pointer, info): &(Pointer, Info)) -> [String; 6] {
-    let contents = match (pointer.dtype().zip(pointer.shape()), pointer.signature(), state(info)) {
+    let contents = match (
+        pointer.dtype().zip(pointer.shape()),
+        pointer.signature(),
+        state(info),
+    ) {
         (.., (state, Some(error))) => format!("{state}: {error}"),
         (Some((dtype, shape)), ..) => text::title("", dtype, shape),
         (_, Some(signature), _) => signature.to_string(),
@@ -128,7 +132,12 @@ fn row((pointer, info): &(Pointer, Info)) -> [String; 6] {
         text::quoted(pointer.id()),
         text::size(info.nbytes),
         text::quoted(&info.owner),
-        if info.published { "published" } else { "leased" }.into(),
+        if info.published {
+            "published"
+        } else {
+            "leased"
+        }
+        .into(),
         tags.join(", "),
         text::escaped(&contents),
     ]
@@ -147,7 +156,9 @@ impl List {
             }
         }
         if self.json {
-            return Object::default().records("objects", objects.iter().map(record)).print(out);
+            return Object::default()
+                .records("objects", objects.iter().map(record))
+                .print(out);
         }
         let mut table = Table::new(&["id", ">size", "owner", "lifetime", "tags", "contents"]);
         objects.iter().for_each(|object| table.row(row(object)));
@@ -236,7 +247,10 @@ impl Remove {
     fn run(self, out: &mut Terminal) -> Result {
         let location = self.address.open()?;
         for id in &self.ids {
-            match location.pointer(id, false).and_then(|pointer| pointer.delete()) {
+            match location
+                .pointer(id, false)
+                .and_then(|pointer| pointer.delete())
+            {
                 Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.into()),
                 outcome => outcome.unwrap_or_else(|error| out.report(error)),
             }

@@ -74,7 +74,9 @@ impl Show {
         let Some(Slice(entries)) = &self.slice else {
             return Ok(whole);
         };
-        let blame = |error: dlferry::Error| error.context(format_args!("--slice of {}", title(name, &whole)));
+        let blame = |error: dlferry::Error| {
+            error.context(format_args!("--slice of {}", title(name, &whole)))
+        };
         whole.index(entries).map_err(blame)
     }
 }

@@ -77,7 +77,9 @@ impl Stats {
         }
         drop(progress);
         let printed = match &rows[..] {
-            _ if self.json => Object::default().records("tensors", rows.iter().map(Row::record)).print(out),
+            _ if self.json => Object::default()
+                .records("tensors", rows.iter().map(Row::record))
+                .print(out),
             [] if names.is_empty() => writeln!(out, "no tensors"),
             [row] => row.print(out),
             _ => print_table(out, &rows),
@@ -86,14 +88,27 @@ impl Stats {
         printed
     }
 
-    fn measure<'a>(&self, input: &'a Input, name: &'a str, progress: &mut Progress) -> dlferry::Result<Row<'a>> {
+    fn measure<'a>(
+        &self,
+        input: &'a Input,
+        name: &'a str,
+        progress: &mut Progress,
+    ) -> dlferry::Result<Row<'a>> {
         let header = input.header(name)?;
-        let mut passes = Passes { input, name, progress };
+        let mut passes = Passes {
+            input,
+            name,
+            progress,
+        };
         let summary = match Kind::of(header.dtype) {
             Kind::Integer => passes.summarise_integers(self.bins.into())?,
             Kind::Real | Kind::Complex => passes.summarise_reals(self.bins.into())?,
         };
-        Ok(Row { name, header, summary })
+        Ok(Row {
+            name,
+            header,
+            summary,
+        })
     }
 }
 
@@ -108,29 +123,60 @@ fn short(number: Number, digits: usize) -> String {
 /// A bin that has anything in it is never blank, so that outliers show.
 fn scaled(counts: &[u64], full: u64) -> impl Iterator<Item = usize> {
     let most = counts.iter().copied().max().unwrap_or(0).max(1);
-    (counts.iter()).map(move |&count| (u128::from(count) * u128::from(full)).div_ceil(most.into()) as usize)
+    (counts.iter())
+        .map(move |&count| (u128::from(count) * u128::from(full)).div_ceil(most.into()) as usize)
 }
 
 fn print_table(out: &mut Terminal, rows: &[Row<'_>]) -> Result {
     const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let mut table = Table::new(&["name", "dtype", ">min", ">max", ">mean", ">std", ">nan", ">inf", "histogram"]);
-    for Row { name, header, summary } in rows {
+    let mut table = Table::new(&[
+        "name",
+        "dtype",
+        ">min",
+        ">max",
+        ">mean",
+        ">std",
+        ">nan",
+        ">inf",
+        "histogram",
+    ]);
+    for Row {
+        name,
+        header,
+        summary,
+    } in rows
+    {
         let spread = summary.spread.as_ref();
         let figures = spread.map_or(["-"; 4].map(String::from), |spread| {
-            [spread.min, spread.max, Number::Real(spread.mean), Number::Real(spread.deviation)]
-                .map(|figure| short(figure, DIGITS))
+            [
+                spread.min,
+                spread.max,
+                Number::Real(spread.mean),
+                Number::Real(spread.deviation),
+            ]
+            .map(|figure| short(figure, DIGITS))
         });
         let counts = spread.map_or(&[][..], |spread| &spread.counts);
         let sparkline = scaled(counts, 8).map(|level| LEVELS[level]).collect();
-        let oddities = [text::grouped(summary.nan), text::grouped(summary.infinite), sparkline];
-        table.row([text::name(name), header.dtype.to_string()].into_iter().chain(figures).chain(oddities));
+        let oddities = [
+            text::grouped(summary.nan),
+            text::grouped(summary.infinite),
+            sparkline,
+        ];
+        table.row(
+            [text::name(name), header.dtype.to_string()]
+                .into_iter()
+                .chain(figures)
+                .chain(oddities),
+        );
     }
     table.print(out)
 }
 
 fn print_histogram(out: &mut Terminal, spread: &Spread) -> Result {
     let labels = |digits| spread.edges.iter().map(move |&edge| short(edge, digits));
-    let distinct = |digits: &usize| labels(*digits).collect::<HashSet<_>>().len() == spread.edges.len();
+    let distinct =
+        |digits: &usize| labels(*digits).collect::<HashSet<_>>().len() == spread.edges.len();
     let digits = (4..17).find(distinct).unwrap_or(17);
     let mut table = Table::new(&[">from", ">count", ""]);
     let bars = scaled(&spread.counts, BAR).map(|length| "█".repeat(length));
@@ -175,7 +221,12 @@ impl Row<'_> {
         let spread = self.summary.spread.as_ref();
         let or_null = |json: &dyn Fn(&Spread) -> String| spread.map_or("null".into(), json);
         let histogram = |spread: &Spread| {
-            let edges: Vec<_> = spread.edges.iter().chain([&spread.max]).map(|&edge| exact(edge)).collect();
+            let edges: Vec<_> = spread
+                .edges
+                .iter()
+                .chain([&spread.max])
+                .map(|&edge| exact(edge))
+                .collect();
             let edges = Object::default().raw("edges", &format!("[{}]", edges.join(",")));
             edges.field("counts", &spread.counts).line()
         };

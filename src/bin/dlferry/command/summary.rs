@@ -47,7 +47,9 @@ fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     for group in groups {
         sums = std::array::from_fn(|lane| sums[lane] + term(group[lane]));
     }
-    sums.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
+    sums.into_iter()
+        .chain(rest.iter().map(|&value| term(value)))
+        .sum()
 }
 
 impl Moments {
@@ -173,7 +175,8 @@ impl Passes<'_> {
         let last = if range > 0.0 { bins - 1 } else { 0 };
         let step = range / (last + 1) as f64;
         let edges: Vec<_> = (0..=last).map(|bin| low + bin as f64 * step).collect();
-        let (mut counts, mut moments, per_step) = (vec![0; last + 1], Moments::default(), 1.0 / step);
+        let (mut counts, mut moments, per_step) =
+            (vec![0; last + 1], Moments::default(), 1.0 / step);
         let all_finite = summary.nan + summary.infinite == 0;
         self.reals(|mut values| {
             if !all_finite {
@@ -193,8 +196,15 @@ impl Passes<'_> {
             min: Number::Real(min),
             max: Number::Real(max),
             mean: (moments.mean / scale).clamp(min, max),
-            deviation: if min == max { 0.0 } else { moments.deviation() / scale },
-            edges: edges.iter().map(|edge| Number::Real(edge / scale)).collect(),
+            deviation: if min == max {
+                0.0
+            } else {
+                moments.deviation() / scale
+            },
+            edges: edges
+                .iter()
+                .map(|edge| Number::Real(edge / scale))
+                .collect(),
             counts,
         });
         Ok(summary)

@@ -32,7 +32,9 @@ fn secrets(argument: &str) -> Vec<(String, &'static str)> {
     let Some((_, rest)) = argument.split_once("://") else {
         return Vec::new();
     };
-    let credentials = rest.rfind('@').map(|at| (format!("//{}", &rest[..=at]), "//***@"));
+    let credentials = rest
+        .rfind('@')
+        .map(|at| (format!("//{}", &rest[..=at]), "//***@"));
     let options = rest.find('?').map(|at| (rest[at..].to_owned(), "?***"));
     credentials.into_iter().chain(options).collect()
 }

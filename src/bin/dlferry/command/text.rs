@@ -92,7 +92,10 @@ pub fn size(bytes: impl Into<u128>) -> String {
 /// A number to so many significant digits, as `%g` gives it.
 pub fn rounded(value: f64, digits: usize) -> String {
     let short = format!("{value:.*e}", digits - 1).parse().ok();
-    match short.filter(|short: &f64| short.is_finite()).unwrap_or(value) {
+    match short
+        .filter(|short: &f64| short.is_finite())
+        .unwrap_or(value)
+    {
         value if value.is_nan() => "nan".into(),
         value if value == 0.0 || (1e-4..1e9).contains(&value.abs()) => format!("{value}"),
         value => format!("{value:e}"),

@@ -40,9 +40,14 @@ impl Number {
             Self::Integer(value) if dtype == DType::BOOL => return Ok((value != 0).to_string()),
             Self::Integer(value) => return Ok(value.to_string()),
             Self::Real(value) => Tensor::from_vec(vec![value], &[1])?,
-            Self::Complex(re, im) => Tensor::from_vec(vec![re, im], &[2])?.bitcast(DType::COMPLEX128)?,
+            Self::Complex(re, im) => {
+                Tensor::from_vec(vec![re, im], &[2])?.bitcast(DType::COMPLEX128)?
+            }
         };
-        Ok(wide.reshape(&[])?.require(Needs::NONE, Some(dtype))?.to_string())
+        Ok(wide
+            .reshape(&[])?
+            .require(Needs::NONE, Some(dtype))?
+            .to_string())
     }
 
     /// The same, in the widest dtype of its kind.
@@ -71,7 +76,9 @@ impl Block {
             _ if elements.dtype() == DType::UINT64 => widen(elements.to_vec::<u64>()?),
             Kind::Integer => widen(cast(DType::INT64)?.to_vec::<i64>()?),
             Kind::Real => Self::Reals(cast(DType::FLOAT64)?.to_vec()?),
-            Kind::Complex => Self::Complex(cast(DType::COMPLEX128)?.bitcast(DType::FLOAT64)?.to_vec()?),
+            Kind::Complex => {
+                Self::Complex(cast(DType::COMPLEX128)?.bitcast(DType::FLOAT64)?.to_vec()?)
+            }
         })
     }
 

@@ -76,7 +76,8 @@ impl Serve {
             .threads(self.threads.unwrap_or(0))
             .cached_plans(self.cached_plans)
             .log(move |event| match event {
-                remote::Event::Started { .. } | remote::Event::Finished { error: None, .. } if quiet => {}
+                remote::Event::Started { .. } | remote::Event::Finished { error: None, .. }
+                    if quiet => {}
                 _ => log(event),
             });
         let worker = Worker::start(&location, &options)?;
@@ -92,11 +93,16 @@ impl Serve {
         while !stopped {
             if signals.pending().next().is_some() {
                 worker.release();
-                return Err(Failure::new("stopped by a second signal; an unfinished call goes to another worker"));
+                return Err(Failure::new(
+                    "stopped by a second signal; an unfinished call goes to another worker",
+                ));
             }
             stopped = worker.stop(Some(GLANCE));
         }
-        log(format_args!("stopped after {}", text::counted(worker.calls(), "call")));
+        log(format_args!(
+            "stopped after {}",
+            text::counted(worker.calls(), "call")
+        ));
         Ok(())
     }
 }

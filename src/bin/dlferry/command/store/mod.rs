@@ -79,19 +79,37 @@ impl Create {
             Ok(_) if self.exist_ok => return Ok(()),
             Ok(_) => {
                 let failure = Failure::new(format!("store {name:?} already exists"));
-                return Err(failure.hint("--exist-ok accepts that; `dlferry store destroy` deletes it"));
+                return Err(
+                    failure.hint("--exist-ok accepts that; `dlferry store destroy` deletes it")
+                );
             }
             // Creating it meets the same obstacle, if there is one other than its absence.
             Err(_) => {}
         }
         let mut options = OpenOptions::new().create(true);
-        options = self.capacity.into_iter().fold(options, OpenOptions::capacity);
-        options = self.max_objects.into_iter().fold(options, OpenOptions::max_objects);
-        options = self.max_clients.into_iter().fold(options, OpenOptions::max_clients);
-        options = self.mode.into_iter().fold(options, OpenOptions::permissions);
+        options = self
+            .capacity
+            .into_iter()
+            .fold(options, OpenOptions::capacity);
+        options = self
+            .max_objects
+            .into_iter()
+            .fold(options, OpenOptions::max_objects);
+        options = self
+            .max_clients
+            .into_iter()
+            .fold(options, OpenOptions::max_clients);
+        options = self
+            .mode
+            .into_iter()
+            .fold(options, OpenOptions::permissions);
         let store = Store::open(name, &options)?;
         let capacity = text::size(store.stats()?.capacity);
-        writeln!(out, "created {} with room for {capacity}", text::path(store.path()))
+        writeln!(
+            out,
+            "created {} with room for {capacity}",
+            text::path(store.path())
+        )
     }
 }
 

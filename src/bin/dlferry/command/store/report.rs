@@ -27,8 +27,13 @@ pub struct List {
 fn record(entry: &Entry) -> Object {
     let record = Object::default().field("key", &entry.key);
     let record = match entry.dtype {
-        Some(dtype) => record.field("kind", "tensor").field("dtype", dtype.to_string()).field("shape", &entry.shape),
-        None => record.field("kind", "bundle").field("tensors", entry.members),
+        Some(dtype) => record
+            .field("kind", "tensor")
+            .field("dtype", dtype.to_string())
+            .field("shape", &entry.shape),
+        None => record
+            .field("kind", "bundle")
+            .field("tensors", entry.members),
     };
     record
         .field("bytes", entry.nbytes)
@@ -41,20 +46,38 @@ fn record(entry: &Entry) -> Object {
 
 impl List {
     pub fn run(self, out: &mut Terminal) -> Result {
-        let entries = self.name.open()?.list(self.prefix.as_deref().unwrap_or(""))?;
+        let entries = self
+            .name
+            .open()?
+            .list(self.prefix.as_deref().unwrap_or(""))?;
         if self.json {
-            return Object::default().records("objects", entries.iter().map(record)).print(out);
+            return Object::default()
+                .records("objects", entries.iter().map(record))
+                .print(out);
         }
         let mut table = Table::new(&["key", "dtype", "shape", ">size", ">sequence", ""]);
         for entry in &entries {
             let (dtype, shape) = match entry.dtype {
                 Some(dtype) => (dtype.to_string(), text::list(&entry.shape)),
-                None => ("bundle".into(), text::counted(entry.members as u64, "tensor")),
+                None => (
+                    "bundle".into(),
+                    text::counted(entry.members as u64, "tensor"),
+                ),
             };
-            let marks = [entry.pinned.then_some("pinned"), entry.evictable.then_some("evictable")];
+            let marks = [
+                entry.pinned.then_some("pinned"),
+                entry.evictable.then_some("evictable"),
+            ];
             let marks: Vec<_> = marks.into_iter().flatten().collect();
             let (key, size) = (text::quoted(&entry.key), text::size(entry.nbytes));
-            table.row([key, dtype, shape, size, entry.sequence.to_string(), marks.join(", ")]);
+            table.row([
+                key,
+                dtype,
+                shape,
+                size,
+                entry.sequence.to_string(),
+                marks.join(", "),
+            ]);
         }
         table.print(out)
     }
@@ -80,12 +103,19 @@ struct Client<'a> {
 
 impl Client<'_> {
     fn program(&self) -> Option<String> {
-        let name = fs::read(format!("/proc/{}/comm", self.info.pid)).ok().filter(|_| !self.foreign)?;
+        let name = fs::read(format!("/proc/{}/comm", self.info.pid))
+            .ok()
+            .filter(|_| !self.foreign)?;
         Some(String::from_utf8_lossy(&name).trim_end().into())
     }
 
     fn record(&self) -> Object {
-        let pins: Vec<_> = self.info.pins.iter().map(|pin| record(pin).line()).collect();
+        let pins: Vec<_> = self
+            .info
+            .pins
+            .iter()
+            .map(|pin| record(pin).line())
+            .collect();
         Object::default()
             .field("pid", self.info.pid)
             .field("pid_namespace", self.info.pid_namespace)
@@ -105,7 +135,13 @@ impl Client<'_> {
         }
         for pin in &self.info.pins {
             let (key, size) = (text::quoted(&pin.key), text::size(pin.nbytes));
-            table.row([pid.clone(), program.clone(), key, size, pin.state.name().into()]);
+            table.row([
+                pid.clone(),
+                program.clone(),
+                key,
+                size,
+                pin.state.name().into(),
+            ]);
         }
     }
 }
@@ -122,7 +158,9 @@ impl Usage {
             })
             .collect();
         match self.json {
-            true => usage_record(&store, &stats).records("clients", clients.iter().map(Client::record)).print(out),
+            true => usage_record(&store, &stats)
+                .records("clients", clients.iter().map(Client::record))
+                .print(out),
             false => print_usage(out, &store, &stats, &clients),
         }
     }
@@ -151,7 +189,8 @@ fn usage_record(store: &Store, stats: &Stats) -> Object {
 fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Client<'_>]) -> Result {
     let temporary = if stats.temporary { " (temporary)" } else { "" };
     out.heading(&(text::path(store.path()) + temporary))?;
-    let of = |count: u64, limit: u64| format!("{} of {}", text::grouped(count), text::grouped(limit));
+    let of =
+        |count: u64, limit: u64| format!("{} of {}", text::grouped(count), text::grouped(limit));
     let percent = 100.0 * stats.used_bytes as f64 / stats.capacity as f64;
     let (used, capacity) = (text::size(stats.used_bytes), text::size(stats.capacity));
     let mut table = Table::new(&["", ""]);
@@ -166,7 +205,10 @@ fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Clie
         ("removed, still read", text::grouped(stats.removed)),
         ("evictions", text::grouped(stats.evictions)),
         ("crash recoveries", text::grouped(stats.recoveries)),
-        ("other clients", of(clients.len() as u64, stats.max_clients.into())),
+        (
+            "other clients",
+            of(clients.len() as u64, stats.max_clients.into()),
+        ),
     ] {
         table.row([label.into(), value]);
     }
@@ -175,6 +217,8 @@ fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Clie
         writeln!(out)?;
     }
     let mut table = Table::new(&[">pid", "program", "pins", ">size", "state"]);
-    clients.iter().for_each(|client| client.add_rows(&mut table));
+    clients
+        .iter()
+        .for_each(|client| client.add_rows(&mut table));
     table.print(out)
 }

@@ -75,7 +75,10 @@ impl Put {
             .evictable(self.evictable)
             .timeout(self.timeout.0)
             .metadata(self.metadata.as_deref().or(own).unwrap_or("").as_bytes());
-        let tensors: Vec<_> = names.iter().map(|name| input.tensor(name)).collect::<Result<_, _>>()?;
+        let tensors: Vec<_> = names
+            .iter()
+            .map(|name| input.tensor(name))
+            .collect::<Result<_, _>>()?;
         let put = if self.name.is_some() || names == [""] {
             store.put(&self.key, &tensors[0], &options)
         } else {
@@ -127,17 +130,26 @@ impl Get {
             self.destination.format(path)?;
         }
         let options = GetOptions::new().timeout(self.timeout.0);
-        let tensors: Vec<(String, Tensor)> = match self.store.open()?.get_any(&self.key, &options)? {
-            Object::Tensor(tensor) => vec![(self.key.clone(), tensor)],
-            Object::Bundle(bundle) => (bundle.names())
-                .map(|name| Ok((name.into(), bundle.get(name)?)))
-                .collect::<Result<_>>()?,
-            _ => return Err(Failure::new(format!("{:?} is neither a tensor nor a bundle", self.key))),
-        };
+        let tensors: Vec<(String, Tensor)> =
+            match self.store.open()?.get_any(&self.key, &options)? {
+                Object::Tensor(tensor) => vec![(self.key.clone(), tensor)],
+                Object::Bundle(bundle) => (bundle.names())
+                    .map(|name| Ok((name.into(), bundle.get(name)?)))
+                    .collect::<Result<_>>()?,
+                _ => {
+                    return Err(Failure::new(format!(
+                        "{:?} is neither a tensor nor a bundle",
+                        self.key
+                    )));
+                }
+            };
         let stored = tensors.first().and_then(|(_, tensor)| Stored::of(tensor));
         let metadata = stored.map_or(&[][..], Stored::metadata);
         if let Some(path) = &self.output {
-            let entries = tensors.iter().map(|(name, tensor)| Entry::new(name, tensor)).collect();
+            let entries = tensors
+                .iter()
+                .map(|(name, tensor)| Entry::new(name, tensor))
+                .collect();
             let metadata = file_metadata(out, metadata);
             return self.destination.save(out, path, entries, &metadata);
         }
@@ -148,7 +160,11 @@ impl Get {
             show::print(out, name, tensor)?;
         }
         if !metadata.is_empty() {
-            writeln!(out, "\nmetadata: {}", text::quoted(&String::from_utf8_lossy(metadata)))?;
+            writeln!(
+                out,
+                "\nmetadata: {}",
+                text::quoted(&String::from_utf8_lossy(metadata))
+            )?;
         }
         Ok(())
     }
