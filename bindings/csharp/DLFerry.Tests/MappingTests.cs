@@ -103,7 +103,7 @@ internal static class MappingTests
         string path = Npy(folder, ">i2", [0, 0, 0, 1, 0, 2, 0, 3, 0, 4, 0, 5]);
         using var t = DLTensor.Load(path).As<short>();
         Assert.Equal((Origin.Allocated, 3), (t.Origin, t[0, 1]));
-        Assert.Fails(Status.NeedsCopy, () => DLTensor.Load(path, allowCopy: false));
+        Assert.Fails(Status.NeedsCopy, () => DLTensor.Load(path, copy: CopyMode.Never));
     }
 
     private static string Npy(TempFolder folder, string dtype, byte[] data)

@@ -1,4 +1,4 @@
-// Tensors that view files.
+// Tensors that view files, and saving one.
 
 using DLFerry.Interop;
 
@@ -29,13 +29,20 @@ public unsafe partial class DLTensor
         where T : unmanaged => (DLTensor<T>)Map(path, DType.Of<T>(), shape, mode, byteOffset);
 
     /// <summary>The tensor of a file that holds exactly one, such as a .npy file. See <see cref="TensorBundle.Open"/>.</summary>
-    public static DLTensor Load(string path, MapMode mode = MapMode.Read, bool allowCopy = true)
+    public static DLTensor Load(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
     {
-        using var bundle = TensorBundle.Open(path, mode, allowCopy);
+        using var bundle = TensorBundle.Open(path, mode, copy);
         return bundle.Count == 1
             ? bundle.Get(bundle.Names[0])
             : throw new ArgumentException($"{path} holds {bundle.Count} tensors; use TensorBundle.Open to choose one", nameof(path));
     }
+
+    /// <summary>Saves this tensor alone, named <c>""</c>, as a .npy file holds. See <see cref="TensorBundle.Save"/>.</summary>
+    public void Save(string path, SaveOptions? options = null) => TensorBundle.Save(path, [new("", this)], options);
+
+    /// <summary>As <see cref="Save"/>, into memory. See <see cref="TensorBundle.SaveBytes"/>.</summary>
+    public DLTensor<byte> SaveBytes(FileFormat format = FileFormat.Npy, SaveOptions? options = null) =>
+        TensorBundle.SaveBytes(format, [new("", this)], options);
 
     /// <summary>Makes the writes to a shared mapping durable.</summary>
     public void Flush()

@@ -34,23 +34,6 @@ public sealed unsafe partial class TensorBundle : IDisposable
         }
     }
 
-    /// <summary>Maps a file, whose format is recognised by its content, and reads only its headers.</summary>
-    /// <param name="path">The file.</param>
-    /// <param name="mode">Whether the tensors are writable, and whether writes reach the file.</param>
-    /// <param name="allowCopy">
-    /// A member that is compressed, byte-swapped or misaligned can only be had as a copy. If this is
-    /// false, getting one fails with <see cref="Status.NeedsCopy"/>.
-    /// </param>
-    public static TensorBundle Open(string path, MapMode mode = MapMode.Read, bool allowCopy = true)
-    {
-        dlf_bundle* made;
-        fixed (byte* file = Utf8.Encode(path))
-        {
-            Native.Check(Native.dlf_file_open(file, (uint)mode | (allowCopy ? 0 : Native.DLF_FILE_NO_COPY), &made), path);
-        }
-        return new TensorBundle(made);
-    }
-
     /// <summary>A member's dtype and layout. None of its data is read.</summary>
     /// <exception cref="KeyNotFoundException">There is no such member.</exception>
     public TensorInfo Describe(string name)

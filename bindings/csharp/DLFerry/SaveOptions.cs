@@ -1,0 +1,68 @@
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+/// <summary>A format that tensors can be saved in.</summary>
+public enum FileFormat
+{
+    /// <summary>NumPy's file of one array.</summary>
+    Npy,
+
+    /// <summary>NumPy's archive of named arrays.</summary>
+    Npz,
+
+    /// <summary>Hugging Face's safetensors.</summary>
+    Safetensors,
+
+    /// <summary>Torch7's binary format, holding a table from names to tensors.</summary>
+    T7,
+}
+
+/// <summary>How to save.</summary>
+public sealed record SaveOptions
+{
+    /// <summary>The format. If it is null, the path's extension decides.</summary>
+    public FileFormat? Format { get; init; }
+
+    /// <summary>The text of a JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.</summary>
+    public string? Metadata { get; init; }
+
+    /// <summary>For safetensors: an index, and shards with at most this many bytes of data. Zero is one file.</summary>
+    public long ShardBytes { get; init; }
+
+    /// <summary>Deflates the members of an .npz file.</summary>
+    public bool Compress { get; init; }
+
+    /// <summary>Waits for the disk, by default. Without it a save is still atomic, but not across a power cut.</summary>
+    public bool Sync { get; init; } = true;
+
+    /// <summary>Replaces a file or a checkpoint, by default. Without it, one that exists is an <see cref="IOException"/>.</summary>
+    public bool Overwrite { get; init; } = true;
+
+    internal byte[]? EncodeFormat() => Utf8.EncodeOptional(Format switch
+    {
+        null => null,
+        FileFormat.Npy => "npy",
+        FileFormat.Npz => "npz",
+        FileFormat.Safetensors => "safetensors",
+        FileFormat.T7 => "t7",
+        _ => throw new ArgumentException($"{Format} is not a {nameof(FileFormat)}"),
+    });
+
+    internal byte[]? EncodeMetadata() => Utf8.EncodeOptional(Metadata);
+
+    internal unsafe dlf_save_options ToNative(byte* format, byte* metadata)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(ShardBytes);
+        return new()
+        {
+            struct_size = (uint)sizeof(dlf_save_options),
+            flags = (Compress ? Native.DLF_SAVE_COMPRESS : 0)
+                | (Sync ? 0 : Native.DLF_SAVE_NO_SYNC)
+                | (Overwrite ? 0 : Native.DLF_SAVE_NO_OVERWRITE),
+            format = format,
+            metadata = metadata,
+            shard_bytes = (ulong)ShardBytes,
+        };
+    }
+}

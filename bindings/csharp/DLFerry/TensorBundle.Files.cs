@@ -1,0 +1,79 @@
+// Opening and saving files of named tensors, at a path or in memory.
+
+using DLFerry.Interop;
+
+namespace DLFerry;
+
+public sealed unsafe partial class TensorBundle
+{
+    /// <summary>Maps a file, whose format is recognised by its content, and reads only its headers.</summary>
+    /// <param name="path">A .npy, .npz, .safetensors or .t7 file, or a sharded checkpoint's index or folder.</param>
+    /// <param name="mode">Whether the tensors are writable, and whether writes reach the file.</param>
+    /// <param name="copy">When getting a member copies it.</param>
+    public static TensorBundle Open(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
+    {
+        dlf_bundle* made;
+        fixed (byte* file = Utf8.Encode(path))
+        {
+            Native.Check(Native.dlf_file_open(file, (uint)mode | (uint)copy, &made), path);
+        }
+        return new TensorBundle(made);
+    }
+
+    /// <summary>As <see cref="Open"/>, from a file's contents, which the members view and keep alive.</summary>
+    /// <param name="bytes">A contiguous tensor of bytes.</param>
+    /// <param name="mode"><see cref="MapMode.Shared"/> gives writable views of writable bytes.</param>
+    /// <param name="copy">When getting a member copies it.</param>
+    public static TensorBundle OpenBytes(DLTensor bytes, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
+    {
+        ArgumentNullException.ThrowIfNull(bytes);
+        using var source = bytes.Hold();
+        dlf_bundle* made;
+        Native.Check(Native.dlf_file_open_bytes(source, (uint)mode | (uint)copy, &made));
+        return new TensorBundle(made);
+    }
+
+    /// <summary>As <see cref="Open"/>, from a file's contents, which stay pinned and must not change while they are viewed.</summary>
+    public static TensorBundle OpenBytes(ReadOnlyMemory<byte> bytes, CopyMode copy = CopyMode.IfNeeded)
+    {
+        using var source = DLTensor.Wrap(bytes, [bytes.Length]);
+        return OpenBytes(source, MapMode.Read, copy);
+    }
+
+    /// <summary>
+    /// Saves named tensors of any strides. If it fails or is killed, what was at the path stays whole,
+    /// and tensors that view it stay valid either way.
+    /// </summary>
+    /// <exception cref="NotSupportedException">The format cannot hold a dtype. Nothing has been written.</exception>
+    public static void Save(string path, IEnumerable<KeyValuePair<string, DLTensor>> members, SaveOptions? options = null)
+    {
+        options ??= new();
+        using var held = new Members(members);
+        fixed (byte* file = Utf8.Encode(path), format = options.EncodeFormat(), metadata = options.EncodeMetadata())
+        fixed (byte** names = held.Names)
+        fixed (DLManagedTensorVersioned** tensors = held.Tensors)
+        {
+            dlf_save_options raw = options.ToNative(format, metadata);
+            Native.Check(Native.dlf_save(file, held.Names.Count, names, tensors, &raw), path);
+        }
+    }
+
+    /// <summary>As <see cref="Save"/>, into a new tensor of bytes. <paramref name="format"/> replaces that of the options.</summary>
+    public static DLTensor<byte> SaveBytes(FileFormat format, IEnumerable<KeyValuePair<string, DLTensor>> members, SaveOptions? options = null)
+    {
+        options = (options ?? new()) with { Format = format };
+        using var held = new Members(members);
+        DLManagedTensorVersioned* made;
+        fixed (byte* formatName = options.EncodeFormat(), metadata = options.EncodeMetadata())
+        fixed (byte** names = held.Names)
+        fixed (DLManagedTensorVersioned** tensors = held.Tensors)
+        {
+            dlf_save_options raw = options.ToNative(formatName, metadata);
+            Native.Check(Native.dlf_save_bytes(held.Names.Count, names, tensors, &raw, &made));
+        }
+        return (DLTensor<byte>)DLTensor.Adopt(made);
+    }
+
+    /// <summary>Gets each member when its turn comes. Each tensor is the caller's to dispose.</summary>
+    public IEnumerable<KeyValuePair<string, DLTensor>> GetAll() => Names.Select(name => KeyValuePair.Create(name, Get(name)));
+}
