@@ -10,6 +10,26 @@ use crate::error::{Error, Result, bail, error};
 /// The most keys in metadata.
 const MAX_KEYS: usize = 4_000_000;
 
+/// The most arrays and objects inside one another in metadata. Its readers' parsers recurse.
+const MAX_DEPTH: usize = 100;
+
+/// How deeply a valid value is nested.
+fn depth(value: &str) -> usize {
+    let (mut depth, mut deepest, mut quoted) = (0, 0, false);
+    let mut bytes = value.bytes();
+    while let Some(byte) = bytes.next() {
+        match (byte, quoted) {
+            (b'"', _) => quoted = !quoted,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 struct Pairs<'f, F> {
     each: F,
     failure: &'f mut Option<Error>,
@@ -103,6 +123,12 @@ impl Metadata {
         pairs(text, what, |key, value| {
             if self.entries.len() == MAX_KEYS {
                 bail!(Limit, "{what} has more than {MAX_KEYS} keys, the limit");
+            }
+            if depth(value) > MAX_DEPTH {
+                bail!(
+                    Limit,
+                    "{what} has nesting deeper than {MAX_DEPTH}, the limit"
+                );
             }
             self.insert(key, value.into());
             Ok(())

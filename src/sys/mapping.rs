@@ -25,6 +25,9 @@ pub(crate) enum Access {
 pub(crate) struct Mapping {
     map: MmapRaw,
     access: Access,
+    /// Small neighbouring ranges that wait to be released together.
+    #[cfg(feature = "files")]
+    pending: std::sync::Mutex<Option<Range<usize>>>,
 }
 
 /// Opens an existing file. It returns at once even for a named pipe that has no writer.
@@ -83,7 +86,12 @@ impl Mapping {
             // SAFETY: it becomes a raw mapping at once, so no reference to its bytes is made.
             Access::Private => unsafe { options.no_reserve_swap().map_copy(file)? }.into(),
         };
-        Ok(Self { map, access })
+        Ok(Self {
+            map,
+            access,
+            #[cfg(feature = "files")]
+            pending: Default::default(),
+        })
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -103,13 +111,26 @@ impl Mapping {
     #[cfg(feature = "files")]
     pub fn release(&self, range: Range<usize>) {
         use super::pages::HUGE_PAGE;
-        // A fault maps its neighbours too, up to a huge page of them.
-        let start = range.start.saturating_sub(HUGE_PAGE);
-        let end = range.end.saturating_add(HUGE_PAGE).min(self.len());
-        if self.access != Access::Private && start < end {
-            let advice = memmap2::UncheckedAdvice::DontNeed;
-            // SAFETY: the pages are the file's own, so their contents do not change.
-            drop(unsafe { self.map.unchecked_advise_range(advice, start, end - start) });
+        let discard = |range: Range<usize>| {
+            // A fault maps its neighbours too, up to a huge page of them.
+            let start = range.start.saturating_sub(HUGE_PAGE);
+            let end = range.end.saturating_add(HUGE_PAGE).min(self.len());
+            if self.access != Access::Private && start < end {
+                let advice = memmap2::UncheckedAdvice::DontNeed;
+                // SAFETY: the pages are the file's own, so their contents do not change.
+                drop(unsafe { self.map.unchecked_advise_range(advice, start, end - start) });
+            }
+        };
+        // A call, and the fault after it, cost ten times the reading of a small member.
+        let Ok(mut pending) = self.pending.try_lock() else {
+            return discard(range);
+        };
+        let before = pending.take().unwrap_or(range.clone());
+        let both = before.start.min(range.start)..before.end.max(range.end);
+        if both.len() < HUGE_PAGE / 2 {
+            *pending = Some(both);
+        } else {
+            discard(both);
         }
     }
 

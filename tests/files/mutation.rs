@@ -93,11 +93,8 @@ fn exercise(content: &[u8]) -> bool {
     let Some(reader) = allow(Reader::open_bytes(&file, Mode::Read.unaligned())) else {
         return false;
     };
-    assert!(
-        serde_json::from_str::<serde_json::Value>(reader.metadata())
-            .unwrap()
-            .is_object()
-    );
+    let metadata: &serde_json::value::RawValue = serde_json::from_str(reader.metadata()).unwrap();
+    assert!(metadata.get().starts_with('{'));
     for name in reader.names() {
         allow(reader.get(name)).inspect(|tensor| assert_inside(tensor, &file));
         let pieces = allow(reader.pieces(name, 50)).into_iter().flatten();

@@ -218,6 +218,14 @@ fn what_could_not_be_read_back_is_not_written() {
         ErrorKind::Invalid,
         "JSON object",
     );
+    let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(101), "]".repeat(101));
+    assert_fails(save(Format::Npz, &[], deep), ErrorKind::Limit, "nesting");
+    save(
+        Format::Npz,
+        &[],
+        format!(r#"{{"a":"\"{}"}}"#, "[".repeat(101)),
+    )
+    .unwrap();
     let packed = Tensor::zeros(DType::FLOAT4_E2M1FN, &[3]).unwrap();
     let options = options(|options| options.format = Some(Format::Safetensors));
     assert_fails(

@@ -170,6 +170,10 @@ PAST_A_LIMIT = {
         "more than 64 entries",
     ),
     "json nesting": (lambda: safetensors(b'{"a":' + b"[" * 1_000_000), "truncated"),
+    "metadata nesting": (
+        lambda: safetensors(b'{"__metadata__":{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}}"),
+        "nesting deeper than 100",
+    ),
     "zip members": (many_zip_records, "more than 1000000 members"),
     "inflates past its size": (lambda: zip_bomb(10, 1 << 26, 10), "past its declared size"),
     "declares the impossible": (lambda: zip_bomb(1 << 40, 10, 1 << 40), "can inflate to"),
