@@ -8,22 +8,24 @@ PYTEST := $(RUN_PYTHON) -m pytest
 PYTEST_ARGS ?= bindings/python/tests
 RUFF := "$(TOOLS)/lint/bin/ruff"
 
+# The extension's build of the crate has other features, and would replace libdlferry.so.
+PYTHON_TARGET := $(CURDIR)/target/python
 # The stable ABI needs no interpreter to build against, and an extension links no libpython.
 PYTHON_CARGO := PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 $(CARGO)
 
 .PHONY: python wheel frameworks-page test-python lint-python bench-python
 
 python: $(call tools,python)
-	$(PYTHON_CARGO) build --profile $(PROFILE) --package dlferry-python \
+	$(PYTHON_CARGO) build --profile $(PROFILE) --package dlferry-python --target-dir "$(PYTHON_TARGET)" \
 		--no-default-features --features "$(PYTHON_FEATURES)"
 	rm -rf "$(PYTHON_PATH)"
 	mkdir -p "$(PYTHON_PATH)"
 	cp -R bindings/python/dlferry "$(PYTHON_PATH)"
-	cp "$(OUT)/libdlferry_python.so" "$(PYTHON_PATH)/dlferry/_native.abi3.so"
+	cp "$(PYTHON_TARGET)/$(notdir $(OUT))/libdlferry_python.so" "$(PYTHON_PATH)/dlferry/_native.abi3.so"
 
 wheel: $(call tools,python)
 	"$(TOOLS)/python/bin/maturin" build --profile $(PROFILE) --interpreter "$(PYTHON)" \
-		--manifest-path bindings/python/Cargo.toml --out dist \
+		--manifest-path bindings/python/Cargo.toml --out dist --target-dir "$(PYTHON_TARGET)" \
 		--no-default-features --features "$(PYTHON_FEATURES)"
 
 frameworks-page: python
