@@ -20,6 +20,15 @@ pub const DLF_NEED_COPY: u32 = 16;
 /// `DLF_E_NEEDS_COPY` rather than a copy.
 pub const DLF_NEED_NO_COPY: u32 = 32;
 
+const _: () = assert!(
+    DLF_NEED_CONTIGUOUS == Needs::CONTIGUOUS.bits()
+        && DLF_NEED_WRITABLE == Needs::WRITABLE.bits()
+        && DLF_NEED_ALIGNED == Needs::ALIGNED.bits()
+        && DLF_NEED_FORWARD == Needs::FORWARD.bits()
+        && DLF_NEED_COPY == Needs::COPY.bits()
+        && DLF_NEED_NO_COPY == Needs::NO_COPY.bits()
+);
+
 /// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype. Both
 /// may be any producer's, in memory that the CPU can reach. If they overlap, the result is as if
 /// `src` were read first. A destination that overlaps itself is `DLF_E_INVALID`.

@@ -1,60 +1,77 @@
 //! Whether elements share memory with one another.
 
-use arrayvec::ArrayVec;
-
+use super::plan::{Axis, Odometer, Plan, volume};
 use crate::{
-    MAX_RANK,
-    error::{Result, bail},
-    tensor::{Strided, layout},
+    error::{Result, bail, error},
+    tensor::Strided,
 };
 
-/// Whether the spans of the two intersect.
-pub(super) fn may_share(a: &Strided<'_>, b: &Strided<'_>) -> bool {
-    let span = |t: &Strided<'_>| {
-        let span = layout::measure(t.shape, Some(t.strides), t.element_bits()).ok()?;
-        let at = |offset: i64| t.first.addr().wrapping_add_signed(offset as isize);
-        Some(at(span.start)..at(span.end))
-    };
-    span(a)
-        .zip(span(b))
-        .is_none_or(|(a, b)| a.start < b.end && b.start < a.end)
+/// Whether the bytes from the first to the last of each side intersect.
+#[inline]
+pub(super) fn may_share(plan: &Plan, dst: &Strided<'_>, src: &Strided<'_>) -> bool {
+    let mut to = plan.dst_start..plan.dst_start + plan.dst_size as isize;
+    let mut from = plan.src_start..plan.src_start + plan.src_size as isize;
+    for axis in &plan.axes {
+        let last = axis.extent as isize - 1;
+        to.end += axis.dst * last;
+        from.start += axis.src.min(0) * last;
+        from.end += axis.src.max(0) * last;
+    }
+    let [to, from] = [(dst.first, to), (src.first, from)].map(|(first, span)| match plan.in_bits {
+        true => first.wrapping_offset(span.start >> 3)..first.wrapping_offset((span.end + 7) >> 3),
+        false => first.wrapping_offset(span.start)..first.wrapping_offset(span.end),
+    });
+    to.start < from.end && from.start < to.end
 }
 
 /// Refuses a destination in which two indices name one element.
-pub(super) fn check_distinct(dst: &Strided<'_>) -> Result<()> {
-    let axes = dst
-        .strides
-        .iter()
-        .zip(dst.shape)
-        .filter(|(_, extent)| **extent > 1);
-    let mut axes: ArrayVec<_, MAX_RANK> = axes.map(|(s, &extent)| (s.abs(), extent)).collect();
-    axes.sort_unstable();
+#[inline]
+pub(super) fn check_distinct(plan: &Plan, dst: &Strided<'_>) -> Result<()> {
+    // An axis that steps past all the axes inside it cannot cause a collision.
     let (mut reach, mut tangled) = (0, 0);
-    for (at, &(stride, extent)) in axes.iter().enumerate() {
-        if stride <= reach {
+    for (at, axis) in plan.axes.iter().enumerate() {
+        if axis.dst <= reach {
             tangled = at + 1;
         }
-        reach += stride * (extent - 1);
+        reach += axis.dst * (axis.extent as isize - 1);
     }
-    if tangled == 0 {
-        return Ok(());
+    if tangled != 0 && collide(&plan.axes[..tangled], plan.dst_size)? {
+        bail!(
+            Invalid,
+            "dst overlaps itself: shape {:?} has strides {:?}",
+            dst.shape,
+            dst.strides
+        );
     }
-    if dst.numel <= reach + 1 {
-        let mut offsets = vec![0];
-        for &(stride, extent) in &axes[..tangled] {
-            offsets = (0..extent)
-                .flat_map(|i| offsets.iter().map(move |o| o + i * stride))
-                .collect();
+    Ok(())
+}
+
+/// Decides exactly, for axes that interleave (as strides 2 and 3 can without colliding).
+#[cold]
+fn collide(axes: &[Axis], size: usize) -> Result<bool> {
+    let count = volume(axes);
+    let reach: usize = axes
+        .iter()
+        .map(|axis| axis.dst as usize * (axis.extent - 1))
+        .sum();
+    if axes[0].dst == 0 || count > reach / size + 1 {
+        return Ok(true);
+    }
+    let (mut stack, mut heap) = ([0; 512], Vec::new());
+    let offsets = match stack.get_mut(..count) {
+        Some(offsets) => offsets,
+        None => {
+            heap.try_reserve_exact(count)
+                .map_err(|_| error!(NoMemory, "cannot check dst for overlap: out of memory"))?;
+            heap.resize(count, 0);
+            &mut heap
         }
-        offsets.sort_unstable();
-        if offsets.windows(2).all(|pair| pair[0] != pair[1]) {
-            return Ok(());
-        }
+    };
+    let mut position = Odometer::at(axes, 0);
+    for offset in offsets.iter_mut() {
+        *offset = position.dst;
+        position.advance();
     }
-    bail!(
-        Invalid,
-        "dst overlaps itself: shape {:?} has strides {:?}",
-        dst.shape,
-        dst.strides
-    );
+    offsets.sort_unstable();
+    Ok(offsets.windows(2).any(|pair| pair[0] == pair[1]))
 }

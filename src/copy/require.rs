@@ -2,7 +2,7 @@
 
 use std::ops::BitOr;
 
-use super::copy_strided;
+use super::{Cast, copy_strided, pairs};
 use crate::{
     DType, Desc, Element, Flags, Tensor,
     error::{Result, bail, error},
@@ -130,7 +130,12 @@ impl Tensor {
             true => src.flags.without(Flags::READ_ONLY),
             false => Flags::NONE,
         };
-        let result = Self::allocate(dtype, src.shape, flags, false)?;
+        if dtype != src.dtype {
+            dtype.validate()?;
+            Cast::check(dtype, src.dtype)?;
+        }
+        let shape = pairs::cast_shape(src.shape, dtype, src.dtype)?;
+        let result = Self::allocate(dtype, &shape, flags, false)?;
         copy_strided(&result.strided(), &src)?;
         Ok(result)
     }

@@ -12,3 +12,4 @@ pub(crate) mod process;
 pub(crate) mod shm;
 #[cfg(feature = "remote")]
 pub(crate) mod socket;
+pub(crate) mod threads;

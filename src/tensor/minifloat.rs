@@ -33,6 +33,7 @@ fn exp2(power: i32) -> f64 {
 
 impl Minifloat {
     /// The format of a scalar dtype, if it is a narrow float.
+    #[inline]
     pub const fn of(dtype: DType) -> Option<Self> {
         use Specials::*;
         let (exponent_bits, mantissa_bits, bias, specials) = match dtype {
@@ -69,6 +70,23 @@ impl Minifloat {
             Specials::Ieee => self.sign_bit() - (1 << self.mantissa_bits) - 1,
             Specials::NanAllOnes | Specials::PowerOfTwo => self.sign_bit() - 2,
             Specials::NanNegativeZero | Specials::Finite => self.sign_bit() - 1,
+        }
+    }
+
+    /// The pattern for a positive NaN. A format without one uses its negative zero.
+    pub const fn nan(self) -> u32 {
+        match self.specials {
+            Specials::Ieee => (self.max_finite() + 1) | 1 << (self.mantissa_bits - 1),
+            Specials::NanAllOnes | Specials::PowerOfTwo => self.sign_bit() - 1,
+            Specials::NanNegativeZero | Specials::Finite => self.sign_bit(),
+        }
+    }
+
+    /// The pattern for too large a positive value.
+    pub const fn overflow(self) -> u32 {
+        match self.specials {
+            Specials::Finite => self.max_finite(),
+            _ => self.max_finite() + 1,
         }
     }
 

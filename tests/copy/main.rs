@@ -1,12 +1,29 @@
-//! Copies and casts.
+//! Copies and casts, through the public interface. The kernels have their own tests in the crate.
 
-use dlferry::{DType, Needs, Tensor, copy};
+mod allocation;
+mod behaviour;
+mod chains;
+mod process;
+mod require;
 
-#[test]
-fn a_transpose_survives_packing_and_overlap() {
-    let t = Tensor::from_vec(vec![0f32, 1., -2., 3.], &[2, 2]).unwrap();
-    copy(&t, &t.transpose(0, 1).unwrap()).unwrap();
-    let packed = t.require(Needs::NONE, Some(DType::FLOAT4_E2M1FN)).unwrap();
-    let back = packed.require(Needs::NONE, Some(DType::INT16)).unwrap();
-    assert_eq!(back.to_vec::<i16>().unwrap(), [0, -2, 1, 3]);
+use dlferry::{ErrorKind, Result, Tensor};
+
+/// The numbers from zero, in row-major order.
+fn counting(shape: &[i64]) -> Tensor {
+    Tensor::from_vec((0..shape.iter().product::<i64>() as i32).collect(), shape).unwrap()
+}
+
+fn values(tensor: &Tensor) -> Vec<i32> {
+    tensor.to_vec().unwrap()
+}
+
+fn reversed(tensor: &Tensor, axis: i32) -> Tensor {
+    tensor.slice(axis, i64::MAX, i64::MIN, -1).unwrap()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.message().contains(words), "{error}");
 }

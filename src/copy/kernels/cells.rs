@@ -1,0 +1,157 @@
+//! Moving cells one at a time, which serves every layout that no vector kernel does.
+
+use super::{Kernels, Offsets, vector::Vector};
+
+pub(in crate::copy) type Kernel = unsafe fn(&Cells<'_>);
+
+/// A grid of cells, each `size` adjacent bytes on both sides.
+pub(in crate::copy) struct Cells<'a> {
+    pub size: usize,
+    pub columns: usize,
+    pub rows: usize,
+    pub dst: *mut u8,
+    pub dst_step: isize,
+    pub dst_rows: Offsets<'a>,
+    pub src: *const u8,
+    pub src_columns: Offsets<'a>,
+    pub src_rows: Offsets<'a>,
+}
+
+impl Cells<'_> {
+    /// # Safety
+    /// Every cell can be read and written, and the two sides are disjoint.
+    pub unsafe fn copy(&self, kernels: &Kernels) {
+        // SAFETY: the caller vouches for the cells, and each way is given a size that it covers.
+        unsafe {
+            match self.size {
+                1 => self.whole::<u8>(),
+                2 => self.whole::<u16>(),
+                3 => self.by_ends::<u16>(),
+                4 => self.whole::<u32>(),
+                5..8 => self.by_ends::<u32>(),
+                8 => self.whole::<u64>(),
+                9..16 => self.by_ends::<u64>(),
+                16 => self.whole::<[u64; 2]>(),
+                17..=32 => self.by_ends::<[u64; 2]>(),
+                _ => (kernels.wide_cells)(self),
+            }
+        }
+    }
+
+    /// For cells that are one `T`.
+    #[inline(never)]
+    unsafe fn whole<T: Copy>(&self) {
+        let repeats = matches!(self.src_columns, Offsets::Step(0));
+        let columns = self.columns;
+        // SAFETY: each access is to a cell.
+        unsafe {
+            if !repeats || self.dst_step != size_of::<T>() as isize {
+                return self.each(|to, from| move_one::<T>(to, from, 0));
+            }
+            for row in 0..self.rows {
+                let value = self
+                    .src
+                    .offset(self.src_rows.at(row))
+                    .cast::<T>()
+                    .read_unaligned();
+                let to = self.dst.offset(self.dst_rows.at(row)).cast::<T>();
+                (0..columns).for_each(|column| to.add(column).write_unaligned(value));
+            }
+        }
+    }
+
+    /// For cells that a `T` at each end covers.
+    #[inline(never)]
+    unsafe fn by_ends<T: Copy>(&self) {
+        let last = self.size - size_of::<T>();
+        // SAFETY: both moves are inside the cell.
+        unsafe {
+            self.each(|to, from| {
+                move_one::<T>(to, from, 0);
+                move_one::<T>(to, from, last);
+            });
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn each(&self, move_cell: impl Fn(*mut u8, *const u8)) {
+        let Self {
+            columns,
+            rows,
+            dst,
+            dst_step,
+            dst_rows,
+            src,
+            src_columns,
+            src_rows,
+            ..
+        } = *self;
+        for row in 0..rows {
+            let mut to = dst.wrapping_offset(dst_rows.at(row));
+            let from = src.wrapping_offset(src_rows.at(row));
+            let mut next = |from: *const u8| {
+                move_cell(to, from);
+                to = to.wrapping_offset(dst_step);
+            };
+            // Four at a time, or the loop itself costs more than a small cell does.
+            match src_columns {
+                Offsets::Step(step) => {
+                    let mut from = from;
+                    for _ in 0..columns / 4 {
+                        for at in 0..4 {
+                            next(from.wrapping_offset(step.wrapping_mul(at)));
+                        }
+                        from = from.wrapping_offset(step.wrapping_mul(4));
+                    }
+                    for at in 0..columns % 4 {
+                        next(from.wrapping_offset(step * at as isize));
+                    }
+                }
+                Offsets::Table(table) => {
+                    let (fours, rest) = table[..columns].as_chunks::<4>();
+                    for four in fours {
+                        for &offset in four {
+                            next(from.wrapping_offset(offset));
+                        }
+                    }
+                    for &offset in rest {
+                        next(from.wrapping_offset(offset));
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn move_one<T: Copy>(to: *mut u8, from: *const u8, at: usize) {
+    // SAFETY: the caller vouches for a `T` at `at` on both sides.
+    unsafe {
+        to.add(at)
+            .cast::<T>()
+            .write_unaligned(from.add(at).cast::<T>().read_unaligned())
+    }
+}
+
+/// # Safety
+/// As for [`Cells::copy`], with cells of at least one vector.
+#[inline(always)]
+pub(super) unsafe fn wide<V: Vector>(cells: &Cells<'_>) {
+    let last = cells.size - V::BYTES;
+    // SAFETY: no move starts past `last`.
+    unsafe {
+        cells.each(
+            #[inline(always)]
+            |to, from| {
+                let mut at = 0;
+                while at + V::BYTES < last {
+                    move_one::<V>(to, from, at);
+                    move_one::<V>(to, from, at + V::BYTES);
+                    at += 2 * V::BYTES;
+                }
+                move_one::<V>(to, from, at.min(last));
+                move_one::<V>(to, from, last);
+            },
+        );
+    }
+}

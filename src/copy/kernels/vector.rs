@@ -1,0 +1,55 @@
+//! What the kernels need of a vector register.
+//!
+//! Every method needs the vector's instruction set, and those that take a pointer need the bytes
+//! that they name to be readable or writable. Nothing has to be aligned unless it says so.
+
+/// One, two or four lanes of 16 bytes.
+pub(super) trait Vector: Copy {
+    const BYTES: usize = size_of::<Self>();
+
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Alternates the elements of the two within each lane of `N` elements: first those of the
+    /// lower halves, then those of the upper.
+    unsafe fn zip<const N: usize>(self, other: Self) -> (Self, Self);
+
+    /// Transposes the square of lanes in the first vectors, of which it uses one for each lane.
+    #[inline(always)]
+    unsafe fn transpose_lanes(square: [Self; 4]) -> [Self; 4] {
+        square
+    }
+}
+
+/// A vector that can also pick bytes by index, and be written past the caches.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+pub(super) trait Wide: Vector {
+    /// The bytes that one index can reach. A vector is one window or several.
+    const WINDOW: usize;
+
+    /// Loads windows that are `step` bytes apart.
+    unsafe fn load_windows(from: *const u8, step: isize) -> Self;
+
+    /// Stores windows `step` bytes apart.
+    unsafe fn store_windows(self, to: *mut u8, step: isize);
+
+    /// The bytes of each window at `indices`, and zero where an index has its top bit set.
+    unsafe fn pick(self, indices: Self) -> Self;
+
+    unsafe fn or(self, other: Self) -> Self;
+
+    /// The bytes of `other` where those of `mask` are all ones, and these where they are zero.
+    unsafe fn blend(self, other: Self, mask: Self) -> Self;
+
+    /// Stores to an aligned address, past the caches.
+    unsafe fn stream(self, to: *mut u8);
+}

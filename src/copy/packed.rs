@@ -1,0 +1,231 @@
+//! Copies in which a side is packed, so that its elements are not whole bytes.
+//!
+//! A piece of a row is spread to one byte for each element, cast, and gathered again. Packed
+//! elements fill each byte from its lowest bit.
+
+use std::mem::MaybeUninit;
+
+use super::{
+    cast::{
+        Cast, Rounding,
+        steps::{self, Step},
+    },
+    kernels::{Kernels, Offsets, cells::Cells},
+    plan::{Axis, Odometer, Plan, volume},
+    pool,
+    settings::Settings,
+};
+use crate::{DType, tensor::Strided};
+
+/// The elements in a piece. It is a multiple of 8, so that pieces of a compact row share no byte.
+const PIECE: usize = 1024;
+
+#[repr(align(64))]
+struct Buffer(MaybeUninit<[u128; PIECE]>);
+
+/// The elements of one side along the inner axis. Sizes and offsets count bits.
+struct Side {
+    first: *mut u8,
+    size: usize,
+    step: isize,
+    steps: Option<(Step, Step)>,
+    kernels: &'static Kernels,
+}
+
+// SAFETY: threads only read the source, and write different bytes of the destination.
+unsafe impl Sync for Side {}
+
+impl Side {
+    fn is_packed(&self) -> bool {
+        self.size < 8
+    }
+
+    fn is_compact(&self) -> bool {
+        self.step == self.size as isize
+    }
+
+    fn byte(&self, bit: isize) -> *mut u8 {
+        self.first.wrapping_offset(bit >> 3)
+    }
+
+    /// The leading elements of a row that a vector step can do, and their bytes.
+    fn bulk(&self, start: isize, count: usize) -> (usize, usize) {
+        let usable = self.steps.is_some() && self.is_compact() && start % 8 == 0;
+        let bytes = if usable { count * self.size / 8 } else { 0 };
+        (bytes * 8 / self.size, bytes)
+    }
+
+    unsafe fn move_bytes(&self, to: (*mut u8, isize), from: (*const u8, isize), count: usize) {
+        let cells = Cells {
+            size: self.size / 8,
+            columns: count,
+            rows: 1,
+            dst: to.0,
+            dst_step: to.1 / 8,
+            dst_rows: Offsets::Step(0),
+            src: from.0,
+            src_columns: Offsets::Step(from.1 / 8),
+            src_rows: Offsets::Step(0),
+        };
+        // SAFETY: the caller vouches for both rows.
+        unsafe { cells.copy(self.kernels) };
+    }
+
+    /// Puts `count` elements in `buffer`, each in whole bytes.
+    unsafe fn read(&self, buffer: *mut u8, start: isize, count: usize) {
+        // SAFETY: only bytes that hold the caller's elements are read.
+        unsafe {
+            if !self.is_packed() {
+                return self.move_bytes(
+                    (buffer, self.size as isize),
+                    (self.byte(start), self.step),
+                    count,
+                );
+            }
+            let (done, bytes) = self.bulk(start, count);
+            if let Some((unpack, _)) = self.steps {
+                unpack(buffer, self.byte(start), bytes, DType::UINT8);
+            }
+            for at in done..count {
+                let bit = start + at as isize * self.step;
+                let (low, high) = (self.byte(bit), self.byte(bit + self.size as isize - 1));
+                let both = u16::from_le_bytes([*low, *high]);
+                *buffer.add(at) = (both >> (bit & 7)) as u8 & ((1 << self.size) - 1);
+            }
+        }
+    }
+
+    unsafe fn write(&self, buffer: *const u8, start: isize, count: usize) {
+        // SAFETY: only bytes that hold the caller's elements are written, and their other bits stay.
+        unsafe {
+            if !self.is_packed() {
+                return self.move_bytes(
+                    (self.byte(start), self.step),
+                    (buffer, self.size as isize),
+                    count,
+                );
+            }
+            let (done, bytes) = self.bulk(start, count);
+            if let Some((_, pack)) = self.steps {
+                pack(self.byte(start), buffer, bytes, DType::UINT8);
+            }
+            for at in done..count {
+                let bit = start + at as isize * self.step;
+                let mask = ((1u16 << self.size) - 1) << (bit & 7);
+                let value = (u16::from(*buffer.add(at)) << (bit & 7)) & mask;
+                let byte = self.byte(bit);
+                *byte = *byte & !mask as u8 | value as u8;
+                if mask > 0xff {
+                    *byte.add(1) = *byte.add(1) & !(mask >> 8) as u8 | (value >> 8) as u8;
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `plan` is of these two, which are disjoint, and `dst` is writable and does not overlap itself.
+#[inline(never)]
+pub(super) unsafe fn copy(
+    plan: &mut Plan,
+    dst: &Strided<'_>,
+    src: &Strided<'_>,
+    cast: Option<&Cast>,
+    settings: &Settings,
+) {
+    let bits = dst.dtype.element_bits(false) as usize;
+    if cast.is_none()
+        && plan.dst_size == plan.src_size
+        && (plan.dst_start | plan.src_start) % 8 == 0
+    {
+        // The whole bytes of a compact tensor need no unpacking.
+        let whole = plan.run() & !7;
+        if plan.axes.len() == 1 && whole != 0 {
+            let (to, from) = (
+                dst.first.wrapping_offset(plan.dst_start / 8),
+                src.first.wrapping_offset(plan.src_start / 8),
+            );
+            // SAFETY: these bytes hold elements alone.
+            unsafe { to.copy_from_nonoverlapping(from, whole / 8 * bits) };
+            plan.dst_start += (whole * bits) as isize;
+            plan.src_start += (whole * bits) as isize;
+            plan.axes[0].extent -= whole;
+        }
+    }
+    if cast.is_none() && bits > 8 {
+        // A wide element with no name is a row of bits.
+        plan.axes.insert(
+            0,
+            Axis {
+                extent: bits,
+                dst: 1,
+                src: 1,
+            },
+        );
+        (plan.dst_size, plan.src_size) = (1, 1);
+    }
+    if plan.axes.is_empty() {
+        plan.axes.push(Axis::ONCE);
+    }
+    let elements = volume(&plan.axes);
+    let row = plan.axes[0];
+    plan.axes[0] = row.in_pieces(PIECE, row.extent.div_ceil(PIECE));
+    let side = |first, size, step| Side {
+        first,
+        size,
+        step,
+        steps: steps::unpack_and_pack(settings.isa, size),
+        kernels: settings.isa.kernels(),
+    };
+    let (to, from) = (
+        side(dst.first, plan.dst_size, row.dst),
+        side(src.first, plan.src_size, row.src),
+    );
+
+    let shares_bytes = plan.dst_start % 8 != 0 || plan.axes.iter().any(|axis| axis.dst % 8 != 0);
+    let threads = match to.is_packed() && (shares_bytes || !to.is_compact()) {
+        true => 1,
+        false => settings.threads_for(elements * (plan.dst_size + plan.src_size) / 8),
+    };
+    let plan = &*plan;
+    pool::share(volume(&plan.axes), threads, &|tasks| {
+        let _rounding = Rounding::standard();
+        let mut buffers = [Buffer(MaybeUninit::uninit()), Buffer(MaybeUninit::uninit())];
+        let [read, converted] = buffers
+            .each_mut()
+            .map(|buffer| buffer.0.as_mut_ptr().cast::<u8>());
+        while let Some(pieces) = tasks.take() {
+            let mut position = Odometer::at(&plan.axes, pieces.start);
+            for _ in pieces {
+                let count = PIECE.min(row.extent - position.index[0] * PIECE);
+                let (dst_bit, src_bit) =
+                    (plan.dst_start + position.dst, plan.src_start + position.src);
+                let in_place =
+                    |side: &Side| side.is_compact() && !side.is_packed() && cast.is_some();
+                let input = if in_place(&from) {
+                    from.byte(src_bit)
+                } else {
+                    read
+                };
+                let output = if in_place(&to) {
+                    to.byte(dst_bit)
+                } else {
+                    converted
+                };
+                // SAFETY: the piece is inside both tensors, and a buffer holds one of any dtype.
+                unsafe {
+                    if !in_place(&from) {
+                        from.read(read, src_bit, count);
+                    }
+                    if let Some(cast) = cast {
+                        cast.run(output, input, count);
+                    }
+                    if !in_place(&to) {
+                        to.write(if cast.is_some() { output } else { input }, dst_bit, count);
+                    }
+                }
+                position.advance();
+            }
+        }
+    });
+}

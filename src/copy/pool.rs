@@ -1,0 +1,194 @@
+//! The threads that help with large copies.
+//!
+//! The caller always works too, and waits only for helpers that have joined in, so a copy finishes
+//! even if no thread can be started or the pool is busy. Helpers start on first need and leave when
+//! idle. The child of a `fork` abandons the pool, whose threads it lacks and whose lock may be held.
+
+use std::{
+    num::NonZero,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    ptr,
+    sync::{
+        Condvar, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*},
+    },
+    thread,
+    time::Duration,
+};
+
+use crate::sys::threads;
+
+const IDLE_LIMIT: Duration = Duration::from_secs(2);
+const MOST_HELPERS: usize = 255;
+
+static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+static CORES: AtomicUsize = AtomicUsize::new(0);
+
+/// The cores that this process may use, within its affinity and its container's quota.
+pub(super) fn cores() -> usize {
+    if CORES.load(Relaxed) == 0 {
+        CORES.store(
+            thread::available_parallelism().map_or(1, NonZero::get),
+            Relaxed,
+        );
+    }
+    CORES.load(Relaxed)
+}
+
+/// The numbers `0..total`, handed out in ranges that shrink so that the threads finish together.
+pub(super) struct Tasks {
+    next: AtomicUsize,
+    total: usize,
+    threads: usize,
+}
+
+impl Tasks {
+    pub fn take(&self) -> Option<Range<usize>> {
+        if self.threads == 1 {
+            let start = self.next.load(Relaxed);
+            self.next.store(self.total, Relaxed);
+            return (start < self.total).then_some(start..self.total);
+        }
+        let share = 2 * self.threads;
+        let end = |start: usize| {
+            let len = (self.total - start).max(self.total / 16).div_ceil(share);
+            self.total.min(start + len)
+        };
+        let claim = |start| (start < self.total).then(|| end(start));
+        let start = self.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        Some(start..end(start))
+    }
+}
+
+/// Calls `work` on up to `threads` threads, this one among them. Each takes tasks until none is left.
+pub(super) fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)) {
+    let threads = threads.min(total).clamp(1, MOST_HELPERS + 1);
+    let tasks = Tasks {
+        next: AtomicUsize::new(0),
+        total,
+        threads,
+    };
+    match (threads > 1).then(Pool::get).flatten() {
+        Some(pool) => pool.run(threads - 1, &|| work(&tasks)),
+        None => work(&tasks),
+    }
+}
+
+#[derive(Default)]
+struct Pool {
+    state: Mutex<State>,
+    offered: Condvar,
+    finished: Condvar,
+    /// Helpers inside the work. It changes under the lock.
+    working: AtomicUsize,
+}
+
+#[derive(Default)]
+struct State {
+    work: Option<&'static (dyn Fn() + Sync)>,
+    /// How many more helpers may join in.
+    places: usize,
+    helpers: usize,
+    panicked: bool,
+}
+
+extern "C" fn abandon() {
+    POOL.store(ptr::null_mut(), Relaxed);
+    CORES.store(0, Relaxed);
+}
+
+impl Pool {
+    fn get() -> Option<&'static Self> {
+        // Racing threads may each register the handler, which does no harm.
+        static REGISTERED: AtomicBool = AtomicBool::new(false);
+        if !REGISTERED.load(Acquire) {
+            threads::after_fork_in_child(abandon).then_some(())?;
+            REGISTERED.store(true, Release);
+        }
+        if POOL.load(Acquire).is_null() {
+            let new = Box::into_raw(Box::<Self>::default());
+            if POOL
+                .compare_exchange(ptr::null_mut(), new, AcqRel, Acquire)
+                .is_err()
+            {
+                // SAFETY: it came from a box, and was never shared.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+        // SAFETY: a pool that has been shared is never freed.
+        unsafe { POOL.load(Acquire).as_ref() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run(&'static self, helpers: usize, work: &(dyn Fn() + Sync)) {
+        let mut state = self.lock();
+        if state.work.is_some() {
+            drop(state);
+            return work();
+        }
+        // SAFETY: only the lifetime changes, and no helper holds the work when this returns.
+        state.work = Some(unsafe {
+            std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
+        });
+        state.places = helpers;
+        let wake_all = helpers >= state.helpers;
+        while state.helpers < helpers && self.start_helper() {
+            state.helpers += 1;
+        }
+        drop(state);
+        match wake_all {
+            true => self.offered.notify_all(),
+            false => (0..helpers).for_each(|_| self.offered.notify_one()),
+        }
+
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        self.lock().places = 0;
+        // The last tasks are short, so they usually end sooner than a sleep would.
+        for _ in (0..2000).take_while(|_| self.working.load(Relaxed) != 0) {
+            std::hint::spin_loop();
+        }
+        let waited = self
+            .finished
+            .wait_while(self.lock(), |_| self.working.load(Relaxed) != 0);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        state.work = None;
+        let helper_panicked = std::mem::take(&mut state.panicked);
+        drop(state);
+        if let Err(panic) = outcome {
+            resume_unwind(panic);
+        }
+        assert!(!helper_panicked, "a thread of a copy panicked");
+    }
+
+    fn start_helper(&'static self) -> bool {
+        let builder = thread::Builder::new().name("dlferry-copy".into());
+        threads::without_signals(|| builder.spawn(|| self.help()).is_ok())
+    }
+
+    fn help(&self) {
+        let mut state = self.lock();
+        loop {
+            let waited = self
+                .offered
+                .wait_timeout_while(state, IDLE_LIMIT, |state| state.places == 0);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let Some(work) = state.work.filter(|_| state.places != 0) else {
+                state.helpers -= 1;
+                return;
+            };
+            state.places -= 1;
+            self.working.fetch_add(1, Relaxed);
+            drop(state);
+            let panicked = catch_unwind(AssertUnwindSafe(work)).is_err();
+            state = self.lock();
+            state.panicked |= panicked;
+            if self.working.fetch_sub(1, Relaxed) == 1 {
+                self.finished.notify_one();
+            }
+        }
+    }
+}

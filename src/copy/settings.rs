@@ -1,0 +1,103 @@
+//! What a copy may use: the instruction set and threads, and the sizes from which each way pays.
+
+use std::{
+    ffi::CStr,
+    sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
+};
+
+use super::kernels::Isa;
+use crate::{
+    error::{Result, bail},
+    sys::threads,
+};
+
+const UNSET: u64 = u64::MAX;
+
+// Atomics rather than locks, which a fork could leave held. Racing readers find the same values.
+static THREADS: AtomicU64 = AtomicU64::new(UNSET);
+static ISA: AtomicU8 = AtomicU8::new(u8::MAX);
+
+/// Sets the most threads that a large copy uses, the caller's included. Zero means one for each
+/// core. Until this is called, the environment variable `DLFERRY_THREADS` decides.
+pub fn set_threads(count: u32) {
+    THREADS.store(count.into(), Relaxed);
+}
+
+/// Sizes count the bytes read and written together.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Settings {
+    pub isa: Isa,
+    /// The most threads, or zero for one on each core.
+    pub threads: usize,
+    /// The least work that is worth waking a thread for.
+    pub thread_share: usize,
+    /// From this size, a source that is spread thinly over much memory is fetched ahead.
+    pub prefetch_from: usize,
+    /// From this size the result would not stay in any cache, so it is written past them.
+    pub stream_from: usize,
+}
+
+impl Settings {
+    #[inline]
+    pub fn current() -> Result<Self> {
+        let isa = match Isa::ALL.get(usize::from(ISA.load(Relaxed))) {
+            Some(&isa) => isa,
+            None => read_environment()?,
+        };
+        Ok(Self {
+            isa,
+            threads: THREADS.load(Relaxed) as u32 as usize,
+            thread_share: 1 << 20,
+            prefetch_from: 2 << 20,
+            stream_from: 16 << 20,
+        })
+    }
+
+    /// The threads to use on this many bytes.
+    pub fn threads_for(&self, bytes: usize) -> usize {
+        let worthwhile = bytes / self.thread_share;
+        match self.threads {
+            _ if worthwhile < 2 => 1,
+            0 => worthwhile.min(super::pool::cores()),
+            limit => worthwhile.min(limit),
+        }
+    }
+}
+
+/// Parses a variable, unless it is unset or empty.
+fn variable<T>(name: &CStr, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
+    threads::with_variable(name, |value| {
+        let text = String::from_utf8_lossy(value);
+        match (text.trim(), parse(text.trim())) {
+            ("", _) => Ok(None),
+            (_, None) => bail!(
+                Invalid,
+                "{} is {text:?}; expected {expected}",
+                name.to_string_lossy()
+            ),
+            (_, parsed) => Ok(parsed),
+        }
+    })
+}
+
+#[cold]
+fn read_environment() -> Result<Isa> {
+    if THREADS.load(Relaxed) == UNSET {
+        let count = variable(
+            c"DLFERRY_THREADS",
+            "a count, or 0 for one on each core",
+            |text| text.parse::<u32>().ok(),
+        )?;
+        // `set_threads` may have been called since, and then it wins.
+        let _ = THREADS.compare_exchange(UNSET, count.unwrap_or(0).into(), Relaxed, Relaxed);
+    }
+    let cap = variable(c"DLFERRY_ISA", "portable, avx2 or avx512", |text| {
+        ["portable", "avx2", "avx512"]
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(text))
+    })?;
+    let allowed = Isa::ALL.iter().take(cap.map_or(usize::MAX, |cap| cap + 1));
+    let best = allowed.take_while(|isa| isa.is_supported()).count() - 1;
+    ISA.store(best as u8, Relaxed);
+    Ok(Isa::ALL[best])
+}

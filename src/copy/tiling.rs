@@ -1,0 +1,409 @@
+//! Cutting a copy into tiles, and choosing the kernel that arranges them.
+//!
+//! A *cell* is a run of elements that are adjacent on both sides. A tile is a grid of cells. Its
+//! *columns* follow the destination's innermost axes, so that each row is written in one piece, and
+//! its *rows* follow the source's, so that what is read of a cache line is used. Either may span
+//! several short axes, which is why reversing six axes is no harder than transposing two.
+
+use arrayvec::ArrayVec;
+
+use super::{
+    kernels::{
+        Kernels, LINE, Offsets,
+        shuffle::{self, Program},
+    },
+    plan::{Axes, Axis, Plan, volume},
+};
+
+/// The most bytes that are arranged, or cast, at once.
+pub(super) const BUFFER: usize = (COLUMNS + LINE) * LINE;
+/// The bytes to aim for instead. Longer turns leave memory idle in one direction or the other.
+pub(super) const TURN: usize = 4 << 10;
+/// Cells from this size are long enough to be read in any order.
+const LONG_CELL: usize = 2048;
+/// The columns and rows to aim for at most, where they need a table of offsets.
+const COLUMNS: usize = 256;
+const ROWS: usize = 512;
+/// The most bytes of a transposed tile, so that it and the next one stay in the second cache.
+const TILE: usize = 128 << 10;
+
+/// The last tile may be a little longer than the rest.
+pub(super) type ColumnTable = ArrayVec<isize, { COLUMNS + LINE }>;
+pub(super) type RowTable = ArrayVec<isize, { ROWS + LINE }>;
+
+/// The axes along one side of a tile: all of each inner one, and a piece of the last.
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    /// Each has at least two steps, so few are needed to reach any length that is aimed for.
+    pub axes: ArrayVec<Axis, 16>,
+    /// The cells for each step of the last axis.
+    inner: usize,
+    piece: usize,
+    pieces: usize,
+}
+
+impl Group {
+    fn cells(&self) -> usize {
+        volume(&self.axes)
+    }
+
+    pub fn last(&self) -> Axis {
+        *self.axes.last().unwrap_or(&Axis::ONCE)
+    }
+
+    /// Cuts pieces of up to `cells`. A remainder of fewer than `least` joins the last of them.
+    fn cut(&mut self, cells: usize, least: usize) {
+        let extent = self.last().extent;
+        self.inner = volume(&self.axes[..self.axes.len().saturating_sub(1)]);
+        self.piece = (cells / self.inner).clamp(1, extent);
+        self.pieces = extent / self.piece + usize::from(extent % self.piece * self.inner >= least);
+    }
+
+    /// The steps of the last axis in a piece.
+    #[inline]
+    pub fn steps(&self, piece: usize) -> usize {
+        match piece + 1 == self.pieces {
+            true => self.last().extent - piece * self.piece,
+            false => self.piece,
+        }
+    }
+
+    /// The cells in a piece.
+    #[inline]
+    pub fn len(&self, piece: usize) -> usize {
+        self.inner * self.steps(piece)
+    }
+
+    pub fn longest(&self) -> usize {
+        self.len(0).max(self.len(self.pieces - 1))
+    }
+
+    /// The loop over the pieces.
+    pub fn outer(&self) -> Axis {
+        self.last().in_pieces(self.piece, self.pieces)
+    }
+
+    /// The axes of the first piece.
+    pub fn first_piece(&self) -> impl Iterator<Item = Axis> {
+        let inner = self.axes.iter().rev().skip(1).rev().copied();
+        inner.chain([Axis {
+            extent: self.steps(0),
+            ..self.last()
+        }])
+    }
+
+    /// One side's offsets of the cells in any piece.
+    pub fn table<'a, const N: usize>(
+        &self,
+        side: fn(&Axis) -> isize,
+        table: &'a mut ArrayVec<isize, N>,
+    ) -> &'a [isize] {
+        tabulate(
+            self.axes.iter().map(|axis| (axis.extent, side(axis))),
+            self.longest(),
+            table,
+        );
+        table
+    }
+
+    /// [`Group::table`], unless a step will do.
+    pub fn offsets<'a, const N: usize>(
+        &self,
+        side: fn(&Axis) -> isize,
+        table: &'a mut ArrayVec<isize, N>,
+    ) -> Offsets<'a> {
+        match self.axes.len() {
+            0 | 1 => Offsets::Step(side(&self.last())),
+            _ => Offsets::Table(self.table(side, table)),
+        }
+    }
+}
+
+/// Lists the first `len` offsets of nested loops, given innermost first as extents and strides.
+pub(super) fn tabulate<const N: usize>(
+    loops: impl Iterator<Item = (usize, isize)>,
+    len: usize,
+    table: &mut ArrayVec<isize, N>,
+) {
+    table.push(0);
+    for (extent, stride) in loops {
+        let inner = table.len();
+        if inner == 1 {
+            table.extend((1..len.min(extent)).map(|at| at as isize * stride));
+        }
+        for at in table.len()..len.min(inner * extent) {
+            table.push(table[at - inner] + stride);
+        }
+    }
+}
+
+/// What puts a tile in the destination's order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(super) enum Method {
+    /// Nothing: the tile is one row, adjacent in the source.
+    #[default]
+    InOrder,
+    Shuffle,
+    Transpose,
+    Gather,
+}
+
+#[derive(Default)]
+pub(super) struct Tiling {
+    pub method: Method,
+    pub program: Option<Program>,
+    /// The elements in a cell, and its bytes on each side.
+    pub cell: usize,
+    pub dst_cell: usize,
+    pub src_cell: usize,
+    pub columns: Group,
+    pub rows: Group,
+    /// The rows to arrange at a time.
+    pub batch: usize,
+}
+
+impl Tiling {
+    /// Moves the tile's axes out of `plan`. `run_bytes` is how much of a long run makes a tile.
+    pub fn fill(&mut self, plan: &mut Plan, kernels: &Kernels, run_bytes: usize) {
+        let (run, widest) = (plan.run(), plan.dst_size.max(plan.src_size));
+        let in_order = run * widest >= LONG_CELL || plan.single_run().is_some();
+        self.cell = if in_order { 1 } else { run };
+        (self.dst_cell, self.src_cell) = (self.cell * plan.dst_size, self.cell * plan.src_size);
+        if run > 1 {
+            let axis = plan.axes.remove(0);
+            self.columns.axes.extend(in_order.then_some(axis));
+        }
+        if in_order {
+            self.columns
+                .cut(run_bytes / widest, (run_bytes / widest / 4).max(1));
+            self.rows.cut(1, 1);
+            self.batch = 1;
+        } else if !self.try_shuffle(plan, kernels) && !self.try_transpose(plan, kernels) {
+            self.gather(&mut plan.axes);
+        }
+    }
+
+    /// Whether a tile writes to more places at once than the processor follows by itself.
+    pub fn is_scattered(&self) -> bool {
+        self.rows.longest() > 16
+    }
+
+    fn widest_cell(&self) -> usize {
+        self.dst_cell.max(self.src_cell)
+    }
+
+    /// The destination's stride along the columns, if it leaves gaps, and the bytes between them.
+    pub fn gaps(&self) -> Option<(isize, usize)> {
+        let (last, solid) = (
+            self.columns.axes.last()?,
+            self.columns.inner * self.dst_cell,
+        );
+        (last.dst != solid as isize).then_some((last.dst, solid))
+    }
+
+    /// Adds the destination's next axes to the columns until there are `cells`, or `stop` is next.
+    /// Only the last may leave gaps, and only if the row would otherwise be very short.
+    fn grow_columns(&mut self, axes: &mut Axes, cells: usize, stop: impl Fn(&Axis) -> bool) {
+        while let Some(&next) = axes.first() {
+            let solid = self.columns.cells() * self.dst_cell;
+            let leaves_gaps = next.dst != solid as isize;
+            if self.columns.cells() >= cells || stop(&next) || (leaves_gaps && solid >= 2 * LINE) {
+                break;
+            }
+            self.columns.axes.push(axes.remove(0));
+            if leaves_gaps {
+                break;
+            }
+        }
+    }
+
+    /// Looks for a long axis with a short step in the source, and only a few bytes inside it.
+    fn try_shuffle(&mut self, plan: &mut Plan, kernels: &Kernels) -> bool {
+        /// Shorter rows do not repay the calls for each, nor smaller copies the program.
+        const SHORTEST_ROW: usize = 256;
+        const SMALLEST_COPY: usize = 2048;
+        let axes = &mut plan.axes;
+        if volume(axes) < SMALLEST_COPY {
+            return false;
+        }
+        let mut cells = 1;
+        for at in 0..axes.len() {
+            let along = axes[at];
+            let step = along.src.unsigned_abs();
+            let within = (at + 1..axes.len())
+                .find(|&other| (1..step).contains(&axes[other].src.unsigned_abs()));
+            let planes = within.map_or(Axis::ONCE, |within| axes[within]);
+            let repeat = cells * planes.extent * self.widest_cell();
+            let is_solid = along.dst == (cells * self.dst_cell) as isize;
+            let already_adjacent = at == 0 && step == self.src_cell && along.src > 0;
+            if repeat <= shuffle::MOST_BYTES
+                && (1..=LINE).contains(&step)
+                && along.extent * repeat >= SHORTEST_ROW
+                && !already_adjacent
+            {
+                let mut pattern = ArrayVec::<isize, { shuffle::MOST_BYTES }>::new();
+                let loops = axes[..at].iter().map(|axis| (axis.extent, axis.src));
+                tabulate(
+                    [(self.src_cell, 1)].into_iter().chain(loops),
+                    cells * self.src_cell,
+                    &mut pattern,
+                );
+                // A transpose beats more than four windows for each line, and single cells beat
+                // more than two windows for each cell.
+                let channels = cells.max(planes.extent) * self.src_cell;
+                let can_transpose = channels >= 16
+                    && self.src_cell.is_power_of_two()
+                    && cells.max(planes.extent) > 1;
+                let limit = if can_transpose {
+                    4
+                } else {
+                    2 * LINE / self.src_cell.next_power_of_two()
+                };
+                self.program = Program::new(kernels, &pattern, planes, along);
+                if let Some(program) = self
+                    .program
+                    .as_ref()
+                    .filter(|program| program.cost() <= limit)
+                {
+                    let repeats = (TURN / repeat.max(step)).next_multiple_of(2 * program.group);
+                    self.rows
+                        .axes
+                        .extend(within.map(|within| axes.remove(within)));
+                    self.columns.axes.extend(axes.drain(..=at));
+                    self.columns.cut(repeats * cells, program.group * cells);
+                    self.rows.cut(planes.extent, 1);
+                    (self.method, self.batch) = (Method::Shuffle, planes.extent);
+                    return true;
+                }
+            }
+            cells *= along.extent;
+            if !is_solid || cells * self.widest_cell() > shuffle::MOST_BYTES {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Looks for cells that are adjacent in the source along another axis than in the destination.
+    fn try_transpose(&mut self, plan: &mut Plan, kernels: &Kernels) -> bool {
+        let size = self.src_cell;
+        let with_step =
+            |axes: &Axes, step: usize| axes.iter().position(|axis| axis.src.unsigned_abs() == step);
+        let first_row = with_step(&plan.axes, size)
+            .filter(|&at| at != 0 && size <= 16 && size.is_power_of_two());
+        let Some(first_row) = first_row.map(|at| plan.axes[at]) else {
+            return false;
+        };
+        let before = (plan.axes.clone(), plan.dst_start, plan.src_start);
+        let (side, band) = (kernels.transposes[0].0 / size, LINE / size);
+
+        // A few lines of each row in the destination; fewer if the source's would all compete for
+        // one set of the second cache.
+        let lines = if plan.axes[0].src % (64 << 10) == 0 {
+            2
+        } else {
+            4
+        };
+        let mut columns = (lines * LINE / self.dst_cell).clamp(band, COLUMNS / 2);
+        self.grow_columns(&mut plan.axes, 2 * columns, |axis| *axis == first_row);
+        let is_joined = first_row.dst == (self.columns.cells() * self.dst_cell) as isize;
+        // Whole rows are better than pieces of them.
+        if self.columns.cells() <= (4 * columns).min(COLUMNS) {
+            columns = self.columns.cells();
+        }
+        let rows = (TILE / (columns * size)).clamp(2 * band, ROWS);
+        while let Some(at) = with_step(&plan.axes, self.rows.cells() * size) {
+            let mut axis = plan.axes.remove(at);
+            if axis.src < 0 {
+                plan.flip(&mut axis);
+            }
+            self.rows.axes.push(axis);
+            // Rows that are adjacent in the destination are best left so, to be written as one.
+            let enough = if is_joined && columns == self.columns.cells() {
+                4 * band
+            } else {
+                rows
+            };
+            if self.rows.cells() >= enough {
+                break;
+            }
+        }
+        let (shorter, area) = (
+            self.rows.cells().min(self.columns.cells()),
+            self.rows.cells() * self.columns.cells(),
+        );
+        // Too narrow for a vector, or too small to repay the calls.
+        if shorter * size < 16 || shorter == 1 || area * size < 512 {
+            (plan.axes, plan.dst_start, plan.src_start) = before;
+            (self.columns, self.rows) = Default::default();
+            return false;
+        }
+        // Few rows leave room for longer ones.
+        if self.rows.cells() <= 4 * band {
+            let room = TURN / (self.rows.cells().min(band) * self.widest_cell());
+            columns = columns.max(room.min(COLUMNS) / side * side);
+        }
+        self.columns.cut(columns, side);
+        self.rows.cut(rows / band * band, side);
+        let fit = (TURN / (self.columns.longest() * LINE)).max(1);
+        (self.method, self.batch) = (Method::Transpose, fit * band);
+        true
+    }
+
+    /// Takes any layout.
+    fn gather(&mut self, axes: &mut Axes) {
+        let finest = |axes: &Axes| {
+            (0..axes.len()).min_by_key(|&at| axes[at].src.unsigned_abs().wrapping_sub(1))
+        };
+        let turn = TURN / self.widest_cell();
+        self.grow_columns(axes, turn.min(COLUMNS), |_| false);
+        let coarsest = self
+            .columns
+            .axes
+            .iter()
+            .map(|axis| axis.src.unsigned_abs())
+            .max()
+            .unwrap_or(0);
+        let is_finer = |axis: &Axis| (1..coarsest).contains(&axis.src.unsigned_abs());
+        let crosses = finest(axes).is_some_and(|at| is_finer(&axes[at]));
+        let columns = match self.columns.axes.len() {
+            _ if crosses => {
+                let (enough, most) = ((4 * LINE / self.dst_cell).max(8), turn.min(COLUMNS / 2));
+                // Whole axes are better, since their rows may join up in the destination.
+                let mut wholes =
+                    (1..=self.columns.axes.len()).map(|count| volume(&self.columns.axes[..count]));
+                wholes
+                    .find(|&cells| cells >= enough)
+                    .filter(|&cells| cells <= most)
+                    .unwrap_or(enough.min(most))
+            }
+            0 | 1 => turn,
+            _ => turn.min(COLUMNS),
+        };
+        // Axes that the columns turn out not to need go back, and may serve as rows.
+        while self.columns.cells() / self.columns.last().extent >= columns {
+            axes.insert(0, self.columns.axes.pop().unwrap_or(Axis::ONCE));
+        }
+        self.columns.cut(columns, 1);
+
+        let row_bytes = self.columns.longest() * self.widest_cell();
+        self.batch = (TURN / row_bytes).max(1);
+        let rows = if crosses {
+            (TILE / 4 / row_bytes).min(ROWS)
+        } else {
+            self.batch.min(ROWS)
+        };
+        while self.rows.cells() < rows {
+            let finer = finest(axes).filter(|&at| is_finer(&axes[at]));
+            // A tile that is still small takes whatever comes next.
+            let filler =
+                || (!axes.is_empty() && self.rows.cells() * row_bytes < TURN / 8).then_some(0);
+            let Some(at) = finer.or_else(filler) else {
+                break;
+            };
+            self.rows.axes.push(axes.remove(at));
+        }
+        self.rows.cut(rows, 1);
+        self.method = Method::Gather;
+    }
+}
