@@ -1,0 +1,183 @@
+"""Datasets that need no compiler: Python fetches each object, and DLPack hands it over.
+
+Objects are mapped copy-on-write, because TensorFlow treats a slice of a DLPack tensor as its own
+memory and may compute into it. `Dataset.from_generator` is not used for the tensors, because it
+defers their release, which would hold back a producer that waits for room.
+"""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from .._bundle import Bundle
+from .._frameworks import to_tensorflow
+from .._native.tensor import Tensor, empty
+from ..store import Store
+from ._arguments import WAIT_STEP, SpecLike, StoreLike, flatten_spec, seconds, unflatten
+
+
+def dataset(
+    store: StoreLike,
+    keys: Iterable[str] | tf.data.Dataset,
+    spec: SpecLike | None = None,
+    *,
+    take: bool = False,
+    timeout: float | None = 0,
+) -> tf.data.Dataset:
+    """The objects under `keys`, in order: a tensor for a tensor, and a dict for a bundle.
+
+    Without a `spec`, the first object is looked at now, and the others must match it in all but
+    their first extent. `take` removes each object as it is read. `timeout` limits the wait for
+    each, in seconds.
+    """
+    client = store if isinstance(store, Store) else Store(store)
+    limit = seconds(timeout)
+    if isinstance(keys, str | bytes):
+        raise TypeError(f"keys is one string; pass [{keys!r}]")
+    names, first = _key_dataset(keys, peek=spec is None)
+    if spec is None:
+        if first is None:
+            raise ValueError("there are no keys to infer the elements' type from; pass spec")
+        spec = _spec_of(client.get(first, timeout=timeout, readonly=True))
+    reader = _Reader(spec, limit)
+
+    def fetch(key: str, wait: float) -> list[tf.Tensor]:
+        if not take:
+            return reader.convert(key, client.get(key, timeout=wait))
+        # Looking first leaves an object that does not fit the spec in the store.
+        reader.check(key, client.get(key, timeout=wait, readonly=True))
+        return reader.convert(key, client.take(key, timeout=wait))
+
+    return reader.read(names, fetch, takes=take)
+
+
+def queue(
+    store: StoreLike, prefix: str, spec: SpecLike, *, timeout: float | None = None
+) -> tf.data.Dataset:
+    """The endless dataset that takes the oldest object whose key starts with `prefix`.
+
+    `timeout` limits the wait for each, in seconds.
+    """
+    client = store if isinstance(store, Store) else Store(store)
+    reader = _Reader(spec, seconds(timeout))
+
+    def fetch(prefix: str, wait: float) -> list[tf.Tensor]:
+        return reader.convert(*client.take_oldest(prefix, timeout=wait))
+
+    return reader.read(tf.data.Dataset.from_tensors(prefix).repeat(), fetch, takes=True)
+
+
+def _key_dataset(
+    keys: Iterable[str] | tf.data.Dataset, peek: bool
+) -> tuple[tf.data.Dataset, str | None]:
+    """The keys as a dataset, and the first of them if `peek`."""
+    one_key = tf.TensorSpec([], tf.string)
+    if isinstance(keys, tf.data.Dataset):
+        given: Any = keys
+        if not one_key.is_compatible_with(given.element_spec):
+            raise TypeError(f"each element of keys must be one string, not {given.element_spec}")
+        first = next(given.as_numpy_iterator(), None) if peek else None
+        return given, None if first is None else first.decode()
+    if isinstance(keys, Collection):
+        listed = list(keys)
+        names = tf.data.Dataset.from_tensor_slices(tf.constant(listed, tf.string))
+        return names, listed[0] if listed else None
+    rest = iter(keys)
+    seen = list(itertools.islice(rest, int(peek)))
+    # An iterator has given up its first key, while any other iterable starts again on each pass.
+    source = itertools.chain(seen, rest) if rest is keys else keys
+    names = tf.data.Dataset.from_generator(lambda: source, output_signature=one_key)
+    return names, seen[0] if seen else None
+
+
+def _spec_of(value: Tensor | Bundle) -> SpecLike:
+    if isinstance(value, Mapping):
+        return {name: _spec_of(member) for name, member in value.items()}
+    shape = [None, *value.shape[1:]] if value.ndim else []
+    return tf.TensorSpec(shape, value.dtype.name)
+
+
+class _Reader:
+    """Turns objects into the elements that a spec describes."""
+
+    def __init__(self, spec: SpecLike, timeout: float) -> None:
+        self._members, self._specs = flatten_spec(spec)
+        self._timeout = timeout
+
+    def check(self, key: str, value: Tensor | Bundle) -> list[Tensor]:
+        """The tensors that the spec asks for, if they fit it."""
+        if isinstance(value, Tensor):
+            if self._members:
+                raise ValueError(f"{key!r} is a tensor, not a bundle")
+            named = [(repr(key), value)]
+        elif not self._members:
+            raise ValueError(f"{key!r} is a bundle, not a tensor")
+        elif missing := [name for name in self._members if name not in value]:
+            raise ValueError(f"{key!r} has no member {missing[0]!r}")
+        else:
+            named = [(f"member {name!r} of {key!r}", value[name]) for name in self._members]
+        for (what, tensor), spec in zip(named, self._specs, strict=True):
+            if tensor.dtype.name != spec.dtype.name:
+                raise ValueError(f"{what} holds {tensor.dtype}, not {spec.dtype.name}")
+            if not spec.shape.is_compatible_with(tensor.shape):
+                raise ValueError(f"{what} has shape {tensor.shape}, not {spec.shape} as in spec")
+        return [tensor for _, tensor in named]
+
+    def convert(self, key: str, value: Tensor | Bundle) -> list[tf.Tensor]:
+        """As `check`, for TensorFlow."""
+        return [to_tensorflow(tensor) for tensor in self.check(key, value)]
+
+    def read(
+        self, keys: tf.data.Dataset, fetch: Callable[[str, float], list[tf.Tensor]], takes: bool
+    ) -> tf.data.Dataset:
+        """The dataset of `fetch(key, seconds to wait)` for each key."""
+        dtypes = [spec.dtype for spec in self._specs]
+
+        def attempt(key: tf.Tensor, waited: tf.Tensor) -> list[Any]:
+            """The time waited so far, which is -1 once the object is found, and its tensors."""
+            before = float(waited)
+            left = self._timeout - before
+            start = time.monotonic()
+            try:
+                return [found, *fetch(key.numpy().decode(), min(left, WAIT_STEP))]
+            except TimeoutError as error:
+                total = before + time.monotonic() - start
+                if total >= self._timeout:
+                    raise TimeoutError(f"{error}, after {self._timeout:g} s in all") from None
+                return [total, *(to_tensorflow(empty(0, dtype.name)) for dtype in dtypes)]
+
+        def element(key: tf.Tensor) -> Any:
+            def step(waited: tf.Tensor) -> Any:
+                return tf.py_function(attempt, [key, waited], [tf.float64, *dtypes])
+
+            # A loop cannot carry the newer dtypes, except inside an Optional.
+            def turn(waited: tf.Tensor, _: object = None) -> tuple[tf.Tensor, Any]:
+                waited, *tensors = step(waited)
+                return waited, tf.experimental.Optional.from_value(tuple(tensors))
+
+            zero = tf.constant(0, tf.float64)
+            if self._timeout <= WAIT_STEP:
+                _, *tensors = step(zero)
+            else:
+                # TensorFlow cannot interrupt Python, but it can cancel a loop between two turns.
+                _, last = tf.while_loop(lambda waited, _: waited >= 0, turn, turn(zero))
+                tensors = last.get_value()
+            for tensor, spec in zip(tensors, self._specs, strict=True):
+                tensor.set_shape(spec.shape)
+            return unflatten(self._members, tensors)
+
+        with tf.init_scope():
+            found = tf.constant(-1, tf.float64)
+        elements = keys.map(tf.autograph.experimental.do_not_convert(element))
+        if not takes:
+            return elements
+        # What is taken ahead of time is lost if the consumer stops.
+        options = tf.data.Options()
+        options.experimental_optimization.inject_prefetch = False
+        options.experimental_optimization.map_parallelization = False
+        return elements.with_options(options)

@@ -1,0 +1,289 @@
+// TensorFlow ops that open a store, get from it without a copy, and put into it.
+//
+// This is the only translation unit, because each one pays for TensorFlow's headers.
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "convert.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_base.h"
+#include "tensorflow/core/framework/resource_handle.h"
+
+namespace dlferry_ops {
+namespace {
+
+using Cancel = Owned<dlf_cancel, dlf_cancel_free>;
+
+// A client of a store, which closes when the last handle to it is dropped.
+struct Client final : tf::ResourceBase {
+  explicit Client(dlf_store *opened) : store(opened) {}
+  std::string DebugString() const override { return absl::StrCat("dlferry store ", dlf_store_name(store.get())); }
+
+  Owned<dlf_store, dlf_store_close> store;
+};
+
+class Open final : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext *context) override {
+    const auto name = text_of(context->input(0), "store_name");
+    OP_REQUIRES_OK(context, name.status());
+    tf::Tensor *output = nullptr;
+    OP_REQUIRES_OK(context, context->allocate_output(0, {}, &output));
+    dlf_store *store = nullptr;
+    OP_REQUIRES_OK(context, checked(dlf_store_open(name->c_str(), nullptr, &store)));
+    output->scalar<tf::ResourceHandle>()() =
+        tf::ResourceHandle::MakeRefCountingHandle(new Client(store), context->device()->name(), {}, {});
+  }
+};
+
+// An op whose first inputs are a store, a key and a timeout.
+//
+// It first runs in place, under a flag that ends any wait before it starts. Only if it has to wait
+// does it get a thread of its own, so waiting never occupies one of TensorFlow's.
+class Waiting : public tf::AsyncOpKernel {
+ public:
+  explicit Waiting(tf::OpKernelConstruction *context) : AsyncOpKernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("members", &members_));
+    for (const auto &member : members_) OP_REQUIRES_OK(context, check_text(member, "a member's name"));
+    OP_REQUIRES_OK(context, context->GetAttr("dtypes", &types_));
+    OP_REQUIRES(context, types_.size() == std::max<size_t>(members_.size(), 1),
+                absl::InvalidArgumentError(
+                    absl::StrCat("there are ", types_.size(), " dtypes for ", members_.size(), " members")));
+    OP_REQUIRES_OK(context, create(never_wait_));
+    dlf_cancel_trigger(never_wait_.get());
+  }
+
+  void ComputeAsync(tf::OpKernelContext *context, DoneCallback done) final {
+    const auto call = read(context);
+    OP_REQUIRES_OK_ASYNC(context, call.status(), done);
+    const absl::Status status = run_under(never_wait_.get(), *call);
+    if (!absl::IsCancelled(status)) {
+      OP_REQUIRES_OK_ASYNC(context, status, done);
+      return done();
+    }
+    context->env()->SchedClosure([this, call = *call, done = std::move(done)] {
+      const absl::Status status = run_until_cancelled(call);
+      OP_REQUIRES_OK_ASYNC(call.context, status, done);
+      done();
+    });
+  }
+
+ protected:
+  // The inputs keep the store open until the op is done.
+  struct Call {
+    tf::OpKernelContext *context;
+    dlf_store *store;
+    std::string key;
+    int64_t timeout_ms;
+  };
+
+  virtual absl::Status run(const Call &call) const = 0;
+
+  // A bundle's names, or none for a plain tensor.
+  std::vector<std::string> members_;
+  tf::DataTypeVector types_;
+
+ private:
+  static absl::Status create(Cancel &cancel) {
+    dlf_cancel *created = nullptr;
+    TF_RETURN_IF_ERROR(checked(dlf_cancel_create(&created)));
+    cancel.reset(created);
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<Call> read(tf::OpKernelContext *context) {
+    const tf::Tensor &store = context->input(0), &timeout = context->input(2);
+    if (store.dims() != 0 || timeout.dims() != 0) {
+      return absl::InvalidArgumentError("store and timeout_ms must be scalars");
+    }
+    const auto &handle = *static_cast<const tf::ResourceHandle *>(store.data());
+    const auto client = handle.GetResource<Client>();
+    if (!client.ok()) return client.status();
+    if (!*client) return absl::InvalidArgumentError("the store was opened by another process");
+    const auto key = text_of(context->input(1), "key");
+    if (!key.ok()) return key.status();
+    return Call{context, (*client)->store.get(), *key, *static_cast<const int64_t *>(timeout.data())};
+  }
+
+  absl::Status run_under(dlf_cancel *cancel, const Call &call) const {
+    dlf_cancel *previous = dlf_cancel_bind(cancel);
+    const absl::Status status = run(call);
+    dlf_cancel_bind(previous);
+    return status;
+  }
+
+  absl::Status run_until_cancelled(const Call &call) const {
+    tf::CancellationManager *manager = call.context->cancellation_manager();
+    if (!manager) return run(call);
+    Cancel cancel;
+    TF_RETURN_IF_ERROR(create(cancel));
+    // The callback shares the flag, so deregistering need not wait for a cancellation to finish.
+    const std::shared_ptr<dlf_cancel> flag = std::move(cancel);
+    const auto token = manager->get_cancellation_token();
+    if (!manager->RegisterCallback(token, [flag] { dlf_cancel_trigger(flag.get()); })) {
+      return absl::CancelledError("the wait was cancelled before it began");
+    }
+    const absl::Status status = run_under(flag.get(), call);
+    manager->TryDeregisterCallback(token);
+    return status;
+  }
+
+  Cancel never_wait_;
+};
+
+class Get final : public Waiting {
+ public:
+  explicit Get(tf::OpKernelConstruction *context) : Waiting(context) {
+    if (!context->status().ok()) return;
+    std::vector<tf::PartialTensorShape> shapes;
+    bool readonly = false;
+    OP_REQUIRES_OK(context, context->GetAttr("shapes", &shapes));
+    OP_REQUIRES_OK(context, context->GetAttr("take", &take_));
+    OP_REQUIRES_OK(context, context->GetAttr("readonly", &readonly));
+    flags_ = readonly ? 0 : DLF_GET_PRIVATE;
+    OP_REQUIRES(context, shapes.size() == types_.size(),
+                absl::InvalidArgumentError("shapes and dtypes must have the same length"));
+    for (size_t at = 0; at < shapes.size(); at++) {
+      const auto dtype = dtype_of(types_[at]);
+      OP_REQUIRES_OK(context, dtype.status());
+      specs_.push_back({types_[at], *dtype, shapes[at]});
+    }
+  }
+
+ private:
+  using Tensors = std::vector<tf::Tensor>;
+
+  absl::Status run(const Call &call) const override {
+    auto found = take_ ? take(call) : get(call, flags_, call.timeout_ms);
+    if (!found.ok()) return found.status();
+    for (size_t at = 0; at < found->size(); at++) call.context->set_output(at, std::move((*found)[at]));
+    return absl::OkStatus();
+  }
+
+  // Looks before it takes, so that an object which does not fit the specs stays in the store.
+  absl::StatusOr<Tensors> take(const Call &call) const {
+    using namespace std::chrono;
+    const auto start = steady_clock::now();
+    for (int64_t left = call.timeout_ms;;) {
+      TF_RETURN_IF_ERROR(get(call, 0, left).status());
+      auto taken = get(call, flags_ | DLF_GET_TAKE, 0);
+      if (!absl::IsNotFound(taken.status())) return taken;
+      // Another taker won.
+      const int64_t waited = duration_cast<milliseconds>(steady_clock::now() - start).count();
+      if (left > 0) left = std::max<int64_t>(call.timeout_ms - waited, 1);
+    }
+  }
+
+  absl::StatusOr<Tensors> get(const Call &call, uint32_t flags, int64_t timeout_ms) const {
+    const std::string what = absl::StrCat("\"", call.key, "\"");
+    dlf_tensor *tensor = nullptr;
+    if (members_.empty()) {
+      TF_RETURN_IF_ERROR(checked(dlf_store_get(call.store, call.key.c_str(), flags, timeout_ms, &tensor)));
+      auto adopted = adopt(Handle(tensor), specs_[0], what);
+      if (!adopted.ok()) return adopted.status();
+      return Tensors{*std::move(adopted)};
+    }
+    dlf_bundle *found = nullptr;
+    TF_RETURN_IF_ERROR(checked(dlf_store_get_bundle(call.store, call.key.c_str(), flags, timeout_ms, &found)));
+    const Owned<dlf_bundle, dlf_bundle_close> bundle(found);
+    Tensors tensors;
+    for (size_t at = 0; at < members_.size(); at++) {
+      const std::string &member = members_[at];
+      if (!dlf_bundle_contains(found, member.c_str())) {
+        return absl::InvalidArgumentError(absl::StrCat(what, " has no member \"", member, "\""));
+      }
+      TF_RETURN_IF_ERROR(checked(dlf_bundle_get(found, member.c_str(), &tensor)));
+      auto adopted = adopt(Handle(tensor), specs_[at], absl::StrCat("member \"", member, "\" of ", what));
+      if (!adopted.ok()) return adopted.status();
+      tensors.push_back(*std::move(adopted));
+    }
+    return tensors;
+  }
+
+  std::vector<Spec> specs_;
+  uint32_t flags_ = 0;
+  bool take_ = false;
+};
+
+class Put final : public Waiting {
+ public:
+  explicit Put(tf::OpKernelConstruction *context) : Waiting(context) {
+    bool replace = false, evictable = false;
+    OP_REQUIRES_OK(context, context->GetAttr("replace", &replace));
+    OP_REQUIRES_OK(context, context->GetAttr("evictable", &evictable));
+    flags_ = (replace ? DLF_PUT_REPLACE : 0) | (evictable ? DLF_PUT_EVICTABLE : 0);
+  }
+
+ private:
+  static constexpr int kFirstValue = 3;
+
+  absl::Status run(const Call &call) const override {
+    std::vector<Handle> views;
+    std::vector<const dlf_tensor *> tensors;
+    for (int at = kFirstValue; at < call.context->num_inputs(); at++) {
+      auto view = borrow(call.context->input(at));
+      if (!view.ok()) return view.status();
+      tensors.push_back(views.emplace_back(*std::move(view)).get());
+    }
+    const dlf_put_options options{sizeof options, flags_, call.timeout_ms, nullptr, 0};
+    if (members_.empty()) return checked(dlf_store_put(call.store, call.key.c_str(), tensors[0], &options));
+    std::vector<const char *> names;
+    for (const auto &member : members_) names.push_back(member.c_str());
+    return checked(
+        dlf_store_put_bundle(call.store, call.key.c_str(), names.size(), names.data(), tensors.data(), &options));
+  }
+
+  uint32_t flags_ = 0;
+};
+
+// Each op is stateful, or TensorFlow would fold it into a constant or merge two calls into one.
+REGISTER_OP("DlferryOpen")
+    .Input("store_name: string")
+    .Output("store: resource")
+    .SetIsStateful()
+    .SetShapeFn(tf::shape_inference::ScalarShape);
+
+REGISTER_OP("DlferryGet")
+    .Input("store: resource")
+    .Input("key: string")
+    .Input("timeout_ms: int64")
+    .Output("values: dtypes")
+    .Attr("dtypes: list(type) >= 1")
+    .Attr("shapes: list(shape) >= 1")
+    .Attr("members: list(string) = []")
+    .Attr("take: bool = false")
+    .Attr("readonly: bool = false")
+    .SetIsStateful()
+    .SetShapeFn([](tf::shape_inference::InferenceContext *context) {
+      std::vector<tf::PartialTensorShape> shapes;
+      TF_RETURN_IF_ERROR(context->GetAttr("shapes", &shapes));
+      if (shapes.size() != static_cast<size_t>(context->num_outputs())) {
+        return absl::InvalidArgumentError("shapes and dtypes must have the same length");
+      }
+      return tf::shape_inference::ExplicitShapes(context);
+    });
+
+REGISTER_OP("DlferryPut")
+    .Input("store: resource")
+    .Input("key: string")
+    .Input("timeout_ms: int64")
+    .Input("values: dtypes")
+    .Attr("dtypes: list(type) >= 1")
+    .Attr("members: list(string) = []")
+    .Attr("replace: bool = false")
+    .Attr("evictable: bool = false")
+    .SetIsStateful()
+    .SetShapeFn(tf::shape_inference::NoOutputs);
+
+REGISTER_KERNEL_BUILDER(Name("DlferryOpen").Device(tf::DEVICE_CPU), Open);
+REGISTER_KERNEL_BUILDER(Name("DlferryGet").Device(tf::DEVICE_CPU), Get);
+REGISTER_KERNEL_BUILDER(Name("DlferryPut").Device(tf::DEVICE_CPU), Put);
+
+}  // namespace
+}  // namespace dlferry_ops
