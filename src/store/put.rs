@@ -12,10 +12,13 @@ use super::{
     wait::Patience,
 };
 use crate::{
-    DType, Flags, Tensor,
+    DType, Device, Flags, Tensor,
     error::{Error, Result, bail, error},
     tensor::{Strided, layout},
 };
+
+/// The largest tensor that is copied without a plan.
+const SMALL: usize = 64 << 10;
 
 /// The pin of a put in progress. Its client does not count it, so that a child which another thread
 /// forks does not inherit a pin that nothing there would release.
@@ -49,10 +52,17 @@ fn inherited(key: &str) -> Error {
 /// `start` is writable for `source.nbytes()`, and nothing else uses that memory.
 #[inline]
 unsafe fn write(start: *mut u8, source: &Strided<'_>) -> Result<()> {
+    // Planning a copy costs more than a small one does.
+    let nbytes = source.nbytes() as usize;
+    if (1..=SMALL).contains(&nbytes) && layout::is_contiguous(source.shape, source.strides) {
+        // SAFETY: the source is compact and readable, and the caller gave room for it elsewhere.
+        unsafe { start.copy_from_nonoverlapping(source.first, nbytes) };
+        return Ok(());
+    }
     let strides = layout::row_major(source.shape);
     let target = Strided {
         first: start,
-        device: crate::Device::CPU,
+        device: Device::CPU,
         flags: source.flags.without(Flags::READ_ONLY),
         strides: &strides,
         ..*source
@@ -60,7 +70,7 @@ unsafe fn write(start: *mut u8, source: &Strided<'_>) -> Result<()> {
     if source.numel != 0 && !source.element_bits().is_multiple_of(8) {
         // Packed elements may leave bits of the last byte alone.
         // SAFETY: the caller gave room for it.
-        unsafe { start.add(source.nbytes() as usize - 1).write(0) };
+        unsafe { start.add(nbytes - 1).write(0) };
     }
     crate::copy::copy_strided(&target, source)
 }
