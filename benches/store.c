@@ -1,0 +1,166 @@
+// The store from C: small objects, the cost of size and of many keys, warm and cold puts beside
+// memcpy, and a hand-over between two processes. Each time is the best of several rounds.
+#include <dlferry.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KIB 1024L
+#define MIB (1024 * KIB)
+#define TRY(call) ((call) == DLF_OK ? (void)0 : (fprintf(stderr, "%s\n", dlf_last_error()), exit(1)))
+
+typedef char key_text[16];
+
+static const dlf_put_options replacing = {sizeof replacing, DLF_PUT_REPLACE, 0, NULL, 0};
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+// Lowers `best` to the seconds that `statement` takes for each `i` below `count`.
+#define TIME(best, count, statement)                        \
+  do {                                                      \
+    double started = now();                                 \
+    for (long i = 0; i < (count); i++) statement;           \
+    double took = (now() - started) / (double)(count);      \
+    if ((best) == 0 || took < (best)) (best) = took;        \
+  } while (0)
+
+static dlf_tensor *bytes(int64_t size) {
+  dlf_tensor *t;
+  TRY(dlf_empty(DLF_UINT8, 1, &size, &t));
+  memset(dlf_data(t), 1, (size_t)size);
+  return t;
+}
+
+static dlf_store *open_store(const char *name) {
+  dlf_store *store;
+  TRY(dlf_store_open(name, NULL, &store));
+  return store;
+}
+
+static void get(dlf_store *store, const char *key, uint32_t flags) {
+  dlf_tensor *t;
+  TRY(dlf_store_get(store, key, flags, DLF_FOREVER, &t));
+  dlf_free(t);
+}
+
+// `count` keys, in order or drawn at random from the first `among`.
+static key_text *keys(long count, long among) {
+  key_text *made = malloc((size_t)count * sizeof *made);
+  for (long i = 0; i < count; i++)
+    snprintf(made[i], sizeof *made, "key/%07d", (int)(among ? random() % among : i));
+  return made;
+}
+
+static void small_objects(void) {
+  dlf_store *store = open_store(NULL);
+  dlf_tensor *t = bytes(4 * KIB);
+  key_text *key = keys(1000, 0);
+  double put = 0, view = 0, private = 0, take = 0;
+  for (int round = 0; round < 100; round++) {
+    TIME(put, 1000, TRY(dlf_store_put(store, key[i], t, NULL)));
+    TIME(view, 1000, get(store, key[i], 0));
+    TIME(private, 1000, get(store, key[i], DLF_GET_PRIVATE));
+    TIME(take, 1000, get(store, key[i], DLF_GET_TAKE));
+  }
+  printf("4 KiB, ns: put %.0f, read-only get %.0f, private get %.0f, take %.0f\n", put * 1e9,
+         view * 1e9, private * 1e9, take * 1e9);
+  free(key), dlf_free(t), dlf_store_close(store);
+}
+
+static void gets_by_size(void) {
+  dlf_store *store = open_store(NULL);
+  for (long size = 4 * KIB; size <= 64 * MIB; size *= 128) {
+    dlf_tensor *t = bytes(size);
+    TRY(dlf_store_put(store, "x", t, &replacing));
+    double view = 0, private = 0;
+    for (int round = 0; round < 30; round++) {
+      TIME(view, 1000, get(store, "x", 0));
+      TIME(private, 100, get(store, "x", DLF_GET_PRIVATE));
+    }
+    printf("get of %6ld KiB, ns: read-only %.0f, private %.0f\n", size / KIB, view * 1e9, private * 1e9);
+    dlf_free(t);
+  }
+  dlf_store_close(store);
+}
+
+static double random_get_among(long count) {
+  dlf_store *store = open_store(NULL);
+  dlf_tensor *t = bytes(64);
+  key_text *all = keys(count, 0), *drawn = keys(1000000, count);
+  for (long i = 0; i < count; i++) TRY(dlf_store_put(store, all[i], t, NULL));
+  // Each round has keys of its own, so that none finds the last one's in the cache.
+  double best = 0;
+  for (long round = 0; round < 10; round++) TIME(best, 100000, get(store, drawn[round * 100000 + i], 0));
+  free(all), free(drawn), dlf_free(t), dlf_store_close(store);
+  return best;
+}
+
+static void large_puts(long size) {
+  dlf_tensor *t = bytes(size), *targets[] = {bytes(size), bytes(size)};
+  long count = size >= 16 * MIB ? 2 : 32;
+  double copy = 0, warm = 0, threaded = 0, cold = 0, second = 0;
+  dlf_store *store = open_store(NULL);
+  for (int round = 0; round < 12; round++) {
+    // A replacement alternates between two extents, so memcpy has two targets as well.
+    TIME(copy, count, memcpy(dlf_data(targets[i % 2]), dlf_data(t), (size_t)size));
+    dlf_set_threads(1);
+    TIME(warm, count, TRY(dlf_store_put(store, "x", t, &replacing)));
+    dlf_set_threads(0);
+    TIME(threaded, count, TRY(dlf_store_put(store, "x", t, &replacing)));
+  }
+  dlf_store_close(store);
+  for (int round = 0; round < 5; round++) {
+    store = open_store(NULL);
+    TIME(cold, 1, TRY(dlf_store_put(store, "x", t, NULL)));
+    TRY(dlf_store_remove(store, "x"));
+    // Another client has a mapping of its own, with empty page tables, as another process has.
+    dlf_store *other = open_store(dlf_store_name(store));
+    TIME(second, 1, TRY(dlf_store_put(other, "x", t, NULL)));
+    dlf_store_close(other), dlf_store_close(store);
+  }
+  printf("put of %2ld MiB, as a share of memcpy's %.1f GB/s: warm %.2f, on one thread %.2f, "
+         "a new client's first %.2f, cold %.2f\n",
+         size / MIB, (double)size / copy * 1e-9, copy / threaded, copy / warm, copy / second, copy / cold);
+  dlf_free(t), dlf_free(targets[0]), dlf_free(targets[1]);
+}
+
+static void pass(dlf_store *store, const dlf_tensor *t, const char *to, const char *from) {
+  TRY(dlf_store_put(store, to, t, NULL));
+  get(store, from, DLF_GET_TAKE);
+}
+
+static void hand_over(void) {
+  enum { ROUNDS = 10, TRIPS = 1000 };
+  dlf_store *store = open_store(NULL);
+  dlf_tensor *t = bytes(4 * KIB);
+  pid_t child = fork();
+  if (child == 0) {
+    get(store, "ping", DLF_GET_TAKE);
+    for (int trip = 1; trip < ROUNDS * TRIPS; trip++) pass(store, t, "pong", "ping");
+    _exit(dlf_store_put(store, "pong", t, NULL));
+  }
+  double best = 0;
+  for (int round = 0; round < ROUNDS; round++) TIME(best, TRIPS, pass(store, t, "ping", "pong"));
+  waitpid(child, NULL, 0);
+  printf("hand-over of 4 KiB between two processes, one way: %.1f us\n", best / 2 * 1e6);
+  dlf_free(t), dlf_store_close(store);
+}
+
+int main(void) {
+  setvbuf(stdout, NULL, _IOLBF, 0);
+  small_objects();
+  gets_by_size();
+  double few = random_get_among(1000), many = random_get_among(1000000);
+  printf("random read-only get, ns: among 1,000 objects %.0f, among 1,000,000 %.0f, %.0f more "
+         "(target: at most 500)\n", few * 1e9, many * 1e9, (many - few) * 1e9);
+  for (long size = MIB; size <= 64 * MIB; size *= 8) large_puts(size);
+  hand_over();
+  return 0;
+}
