@@ -14,8 +14,8 @@
 // The parts of this store's file that are in use, as docs/store-format.md places them.
 static const struct {
   size_t at, size;
-} parts[] = {{0, 4096 + 4 * 32}, {18 << 16, 32 * 8}, {19 << 16, 16 * 512}, {20 << 16, CAPACITY}};
-#define FILE_SIZE (21 << 16)
+} parts[] = {{0, 4096 + 4 * 32}, {2 << 20, 32 * 8}, {4 << 20, 16 * 512}, {6 << 20, CAPACITY}};
+#define FILE_SIZE ((6 << 20) + (64 << 10))
 
 // What fills each key's object, or '.', at the start and after each operation.
 static const char *const states[] = {"1....", "12...", "123..", "423..", "423..", "4.3..",

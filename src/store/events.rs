@@ -109,11 +109,7 @@ impl Store {
     pub fn subscribe(&self, prefix: &str) -> Result<Subscription> {
         check_length(prefix, "prefix")?;
         let region = &self.client.region;
-        shm::back(
-            &region.file,
-            region.geometry.events_at..region.geometry.index_at,
-        )
-        .map_err(|cause| {
+        shm::back(&region.file, region.geometry.events_range()).map_err(|cause| {
             Error::io(
                 format_args!("cannot subscribe to store {:?}", self.name()),
                 &cause,

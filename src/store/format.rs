@@ -22,7 +22,9 @@ const FLAG_TEMPORARY: u32 = 1;
 
 /// Objects start on a multiple of this, and take a multiple of it.
 pub(super) const ALIGN: u64 = 64;
-/// Sections start on a multiple of this, and data is backed in such steps. No page is larger.
+/// The index, the records and the data start on a multiple of this, for the sake of huge pages.
+pub(super) const SECTION: u64 = 2 << 20;
+/// Data is backed in multiples of this. No ordinary page is larger.
 pub(super) const GRANULE: u64 = 64 << 10;
 pub(super) const CLASSES: usize = 576;
 pub(super) const KEY_SIGNALS: usize = 64;
@@ -380,12 +382,12 @@ pub(super) fn buckets_for(slots: u32) -> u64 {
 
 impl Geometry {
     pub fn new(preamble: &Preamble) -> Self {
-        let after = |start: u64, len: u64| (start + len).next_multiple_of(GRANULE);
+        let after = |start: u64, len: u64| (start + len).next_multiple_of(SECTION);
         let clients = u64::from(preamble.max_clients);
         let pin_words = clients.div_ceil(64);
         let record_size = size_of::<Record>() as u64 + (8 * pin_words).next_multiple_of(64);
         let max_slots = preamble.max_objects as u32 + 1;
-        let events_at = after(CLIENTS_AT, clients * size_of::<Seat>() as u64);
+        let events_at = (CLIENTS_AT + clients * size_of::<Seat>() as u64).next_multiple_of(GRANULE);
         let index_at = after(events_at, EVENTS * size_of::<Notice>() as u64);
         let records_at = after(index_at, 8 * buckets_for(max_slots));
         let data_at = after(records_at, record_size * u64::from(max_slots));
@@ -395,11 +397,16 @@ impl Geometry {
             index_at,
             records_at,
             data_at,
-            len: after(data_at, preamble.capacity),
+            len: data_at + preamble.capacity.next_multiple_of(GRANULE),
             pin_words: pin_words as usize,
             record_size,
             max_slots,
         }
+    }
+
+    /// The ring of events.
+    pub fn events_range(&self) -> Range<u64> {
+        self.events_at..self.events_at + EVENTS * size_of::<Notice>() as u64
     }
 
     /// The ranges of the file that must be backed to go from `old` records to `new`.

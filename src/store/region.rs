@@ -5,7 +5,7 @@ use std::{fs::File, slice, sync::atomic::AtomicU64};
 use super::format::{EVENTS, Geometry, Header, Notice, Preamble, Record, Seat, U64, buckets_for};
 use crate::{
     error::{Error, Result, bail},
-    sys::shm::{self, Mapping},
+    sys::{shm, shm_map::Mapping},
 };
 
 pub(super) struct Region {

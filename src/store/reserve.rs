@@ -3,7 +3,13 @@
 use std::io;
 
 use super::{
-    EventKind, client::Client, extent::Blueprint, format::GRANULE, lock::Table, wait::Patience,
+    EventKind,
+    client::Client,
+    extent::Blueprint,
+    format::{GRANULE, SECTION},
+    lock::Table,
+    region::Region,
+    wait::Patience,
 };
 use crate::{
     error::{Error, Result, bail, error},
@@ -174,17 +180,33 @@ impl Client {
     #[cold]
     fn grow(
         &self,
-        growth: Growth,
+        mut growth: Growth,
         refused: &mut Refused,
         patience: &Patience<'_>,
     ) -> Result<Table<'_>> {
-        let (file, geometry) = (&self.region.file, &self.region.geometry);
-        let backed = match growth {
+        let Region {
+            file,
+            geometry,
+            writable,
+            ..
+        } = &self.region;
+        let back = |range| shm::back_huge(file, writable, range);
+        let backed = match &mut growth {
             Growth::Data { from, to } => {
-                shm::back(file, geometry.data_at + from..geometry.data_at + to)
+                let at = geometry.data_at;
+                // Past the first MiB, the rest of a huge page is worth taking if it can be had.
+                let ample = to.next_multiple_of(SECTION).min(geometry.len - at);
+                if *to >= SECTION / 2 && ample > *to && back(at + *from..at + ample).is_ok() {
+                    *to = ample;
+                    Ok(())
+                } else {
+                    back(at + *from..at + *to)
+                }
             }
-            Growth::Table { from, to } => (geometry.table_ranges(from, to).into_iter())
-                .try_for_each(|range| shm::back(file, range)),
+            Growth::Table { from, to } => geometry
+                .table_ranges(*from, *to)
+                .into_iter()
+                .try_for_each(back),
         };
         use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull};
         if let Err(cause) = &backed

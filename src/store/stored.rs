@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Bundle, DType, Desc, Flags, MemberInfo, Origin, Tensor,
     error::{Error, Result, error},
-    sys::shm::Mapping,
+    sys::shm_map::Mapping,
     tensor::layout,
 };
 

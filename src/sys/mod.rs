@@ -10,6 +10,7 @@ pub(crate) mod mapping;
 pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod shm;
+pub(crate) mod shm_map;
 #[cfg(feature = "remote")]
 pub(crate) mod socket;
 pub(crate) mod threads;

@@ -1,4 +1,4 @@
-//! Files that processes share as memory: making, backing and mapping them.
+//! Files that processes share as memory: making them, and backing them.
 
 use std::{
     ffi::CString,
@@ -15,9 +15,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
-
-use super::process;
+use super::{
+    process,
+    shm_map::{HUGE, Mapping},
+};
 
 /// The folder of the system's shared memory.
 pub(crate) const FOLDER: &str = "/dev/shm";
@@ -157,73 +158,47 @@ pub(crate) fn network_file_system(file: &File) -> io::Result<Option<&'static str
     }))
 }
 
+fn allocate(file: &File, start: u64, len: u64) -> io::Result<()> {
+    loop {
+        // SAFETY: it changes no contents.
+        let result =
+            unsafe { libc::fallocate(file.as_raw_fd(), 0, start.cast_signed(), len.cast_signed()) };
+        match checked(result) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
 /// Gives a range of the file its blocks, so that touching it cannot raise SIGBUS.
 pub(crate) fn back(file: &File, range: Range<u64>) -> io::Result<()> {
     // A signal undoes the whole call on tmpfs, so each must be short enough to finish between two.
-    const STEP: u64 = 4 << 20;
-    if range.end.saturating_sub(range.start) > STEP {
-        // Steps that succeed are kept, and must not fill the file system for nothing.
+    let mut starts = range.clone().step_by(HUGE as usize);
+    starts.try_for_each(|start| allocate(file, start, HUGE.min(range.end - start)))
+}
+
+/// [`back`], with a huge page for each 2 MiB of the file that the range completes, where the
+/// kernel grants one. They are several times cheaper to get, to map and to reach at random.
+/// `whole` maps the file from its start.
+pub(crate) fn back_huge(file: &File, whole: &Mapping, range: Range<u64>) -> io::Result<()> {
+    /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it needs no setting that is off by default.
+    const MADV_COLLAPSE: i32 = 25;
+    const TMPFS: u32 = 0x0102_1994;
+    let (start, end) = (range.start / HUGE * HUGE, range.end / HUGE * HUGE);
+    if start < end {
+        // What is backed is kept, and must not fill the file system for nothing.
         let system = file_system(file)?;
         let free = system.f_bavail.saturating_mul(system.f_bsize as u64);
         if system.f_blocks != 0 && range.end - range.start > free {
             return Err(io::Error::from_raw_os_error(libc::ENOSPC));
         }
-    }
-    let mut at = range.start;
-    while at < range.end {
-        let len = STEP.min(range.end - at);
-        // SAFETY: it changes no contents.
-        let result =
-            unsafe { libc::fallocate(file.as_raw_fd(), 0, at.cast_signed(), len.cast_signed()) };
-        match checked(result) {
-            Ok(()) => at += len,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+        if system.f_type as u32 == TMPFS {
+            // The kernel fills in the rest of a huge page, but skips one that has nothing at all.
+            (start..end)
+                .step_by(HUGE as usize)
+                .try_for_each(|at| allocate(file, at, 1))?;
+            whole.advise(start..end, MADV_COLLAPSE);
         }
     }
-    Ok(())
-}
-
-/// A mapped range of a file.
-pub(crate) struct Mapping(MmapRaw);
-
-impl Mapping {
-    fn options(range: Range<u64>) -> MmapOptions {
-        let mut options = MmapOptions::new();
-        options
-            .offset(range.start)
-            .len((range.end - range.start) as usize);
-        options
-    }
-
-    /// A mapping that every process sees alike.
-    pub fn shared(file: &File, range: Range<u64>, writable: bool) -> io::Result<Self> {
-        let map = match writable {
-            true => Self::options(range).map_raw(file)?,
-            false => Self::options(range).map_raw_read_only(file)?,
-        };
-        // A core dump would read every hole, and so fill it.
-        drop(map.advise(Advice::DontDump));
-        Ok(Self(map))
-    }
-
-    /// A copy-on-write mapping. A page that it has not written still follows the file.
-    pub fn private(file: &File, range: Range<u64>) -> io::Result<Self> {
-        // SAFETY: the memory is only ever reached through raw pointers.
-        let map = unsafe { Self::options(range).no_reserve_swap().map_copy(file) }?;
-        Ok(Self(map.into()))
-    }
-
-    /// The address of the range's first byte.
-    #[inline]
-    pub fn start(&self) -> *mut u8 {
-        self.0.as_mut_ptr()
-    }
-
-    /// Enters pages in this process's tables at once, which is cheaper than a fault for each. On
-    /// tmpfs they come writable. An old kernel may decline.
-    pub fn populate(&self, range: Range<u64>) {
-        let (start, len) = (range.start as usize, (range.end - range.start) as usize);
-        drop(self.0.advise_range(Advice::PopulateRead, start, len));
-    }
+    back(file, range)
 }

@@ -183,8 +183,8 @@ fn a_take_that_cannot_map_its_object_leaves_it_in_the_store() {
 }
 
 /// Where this store's index and records are, as `docs/store-format.md` gives it.
-const INDEX: u64 = 18 << 16;
-const RECORDS: u64 = 19 << 16;
+const INDEX: u64 = 2 << 20;
+const RECORDS: u64 = 4 << 20;
 
 #[test]
 fn damage_to_what_is_derived_is_reported_once_and_then_repaired() {
