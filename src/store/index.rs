@@ -3,8 +3,6 @@
 //! A bucket is 0, or the key's hash above the slot, so a probe reads no record but the one that it
 //! is after.
 
-use std::{hint, sync::atomic::Ordering};
-
 use super::{
     format::{MAX_KEY, buckets_for},
     lock::Table,
@@ -33,6 +31,9 @@ impl Region {
         });
         let last = (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte));
         let hash = mix(mix(state, last), text.len() as u64) as u32;
+        // The index may grow before the lock is ours, which only wastes the hint.
+        let buckets = self.buckets();
+        prefetch(&buckets[hash as usize & (buckets.len() - 1)]);
         Ok(Hashed { text, hash })
     }
 }
@@ -48,6 +49,22 @@ pub(super) fn check_length(text: &str, name: &str) -> Result<()> {
         );
     }
     Ok(())
+}
+
+#[inline(always)]
+fn prefetch<T>(place: &T) {
+    let address = std::ptr::from_ref(place).cast::<i8>();
+    // SAFETY: it is a hint, which reads nothing and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address, std::arch::x86_64::_MM_HINT_T0);
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+    let _ = address;
 }
 
 fn entry(hash: u32, slot: u32) -> u64 {
@@ -77,9 +94,10 @@ impl Table<'_> {
                 return Ok(false);
             }
             let record = self.record(held as u32)?;
-            // These lines are needed next, and their cache misses can overlap the key's.
-            hint::black_box(self.region.pins(held as u32)[0].load(Ordering::Relaxed));
-            hint::black_box(record.shape[0].get());
+            // Asked for together, the record's cache lines cost one miss rather than four.
+            prefetch(&record.key);
+            prefetch(&record.shape);
+            prefetch(&self.region.pins(held as u32)[0]);
             Ok(record.key() == key)
         })?;
         Ok((held != 0).then_some(held as u32))
