@@ -30,5 +30,6 @@ mod remote_worker;
 mod status;
 mod store;
 mod store_cancel;
+mod store_get;
 mod store_inspect;
 mod view;

@@ -37,6 +37,8 @@ pub(super) struct Table<'a> {
     pub wake_keys: Cell<u64>,
     pub wake_change: Cell<bool>,
     pub wake_room: Cell<bool>,
+    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
+    was_panicking: bool,
 }
 
 impl Client {
@@ -53,6 +55,7 @@ impl Client {
             wake_keys: Cell::new(0),
             wake_change: Cell::new(false),
             wake_room: Cell::new(false),
+            was_panicking: thread::panicking(),
         })
     }
 
@@ -143,7 +146,7 @@ impl Drop for Table<'_> {
     #[inline]
     fn drop(&mut self) {
         let header = self.header;
-        if thread::panicking() {
+        if thread::panicking() && !self.was_panicking {
             header.dirty.set(1);
         }
         fault::point();

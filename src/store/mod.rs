@@ -39,6 +39,7 @@ mod lock;
 mod open;
 mod options;
 mod place;
+mod preamble;
 mod put;
 mod queue;
 mod recover;

@@ -15,11 +15,9 @@ use std::{
 use super::{
     OpenOptions, Store, fault,
     fork::Attachment,
-    format::{
-        ALIGN, FIRST_SLOTS, Geometry, Header, MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble,
-        Seat,
-    },
+    format::{ALIGN, FIRST_SLOTS, Geometry, Header, Seat},
     place::{self, Place},
+    preamble::{MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble},
     region::Region,
     wait::Patience,
 };

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::format::{PRESENCE_BYTE, Preamble};
+use super::{format::PRESENCE_BYTE, preamble::Preamble};
 use crate::{
     error::{Error, Result, bail, error},
     sys::{

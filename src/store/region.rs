@@ -2,7 +2,10 @@
 
 use std::{fs::File, slice, sync::atomic::AtomicU64};
 
-use super::format::{EVENTS, Geometry, Header, Notice, Preamble, Record, Seat, U64, buckets_for};
+use super::{
+    format::{EVENTS, Geometry, Header, Notice, Record, Seat, U64, buckets_for},
+    preamble::Preamble,
+};
 use crate::{
     error::{Error, Result, bail},
     sys::{shm, shm_map::Mapping},

@@ -193,14 +193,17 @@ impl Client {
         let back = |range| shm::back_huge(file, writable, range);
         let backed = match &mut growth {
             Growth::Data { from, to } => {
-                let at = geometry.data_at;
+                let (at, from) = (geometry.data_at, *from);
+                let tables = u64::from(self.region.slots_backed()) * geometry.record_size;
+                let back_to =
+                    |to| shm::check_room(file, tables + to).and_then(|()| back(at + from..at + to));
                 // Past the first MiB, the rest of a huge page is worth taking if it can be had.
                 let ample = to.next_multiple_of(SECTION).min(geometry.len - at);
-                if *to >= SECTION / 2 && ample > *to && back(at + *from..at + ample).is_ok() {
+                if *to >= SECTION / 2 && ample > *to && back_to(ample).is_ok() {
                     *to = ample;
                     Ok(())
                 } else {
-                    back(at + *from..at + *to)
+                    back_to(*to)
                 }
             }
             Growth::Table { from, to } => geometry

@@ -16,7 +16,7 @@ use std::{
 };
 
 use super::{
-    process,
+    mapping, process,
     shm_map::{HUGE, Mapping},
 };
 
@@ -86,13 +86,7 @@ pub(crate) struct Unpublished {
 impl Unpublished {
     /// A sparse file of `len` bytes in `folder`, with exactly these permissions.
     pub fn new(folder: &Path, len: u64, permissions: u32) -> io::Result<Self> {
-        let mut limit = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: it writes one `rlimit`.
-        checked(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) })?;
-        if len > limit.rlim_cur {
+        if len > mapping::size_limit() {
             // The kernel would answer with SIGXFSZ.
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
@@ -170,6 +164,17 @@ fn allocate(file: &File, start: u64, len: u64) -> io::Result<()> {
     }
 }
 
+/// Fails if the file system plainly cannot let the file have `total` bytes. What [`back`] gets
+/// before it fails is kept, and would fill the file system for nothing.
+pub(crate) fn check_room(file: &File, total: u64) -> io::Result<()> {
+    let system = file_system(file)?;
+    let free = system.f_bavail.saturating_mul(system.f_bsize as u64);
+    if system.f_blocks != 0 && total.saturating_sub(file.metadata()?.blocks() * 512) > free {
+        return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+    }
+    Ok(())
+}
+
 /// Gives a range of the file its blocks, so that touching it cannot raise SIGBUS.
 pub(crate) fn back(file: &File, range: Range<u64>) -> io::Result<()> {
     // A signal undoes the whole call on tmpfs, so each must be short enough to finish between two.
@@ -185,20 +190,12 @@ pub(crate) fn back_huge(file: &File, whole: &Mapping, range: Range<u64>) -> io::
     const MADV_COLLAPSE: i32 = 25;
     const TMPFS: u32 = 0x0102_1994;
     let (start, end) = (range.start / HUGE * HUGE, range.end / HUGE * HUGE);
-    if start < end {
-        // What is backed is kept, and must not fill the file system for nothing.
-        let system = file_system(file)?;
-        let free = system.f_bavail.saturating_mul(system.f_bsize as u64);
-        if system.f_blocks != 0 && range.end - range.start > free {
-            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
-        }
-        if system.f_type as u32 == TMPFS {
-            // The kernel fills in the rest of a huge page, but skips one that has nothing at all.
-            (start..end)
-                .step_by(HUGE as usize)
-                .try_for_each(|at| allocate(file, at, 1))?;
-            whole.advise(start..end, MADV_COLLAPSE);
-        }
+    if start < end && file_system(file)?.f_type as u32 == TMPFS {
+        // The kernel fills in the rest of a huge page, but skips one that has nothing at all.
+        (start..end)
+            .step_by(HUGE as usize)
+            .try_for_each(|at| allocate(file, at, 1))?;
+        whole.advise(start..end, MADV_COLLAPSE);
     }
     back(file, range)
 }

@@ -186,6 +186,43 @@ fn a_take_that_cannot_map_its_object_leaves_it_in_the_store() {
 const INDEX: u64 = 2 << 20;
 const RECORDS: u64 = 4 << 20;
 
+/// Two releases can share a store, so this must hold for as long as the format's version is 1.
+#[test]
+fn the_file_is_as_its_format_is_documented() {
+    let saved = Saved::new();
+    let key = "nine byte";
+    (saved
+        .open(false)
+        .unwrap()
+        .put(key, &filled(7, 3), &PutOptions::new().metadata(b"m")))
+    .unwrap();
+    let file = fs::read(&saved.name).unwrap();
+    let word = |at: u64| u64::from_le_bytes(file[at as usize..][..8].try_into().unwrap());
+    let mix = |state: u64, word: u64| {
+        let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+        (product ^ product >> 64) as u64
+    };
+    let words = [u64::from_le_bytes(*b"nine byt"), b'e'.into(), 9];
+    let hash = words.into_iter().fold(word(88), mix) & 0xffff_ffff;
+
+    assert_eq!(
+        (&file[..12], word(72), word(80)),
+        (&b"DLFSTORE\x01\0\0\0"[..], 1 << 16, 63)
+    );
+    assert!((0..2).any(|step| word(INDEX + 8 * ((hash + step) % 128)) == hash << 32 | 2));
+    let record = RECORDS + 2 * 512;
+    let fields: Vec<_> = (0..8).map(|field| word(record + 8 * field)).collect();
+    assert_eq!(
+        fields,
+        [hash << 32 | 2, 2, 128, 64, 3, 1, 0, 0x0901_0001_0001_0801]
+    );
+    assert_eq!(
+        (word(record + 128), &file[record as usize + 192..][..10]),
+        (3, &b"nine byte\0"[..])
+    );
+    assert_eq!(&file[(6 << 20) + 128..][..4], b"\x07\x07\x07m");
+}
+
 #[test]
 fn damage_to_what_is_derived_is_reported_once_and_then_repaired() {
     let saved = Saved::new();

@@ -178,6 +178,27 @@ fn a_private_get_is_writable_and_unseen_at_every_size() {
 }
 
 #[test]
+fn objects_that_straddle_huge_pages_keep_their_bytes_and_their_privacy() {
+    let (store, sizes) = (
+        store_of(16 << 20),
+        [900_001, 1, 3_000_001, 524_288, 5_000_001],
+    );
+    for (stamp, len) in (0..).zip(sizes) {
+        put_stamped(&store, &stamp.to_string(), stamp, len, PutOptions::new()).unwrap();
+    }
+    for stamp in 0..5 {
+        let private = store
+            .get(&stamp.to_string(), &GetOptions::new().private(true))
+            .unwrap();
+        assert_eq!(checked(&private), stamp);
+        [0, -1]
+            .iter()
+            .for_each(|&end| private.set(&[end], 0u8).unwrap());
+    }
+    assert!(contents(&reopen(&store)).into_values().eq(0..5));
+}
+
+#[test]
 fn a_created_tensor_appears_when_it_is_sealed() {
     let store = store_of(4096);
     let options = PutOptions::new().metadata(b"note");
@@ -361,4 +382,18 @@ fn statistics_say_which_client_pins_what() {
             (129, "read", State::Sealed)
         ]
     );
+}
+
+#[test]
+fn a_tensor_dropped_in_its_users_panic_is_freed_like_any_other() {
+    let store = store_of(4096);
+    put(&store, "x", 1, 1);
+    let taken = store.get("x", &GetOptions::new().take(true)).unwrap();
+    let user = std::thread::spawn(move || {
+        let _held = taken;
+        std::panic::resume_unwind(Box::new(()));
+    });
+    assert!(user.join().is_err());
+    let stats = store.stats().unwrap();
+    assert_eq!((stats.used_bytes, stats.recoveries), (0, 0));
 }

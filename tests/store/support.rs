@@ -98,7 +98,9 @@ pub fn tensors(object: Object) -> Vec<Tensor> {
 
 #[track_caller]
 pub fn checked_object(object: Object) -> u32 {
-    tensors(object).iter().map(checked).last().unwrap()
+    let stamps: Vec<_> = tensors(object).iter().map(checked).collect();
+    assert!(stamps.iter().all(|&stamp| stamp == stamps[0]));
+    stamps[0]
 }
 
 /// Every key with its stamp. Each object must be whole, and listed once.
