@@ -1248,6 +1248,21 @@ dlf_status dlf_store_put_bundle(struct dlf_store *store,
                                 const dlf_tensor *const *tensors,
                                 const struct dlf_put_options *options);
 
+// Removes a key. Its readers keep their tensors, and its space comes free after the last.
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+
+// A flag that is not triggered.
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
+
+// Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
+
+// Triggers a flag, from any thread or from a signal handler. NULL is ignored.
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
+
+// Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
+void dlf_cancel_free(struct dlf_cancel *cancel);
+
 // The tensor under a key, with `DLF_GET_*` flags. A missing key is DLF_E_NOT_FOUND when timeout_ms
 // is 0, and otherwise DLF_E_TIMEOUT after the wait. A bundle is DLF_E_INVALID, and is not taken.
 dlf_status dlf_store_get(struct dlf_store *store,
@@ -1309,21 +1324,6 @@ dlf_status dlf_store_wait(struct dlf_store *store,
                           size_t needed,
                           int64_t timeout_ms,
                           bool *ready);
-
-// Removes a key. Its readers keep their tensors, and its space comes free after the last.
-dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
-
-// A flag that is not triggered.
-dlf_status dlf_cancel_create(struct dlf_cancel **out);
-
-// Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
-struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
-
-// Triggers a flag, from any thread or from a signal handler. NULL is ignored.
-void dlf_cancel_trigger(struct dlf_cancel *cancel);
-
-// Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
-void dlf_cancel_free(struct dlf_cancel *cancel);
 
 // Lists the objects whose keys start with `prefix` (NULL: all), in the order of their sealing.
 dlf_status dlf_store_list(struct dlf_store *store,

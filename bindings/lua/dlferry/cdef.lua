@@ -520,6 +520,11 @@ dlf_status dlf_store_put_bundle(struct dlf_store *store,
                                 const char *const *names,
                                 const dlf_tensor *const *tensors,
                                 const struct dlf_put_options *options);
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
+void dlf_cancel_free(struct dlf_cancel *cancel);
 dlf_status dlf_store_get(struct dlf_store *store,
                          const char *key,
                          uint32_t flags,
@@ -554,11 +559,6 @@ dlf_status dlf_store_wait(struct dlf_store *store,
                           size_t needed,
                           int64_t timeout_ms,
                           bool *ready);
-dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
-dlf_status dlf_cancel_create(struct dlf_cancel **out);
-struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
-void dlf_cancel_trigger(struct dlf_cancel *cancel);
-void dlf_cancel_free(struct dlf_cancel *cancel);
 dlf_status dlf_store_list(struct dlf_store *store,
                           const char *prefix,
                           struct dlf_store_listing **out);

@@ -716,6 +716,21 @@ internal static unsafe partial class Native
     internal static extern int dlf_store_put_bundle(dlf_store* store, byte* key, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_put_options* options);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_remove(dlf_store* store, byte* key);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_cancel_create(dlf_cancel** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_cancel_trigger(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_cancel_free(dlf_cancel* cancel);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_get(dlf_store* store, byte* key, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -744,21 +759,6 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_wait(dlf_store* store, nuint count, byte** keys, nuint needed, long timeout_ms, bool* ready);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_remove(dlf_store* store, byte* key);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_cancel_create(dlf_cancel** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_cancel_trigger(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_cancel_free(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_list(dlf_store* store, byte* prefix, dlf_store_listing** @out);
