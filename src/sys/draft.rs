@@ -136,11 +136,15 @@ fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
 
 impl Draft {
     fn create(folder: &Path, mode: u32) -> io::Result<Self> {
+        // A file with no name can be given one only through its entry there.
+        Self::open(folder, mode, Path::new(DESCRIPTORS).exists())
+    }
+
+    fn open(folder: &Path, mode: u32, try_nameless: bool) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).mode(mode);
-        let nameless = Path::new(DESCRIPTORS)
-            .exists()
-            .then(|| options.clone().custom_flags(libc::O_TMPFILE).open(folder));
+        let nameless =
+            try_nameless.then(|| options.clone().custom_flags(libc::O_TMPFILE).open(folder));
         let (file, name) = match nameless {
             Some(Ok(file)) => (file, None),
             _ => {
@@ -256,6 +260,27 @@ impl Drop for Draft {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             drop(fs::remove_file(name));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_that_needs_a_name_is_published_or_removed_like_any_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let count = || fs::read_dir(&folder).unwrap().count();
+        for (text, replace, kept) in [("a", false, "a"), ("b", false, "a"), ("c", true, "c")] {
+            let before = count();
+            let mut draft = Draft::open(folder.path(), 0o600, false).unwrap();
+            assert_eq!(count(), before + 1);
+            draft.write_at(text.as_bytes(), 0).unwrap();
+            assert_eq!(draft.publish(&path, replace).is_ok(), text == kept);
+            drop(draft);
+            assert_eq!((&*fs::read_to_string(&path).unwrap(), count()), (kept, 1));
         }
     }
 }
