@@ -103,8 +103,9 @@ class Store {
   /// Copies named tensors as one bundle, which appears, is replaced and is evicted as a whole.
   void put(const Text &key, const Members &members, const PutOptions &options = {}) const {
     const dlf_put_options raw = to_c(options);
-    check(members.with_arrays(
-        [&](auto... arrays) { return dlf_store_put_bundle(live(), key.c_str(), arrays..., &raw); }));
+    check(members.with_arrays([&](auto... arrays) {
+      return dlf_store_put_bundle(live(), key.c_str(), arrays..., &raw);
+    }));
   }
 
   /// A writable row-major tensor inside the store, with unspecified contents, which no one sees

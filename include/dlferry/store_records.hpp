@@ -125,7 +125,8 @@ inline StoreStatistics read(const dlf_store_statistics *raw) {
   all.max_clients = raw->max_clients;
   all.temporary = raw->temporary;
   while (const dlf_store_client *client = dlf_store_statistics_client(raw, all.clients.size()))
-    all.clients.push_back({client->pid, client->pid_namespace, client->is_self, read(client->pins)});
+    all.clients.push_back(
+        {client->pid, client->pid_namespace, client->is_self, read(client->pins)});
   return all;
 }
 

@@ -45,7 +45,8 @@ static void each_language_reads_what_each_put() {
   csharp.emplace(commands[0], commands[1], store.name());
   lua.emplace(commands[2], commands[3], store.name());
 
-  const Tensor turned = Tensor::wrap(std::vector<int32_t>{0, 1, 2, 3, 4, 5}, {2, 3}).transpose(0, 1);
+  const Tensor turned =
+      Tensor::wrap(std::vector<int32_t>{0, 1, 2, 3, 4, 5}, {2, 3}).transpose(0, 1);
   const Tensor half = Tensor::wrap(std::vector<float>{0.5f}).copy(DLF_FLOAT16);
   dlf::PutOptions options;
   options.metadata = "cpp\0é"s;
@@ -66,8 +67,10 @@ static void each_language_reads_what_each_put() {
 // A job that both took would fail the second's seal, and that peer would miss the next test.
 static void each_job_in_a_shared_queue_is_done_once() {
   for (int job = 0; job < 500; job++) store.put("job/" + std::to_string(job), scalar(job));
-  for (int job = 0; job < 500; job++)
-    CHECK_EQ(store.take("result/job/" + std::to_string(job), patience).at<const int64_t>(), 2 * job);
+  for (int job = 0; job < 500; job++) {
+    const Tensor result = store.take("result/job/" + std::to_string(job), patience);
+    CHECK_EQ(result.at<const int64_t>(), 2 * job);
+  }
   CHECK(store.list("job/").empty());
 }
 
@@ -77,7 +80,8 @@ static void what_killed_peers_held_comes_free() {
   CHECK_EQ(store.wait({"holding/csharp", "holding/lua"}, patience).size(), 2);
   CHECK(store.list("result/").empty() && store.list("unsealed/").empty());
   const auto clients = store.stats().clients;
-  for (const auto &[pid, key] : {std::pair{csharp->pid(), "unsealed/csharp"}, {lua->pid(), "unsealed/lua"}}) {
+  for (const auto &[pid, key] :
+       {std::pair{csharp->pid(), "unsealed/csharp"}, {lua->pid(), "unsealed/lua"}}) {
     int pins = 0;
     for (const auto &client : clients)
       for (const auto &pin : client.pins) pins += pid_t(client.pid) == pid && pin.key == key;

@@ -91,8 +91,15 @@ internal static class StoreWaitTests
         bundle.Dispose();
         Action[] uses =
         [
-            () => store.Put("a", source), () => store.Get("b"), () => store.Seal(created), () => store.List(), () => _ = store.Count,
-            () => store.GetStatistics(), () => store.Subscribe(), () => events.Next(s_forever), () => _ = bundle.Stored,
+            () => store.Put("a", source),
+            () => store.Get("b"),
+            () => store.Seal(created),
+            () => store.List(),
+            () => _ = store.Count,
+            () => store.GetStatistics(),
+            () => store.Subscribe(),
+            () => events.Next(s_forever),
+            () => _ = bundle.Stored,
         ];
         Array.ForEach(uses, use => Assert.Throws<ObjectDisposedException>(use));
     }

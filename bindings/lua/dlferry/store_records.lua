@@ -8,7 +8,8 @@ local C = native.C
 
 local records = {}
 
-local STATES = { [C.DLF_STATE_UNSEALED] = "unsealed", [C.DLF_STATE_SEALED] = "sealed", [C.DLF_STATE_REMOVED] = "removed" }
+local STATES =
+  { [C.DLF_STATE_UNSEALED] = "unsealed", [C.DLF_STATE_SEALED] = "sealed", [C.DLF_STATE_REMOVED] = "removed" }
 
 local EVENTS = {
   [C.DLF_EVENT_SEALED] = "sealed",
