@@ -145,6 +145,7 @@ class Get final : public Waiting {
     bool readonly = false;
     OP_REQUIRES_OK(context, context->GetAttr("shapes", &shapes));
     OP_REQUIRES_OK(context, context->GetAttr("take", &take_));
+    OP_REQUIRES_OK(context, context->GetAttr("take_oldest", &oldest_));
     OP_REQUIRES_OK(context, context->GetAttr("readonly", &readonly));
     flags_ = readonly ? 0 : DLF_GET_PRIVATE;
     OP_REQUIRES(context, shapes.size() == types_.size(),
@@ -157,17 +158,22 @@ class Get final : public Waiting {
   }
 
  private:
-  using Tensors = std::vector<tf::Tensor>;
+  struct Found {
+    std::string key;
+    std::vector<tf::Tensor> tensors;
+  };
 
   absl::Status run(const Call &call) const override {
-    auto found = take_ ? take(call) : get(call, flags_, call.timeout_ms);
+    auto found = take_ && !oldest_ ? take(call) : get(call, flags_, call.timeout_ms);
     if (!found.ok()) return found.status();
-    for (size_t at = 0; at < found->size(); at++) call.context->set_output(at, std::move((*found)[at]));
+    int output = 0;
+    call.context->set_output(output++, tf::Tensor(tf::tstring(found->key)));
+    for (auto &tensor : found->tensors) call.context->set_output(output++, std::move(tensor));
     return absl::OkStatus();
   }
 
   // Looks before it takes, so that an object which does not fit the specs stays in the store.
-  absl::StatusOr<Tensors> take(const Call &call) const {
+  absl::StatusOr<Found> take(const Call &call) const {
     using namespace std::chrono;
     const auto start = steady_clock::now();
     for (int64_t left = call.timeout_ms;;) {
@@ -180,35 +186,45 @@ class Get final : public Waiting {
     }
   }
 
-  absl::StatusOr<Tensors> get(const Call &call, uint32_t flags, int64_t timeout_ms) const {
-    const std::string what = absl::StrCat("\"", call.key, "\"");
+  absl::StatusOr<Found> get(const Call &call, uint32_t flags, int64_t timeout_ms) const {
     dlf_tensor *tensor = nullptr;
-    if (members_.empty()) {
-      TF_RETURN_IF_ERROR(checked(dlf_store_get(call.store, call.key.c_str(), flags, timeout_ms, &tensor)));
-      auto adopted = adopt(Handle(tensor), specs_[0], what);
+    dlf_bundle *bundle = nullptr;
+    dlf_tensor **as_tensor = members_.empty() ? &tensor : nullptr;
+    dlf_bundle **as_bundle = members_.empty() ? nullptr : &bundle;
+    const char *key = call.key.c_str();
+    TF_RETURN_IF_ERROR(
+        checked(oldest_ ? dlf_store_take_oldest(call.store, key, flags, timeout_ms, as_tensor, as_bundle)
+                        : dlf_store_get_next(call.store, key, 0, flags, timeout_ms, as_tensor, as_bundle)));
+    const Owned<dlf_bundle, dlf_bundle_close> closer(bundle);
+    // A bundle's key comes from any of its members.
+    if (bundle) TF_RETURN_IF_ERROR(checked(dlf_bundle_get(bundle, dlf_bundle_name(bundle, 0), &tensor)));
+    Handle first(tensor);
+    Found found{dlf_store_key(tensor), {}};
+
+    const std::string what = absl::StrCat("\"", found.key, "\"");
+    if (!bundle) {
+      auto adopted = adopt(std::move(first), specs_[0], what);
       if (!adopted.ok()) return adopted.status();
-      return Tensors{*std::move(adopted)};
+      found.tensors.push_back(*std::move(adopted));
     }
-    dlf_bundle *found = nullptr;
-    TF_RETURN_IF_ERROR(checked(dlf_store_get_bundle(call.store, call.key.c_str(), flags, timeout_ms, &found)));
-    const Owned<dlf_bundle, dlf_bundle_close> bundle(found);
-    Tensors tensors;
     for (size_t at = 0; at < members_.size(); at++) {
       const std::string &member = members_[at];
-      if (!dlf_bundle_contains(found, member.c_str())) {
+      if (!dlf_bundle_contains(bundle, member.c_str())) {
         return absl::InvalidArgumentError(absl::StrCat(what, " has no member \"", member, "\""));
       }
-      TF_RETURN_IF_ERROR(checked(dlf_bundle_get(found, member.c_str(), &tensor)));
+      TF_RETURN_IF_ERROR(checked(dlf_bundle_get(bundle, member.c_str(), &tensor)));
       auto adopted = adopt(Handle(tensor), specs_[at], absl::StrCat("member \"", member, "\" of ", what));
       if (!adopted.ok()) return adopted.status();
-      tensors.push_back(*std::move(adopted));
+      found.tensors.push_back(*std::move(adopted));
     }
-    return tensors;
+    return found;
   }
 
   std::vector<Spec> specs_;
   uint32_t flags_ = 0;
   bool take_ = false;
+  // The key is a prefix, and the oldest object under it is taken.
+  bool oldest_ = false;
 };
 
 class Put final : public Waiting {
@@ -253,20 +269,28 @@ REGISTER_OP("DlferryGet")
     .Input("store: resource")
     .Input("key: string")
     .Input("timeout_ms: int64")
+    .Output("found_key: string")
     .Output("values: dtypes")
     .Attr("dtypes: list(type) >= 1")
     .Attr("shapes: list(shape) >= 1")
     .Attr("members: list(string) = []")
     .Attr("take: bool = false")
+    .Attr("take_oldest: bool = false")
     .Attr("readonly: bool = false")
     .SetIsStateful()
     .SetShapeFn([](tf::shape_inference::InferenceContext *context) {
       std::vector<tf::PartialTensorShape> shapes;
       TF_RETURN_IF_ERROR(context->GetAttr("shapes", &shapes));
+      shapes.insert(shapes.begin(), tf::PartialTensorShape(absl::Span<const int64_t>()));
       if (shapes.size() != static_cast<size_t>(context->num_outputs())) {
         return absl::InvalidArgumentError("shapes and dtypes must have the same length");
       }
-      return tf::shape_inference::ExplicitShapes(context);
+      for (int at = 0; at < context->num_outputs(); at++) {
+        tf::shape_inference::ShapeHandle shape;
+        TF_RETURN_IF_ERROR(context->MakeShapeFromPartialTensorShape(shapes[at], &shape));
+        context->set_output(at, shape);
+      }
+      return absl::OkStatus();
     });
 
 REGISTER_OP("DlferryPut")

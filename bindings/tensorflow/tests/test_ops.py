@@ -21,7 +21,7 @@ from tensorflow_support import (
 )
 
 import dlferry
-from dlferry.tensorflow import Ops, _ops
+from dlferry.tensorflow import Ops, _ops, dataset, queue
 
 errors = tf.errors
 either_mapping = pytest.mark.parametrize("readonly", [False, True])
@@ -118,6 +118,30 @@ def test_a_bundle_is_a_dict(store, ops, run):
     assert_same(found["x"], LARGE)
 
 
+def test_the_oldest_under_a_prefix_comes_with_its_key(store, ops, run):
+    for key, value in [("other", LARGE), ("q/z", LARGE), ("q/a", {"x": -LARGE})]:
+        store.put(key, value)
+    key, value = run(lambda: ops.take_oldest("q/", tf.float32))
+    assert key == "q/z"
+    assert_same(value, LARGE)
+    key, value = run(lambda: ops.take_oldest("q/", {"x": tf.float32}, readonly=True))
+    assert key == "q/a" and store.keys() == ["other"]
+    assert_same(value["x"], -LARGE)
+
+
+def test_readonly_datasets_view_even_a_small_object_and_take_only_what_is_consumed(store):
+    stored = put_changeable(store, "a", 4)
+    for key in "bcd":
+        store.put(key, np.float32([ord(key)]))
+    (element,) = dataset(store, ["a"], readonly=True)
+    stored[:] = 7
+    assert element.numpy().tolist() == [7] * 4
+    assert next(iter(dataset(store, ["c", "d"], take=True, readonly=True))) == ord("c")
+    arriving = queue(store, "", tf.float32, readonly=True).take(2)
+    assert [float(each[0]) for each in arriving] == [7, ord("b")]
+    assert store.keys() == ["d"]
+
+
 def test_one_graph_runs_its_ops_in_order_on_each_call(store, ops):
     @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
     def double(key):
@@ -153,6 +177,7 @@ INVALID = errors.InvalidArgumentError
 FAILURES = [
     (lambda o: o.get("absent", tf.float32), errors.NotFoundError, "absent"),
     (lambda o: o.take("absent", tf.float32, timeout=0.25), errors.DeadlineExceededError, "absent"),
+    (lambda o: o.take_oldest("q/", tf.float32), errors.NotFoundError, "q/"),
     (lambda o: o.take("x", tf.int32), INVALID, "holds float32, not int32"),
     (lambda o: o.take("x", tf.TensorSpec([3])), INVALID, r"shape \[256,256\], not \[3\]"),
     (lambda o: o.take("x", {"a": tf.float32}), INVALID, "not a bundle"),

@@ -1,12 +1,14 @@
 """Datasets that need no compiler: Python fetches each object, and DLPack hands it over.
 
 Objects are mapped copy-on-write, because TensorFlow treats a slice of a DLPack tensor as its own
-memory and may compute into it. `Dataset.from_generator` is not used for the tensors, because it
-defers their release, which would hold back a producer that waits for room.
+memory and may compute into it. Only the custom ops can prevent that, so `readonly` goes through
+them. `Dataset.from_generator` is not used for the tensors, because it defers their release, which
+would hold back a producer that waits for room.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -19,6 +21,7 @@ from .._frameworks import to_tensorflow
 from .._native.tensor import Tensor, empty
 from ..store import Store
 from ._arguments import WAIT_STEP, SpecLike, StoreLike, flatten_spec, seconds, unflatten
+from ._ops import Ops
 
 
 def dataset(
@@ -28,12 +31,13 @@ def dataset(
     *,
     take: bool = False,
     timeout: float | None = 0,
+    readonly: bool = False,
 ) -> tf.data.Dataset:
     """The objects under `keys`, in order: a tensor for a tensor, and a dict for a bundle.
 
     Without a `spec`, the first object is looked at now, and the others must match it in all but
     their first extent. `take` removes each object as it is read. `timeout` limits the wait for
-    each, in seconds.
+    each, in seconds. `readonly=True` is faster, and needs the custom ops.
     """
     client = store if isinstance(store, Store) else Store(store)
     limit = seconds(timeout)
@@ -44,6 +48,10 @@ def dataset(
         if first is None:
             raise ValueError("there are no keys to infer the elements' type from; pass spec")
         spec = _spec_of(client.get(first, timeout=timeout, readonly=True))
+    if readonly:
+        ops = Ops(client)
+        op = ops.take if take else ops.get
+        return _map(names, lambda key: op(key, spec, timeout=timeout, readonly=True), takes=take)
     reader = _Reader(spec, limit)
 
     def fetch(key: str, wait: float) -> list[tf.Tensor]:
@@ -53,23 +61,46 @@ def dataset(
         reader.check(key, client.get(key, timeout=wait, readonly=True))
         return reader.convert(key, client.take(key, timeout=wait))
 
-    return reader.read(names, fetch, takes=take)
+    return _map(names, reader.element_function(fetch), takes=take)
 
 
 def queue(
-    store: StoreLike, prefix: str, spec: SpecLike, *, timeout: float | None = None
+    store: StoreLike,
+    prefix: str,
+    spec: SpecLike,
+    *,
+    timeout: float | None = None,
+    readonly: bool = False,
 ) -> tf.data.Dataset:
     """The endless dataset that takes the oldest object whose key starts with `prefix`.
 
-    `timeout` limits the wait for each, in seconds.
+    `timeout` limits the wait for each, in seconds. `readonly=True` is faster, and needs the custom
+    ops.
     """
+    prefixes = tf.data.Dataset.from_tensors(prefix).repeat()
+    if readonly:
+        take = functools.partial(Ops(store).take_oldest, timeout=timeout, readonly=True)
+        return _map(prefixes, lambda prefix: take(prefix, spec)[1], takes=True)
     client = store if isinstance(store, Store) else Store(store)
     reader = _Reader(spec, seconds(timeout))
 
     def fetch(prefix: str, wait: float) -> list[tf.Tensor]:
         return reader.convert(*client.take_oldest(prefix, timeout=wait))
 
-    return reader.read(tf.data.Dataset.from_tensors(prefix).repeat(), fetch, takes=True)
+    return _map(prefixes, reader.element_function(fetch), takes=True)
+
+
+def _map(
+    keys: tf.data.Dataset, element: Callable[[tf.Tensor], Any], takes: bool
+) -> tf.data.Dataset:
+    elements = keys.map(tf.autograph.experimental.do_not_convert(element))
+    if not takes:
+        return elements
+    # What is taken ahead of time is lost if the consumer stops.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False
+    return elements.with_options(options)
 
 
 def _key_dataset(
@@ -132,10 +163,12 @@ class _Reader:
         """As `check`, for TensorFlow."""
         return [to_tensorflow(tensor) for tensor in self.check(key, value)]
 
-    def read(
-        self, keys: tf.data.Dataset, fetch: Callable[[str, float], list[tf.Tensor]], takes: bool
-    ) -> tf.data.Dataset:
-        """The dataset of `fetch(key, seconds to wait)` for each key."""
+    def element_function(
+        self, fetch: Callable[[str, float], list[tf.Tensor]]
+    ) -> Callable[[tf.Tensor], Any]:
+        """Makes `fetch(key, seconds to wait)` a function that a dataset can map over its keys."""
+        with tf.init_scope():
+            found = tf.constant(-1, tf.float64)
         dtypes = [spec.dtype for spec in self._specs]
 
         def attempt(key: tf.Tensor, waited: tf.Tensor) -> list[Any]:
@@ -171,13 +204,4 @@ class _Reader:
                 tensor.set_shape(spec.shape)
             return unflatten(self._members, tensors)
 
-        with tf.init_scope():
-            found = tf.constant(-1, tf.float64)
-        elements = keys.map(tf.autograph.experimental.do_not_convert(element))
-        if not takes:
-            return elements
-        # What is taken ahead of time is lost if the consumer stops.
-        options = tf.data.Options()
-        options.experimental_optimization.inject_prefetch = False
-        options.experimental_optimization.map_parallelization = False
-        return elements.with_options(options)
+        return element

@@ -81,7 +81,7 @@ class Ops:
 
         As with `Store.get`, it is copy-on-write, and `readonly=True` is the faster path.
         """
-        return self._get(key, spec, timeout, take=False, readonly=readonly)
+        return self._get(key, spec, timeout, readonly=readonly)[1]
 
     def take(
         self,
@@ -92,7 +92,18 @@ class Ops:
         readonly: bool = False,
     ) -> Any:
         """As `get`, and removes the object if it fits `spec`."""
-        return self._get(key, spec, timeout, take=True, readonly=readonly)
+        return self._get(key, spec, timeout, take=True, readonly=readonly)[1]
+
+    def take_oldest(
+        self,
+        prefix: str | tf.Tensor,
+        spec: SpecLike,
+        *,
+        timeout: float | None = 0,
+        readonly: bool = False,
+    ) -> tuple[tf.Tensor, Any]:
+        """Takes the oldest object whose key starts with `prefix`, and gives its key and value."""
+        return self._get(prefix, spec, timeout, take_oldest=True, readonly=readonly)
 
     def put(
         self,
@@ -118,7 +129,7 @@ class Ops:
 
     def _get(
         self, key: str | tf.Tensor, spec: SpecLike, timeout: float | None, **flags: bool
-    ) -> Any:
+    ) -> tuple[tf.Tensor, Any]:
         members, specs = flatten_spec(spec)
         get = functools.partial(
             _library().dlferry_get,
@@ -129,4 +140,5 @@ class Ops:
             members=members,
             **flags,
         )
-        return unflatten(members, _wait(get, seconds(timeout)))
+        found, values = _wait(get, seconds(timeout))
+        return found, unflatten(members, values)
