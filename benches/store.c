@@ -90,16 +90,24 @@ static void gets_by_size(void) {
   dlf_store_close(store);
 }
 
-static double random_get_among(long count) {
-  dlf_store *store = open_store(NULL);
+static void random_gets(void) {
+  enum { ROUNDS = 50, GETS = 20000 };
+  const long counts[] = {1000, 1000000};
+  dlf_store *stores[] = {open_store(NULL), open_store(NULL)};
   dlf_tensor *t = bytes(64);
-  key_text *all = keys(count, 0), *drawn = keys(1000000, count);
-  for (long i = 0; i < count; i++) TRY(dlf_store_put(store, all[i], t, NULL));
-  // Each round has keys of its own, so that none finds the last one's in the cache.
-  double best = 0;
-  for (long round = 0; round < 10; round++) TIME(best, 100000, get(store, drawn[round * 100000 + i], 0));
-  free(all), free(drawn), dlf_free(t), dlf_store_close(store);
-  return best;
+  key_text *all = keys(counts[1], 0);
+  for (int side = 0; side < 2; side++)
+    for (long i = 0; i < counts[side]; i++) TRY(dlf_store_put(stores[side], all[i], t, NULL));
+  // The stores take turns, since a machine's speed drifts, and each turn draws new keys.
+  double best[] = {0, 0};
+  for (int turn = 0; turn < 2 * ROUNDS; turn++) {
+    key_text *drawn = keys(GETS, counts[turn % 2]);
+    TIME(best[turn % 2], GETS, get(stores[turn % 2], drawn[i], 0));
+    free(drawn);
+  }
+  printf("random read-only get, ns: among 1,000 objects %.0f, among 1,000,000 %.0f, %.0f more "
+         "(target: at most 500)\n", best[0] * 1e9, best[1] * 1e9, (best[1] - best[0]) * 1e9);
+  free(all), dlf_free(t), dlf_store_close(stores[0]), dlf_store_close(stores[1]);
 }
 
 static void large_puts(long size) {
@@ -157,9 +165,7 @@ int main(void) {
   setvbuf(stdout, NULL, _IOLBF, 0);
   small_objects();
   gets_by_size();
-  double few = random_get_among(1000), many = random_get_among(1000000);
-  printf("random read-only get, ns: among 1,000 objects %.0f, among 1,000,000 %.0f, %.0f more "
-         "(target: at most 500)\n", few * 1e9, many * 1e9, (many - few) * 1e9);
+  random_gets();
   for (long size = MIB; size <= 64 * MIB; size *= 8) large_puts(size);
   hand_over();
   return 0;

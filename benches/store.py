@@ -97,21 +97,28 @@ def against_plasma(python: str) -> None:
         )
 
 
-def random_get_among(count: int) -> float:
-    """The best time for a read-only get of a random key."""
-    with dlferry.Store() as store:
-        value = dlferry.zeros(64, "uint8")
+def random_gets() -> None:
+    """Read-only gets of random keys. The stores take turns, since a machine's speed drifts."""
+    stores = {count: dlferry.Store() for count in (1000, 1_000_000)}
+    value = dlferry.zeros(64, "uint8")
+    for count, store in stores.items():
         for number in range(count):
             store.put(f"key/{number:07}", value)
 
-        def one_round() -> float:
-            keys = [f"key/{random.randrange(count):07}" for _ in range(50_000)]
-            started = time.perf_counter()
-            for key in keys:
-                store.get(key, readonly=True)
-            return (time.perf_counter() - started) / len(keys)
+    def one_round(count: int) -> float:
+        store = stores[count]
+        keys = [f"key/{random.randrange(count):07}" for _ in range(10_000)]
+        started = time.perf_counter()
+        for key in keys:
+            store.get(key, readonly=True)
+        return (time.perf_counter() - started) / len(keys)
 
-        return min(one_round() for _ in range(6))
+    rounds = [[one_round(count) for count in stores] for _ in range(50)]
+    few, many = (statistics.median(column) * 1e6 for column in zip(*rounds, strict=True))
+    print(
+        f"random read-only get: among 1,000 objects {few:.2f} us, among 1,000,000 {many:.2f} us, "
+        f"{many - few:.2f} more (target: at most 0.5)"
+    )
 
 
 class Channel:
@@ -184,11 +191,7 @@ def hand_overs(size: int, trips: int) -> None:
 def main() -> None:
     """Print every figure."""
     against_plasma(sys.argv[1])
-    few, many = random_get_among(1000), random_get_among(1_000_000)
-    print(
-        f"random read-only get: among 1,000 objects {few * 1e6:.2f} us, among 1,000,000 "
-        f"{many * 1e6:.2f} us, {(many - few) * 1e6:.2f} more (target: at most 0.5)"
-    )
+    random_gets()
     for size, trips in (4 * KIB, 300), (MIB, 100), (64 * MIB, 7):
         hand_overs(size, trips)
 
