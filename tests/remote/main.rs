@@ -3,7 +3,13 @@
 
 #![cfg(feature = "remote")]
 
+mod access;
+mod child;
+mod deaths;
+mod keys;
+mod outages;
 mod plans;
+mod relay;
 mod server;
 mod suite;
 mod support;

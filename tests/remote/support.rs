@@ -11,8 +11,8 @@ use std::{
 use dlferry::{
     DType, ErrorKind, Needs, Result, Tensor,
     remote::{
-        Attribute, Dim, Event, Location, Plan, PlanBuilder, Pointer, SendOptions, Worker,
-        WorkerOptions,
+        Attribute, Dim, Event, Location, LocationOptions, Plan, PlanBuilder, Pointer, SendOptions,
+        Worker, WorkerOptions,
     },
 };
 
@@ -112,6 +112,10 @@ pub fn slow_plan() -> Plan {
     }
     plan.output("1000", None, None).unwrap();
     plan.build().unwrap()
+}
+
+pub fn open(url: &str) -> Location {
+    Location::open(Some(url), "alice", &LocationOptions::new()).unwrap()
 }
 
 pub fn send(at: &Location, tensor: &Tensor) -> Pointer {

@@ -1,0 +1,98 @@
+//! A test's other half, in a process of its own: the test program again, running the same test.
+
+use std::{
+    env,
+    io::{BufRead, BufReader},
+    process::{ChildStdout, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use dlferry::remote::{Event, Location, LocationOptions, Worker, WorkerOptions};
+
+use crate::server::Process;
+
+const VARIABLE: &str = "DLFERRY_TEST_CHILD";
+
+/// Short enough to wait out, and long enough for a live process on a loaded machine.
+pub const LEASE: Duration = Duration::from_secs(2);
+
+pub fn open_leased(url: &str) -> Location {
+    Location::open(Some(url), "alice", &LocationOptions::new().lease(LEASE)).unwrap()
+}
+
+/// In a child, what its parent gave it.
+pub fn argument() -> Option<String> {
+    env::var(VARIABLE).ok()
+}
+
+pub fn tell(words: &str) {
+    println!("\nchild: {words}");
+}
+
+pub fn await_kill() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+/// In a child, serves alice at the URL that it was given, spending `delay` on each call.
+pub fn serve_if_child(delay: Duration) {
+    let Some(url) = argument() else { return };
+    let options = WorkerOptions::new()
+        .threads(1)
+        .log(move |event| match event {
+            Event::Started { .. } => {
+                tell("started");
+                thread::sleep(delay);
+            }
+            Event::Finished { .. } => tell("finished"),
+            _ => {}
+        });
+    let _worker = Worker::start(&open_leased(&url), &options).unwrap();
+    tell("serving");
+    await_kill()
+}
+
+pub struct Child {
+    pub process: Process,
+    output: BufReader<ChildStdout>,
+}
+
+impl Child {
+    pub fn start(argument: &str) -> Self {
+        Self::start_with(argument, |command| command)
+    }
+
+    pub fn start_with(argument: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        let mut command = Command::new(env::current_exe().unwrap());
+        let test = thread::current().name().unwrap().to_owned();
+        adjust(&mut command)
+            .args([&test, "--exact", "--include-ignored", "--nocapture"])
+            .env(VARIABLE, argument)
+            .stdout(Stdio::piped());
+        let mut process = Process::spawn(command);
+        let output = BufReader::new(process.0.stdout.take().unwrap());
+        Self { process, output }
+    }
+
+    /// The next thing that the child tells.
+    pub fn hear(&mut self) -> String {
+        let mut lines = (&mut self.output).lines().map(Result::unwrap);
+        let told = lines.find_map(|line| line.strip_prefix("child: ").map(String::from));
+        told.expect("the child ended")
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, words: &[&str]) {
+        for word in words {
+            assert_eq!(self.hear(), *word);
+        }
+    }
+
+    #[track_caller]
+    pub fn expect_success(mut self) {
+        let status = self.process.0.wait().unwrap();
+        assert!(status.success(), "the child ended with {status}");
+    }
+}

@@ -1,0 +1,107 @@
+//! A relay in front of a test's server, which breaks connections at chosen moments.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+};
+
+use crate::server::Server;
+
+#[derive(Default, Clone)]
+pub enum Fault {
+    #[default]
+    None,
+    /// Each connection passes on this many bytes, and then swallows the rest.
+    Stall(usize),
+    /// The server runs so many more scripts, and the connection of the last breaks before its answer.
+    LoseAnswer { scripts: usize, then: Box<Fault> },
+    /// Every connection breaks.
+    Down,
+}
+
+pub struct Relay {
+    port: u16,
+    fault: Arc<Mutex<Fault>>,
+}
+
+impl Relay {
+    pub fn start(server: &Server) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self {
+            port: listener.local_addr().unwrap().port(),
+            fault: Arc::default(),
+        };
+        let (port, fault) = (server.port, Arc::downgrade(&relay.fault));
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let Some(fault) = fault.upgrade() else { return };
+                if let Ok(server) = TcpStream::connect(("127.0.0.1", port)) {
+                    thread::spawn(move || carry(&client, &server, &fault));
+                }
+            }
+        });
+        relay
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn set(&self, fault: Fault) {
+        *self.fault.lock().unwrap() = fault;
+    }
+
+    pub fn lose_answer(&self, scripts: usize, then: Fault) {
+        self.set(Fault::LoseAnswer {
+            scripts,
+            then: then.into(),
+        });
+    }
+
+    pub fn has_lost_it(&self) -> bool {
+        !matches!(*self.fault.lock().unwrap(), Fault::LoseAnswer { .. })
+    }
+}
+
+fn carry(mut client: &TcpStream, mut server: &TcpStream, fault: &Mutex<Fault>) {
+    let losing = &AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(len @ 1..) = server.read(&mut buffer)
+                && !losing.load(SeqCst)
+                && client.write_all(&buffer[..len]).is_ok()
+            {}
+            let _ = client.shutdown(Shutdown::Both);
+        });
+        let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
+        while let Ok(len @ 1..) = client.read(&mut buffer) {
+            total += len;
+            let mut fault = fault.lock().unwrap();
+            match &mut *fault {
+                Fault::Down => break,
+                Fault::Stall(limit) if total > *limit => continue,
+                Fault::LoseAnswer { scripts, then }
+                    if buffer[..len].windows(7).any(|word| word == b"EVALSHA") =>
+                {
+                    *scripts -= 1;
+                    if *scripts == 0 {
+                        *fault = (**then).clone();
+                        losing.store(true, SeqCst);
+                    }
+                }
+                _ => {}
+            }
+            drop(fault);
+            if server.write_all(&buffer[..len]).is_err() {
+                break;
+            }
+        }
+        let _ = server.shutdown(Shutdown::Both);
+    });
+}
