@@ -26,6 +26,8 @@ mod remote_builder;
 #[cfg(feature = "remote")]
 mod remote_plan;
 #[cfg(feature = "remote")]
+mod remote_pointer;
+#[cfg(feature = "remote")]
 mod remote_worker;
 mod status;
 mod store;
