@@ -245,6 +245,21 @@ fn a_forked_child_deletes_nothing_and_opens_its_own() {
 }
 
 #[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn a_write_to_a_dead_server_raises_no_signal() {
+    if child::argument().is_none() {
+        return Child::start("").expect_success();
+    }
+    // SAFETY: this only gives the signal the action that it has in a C program.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let mut server = Server::start(&[]);
+    let alice = open(&format!("unix://{}", server.socket().display()));
+    server.process.kill();
+    server.restart();
+    assert_eq!(values(&send(&alice, &floats(&[1.0]))), [1.0]);
+}
+
+#[test]
 #[ignore = "needs ONNX Runtime: make test-remote"]
 fn a_process_may_exit_while_a_plan_runs() {
     if child::argument().is_none() {

@@ -183,7 +183,14 @@ fn a_full_server_is_a_clear_error_and_loses_nothing() {
 #[test]
 #[ignore = "needs valkey-server: make test-remote"]
 fn eviction_takes_whole_objects() {
-    let server = Server::start(&["--maxmemory", "40mb", "--maxmemory-policy", "volatile-ttl"]);
+    let server = Server::start(&[
+        "--maxmemory",
+        "40mb",
+        "--maxmemory-policy",
+        "volatile-ttl",
+        "--lazyfree-lazy-eviction",
+        "no",
+    ]);
     let alice = open(&server.url());
     let sent = noise(DType::UINT8, &[8 << 20]);
     let pointers: Vec<Pointer> = (0..8)

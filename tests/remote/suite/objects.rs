@@ -61,7 +61,8 @@ pub fn every_dtype_and_layout_round_trips(site: &Site) {
 
 pub fn sizes_around_chunk_limits_round_trip(site: &Site) {
     let alice = site.open("alice");
-    for size in [64 << 10, 256 << 10, 1 << 20, 4 << 20, 9 << 20] {
+    let chunk = (256 << 10) - 64;
+    for size in [64 << 10, chunk, 2 * chunk, 16 * chunk, 33 * chunk] {
         for len in [size - 1, size, size + 1] {
             let sent = noise(DType::UINT8, &[len]);
             assert_same(&send(&alice, &sent).take(NOW).unwrap(), &sent);

@@ -5,9 +5,11 @@ use super::resp::{Connection, Fault};
 
 /// Up to this size, data lies beside its descriptor.
 const INLINE_BYTES: usize = 64 << 10;
-const CHUNK_BYTES: usize = 1 << 20;
+/// Small enough to stay in the server's cache between its read and its copy. The server adds a
+/// header, with which a whole power of two would take the allocator's next size, a quarter larger.
+const CHUNK_BYTES: usize = (256 << 10) - 64;
 /// How many chunks are on their way at once. More would only pile up in the server's buffers.
-const WINDOW: usize = 4;
+const WINDOW: usize = 16;
 
 /// How an object's bytes are to be stored: beside the descriptor, or as chunks.
 pub(super) struct Split<'a> {

@@ -87,6 +87,9 @@ impl Link {
                 idle.map_or_else(|| self.connect(&address), Ok)
                     .and_then(|mut connection| {
                         let outcome = exchange(&mut connection);
+                        if let Err(Fault::Refused(_)) = outcome {
+                            connection.drain();
+                        }
                         self.put_back(connection, &address, outcome.is_ok());
                         outcome
                     });
@@ -238,9 +241,7 @@ impl Link {
         if self.url.database != 0 {
             connection.ask(&[b"SELECT", self.url.database.to_string().as_bytes()])?;
         }
-        if lock(&self.route).idle.is_empty() {
-            self.learn_nodes(&mut connection, address)?;
-        }
+        self.learn_nodes(&mut connection, address)?;
         Ok(connection)
     }
 

@@ -3,6 +3,7 @@
 mod chunks;
 mod descriptor;
 mod escape;
+mod jobs;
 mod link;
 mod resp;
 mod script;
@@ -20,7 +21,7 @@ use std::{
 use chunks::Split;
 use escape::{escape, unescape};
 use link::Link;
-use resp::{Connection, Fault, Reply};
+use resp::{Fault, Reply};
 use script::Script;
 
 use super::{
@@ -138,85 +139,6 @@ impl Valkey {
                 .collect()
         })
     }
-
-    fn beat(
-        &self,
-        connection: &mut Connection,
-        worker: &Member,
-        running: &str,
-        recover: &str,
-    ) -> Result<bool, Fault> {
-        let lease = milliseconds(worker.lease);
-        let arguments = [&worker.name, &lease, running, recover].map(str::as_bytes);
-        Ok(script::HEARTBEAT
-            .run(connection, &self.gate, &arguments)?
-            .integer()?
-            != 0)
-    }
-
-    fn begin(&self, connection: &mut Connection, ticket: Ticket) -> Result<Option<Job>, Fault> {
-        let arguments = [ticket.call.as_bytes(), ticket.delivery.as_bytes()];
-        let reply = script::BEGIN.run(connection, &self.gate, &arguments)?;
-        if reply.is_nil() {
-            return Ok(None);
-        }
-        let id = |reply: &Reply| Id::parse(reply.text()).ok_or(Fault::Garbled);
-        let input = |reply: &Reply| {
-            let [input, descriptor, data] = reply.items()?;
-            let input = id(input)?;
-            let content =
-                descriptor::decode(&input, descriptor.bytes().unwrap_or_default(), data.bytes());
-            Ok((input, content))
-        };
-        let (plan, inputs) = reply.list()?.split_first().ok_or(Fault::Garbled)?;
-        Ok(Some(Job {
-            ticket,
-            plan: id(plan)?,
-            inputs: inputs.iter().map(input).collect::<Result<_, Fault>>()?,
-        }))
-    }
-
-    fn commit(
-        &self,
-        ticket: &Ticket,
-        error: &str,
-        outputs: &[Compact],
-        lease: &str,
-        staging: &[String],
-    ) -> Result<()> {
-        let splits: Vec<_> = outputs
-            .iter()
-            .map(|output| Split::of(output.bytes()))
-            .collect();
-        let descriptors: Vec<_> = (outputs.iter().zip(&splits))
-            .map(|(output, split)| {
-                descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
-            })
-            .collect();
-        self.link.run(None, |connection| {
-            let mut arguments = [&ticket.call, &ticket.delivery, error]
-                .map(str::as_bytes)
-                .to_vec();
-            let mut staged = 0;
-            for (split, descriptor) in splits.iter().zip(&descriptors) {
-                let mut part = "";
-                if !split.chunked.is_empty() {
-                    part = &staging[staged][self.prefix.len()..];
-                    staged += 1;
-                    chunks::upload(connection, &staging[..staged], split.chunked, lease)?;
-                }
-                arguments.extend([
-                    descriptor,
-                    split.inline,
-                    part.as_bytes(),
-                    split.count.as_bytes(),
-                ]);
-            }
-            script::FINISH
-                .run(connection, &self.gate, &arguments)
-                .map(drop)
-        })
-    }
 }
 
 impl Engine for Valkey {
@@ -244,10 +166,12 @@ impl Engine for Valkey {
             .map(str::as_bytes)
             .to_vec();
         arguments.extend([&descriptor, split.inline]);
+        // A chunk from a broken connection may arrive late, and must not put a lease on the object.
+        let staging = [format!("{}{id}:part", self.prefix)];
         let whole = self.link.run(None, |connection| {
             chunks::upload(
                 connection,
-                &[self.key(id)],
+                &staging,
                 split.chunked,
                 &milliseconds(terms.lease),
             )?;
@@ -441,52 +365,8 @@ impl Engine for Valkey {
         })
     }
 
-    fn next(
-        &self,
-        worker: &Member,
-        mut recover: bool,
-        _: &dyn Fn() -> bool,
-    ) -> Result<Option<Job>> {
-        let block = self.block(SLICE);
-        let command = [
-            "XREADGROUP",
-            "GROUP",
-            "workers",
-            &worker.name,
-            "COUNT",
-            "1",
-            "BLOCK",
-            &block,
-            "STREAMS",
-            &self.queue,
-            ">",
-        ];
-        self.link.run(Some(Instant::now() + SLICE), |connection| {
-            // After a broken attempt, a call may have been delivered that never arrived.
-            if std::mem::replace(&mut recover, true) {
-                self.beat(connection, worker, "", "recover")?;
-            }
-            let reply = match connection.ask(&command.map(str::as_bytes)) {
-                Err(Fault::Refused(text)) if text.starts_with("NOGROUP") => {
-                    return self.beat(connection, worker, "", "").map(|_| None);
-                }
-                Ok(Reply::Nil) => return Ok(None),
-                outcome => outcome?,
-            };
-            let (delivery, fields) = reply.stream_entry()?;
-            let call = fields
-                .get(1)
-                .map_or("", Reply::text)
-                .escape_debug()
-                .to_string();
-            self.begin(
-                connection,
-                Ticket {
-                    call,
-                    delivery: delivery.into(),
-                },
-            )
-        })
+    fn next(&self, worker: &Member, recover: bool, _: &dyn Fn() -> bool) -> Result<Option<Job>> {
+        self.next_job(worker, recover)
     }
 
     fn finish(
@@ -495,32 +375,7 @@ impl Engine for Valkey {
         ticket: &Ticket,
         outcome: Result<&[Compact], &Error>,
     ) -> Result<()> {
-        let error = outcome
-            .err()
-            .map(descriptor::encode_error)
-            .unwrap_or_default();
-        let outputs = outcome.unwrap_or_default();
-        // Chunks go to keys of this attempt's own, so that two workers never mix theirs.
-        let large = outputs
-            .iter()
-            .filter(|output| Split::of(output.bytes()).chunk_bytes != 0);
-        let staging: Vec<_> = large
-            .map(|_| format!("{}result:part:{}", self.prefix, name::unique()))
-            .collect();
-        self.commit(
-            ticket,
-            &error,
-            outputs,
-            &milliseconds(worker.lease),
-            &staging,
-        )
-        .inspect_err(|_| {
-            for key in &staging {
-                let _ = self.link.run(Some(Instant::now()), |connection| {
-                    connection.ask(&[b"UNLINK", key.as_bytes()])
-                });
-            }
-        })
+        self.finish_job(worker, ticket, outcome)
     }
 
     fn leave(&self, worker: &Member) -> Result<()> {

@@ -167,27 +167,33 @@ impl Connection {
 
     pub fn receive(&mut self) -> Result<Reply, Fault> {
         let head = self.head()?;
-        if let Head::Error(text) = head {
+        self.finish(head)
+    }
+
+    /// Reads the replies that are owed, so that the server has done all that was sent.
+    pub fn drain(&mut self) {
+        while !self.is_idle() && matches!(self.receive(), Ok(_) | Err(Fault::Refused(_))) {}
+    }
+
+    fn finish(&mut self, head: Head) -> Result<Reply, Fault> {
+        let reply = self.rest(head, 0);
+        if matches!(reply, Ok(_) | Err(Fault::Refused(_))) {
             self.owed -= 1;
-            return Err(Fault::Refused(text));
         }
-        let reply = self.rest(head, 0)?;
-        self.owed -= 1;
-        Ok(reply)
+        reply
     }
 
     /// Reads a string of exactly this size in place. Nil or another size gives false.
     pub fn receive_into(&mut self, target: &mut [u8]) -> Result<bool, Fault> {
-        let filled = match self.head()? {
+        match self.head()? {
             Head::Bytes(len) if len == target.len() => {
                 self.stream.read_exact(target)?;
                 self.stream.read_exact(&mut [0; 2])?;
-                true
+                self.owed -= 1;
+                Ok(true)
             }
-            other => self.rest(other, 0).map(|_| false)?,
-        };
-        self.owed -= 1;
-        Ok(filled)
+            other => self.finish(other).map(|_| false),
+        }
     }
 
     fn head(&mut self) -> Result<Head, Fault> {
@@ -233,10 +239,17 @@ impl Connection {
                 Ok(Reply::Bytes(bytes))
             }
             Head::List(_) if depth == DEEPEST_REPLY => Err(Fault::Garbled),
-            Head::List(len) => (0..len)
-                .map(|_| self.head().and_then(|head| self.rest(head, depth + 1)))
-                .collect::<Result<_, _>>()
-                .map(Reply::List),
+            Head::List(len) => {
+                let (mut items, mut refusal) = (Vec::new(), None);
+                for _ in 0..len {
+                    match self.head().and_then(|head| self.rest(head, depth + 1)) {
+                        Ok(item) => items.push(item),
+                        Err(fault @ Fault::Refused(_)) => _ = refusal.get_or_insert(fault),
+                        Err(fault) => return Err(fault),
+                    }
+                }
+                refusal.map_or(Ok(Reply::List(items)), Err)
+            }
         }
     }
 }

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Starts a delivery of a call. Gives the plan's id and each input's id, descriptor and data, or nil
 -- if the call is not to be run.
 local MOST_ATTEMPTS = 3

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Records a call, and queues it if its inputs, the first of which is the plan, are ready. Gives the
 -- position of an input that is missing, or -1.
 local id, owner, lease, inputs, outputs = unpack(ARGV)

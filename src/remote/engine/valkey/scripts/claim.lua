@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Claims the right to delete an object, for a time. Gives 1 if won, 0 if the object is gone, and
 -- -1 while another claim stands. A claim changes nothing else, so its answer may be lost safely.
 local id, token, hold = unpack(ARGV)

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Deletes objects, or hides those that calls still need. Gives how many there were.
 local count, cancelled = 0, false
 for _, id in ipairs(ARGV) do
@@ -17,7 +18,7 @@ for _, id in ipairs(ARGV) do
             sustain(source, needed_until, enough)
         end
     elseif needed_until then
-        count = count + math.min(1, call("UNLINK", key, key .. ":done"))
+        count = count + math.min(1, call("UNLINK", key, key .. ":done", key .. ":part"))
         local outputs = source and call("HGET", prefix .. source, "outputs")
         if outputs and not is_wanted(outputs) then
             remove_call(source)

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Ends a call with an error, or with four arguments for each output: its descriptor, its data, the
 -- hash that holds its chunks, and their count. Only the first worker to finish changes anything.
 local id, entry, message = ARGV[1], ARGV[2], ARGV[3]

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Renews a worker, and takes back the calls of workers whose leases have ended; with "recover", its
 -- own too. Gives whether the call that it is running is still wanted.
 local worker, lease, running, recover = unpack(ARGV)

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Forgets a worker that has stopped.
 delist(WORKERS, ARGV[1])
 if call("EXISTS", QUEUE) == 1 then

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- What every script starts with. docs/remote-format.md describes the keys.
 --
 -- KEYS[1] is the location's gate, a key that never exists. It routes the script to the location's

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- For each id after the first argument: nil, or owner, tags, published, descriptor, data, error and
 -- served. The first is "data" to have small objects' data too, or "list" to check no call.
 local MOST_CALLS_CHECKED = 256

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Extends to the lease in the first argument the objects after it, and what they wait for.
 local at = end_of(ARGV[1])
 for position = 2, #ARGV do

@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- A cursor, and ids: those that have all the tags after the cursor, or with none, a page of all.
 if #ARGV > 1 then
     local indexes = {}

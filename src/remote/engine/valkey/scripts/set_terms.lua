@@ -1,3 +1,4 @@
+--# selene: allow(undefined_variable, unused_variable)
 -- Gives an object a new owner and lease. Gives 0 if it is gone.
 local id, owner, lease = unpack(ARGV)
 local state, source, hidden = state_of(id)

@@ -1,7 +1,10 @@
 //! Pointers to the objects at a location.
 
+mod call;
+mod wait;
+
 use std::{
-    fmt, iter, slice,
+    fmt, slice,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
@@ -9,22 +12,20 @@ use std::{
     time::{Duration, Instant},
 };
 
+use wait::Waiting;
+
 use super::{
     Kind, Location, Plan, Signature,
     bytes::Compact,
-    engine::{Content, Descriptor, Progress, Record, SLICE},
-    load_runtime,
+    engine::{Descriptor, Progress, Record},
     location::Client,
     lock,
     name::Id,
 };
 use crate::{
     DType, Tensor,
-    error::{Error, Result, bail, error},
+    error::{Error, Result, bail},
 };
-
-/// For this long after its call, a result is waited for without first being looked up.
-const FRESH: Duration = Duration::from_secs(1);
 
 /// How far an object has come.
 #[derive(Debug, Clone)]
@@ -68,13 +69,6 @@ pub struct Pointer {
     /// Known once the object has been seen ready.
     descriptor: OnceLock<Arc<Descriptor>>,
     waiting: Mutex<Waiting>,
-}
-
-/// What one wait leaves for the next.
-#[derive(Default)]
-struct Waiting {
-    called: Option<Instant>,
-    unserved_since: Option<Instant>,
 }
 
 impl Pointer {
@@ -266,95 +260,11 @@ impl Pointer {
         }
     }
 
-    /// Queues a call of this plan, and returns at once with a collecting pointer to each output.
-    /// Inputs may be results that are not ready yet, and may be dropped straight away.
-    pub fn call(&self, inputs: &[&Self]) -> Result<Vec<Self>> {
-        let client = &self.client;
-        client.check_present(&self.id)?;
-        self.check_plan()?;
-        if self.signature().is_none() {
-            self.wait(None)?;
-        }
-        let signature = self
-            .signature()
-            .ok_or_else(|| error!(Format, "{} has no signature", self.id))?;
-        signature.check_count(inputs.len())?;
-        for (index, input) in inputs.iter().enumerate() {
-            self.check_input(index, input)?;
-            if let Some(known) = input.tensor() {
-                signature.check_input(index, known.dtype, &known.shape)?;
-            }
-        }
-        if client.engine.url().is_none() {
-            load_runtime(None)?;
-            client.ensure_served()?;
-        }
-        let operands: Vec<_> = iter::once(&self)
-            .chain(inputs)
-            .map(|operand| operand.id.clone())
-            .collect();
-        let results: Vec<_> = signature
-            .outputs
-            .iter()
-            .map(|_| Id::new(Kind::Result))
-            .collect();
-        match client.making_room(|| {
-            client
-                .engine
-                .call(&operands, &results, &client.terms(false))
-        }) {
-            Ok(None) => {}
-            Ok(Some(0)) => return Err(client.missing(&self.id)),
-            Ok(Some(position)) => return Err(self.absent_input(position - 1, inputs[position - 1])),
-            Err(error) => {
-                // The call may have arrived, with only the answer lost.
-                results.iter().for_each(|id| client.keeper.discard(id));
-                return Err(error);
-            }
-        }
-        let called = Some(Instant::now());
-        let pointer = |id| {
-            let result = Self::made(client, id, Vec::new(), None, true);
-            lock(&result.waiting).called = called;
-            result
-        };
-        Ok(results.into_iter().map(pointer).collect())
-    }
-
     fn check_plan(&self) -> Result<()> {
         if self.kind() != Kind::Plan {
             bail!(Invalid, "{} is a tensor, not a plan", self.id);
         }
         Ok(())
-    }
-
-    fn check_input(&self, index: usize, input: &Self) -> Result<()> {
-        if input.kind() == Kind::Plan {
-            bail!(Invalid, "inputs[{index}] is a plan, not a tensor");
-        }
-        // Two URLs may lead to one server, so only the engine can tell those apart.
-        let (ours, theirs) = (&self.client, &input.client);
-        if ours.name != theirs.name || ours.engine.url().is_some() != theirs.engine.url().is_some()
-        {
-            return Err(self.absent_input(index, input));
-        }
-        (theirs
-            .check_present(&input.id)
-            .and_then(|()| ours.check_present(&input.id)))
-        .map_err(|error| error.context(format_args!("inputs[{index}]")))
-    }
-
-    fn absent_input(&self, index: usize, input: &Self) -> Error {
-        let (ours, theirs) = (&self.client, &input.client);
-        if ours.name == theirs.name && ours.engine.url() == theirs.engine.url() {
-            return ours
-                .missing(&input.id)
-                .context(format_args!("inputs[{index}]"));
-        }
-        error!(
-            Invalid,
-            "inputs[{index}] is at {theirs}, but the plan is at {ours}; move one of them first"
-        )
     }
 
     /// The whole object. Inside this process it is the engine's own memory.
@@ -373,81 +283,6 @@ impl Pointer {
         match engine.delete(slice::from_ref(&self.id), Some(Instant::now())) {
             Ok(_) => keeper.disown(&self.id),
             Err(_) => keeper.discard(&self.id),
-        }
-        Ok(())
-    }
-
-    fn content(&self, timeout: Option<Duration>, with_data: bool) -> Result<Content> {
-        let (client, id) = (&self.client, &self.id);
-        client.check_present(id)?;
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let left = || deadline.map_or(SLICE, |end| end.saturating_duration_since(Instant::now()));
-        let mut expected = lock(&self.waiting)
-            .called
-            .take()
-            .is_some_and(|at| at.elapsed() < FRESH);
-        loop {
-            let limit = left().min(SLICE);
-            let announced = match expected && !limit.is_zero() {
-                true => client.engine.wait(id, limit, deadline)?,
-                false => None,
-            };
-            let progress = match announced {
-                Some(progress) => Some(progress),
-                None => client
-                    .engine
-                    .look_up(id, with_data, deadline)?
-                    .map(|record| record.progress),
-            };
-            match progress {
-                Some(Progress::Ready(content)) => {
-                    self.descriptor.get_or_init(|| content.descriptor.clone());
-                    return Ok(content);
-                }
-                Some(Progress::Failed(error)) => return Err(error),
-                Some(Progress::Pending { served }) => {
-                    self.keep_waiting(served, left().is_zero())?
-                }
-                None => return client.check_open().and(Err(client.missing(id))),
-            }
-            expected = true;
-        }
-    }
-
-    fn keep_waiting(&self, served: bool, out_of_time: bool) -> Result<()> {
-        let (client, id) = (&self.client, &self.id);
-        client.check_open()?;
-        client.ensure_served()?;
-        let mut waiting = lock(&self.waiting);
-        if served {
-            waiting.unserved_since = None;
-            if out_of_time {
-                bail!(
-                    Timeout,
-                    "{id} is not ready: its call at {client} has not finished"
-                );
-            }
-            return Ok(());
-        }
-        let advice = "start one with `dlferry worker --url URL --location NAME`";
-        if waiting
-            .unserved_since
-            .get_or_insert_with(Instant::now)
-            .elapsed()
-            >= client.network
-        {
-            waiting.unserved_since = None;
-            bail!(
-                Unavailable,
-                "no worker has served {client} for {:?}, so {id} is still queued; {advice}",
-                client.network
-            );
-        }
-        if out_of_time {
-            bail!(
-                Timeout,
-                "{id} is not ready: no worker serves {client}; {advice}"
-            );
         }
         Ok(())
     }

@@ -1,0 +1,177 @@
+//! A worker's side of the engine: heartbeats, taking a call, and committing its results.
+
+use std::time::Instant;
+
+use super::{
+    Valkey,
+    chunks::{self, Split},
+    descriptor, milliseconds,
+    resp::{Connection, Fault, Reply},
+    script,
+};
+use crate::{
+    error::{Error, Result},
+    remote::{
+        bytes::Compact,
+        engine::{Descriptor, Job, Member, SLICE, Ticket},
+        name::{self, Id},
+    },
+};
+
+impl Valkey {
+    pub(super) fn next_job(&self, worker: &Member, mut recover: bool) -> Result<Option<Job>> {
+        let block = self.block(SLICE);
+        let command = [
+            "XREADGROUP",
+            "GROUP",
+            "workers",
+            &worker.name,
+            "COUNT",
+            "1",
+            "BLOCK",
+            &block,
+            "STREAMS",
+            &self.queue,
+            ">",
+        ];
+        self.link.run(Some(Instant::now() + SLICE), |connection| {
+            // After a broken attempt, a call may have been delivered that never arrived.
+            if std::mem::replace(&mut recover, true) {
+                self.beat(connection, worker, "", "recover")?;
+            }
+            let reply = match connection.ask(&command.map(str::as_bytes)) {
+                Err(Fault::Refused(text)) if text.starts_with("NOGROUP") => {
+                    return self.beat(connection, worker, "", "").map(|_| None);
+                }
+                Ok(Reply::Nil) => return Ok(None),
+                outcome => outcome?,
+            };
+            let (delivery, fields) = reply.stream_entry()?;
+            let call = fields
+                .get(1)
+                .map_or("", Reply::text)
+                .escape_debug()
+                .to_string();
+            self.begin(
+                connection,
+                Ticket {
+                    call,
+                    delivery: delivery.into(),
+                },
+            )
+        })
+    }
+
+    pub(super) fn finish_job(
+        &self,
+        worker: &Member,
+        ticket: &Ticket,
+        outcome: Result<&[Compact], &Error>,
+    ) -> Result<()> {
+        let error = outcome
+            .err()
+            .map(descriptor::encode_error)
+            .unwrap_or_default();
+        let outputs = outcome.unwrap_or_default();
+        // Chunks go to keys of this attempt's own, so that two workers never mix theirs.
+        let large = outputs
+            .iter()
+            .filter(|output| Split::of(output.bytes()).chunk_bytes != 0);
+        let staging: Vec<_> = large
+            .map(|_| format!("{}result:part:{}", self.prefix, name::unique()))
+            .collect();
+        self.commit(
+            ticket,
+            &error,
+            outputs,
+            &milliseconds(worker.lease),
+            &staging,
+        )
+        .inspect_err(|_| {
+            for key in &staging {
+                let _ = self.link.run(Some(Instant::now()), |connection| {
+                    connection.ask(&[b"UNLINK", key.as_bytes()])
+                });
+            }
+        })
+    }
+
+    pub(super) fn beat(
+        &self,
+        connection: &mut Connection,
+        worker: &Member,
+        running: &str,
+        recover: &str,
+    ) -> Result<bool, Fault> {
+        let lease = milliseconds(worker.lease);
+        let arguments = [&worker.name, &lease, running, recover].map(str::as_bytes);
+        Ok(script::HEARTBEAT
+            .run(connection, &self.gate, &arguments)?
+            .integer()?
+            != 0)
+    }
+
+    fn begin(&self, connection: &mut Connection, ticket: Ticket) -> Result<Option<Job>, Fault> {
+        let arguments = [ticket.call.as_bytes(), ticket.delivery.as_bytes()];
+        let reply = script::BEGIN.run(connection, &self.gate, &arguments)?;
+        if reply.is_nil() {
+            return Ok(None);
+        }
+        let id = |reply: &Reply| Id::parse(reply.text()).ok_or(Fault::Garbled);
+        let input = |reply: &Reply| {
+            let [input, descriptor, data] = reply.items()?;
+            let input = id(input)?;
+            let content =
+                descriptor::decode(&input, descriptor.bytes().unwrap_or_default(), data.bytes());
+            Ok((input, content))
+        };
+        let (plan, inputs) = reply.list()?.split_first().ok_or(Fault::Garbled)?;
+        Ok(Some(Job {
+            ticket,
+            plan: id(plan)?,
+            inputs: inputs.iter().map(input).collect::<Result<_, Fault>>()?,
+        }))
+    }
+
+    fn commit(
+        &self,
+        ticket: &Ticket,
+        error: &str,
+        outputs: &[Compact],
+        lease: &str,
+        staging: &[String],
+    ) -> Result<()> {
+        let splits: Vec<_> = outputs
+            .iter()
+            .map(|output| Split::of(output.bytes()))
+            .collect();
+        let descriptors: Vec<_> = (outputs.iter().zip(&splits))
+            .map(|(output, split)| {
+                descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
+            })
+            .collect();
+        self.link.run(None, |connection| {
+            let mut arguments = [&ticket.call, &ticket.delivery, error]
+                .map(str::as_bytes)
+                .to_vec();
+            let mut staged = 0;
+            for (split, descriptor) in splits.iter().zip(&descriptors) {
+                let mut part = "";
+                if !split.chunked.is_empty() {
+                    part = &staging[staged][self.prefix.len()..];
+                    staged += 1;
+                    chunks::upload(connection, &staging[..staged], split.chunked, lease)?;
+                }
+                arguments.extend([
+                    descriptor,
+                    split.inline,
+                    part.as_bytes(),
+                    split.count.as_bytes(),
+                ]);
+            }
+            script::FINISH
+                .run(connection, &self.gate, &arguments)
+                .map(drop)
+        })
+    }
+}
