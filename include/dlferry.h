@@ -210,20 +210,6 @@ struct DLManagedTensorVersioned;
 // Publish: the object outlives its pointer and its sender.
 #define DLF_SEND_KEEP 1
 
-// What a pointer refers to. A result is a tensor, once its call has run.
-#define DLF_KIND_TENSOR 1
-
-#define DLF_KIND_PLAN 2
-
-#define DLF_KIND_RESULT 3
-
-// How far an object has come. A get gives the reason for DLF_STATE_FAILED.
-#define DLF_STATE_PENDING 1
-
-#define DLF_STATE_READY 2
-
-#define DLF_STATE_FAILED 3
-
 // The kinds of attribute, each with what its `value` points to. One int64_t, which is also how
 // ONNX gives a boolean or an element type.
 #define DLF_ATTRIBUTE_INT 1
@@ -245,6 +231,20 @@ struct DLManagedTensorVersioned;
 
 // `count` of const char *.
 #define DLF_ATTRIBUTE_TEXTS 7
+
+// What a pointer refers to. A result is a tensor, once its call has run.
+#define DLF_KIND_TENSOR 1
+
+#define DLF_KIND_PLAN 2
+
+#define DLF_KIND_RESULT 3
+
+// How far an object has come. A get gives the reason for DLF_STATE_FAILED.
+#define DLF_STATE_PENDING 1
+
+#define DLF_STATE_READY 2
+
+#define DLF_STATE_FAILED 3
 
 // Write the log to standard error.
 #define DLF_WORKER_LOG 1
@@ -973,89 +973,6 @@ struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
 // Frees a list, with the pointers that are left in it.
 void dlf_pointer_list_free(struct dlf_pointer_list *list);
 
-// A pointer to the object with this id, or DLF_E_NOT_FOUND. It owns nothing, unless
-// `garbage_collect` asks it to, as dlf_pointer_set_garbage_collect does.
-dlf_status dlf_pointer_create(struct dlf_location *at,
-                              const char *id,
-                              bool garbage_collect,
-                              struct dlf_pointer **out);
-
-// The object's id at its location.
-const char *dlf_pointer_id(const struct dlf_pointer *pointer);
-
-// The name of the client that holds this pointer.
-const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
-
-// The name of the location that has the object.
-const char *dlf_pointer_location(const struct dlf_pointer *pointer);
-
-// A DLF_KIND_* value.
-int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
-
-// The number of tags.
-size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
-
-// A tag, in sorted order; NULL past the last one.
-const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
-
-// A tensor's dtype. It is 0 for a plan, and for a result until a wait or a get has succeeded.
-dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
-
-// A tensor's rank; -1 wherever dlf_pointer_dtype is 0.
-int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
-
-// A tensor's extents; NULL wherever dlf_pointer_dtype is 0.
-const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
-
-// A plan's signature; NULL for a tensor, and for a plan that is damaged.
-const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
-
-// Whether freeing the pointer deletes the object.
-bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
-
-// Turning this on makes this client the object's owner: the object goes when the pointer is freed
-// or the client dies. Turning it off publishes the object.
-dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
-
-// Asks the location for the object's DLF_STATE_* now, without waiting for its call.
-dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
-
-// Waits until the object is ready, and gives its call's failure, without getting it.
-dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
-
-// A writable copy of the tensor, which stays at its location. DLF_GET_TAKE deletes it there: of
-// several takers one succeeds, and after a failure the tensor is still there.
-dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
-                           uint32_t flags,
-                           int64_t timeout_ms,
-                           dlf_tensor **out);
-
-// A copy of the plan, with the pointer's tags. The plan stays at its location.
-dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
-
-// Moves the object, through this process. `*out` points to it at the other location, with a new id
-// and the same tags and garbage-collect flag; the old pointer must still be freed. After a failure
-// the object is where it was.
-dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
-                            struct dlf_location *to,
-                            int64_t timeout_ms,
-                            struct dlf_pointer **out);
-
-// Deletes the object, whoever owns it. Calls that are already queued on it still run.
-dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
-
-// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
-// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
-// `output_count` must be that of the plan's signature.
-dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
-                            size_t input_count,
-                            const struct dlf_pointer *const *inputs,
-                            size_t output_count,
-                            struct dlf_pointer **outputs);
-
-// Frees a pointer, and has its object deleted if it collects. It never waits for the network.
-void dlf_pointer_free(struct dlf_pointer *pointer);
-
 // ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot hold it.
 int32_t dlf_onnx_element_type(dlf_dtype dtype);
 
@@ -1165,6 +1082,89 @@ const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature
 
 // An output; NULL past the last one.
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+
+// A pointer to the object with this id, or DLF_E_NOT_FOUND. It owns nothing, unless
+// `garbage_collect` asks it to, as dlf_pointer_set_garbage_collect does.
+dlf_status dlf_pointer_create(struct dlf_location *at,
+                              const char *id,
+                              bool garbage_collect,
+                              struct dlf_pointer **out);
+
+// The object's id at its location.
+const char *dlf_pointer_id(const struct dlf_pointer *pointer);
+
+// The name of the client that holds this pointer.
+const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
+
+// The name of the location that has the object.
+const char *dlf_pointer_location(const struct dlf_pointer *pointer);
+
+// A DLF_KIND_* value.
+int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
+
+// The number of tags.
+size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
+
+// A tag, in sorted order; NULL past the last one.
+const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
+
+// A tensor's dtype. It is 0 for a plan, and for a result until a wait or a get has succeeded.
+dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
+
+// A tensor's rank; -1 wherever dlf_pointer_dtype is 0.
+int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
+
+// A tensor's extents; NULL wherever dlf_pointer_dtype is 0.
+const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
+
+// A plan's signature; NULL for a tensor, and for a plan that is damaged.
+const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
+
+// Whether freeing the pointer deletes the object.
+bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
+
+// Turning this on makes this client the object's owner: the object goes when the pointer is freed
+// or the client dies. Turning it off publishes the object.
+dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
+
+// Asks the location for the object's DLF_STATE_* now, without waiting for its call.
+dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+
+// Waits until the object is ready, and gives its call's failure, without getting it.
+dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
+
+// A writable copy of the tensor, which stays at its location. DLF_GET_TAKE deletes it there: of
+// several takers one succeeds, and after a failure the tensor is still there.
+dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
+                           uint32_t flags,
+                           int64_t timeout_ms,
+                           dlf_tensor **out);
+
+// A copy of the plan, with the pointer's tags. The plan stays at its location.
+dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
+
+// Moves the object, through this process. `*out` points to it at the other location, with a new id
+// and the same tags and garbage-collect flag; the old pointer must still be freed. After a failure
+// the object is where it was.
+dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
+                            struct dlf_location *to,
+                            int64_t timeout_ms,
+                            struct dlf_pointer **out);
+
+// Deletes the object, whoever owns it. Calls that are already queued on it still run.
+dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
+
+// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
+// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
+// `output_count` must be that of the plan's signature.
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+
+// Frees a pointer, and has its object deleted if it collects. It never waits for the network.
+void dlf_pointer_free(struct dlf_pointer *pointer);
 
 // Starts serving a location, which may then be closed. If the worker dies, its call goes to
 // another after the location's lease, or 10 s if that is shorter.

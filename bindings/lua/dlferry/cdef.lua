@@ -69,12 +69,6 @@ static const int DLF_ORIGIN_IMPORTED = 3;
 static const int DLF_ORIGIN_MAPPED = 4;
 static const int DLF_ORIGIN_STORE = 5;
 static const int DLF_SEND_KEEP = 1;
-static const int DLF_KIND_TENSOR = 1;
-static const int DLF_KIND_PLAN = 2;
-static const int DLF_KIND_RESULT = 3;
-static const int DLF_STATE_PENDING = 1;
-static const int DLF_STATE_READY = 2;
-static const int DLF_STATE_FAILED = 3;
 static const int DLF_ATTRIBUTE_INT = 1;
 static const int DLF_ATTRIBUTE_FLOAT = 2;
 static const int DLF_ATTRIBUTE_TEXT = 3;
@@ -82,6 +76,12 @@ static const int DLF_ATTRIBUTE_TENSOR = 4;
 static const int DLF_ATTRIBUTE_INTS = 5;
 static const int DLF_ATTRIBUTE_FLOATS = 6;
 static const int DLF_ATTRIBUTE_TEXTS = 7;
+static const int DLF_KIND_TENSOR = 1;
+static const int DLF_KIND_PLAN = 2;
+static const int DLF_KIND_RESULT = 3;
+static const int DLF_STATE_PENDING = 1;
+static const int DLF_STATE_READY = 2;
+static const int DLF_STATE_FAILED = 3;
 static const int DLF_WORKER_LOG = 1;
 static const int DLF_FOREVER = -1;
 static const int DLF_ABI_VERSION = 1;
@@ -397,40 +397,6 @@ dlf_status dlf_search(struct dlf_location *at,
 size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
 struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
 void dlf_pointer_list_free(struct dlf_pointer_list *list);
-dlf_status dlf_pointer_create(struct dlf_location *at,
-                              const char *id,
-                              bool garbage_collect,
-                              struct dlf_pointer **out);
-const char *dlf_pointer_id(const struct dlf_pointer *pointer);
-const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
-const char *dlf_pointer_location(const struct dlf_pointer *pointer);
-int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
-size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
-const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
-dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
-int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
-const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
-const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
-bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
-dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
-dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
-dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
-dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
-                           uint32_t flags,
-                           int64_t timeout_ms,
-                           dlf_tensor **out);
-dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
-dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
-                            struct dlf_location *to,
-                            int64_t timeout_ms,
-                            struct dlf_pointer **out);
-dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
-dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
-                            size_t input_count,
-                            const struct dlf_pointer *const *inputs,
-                            size_t output_count,
-                            struct dlf_pointer **outputs);
-void dlf_pointer_free(struct dlf_pointer *pointer);
 int32_t dlf_onnx_element_type(dlf_dtype dtype);
 dlf_status dlf_plan_builder_create(const char *name, struct dlf_plan_builder **out);
 dlf_status dlf_plan_builder_opset(struct dlf_plan_builder *builder,
@@ -484,6 +450,40 @@ size_t dlf_signature_input_count(const struct dlf_signature *signature);
 size_t dlf_signature_output_count(const struct dlf_signature *signature);
 const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature, size_t index);
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+dlf_status dlf_pointer_create(struct dlf_location *at,
+                              const char *id,
+                              bool garbage_collect,
+                              struct dlf_pointer **out);
+const char *dlf_pointer_id(const struct dlf_pointer *pointer);
+const char *dlf_pointer_owner(const struct dlf_pointer *pointer);
+const char *dlf_pointer_location(const struct dlf_pointer *pointer);
+int32_t dlf_pointer_kind(const struct dlf_pointer *pointer);
+size_t dlf_pointer_tag_count(const struct dlf_pointer *pointer);
+const char *dlf_pointer_tag(const struct dlf_pointer *pointer, size_t index);
+dlf_dtype dlf_pointer_dtype(const struct dlf_pointer *pointer);
+int32_t dlf_pointer_ndim(const struct dlf_pointer *pointer);
+const int64_t *dlf_pointer_shape(const struct dlf_pointer *pointer);
+const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *pointer);
+bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
+dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
+dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
+dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
+                           uint32_t flags,
+                           int64_t timeout_ms,
+                           dlf_tensor **out);
+dlf_status dlf_pointer_fetch(const struct dlf_pointer *pointer, struct dlf_plan **out);
+dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
+                            struct dlf_location *to,
+                            int64_t timeout_ms,
+                            struct dlf_pointer **out);
+dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+void dlf_pointer_free(struct dlf_pointer *pointer);
 dlf_status dlf_worker_start(struct dlf_location *location,
                             const struct dlf_worker_options *options,
                             struct dlf_worker **out);

@@ -294,12 +294,6 @@ internal static unsafe partial class Native
     internal const int DLF_ORIGIN_MAPPED = 4;
     internal const int DLF_ORIGIN_STORE = 5;
     internal const uint DLF_SEND_KEEP = 1;
-    internal const int DLF_KIND_TENSOR = 1;
-    internal const int DLF_KIND_PLAN = 2;
-    internal const int DLF_KIND_RESULT = 3;
-    internal const int DLF_STATE_PENDING = 1;
-    internal const int DLF_STATE_READY = 2;
-    internal const int DLF_STATE_FAILED = 3;
     internal const int DLF_ATTRIBUTE_INT = 1;
     internal const int DLF_ATTRIBUTE_FLOAT = 2;
     internal const int DLF_ATTRIBUTE_TEXT = 3;
@@ -307,6 +301,12 @@ internal static unsafe partial class Native
     internal const int DLF_ATTRIBUTE_INTS = 5;
     internal const int DLF_ATTRIBUTE_FLOATS = 6;
     internal const int DLF_ATTRIBUTE_TEXTS = 7;
+    internal const int DLF_KIND_TENSOR = 1;
+    internal const int DLF_KIND_PLAN = 2;
+    internal const int DLF_KIND_RESULT = 3;
+    internal const int DLF_STATE_PENDING = 1;
+    internal const int DLF_STATE_READY = 2;
+    internal const int DLF_STATE_FAILED = 3;
     internal const uint DLF_WORKER_LOG = 1;
     internal const int DLF_OK = 0;
     internal const int DLF_E_INVALID = 1;
@@ -524,69 +524,6 @@ internal static unsafe partial class Native
     internal static extern void dlf_pointer_list_free(dlf_pointer_list* list);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_create(dlf_location* at, byte* id, bool garbage_collect, dlf_pointer** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_pointer_id(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_pointer_owner(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_pointer_location(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_kind(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern nuint dlf_pointer_tag_count(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_pointer_tag(dlf_pointer* pointer, nuint index);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern uint dlf_pointer_dtype(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_ndim(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern long* dlf_pointer_shape(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern dlf_signature* dlf_pointer_signature(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern bool dlf_pointer_garbage_collect(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_set_garbage_collect(dlf_pointer* pointer, bool garbage_collect);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_state(dlf_pointer* pointer, int* @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_wait(dlf_pointer* pointer, long timeout_ms);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_get(dlf_pointer* pointer, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_fetch(dlf_pointer* pointer, dlf_plan** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_move(dlf_pointer* pointer, dlf_location* to, long timeout_ms, dlf_pointer** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_delete(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_pointer_free(dlf_pointer* pointer);
-
-    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_onnx_element_type(uint dtype);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -660,6 +597,69 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_port* dlf_signature_output(dlf_signature* signature, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_create(dlf_location* at, byte* id, bool garbage_collect, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_id(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_owner(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_location(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_kind(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_pointer_tag_count(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_tag(dlf_pointer* pointer, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern uint dlf_pointer_dtype(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_ndim(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern long* dlf_pointer_shape(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_signature* dlf_pointer_signature(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_pointer_garbage_collect(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_set_garbage_collect(dlf_pointer* pointer, bool garbage_collect);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_state(dlf_pointer* pointer, int* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_wait(dlf_pointer* pointer, long timeout_ms);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_get(dlf_pointer* pointer, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_fetch(dlf_pointer* pointer, dlf_plan** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_move(dlf_pointer* pointer, dlf_location* to, long timeout_ms, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_delete(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_pointer_free(dlf_pointer* pointer);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_worker_start(dlf_location* location, dlf_worker_options* options, dlf_worker** @out);
