@@ -101,7 +101,7 @@ impl Convert {
         }
         let (entries, spared) = self.cast(entries);
         self.destination
-            .save(out, &self.output, entries, input.metadata())?;
+            .save(out, &self.output, entries, &input.portable_metadata())?;
         if spared > 0 {
             let tensors = text::counted(spared, "tensor");
             out.note(&format!(

@@ -107,7 +107,8 @@ impl Diff {
                 Ok(findings) if findings.is_empty() => {}
                 Ok(findings) => {
                     different += 1;
-                    table.row([text::name(name), findings.join("; ")]);
+                    let label = (!name.is_empty() || pairs.len() > 1).then(|| text::name(name));
+                    table.row(label.into_iter().chain([findings.join("; ")]));
                     out.raise(Status::Different);
                     if self.quiet {
                         break;

@@ -1,6 +1,9 @@
 //! The file that a command reads, raw or in a format, and which of its tensors are wanted.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use dlferry::{
@@ -8,6 +11,7 @@ use dlferry::{
     file::{self, Entry, Mode, Pieces, Reader},
 };
 use glob::Pattern;
+use serde_json::value::RawValue;
 
 use super::{
     failure::{Failure, Result},
@@ -155,9 +159,10 @@ impl Header<'_> {
     }
 
     /// How many elements to read at a time. Each piece of a transposed tensor takes a pass over
-    /// all of it, so those are as large as memory allows; others stay within the caches.
+    /// all of it, so those grow with it, as far as memory allows; others stay within the caches.
     pub fn piece(&self) -> usize {
-        (if self.in_order { 1 << 20 } else { 32 << 20 }) / self.dtype.size()
+        let wanted = if self.in_order { 0 } else { self.bytes() / 32 };
+        wanted.clamp(1 << 20, 32 << 20) as usize / self.dtype.size()
     }
 }
 
@@ -181,7 +186,7 @@ pub struct Input {
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let reader = Reader::open(path, Mode::Read).map_err(|error| {
+        let reader = Reader::open(path, Mode::Read.unaligned()).map_err(|error| {
             let unknown =
                 error.kind() == ErrorKind::Format && error.message().contains("is not a .");
             match unknown {
@@ -263,11 +268,24 @@ impl Input {
         }
     }
 
-    pub fn entry(&self, name: &str) -> dlferry::Result<Entry<'_>> {
-        match &self.contents {
-            Contents::Formatted(reader) => Entry::member(reader, name),
-            Contents::Raw(tensor) => Ok(Entry::new(name, tensor)),
-        }
+    /// A tensor to be saved, which is read a piece at a time.
+    pub fn entry<'a>(&'a self, name: &'a str) -> dlferry::Result<Entry<'a>> {
+        let header = self.header(name)?;
+        let pieces = move |_| self.pieces(name, header.piece());
+        Ok(Entry::lazy(name, header.dtype, header.shape, pieces))
+    }
+
+    /// The metadata for a copy. The totals in a checkpoint's index would not be true of that.
+    pub fn portable_metadata(&self) -> String {
+        let parsed = serde_json::from_str::<BTreeMap<String, &RawValue>>(self.metadata());
+        let (Ok(mut entries), "safetensors") = (parsed, self.format()) else {
+            return self.metadata().into();
+        };
+        entries.retain(|key, value| {
+            // A safetensors file's own values are all strings.
+            !matches!(&**key, "total_size" | "total_parameters") || value.get().starts_with('"')
+        });
+        serde_json::to_string(&entries).unwrap_or_else(|_| self.metadata().into())
     }
 
     /// Why a tensor cannot be read, for a place that has named the file and the tensor already.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use dlferry::{Tensor, file::Pieces};
+use dlferry::{DType, Needs, Tensor, file::Pieces};
 
 use super::{
     failure::Result,
@@ -11,7 +11,7 @@ use super::{
     parse::Slice,
     terminal::Terminal,
     text,
-    values::{self, Block},
+    values::{self, Block, Kind},
 };
 
 /// Print a tensor's elements, or those of every tensor in a file
@@ -77,7 +77,20 @@ impl Show {
         let blame = |error: dlferry::Error| {
             error.context(format_args!("--slice of {}", title(name, &whole)))
         };
-        whole.index(entries).map_err(blame)
+        let dtype = whole.dtype();
+        let part = match whole.index(entries) {
+            // No view can start inside a byte. These two hold every value of a smaller type.
+            Err(_) if dtype.bits() < 8 => {
+                let wide = match Kind::of(dtype) {
+                    Kind::Integer => DType::INT8,
+                    _ => DType::FLOAT8_E4M3FN,
+                };
+                let part = whole.require(Needs::NONE, Some(wide))?.index(entries);
+                part.and_then(|part| part.require(Needs::NONE, Some(dtype)))
+            }
+            part => part,
+        };
+        part.map_err(blame)
     }
 }
 

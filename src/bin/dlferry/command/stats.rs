@@ -22,7 +22,7 @@ const BAR: u64 = 40;
 /// The significant digits of a table's figures.
 const DIGITS: usize = 5;
 
-/// Give each tensor's min, max, mean, deviation, NaN and infinity counts, and a histogram
+/// Summarise each tensor: min, max, mean, NaN and infinity counts, and a histogram
 ///
 /// NaN and infinities are counted, and left out of the other figures. A complex number counts as
 /// its magnitude. One tensor is shown in detail, and several as a table.

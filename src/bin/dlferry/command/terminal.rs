@@ -32,10 +32,13 @@ fn secrets(argument: &str) -> Vec<(String, &'static str)> {
     let Some((_, rest)) = argument.split_once("://") else {
         return Vec::new();
     };
-    let credentials = rest
-        .rfind('@')
-        .map(|at| (format!("//{}", &rest[..=at]), "//***@"));
-    let options = rest.find('?').map(|at| (rest[at..].to_owned(), "?***"));
+    let (at, query) = (rest.rfind('@'), rest.find('?'));
+    // Either mark may be inside a password, so in this order nothing is safe to show.
+    if query.is_some() && query < at {
+        return vec![(format!("//{rest}"), "//***")];
+    }
+    let credentials = at.map(|at| (format!("//{}", &rest[..=at]), "//***@"));
+    let options = query.map(|query| (rest[query..].to_owned(), "?***"));
     credentials.into_iter().chain(options).collect()
 }
 

@@ -97,7 +97,9 @@ pub fn rounded(value: f64, digits: usize) -> String {
         .unwrap_or(value)
     {
         value if value.is_nan() => "nan".into(),
-        value if value == 0.0 || (1e-4..1e9).contains(&value.abs()) => format!("{value}"),
+        value if value == 0.0 || (1e-4..10f64.powi(digits as i32)).contains(&value.abs()) => {
+            format!("{value}")
+        }
         value => format!("{value:e}"),
     }
 }

@@ -69,12 +69,14 @@ impl Put {
             Some(name) => vec![input.find(name)?],
             None => self.filter.select(&input)?,
         };
-        let own = Some(input.metadata()).filter(|json| !info::metadata_entries(json).is_empty());
+        let own =
+            Some(input.portable_metadata()).filter(|json| !info::metadata_entries(json).is_empty());
+        let metadata = self.metadata.or(own).unwrap_or_default();
         let options = PutOptions::new()
             .replace(self.force)
             .evictable(self.evictable)
             .timeout(self.timeout.0)
-            .metadata(self.metadata.as_deref().or(own).unwrap_or("").as_bytes());
+            .metadata(metadata.as_bytes());
         let tensors: Vec<_> = names
             .iter()
             .map(|name| input.tensor(name))
