@@ -105,7 +105,7 @@ impl Convert {
         if spared > 0 {
             let tensors = text::counted(spared, "tensor");
             out.note(&format!(
-                "--dtype left {tensors} of other kinds unchanged; --cast-all casts those too"
+                "--dtype skipped {tensors} of integers, booleans or complex numbers; see --cast-all"
             ));
         }
         Ok(())

@@ -162,7 +162,9 @@ impl Header<'_> {
     /// all of it, so those grow with it, as far as memory allows; others stay within the caches.
     pub fn piece(&self) -> usize {
         let wanted = if self.in_order { 0 } else { self.bytes() / 32 };
-        wanted.clamp(1 << 20, 32 << 20) as usize / self.dtype.size()
+        let len = wanted.clamp(1 << 20, 32 << 20) as usize / self.dtype.size();
+        // Packed elements come in whole bytes, and must keep in step with another tensor's.
+        len.next_multiple_of(8)
     }
 }
 
