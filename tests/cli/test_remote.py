@@ -1,0 +1,229 @@
+"""`worker` and `remote`, against a valkey-server of the tests' own."""
+
+import ctypes
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import uuid
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import pytest
+from harness import COMMAND, PATIENCE, Library, eventually, output, refusal, report, run
+
+pytestmark = pytest.mark.skipif(
+    not shutil.which("valkey-server"), reason="valkey-server is not on PATH; use `make test-cli`"
+)
+
+PASSWORD = "hunter2"
+PREAMBLE = '<ir_version: 8, opset_import: ["": 17]>'
+ADD_BIAS = "add_bias (float[n] x) => (float[n] y) <float[1] bias = {1}> { y = Add(x, bias) }"
+COUNT = """count (int64 turns) => (int64 total) <int64 zero = {0}, int64 one = {1}, bool go = {1}> {
+    total = Loop(turns, go, zero) <body = turn (int64 i, bool on, int64 a) => (bool more, int64 b) {
+        more = Identity(on)
+        b = Add(a, one)
+    }>
+}"""
+FOREVER = np.array(2**62)
+
+
+def model(graph):
+    return onnx.parser.parse_model(PREAMBLE + graph).SerializeToString()
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    log = tmp_path_factory.mktemp("valkey") / "log"
+    # Another process may take the port before the server does.
+    for _ in range(10):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        log.write_text("")
+        options = {"bind": "127.0.0.1", "port": port, "requirepass": PASSWORD, "logfile": log}
+        words = [str(word) for name, value in options.items() for word in (f"--{name}", value)]
+        with subprocess.Popen(["valkey-server", *words, "--save", ""], cwd=log.parent) as server:
+            try:
+                eventually(lambda: server.poll() is not None or "Ready to" in log.read_text())
+                if server.poll() is None:
+                    yield f"redis://:{PASSWORD}@127.0.0.1:{port}"
+                    return
+            finally:
+                server.kill()
+    pytest.fail(log.read_text())
+
+
+class SendOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_uint32),
+        ("flags", ctypes.c_uint32),
+        ("tags", ctypes.POINTER(ctypes.c_char_p)),
+        ("tag_count", ctypes.c_size_t),
+    )
+
+
+class Client(Library):
+    """A program that sends tensors and plans to a location, and calls them."""
+
+    def __init__(self, url, name):
+        super().__init__()
+        self.c.dlf_pointer_id.restype = ctypes.c_char_p
+        self.location = self.make("dlf_location_open", url.encode(), name.encode(), None)
+
+    def send(self, array, *tags):
+        capsule = array.__dlpack__(max_version=(1, 0))
+        unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        names = (ctypes.c_char_p * len(tags))(*[tag.encode() for tag in tags])
+        options = ctypes.byref(SendOptions(ctypes.sizeof(SendOptions), 0, names, len(tags)))
+        return self.make("dlf_send", self.location, ctypes.c_void_p(address), options)
+
+    def send_plan(self, graph):
+        data = model(graph)
+        plan = self.make("dlf_plan_from_bytes", data, ctypes.c_size_t(len(data)))
+        pointer = self.make("dlf_send_plan", self.location, plan, None)
+        self.c.dlf_plan_free(plan)
+        return pointer
+
+    def call(self, graph, array):
+        """The id of the result."""
+        one, inputs = ctypes.c_size_t(1), ctypes.byref(self.send(array))
+        return self.id(self.make("dlf_pointer_call", self.send_plan(graph), one, inputs, one))
+
+    def id(self, pointer):
+        return self.c.dlf_pointer_id(pointer).decode()
+
+
+@pytest.fixture
+def client(url, monkeypatch, own_folder):
+    name = f"alice {uuid.uuid4().hex}"
+    monkeypatch.setenv("DLFERRY_URL", url)
+    monkeypatch.setenv("DLFERRY_LOCATION", name)
+    client = Client(url, name)
+    yield client
+    client.c.dlf_location_close(client.location)
+
+
+class Worker(subprocess.Popen):
+    def __init__(self, *options):
+        self.path = Path(f"{uuid.uuid4().hex}.log")
+        with self.path.open("w") as log:
+            super().__init__([COMMAND, "worker", "--threads", "1", *options], stderr=log)
+
+    def log(self):
+        return self.path.read_text()
+
+    def awaits(self, words):
+        eventually(lambda: self.poll() is not None or words in self.log())
+        assert words in self.log()
+
+    def __exit__(self, *_):
+        self.kill()
+        self.wait()
+        assert PASSWORD not in self.log()
+
+
+def objects(*options):
+    return {entry["id"]: entry for entry in report("remote", "ls", *options)["objects"]}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_worker_runs_a_call_logs_it_and_stops_on_a_signal(client, url, stop):
+    result = client.call(ADD_BIAS, np.ones(1, "f4"))
+    assert objects()[result]["state"] == "pending"
+    assert result in refusal("remote", "get", result, "--timeout", "20ms")
+    with Worker("--url", url, "--location", os.environ["DLFERRY_LOCATION"]) as worker:
+        assert output("remote", "get", result) == "float32 [1]\n[2]\n"
+        worker.send_signal(stop)
+        assert worker.wait(PATIENCE) == 0
+        for words in ("is serving", "started", "add_bias", "finished in", "stopped after 1 call\n"):
+            assert words in worker.log()
+
+
+def test_sigterm_lets_the_current_call_finish_and_takes_no_other(client):
+    slow = client.call(COUNT, np.array(300_000))
+    with Worker() as worker:
+        worker.awaits("started")
+        worker.terminate()
+        worker.awaits("stopping")
+        late = client.call(ADD_BIAS, np.ones(1, "f4"))
+        assert worker.wait(PATIENCE) == 0
+    assert output("remote", "get", slow, "--timeout", "0") == "int64 []\n300000\n"
+    assert objects()[late]["state"] == "pending"
+
+
+def test_a_second_signal_ends_a_call_that_the_first_waits_for(client):
+    client.call(COUNT, FOREVER)
+    with Worker("--time-limit", "none") as worker:
+        worker.awaits("loaded")
+        worker.terminate()
+        worker.awaits("stopping")
+        with pytest.raises(subprocess.TimeoutExpired):
+            worker.wait(0.3)
+        worker.terminate()
+        assert worker.wait(PATIENCE) == 2
+        assert "second signal" in worker.log()
+
+
+def test_a_call_past_the_time_limit_fails(client):
+    result = client.call(COUNT, FOREVER)
+    with Worker("--time-limit", "200ms", "--quiet") as worker:
+        assert "time limit" in refusal("remote", "get", result)
+        worker.awaits("failed in")
+        assert "started" not in worker.log()
+    assert "time limit" in objects()[result]["error"]
+
+
+def test_a_worker_without_a_runtime_does_not_start(client):
+    assert "missing.so" in refusal("worker", "--runtime", "./missing.so")
+
+
+def test_objects_are_listed_got_and_removed(client):
+    array = np.arange(6, dtype="i2").reshape(2, 3)
+    tensor = client.id(client.send(array, "train", "{a}*\x1b"))
+    other = client.id(client.send(array, "train"))
+    plan = client.id(client.send_plan(ADD_BIAS))
+    assert list(objects()) == [tensor, other, plan]
+    [found] = objects("--tag", "train", "--tag", "{a}*\x1b").values()
+    assert (found["id"], found["dtype"], found["shape"]) == (tensor, "int16", [2, 3])
+    listing = output("remote", "ls")
+    assert all(words in listing for words in ("int16 [2, 3]", r'"{a}*\u{1b}"', "add_bias"))
+
+    for target, path in ((tensor, "x.npy"), (plan, "plan.onnx")):
+        Path(path).write_text("old")
+        assert "--force" in refusal("remote", "get", target, path)
+        assert Path(path).read_text() == "old"
+        run("remote", "get", target, path, "--force")
+    assert np.array_equal(np.load("x.npy"), array)
+    assert Path("plan.onnx").read_bytes() == model(ADD_BIAS)
+    assert sorted(os.listdir()) == ["plan.onnx", "x.npy"]
+    assert "add_bias" in output("remote", "get", plan)
+
+    run("remote", "rm", tensor)
+    assert tensor in refusal("remote", "rm", tensor, plan)
+    assert tensor in refusal("remote", "get", tensor)
+    assert list(objects()) == [other]
+
+
+@pytest.mark.parametrize("command", [["worker"], ["remote", "ls"]])
+def test_no_message_holds_a_password(url, command):
+    at = [*command, "--location", "alice"]
+    wrong = url.replace(PASSWORD, PASSWORD * 2)
+    # A port that is bound but not listening refuses connections, and stays ours.
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        absent = f"redis://:{PASSWORD}@127.0.0.1:{unused.getsockname()[1]}"
+        messages = {
+            "password": refusal(*at, "--url", wrong),
+            "refused": refusal(*at, "--url", absent, "--network-timeout", "1"),
+            "port": refusal(*at, env=os.environ | {"DLFERRY_URL": absent + "x"}),
+            "unexpected argument 'redis://***@": refusal(*at, url),
+            "?***": refusal(*at, f"unix:///{Path.cwd()}/socket?password={PASSWORD}"),
+            "//***'": refusal(*at, f"unix:///{Path.cwd()}/socket?password=a@{PASSWORD}"),
+            "DLFERRY_URL": output(*command, "--help", env=os.environ | {"DLFERRY_URL": url}),
+        }
+    for cause, message in messages.items():
+        assert cause in message
+        assert PASSWORD not in message
