@@ -46,6 +46,36 @@ struct Deleter {
 template <class T, auto Free>
 using Owned = std::unique_ptr<T, Deleter<Free>>;
 
+/// An object that owns one C handle. `Self` derives from it.
+template <class Self, class Handle, auto Free>
+class Object {
+ public:
+  /// Calls a C function whose last parameter is a new handle, and owns the result.
+  template <class Function, class... Arguments>
+  static Self from_call(Function function, Arguments... arguments) {
+    Handle *handle = nullptr;
+    check(function(arguments..., &handle));
+    Self result;
+    result.handle_.reset(handle);
+    return result;
+  }
+
+  /// The handle, borrowed.
+  Handle *handle() const noexcept { return handle_.get(); }
+  /// Gives the handle to the caller, and leaves this object null.
+  [[nodiscard]] Handle *release() noexcept { return handle_.release(); }
+  explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+ protected:
+  Handle *live() const {
+    if (!handle_) throw Error(DLF_E_INVALID, "the object is null: it was closed, moved from or never set");
+    return handle_.get();
+  }
+
+ private:
+  Owned<Handle, Free> handle_;
+};
+
 template <class Container>
 using ElementOf = std::remove_pointer_t<decltype(std::declval<Container &>().data())>;
 

@@ -1,0 +1,112 @@
+// Pointers and plans from C++. With DLFERRY_TEST_URL they run on that server, where alice has a
+// worker in another process.
+#include <dlferry.hpp>
+#include <fstream>
+
+#include "check.h"
+
+using namespace dlf;
+using namespace std::chrono_literals;
+using Texts = std::vector<std::string>;
+
+#define CHECK_PRINTS(tensor, text) CHECK_TEXT((tensor).to_string().c_str(), text)
+
+static const std::string url = getenv("DLFERRY_TEST_URL") ? getenv("DLFERRY_TEST_URL") : "";
+
+static Location place(const char *name) { return Location(name, {url, "me"}); }
+
+static Tensor floats(std::vector<float> values) { return Tensor::wrap(std::move(values), {-1}); }
+
+static Plan bias_plan() {
+  return PlanBuilder("add")
+      .input("x", DLF_FLOAT32, {1})
+      .state("bias", floats({1}))
+      .op("Add", {"x", "bias"}, {"y"})
+      .output("y")
+      .build();
+}
+
+static void a_plan_sent_to_alice_is_called_through_a_second_pointer() {
+  Location alice = place("alice"), bob = place("bob"), charlie = place("charlie");
+  Pointer sent = alice.send(bias_plan().with_tags({"cpp", "a {b}*"}));
+  Pointer second = alice.pointer(sent.id());
+  CHECK_PRINTS(second.call({alice.send(floats({1}))})[0].get(), "[2]");
+  CHECK(second.owner() == "me" && second.location() == "alice" && second.kind() == PointerKind::Plan);
+  CHECK((second.tags() == Texts{"a {b}*", "cpp"}) && second.signature()->name == "add");
+  CHECK(sent.garbage_collect() && !second.garbage_collect() && alice.url().empty() == url.empty());
+  CHECK_PRINTS(second.call({second.call({alice.send(floats({1}))})[0]})[0].take(), "[3]");
+  CHECK_PRINTS(second.fetch().run({floats({4})})[0], "[5]");
+  CHECK_THROWS(second.call({bob.send(floats({1}))}), Error, "bob");
+  CHECK(charlie.search({"cpp"}).empty());
+}
+
+static void objects_are_found_moved_taken_and_deleted() {
+  Location bob = place("bob"), charlie = place("charlie");
+  Pointer sent = bob.send(floats({1, 2, 3}).flip(0), {Texts{"cpp", "x"}});
+  CHECK(sent.dtype() == DLF_FLOAT32 && sent.shape() == Dims{3} && sent.state() == PointerState::Ready);
+  CHECK(bob.search({"x", "cpp"}).at(0).id() == sent.id() && bob.search({"cpp", "y"}).empty());
+  Pointer moved = sent.move_to(charlie);
+  CHECK(bob.search({"cpp"}).empty());
+  CHECK_PRINTS(moved.take(), "[3 2 1]");
+  CHECK_THROWS(charlie.pointer(moved.id()), Error, moved.id().c_str());
+  Pointer deleted = bob.send(floats({1}), {{}, true});
+  deleted.remove();
+  CHECK_THROWS(deleted.get(), Error, deleted.id().c_str());
+}
+
+static void a_location_stays_open_for_its_pointers_until_it_is_closed() {
+  CHECK_PRINTS(Pointer(place("bob").send(floats({7}))).take(), "[7]");
+  Location first = place("bob"), second = place("bob");
+  Pointer owned = first.send(floats({1})), published = first.send(floats({2}));
+  published.set_garbage_collect(false);
+  first.close();
+  CHECK_THROWS(owned.get(), Error, "closed");
+  CHECK_THROWS(first.search(), Error, "null");
+  CHECK_THROWS(second.pointer(owned.id()), Error, owned.id().c_str());
+  CHECK_PRINTS(second.pointer(published.id(), true).get(), "[2]");
+}
+
+static void a_built_plan_has_attributes_dynamic_axes_and_several_outputs() {
+  Plan built = PlanBuilder("many")
+                   .opset("", 20)
+                   .input("x", DLF_FLOAT32, {-1, 2}, {"batch", ""})
+                   .op("Transpose", {"x"}, {"t"}, {{"perm", Dims{1, 0}}})
+                   .op("LeakyRelu", {"t"}, {"leaky"}, {{"alpha", 2.0}})
+                   .op("Constant", {}, {"half"}, {{"value_floats", std::vector<float>{0.5}}})
+                   .op("Constant", {}, {"three"}, {{"value", floats({3})}})
+                   .op("Concat", {"half", "three"}, {"both"}, {{"axis", 0}})
+                   .op("Gelu", {"x"}, {"gelu"}, {{"approximate", "tanh"}})
+                   .output("leaky", DLF_FLOAT32, {2, -1})
+                   .output("both")
+                   .build();
+  const char *path = scratch("many.onnx");
+  std::ofstream(path, std::ios::binary) << Plan::from_bytes(built.bytes()).bytes();
+  Plan plan = Plan::load(path);
+  const Port x = plan.signature().inputs.at(0);
+  CHECK(x.name == "x" && (Dims(*x.shape) == Dims{-1, 2}) && (x.dim_names == Texts{"batch", ""}));
+  auto outputs = plan.run({floats({-1, 5}).reshape({1, 2})});
+  CHECK_PRINTS(outputs.at(0).reshape({2}), "[-2 5]");
+  CHECK_PRINTS(outputs.at(1), "[0.5 3]");
+  CHECK_THROWS(plan.run({Tensor::zeros<double>({1, 2})}), Error, "float64");
+  CHECK_THROWS(Plan::from_bytes("not a model"), Error, "ONNX");
+}
+
+static void a_worker_in_this_process_serves_its_location() {
+  Location location = place("cpp worker");
+  auto results = location.send(bias_plan()).call({location.send(floats({2}))});
+  if (!url.empty()) CHECK_THROWS(results[0].get(50ms), Error, results[0].id().c_str());
+  Worker worker = location.serve({1min, 1});
+  results[0].wait();
+  CHECK_PRINTS(results[0].get(), "[3]");
+  worker.stop();
+  CHECK(!worker.name().empty() && (url.empty() || worker.calls() == 1));
+}
+
+int main() {
+  RUN(a_plan_sent_to_alice_is_called_through_a_second_pointer);
+  RUN(objects_are_found_moved_taken_and_deleted);
+  RUN(a_location_stays_open_for_its_pointers_until_it_is_closed);
+  RUN(a_built_plan_has_attributes_dynamic_axes_and_several_outputs);
+  RUN(a_worker_in_this_process_serves_its_location);
+  return finish();
+}

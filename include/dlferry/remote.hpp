@@ -1,0 +1,203 @@
+// Locations, pointers to what they hold, and the workers that run their plans.
+#ifndef DLFERRY_REMOTE_HPP
+#define DLFERRY_REMOTE_HPP
+
+#include "plan.hpp"
+#include "wait.hpp"
+
+namespace dlf {
+
+/// A zero or empty field means the default.
+struct LocationOptions {
+  /// redis://, rediss://, valkey://, valkeys:// or unix://. Without one, it is inside this process.
+  std::string url = {};
+  /// This client's name.
+  std::string owner = {};
+  /// The limit on each network exchange.
+  Timeout network = {};
+  /// Owned objects go this long after their owner dies.
+  Timeout lease = {};
+};
+
+struct SendOptions {
+  /// What a search finds the object by.
+  std::vector<std::string> tags = {};
+  /// Publishes the object, so that it outlives its pointer and its sender.
+  bool keep = false;
+};
+
+/// A zero field means the default.
+struct WorkerOptions {
+  /// A call that takes longer fails.
+  Timeout time_limit = {};
+  /// The threads that one call may use.
+  std::uint32_t threads = 0;
+  std::uint32_t cached_plans = 0;
+  /// Whether to write each call to standard error.
+  bool log = false;
+};
+
+enum class PointerKind : std::int32_t {
+  Tensor = DLF_KIND_TENSOR,
+  Plan = DLF_KIND_PLAN,
+  /// A tensor, once its call has run.
+  Result = DLF_KIND_RESULT,
+};
+
+enum class PointerState : std::int32_t {
+  Pending = DLF_STATE_PENDING,
+  Ready = DLF_STATE_READY,
+  Failed = DLF_STATE_FAILED,
+};
+
+class Location;
+
+/// Refers to one tensor or plan at a location. Destroying it never waits for the network.
+class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
+ public:
+  std::string id() const { return dlf_pointer_id(live()); }
+  std::string owner() const { return dlf_pointer_owner(live()); }
+  /// The name of the location that has the object.
+  std::string location() const { return dlf_pointer_location(live()); }
+  PointerKind kind() const { return static_cast<PointerKind>(dlf_pointer_kind(live())); }
+  std::vector<std::string> tags() const { return detail::strings_of(dlf_pointer_tag, live()); }
+
+  /// 0 for a plan, and for a result until a wait or a get has succeeded.
+  dlf_dtype dtype() const { return dlf_pointer_dtype(live()); }
+
+  /// Absent wherever the dtype is 0. It is valid while this pointer is.
+  std::optional<Dims> shape() const {
+    const std::int32_t ndim = dlf_pointer_ndim(live());
+    if (ndim < 0) return std::nullopt;
+    return Dims(dlf_pointer_shape(live()), static_cast<std::size_t>(ndim));
+  }
+
+  /// A plan's signature.
+  std::optional<Signature> signature() const {
+    const dlf_signature *raw = dlf_pointer_signature(live());
+    return raw ? std::optional(detail::signature_of(raw)) : std::nullopt;
+  }
+
+  /// Whether destroying the pointer deletes the object.
+  bool garbage_collect() const { return dlf_pointer_garbage_collect(live()); }
+  void set_garbage_collect(bool on) { check(dlf_pointer_set_garbage_collect(live(), on)); }
+
+  /// Asks the location, without waiting for a call.
+  PointerState state() const {
+    std::int32_t raw = 0;
+    check(dlf_pointer_state(live(), &raw));
+    return static_cast<PointerState>(raw);
+  }
+
+  /// Waits until the object is ready, and throws its call's failure.
+  void wait(Timeout timeout = forever) const { check(dlf_pointer_wait(live(), timeout.milliseconds())); }
+
+  /// A copy of the tensor, which stays at its location.
+  Tensor get(Timeout timeout = forever) const {
+    return Tensor::from_call(dlf_pointer_get, live(), 0u, timeout.milliseconds());
+  }
+
+  /// As `get`, and deletes it there. Of several takers, one succeeds.
+  Tensor take(Timeout timeout = forever) const {
+    return Tensor::from_call(dlf_pointer_get, live(), std::uint32_t{DLF_GET_TAKE}, timeout.milliseconds());
+  }
+
+  /// A copy of the plan, which stays at its location.
+  Plan fetch() const { return Plan::from_call(dlf_pointer_fetch, live()); }
+
+  /// Moves the object, and points to it at its new location.
+  inline Pointer move_to(const Location &to, Timeout timeout = forever) const;
+
+  /// Deletes the object, whoever owns it.
+  void remove() const { check(dlf_pointer_delete(live())); }
+
+  /// Queues a call of this plan, and returns at once with a pointer for each output.
+  std::vector<Pointer> call(const std::vector<Borrowed<Pointer>> &inputs) const {
+    return detail::call<Pointer>(dlf_pointer_call, live(), dlf_pointer_signature(live()), inputs);
+  }
+};
+
+/// Runs a location's calls on a thread of this process. Destroying it waits for its current call.
+class Worker : public detail::Object<Worker, dlf_worker, dlf_worker_free> {
+ public:
+  std::string name() const { return dlf_worker_name(live()); }
+  /// How many calls it has run, failed ones included.
+  std::uint64_t calls() const { return dlf_worker_calls(live()); }
+  /// Asks it to stop after its current call, and waits for that.
+  void stop(Timeout timeout = forever) { check(dlf_worker_stop(live(), timeout.milliseconds())); }
+};
+
+/// A named place that holds objects and runs plans. Its pointers keep it open, unless it is closed.
+class Location : public detail::Object<Location, dlf_location, dlf_location_release> {
+ public:
+  Location() noexcept = default;
+
+  explicit Location(const Text &name, const LocationOptions &options = {}) {
+    const Text url(options.url), owner(options.owner);
+    const dlf_location_options raw{sizeof raw, 0, options.owner.empty() ? nullptr : owner.c_str(),
+                                   options.network.milliseconds(), options.lease.milliseconds()};
+    *this = from_call(dlf_location_open, options.url.empty() ? nullptr : url.c_str(), name.c_str(), &raw);
+  }
+
+  std::string name() const { return dlf_location_name(live()); }
+  std::string owner() const { return dlf_location_owner(live()); }
+
+  /// Without credentials; empty inside this process.
+  std::string url() const {
+    const char *raw = dlf_location_url(live());
+    return raw ? raw : "";
+  }
+
+  Pointer send(const Tensor &tensor, const SendOptions &options = {}) const {
+    return send_with(dlf_send, tensor.get(), options);
+  }
+  Pointer send(const Plan &plan, const SendOptions &options = {}) const {
+    return send_with(dlf_send_plan, plan.handle(), options);
+  }
+
+  /// A pointer to the object with this id. It owns nothing unless asked to.
+  Pointer pointer(const Text &id, bool garbage_collect = false) const {
+    return Pointer::from_call(dlf_pointer_create, live(), id.c_str(), garbage_collect);
+  }
+
+  /// The objects that have all the tags, oldest first. The pointers own nothing.
+  std::vector<Pointer> search(const std::vector<std::string> &tags = {}) const {
+    dlf_pointer_list *list = nullptr;
+    check(dlf_search(live(), tags.size(), detail::c_strings(tags).data(), &list));
+    const detail::Owned<dlf_pointer_list, dlf_pointer_list_free> owned(list);
+    std::vector<Pointer> found(dlf_pointer_list_count(list));
+    for (Pointer &each : found)
+      each = Pointer::from_call([&](dlf_pointer **out) { return *out = dlf_pointer_list_next(list), DLF_OK; });
+    return found;
+  }
+
+  /// Starts a worker, which outlasts this location.
+  [[nodiscard]] Worker serve(const WorkerOptions &options = {}) const {
+    dlf_worker_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.flags = options.log ? DLF_WORKER_LOG : 0;
+    raw.time_limit_ms = options.time_limit.milliseconds();
+    raw.threads = options.threads;
+    raw.cached_plans = options.cached_plans;
+    return Worker::from_call(dlf_worker_start, live(), &raw);
+  }
+
+  /// Deletes the objects that this client owns, and waits for that. Its pointers stop working.
+  void close() noexcept { dlf_location_close(release()); }
+
+ private:
+  template <class Send, class Handle>
+  Pointer send_with(Send function, const Handle *value, const SendOptions &options) const {
+    const auto tags = detail::c_strings(options.tags);
+    const dlf_send_options raw{sizeof raw, options.keep ? std::uint32_t{DLF_SEND_KEEP} : 0, tags.data(), tags.size()};
+    return Pointer::from_call(function, live(), value, &raw);
+  }
+};
+
+inline Pointer Pointer::move_to(const Location &to, Timeout timeout) const {
+  return from_call(dlf_pointer_move, live(), to.handle(), timeout.milliseconds());
+}
+
+}  // namespace dlf
+
+#endif
