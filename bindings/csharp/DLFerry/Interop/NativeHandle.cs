@@ -7,8 +7,9 @@ namespace DLFerry.Interop;
 /// <summary>Owns one native object, which <c>Dispose</c> or the finalizer closes.</summary>
 internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
 {
-    private readonly delegate*<T*, void> _close;
+    private readonly delegate*<T*, void> _abandon;
     private readonly string _owner;
+    private delegate*<T*, void> _close;
 
     // SafeHandle stays open to new users until its last one has left, so it cannot answer this.
     private volatile bool _disposed;
@@ -16,8 +17,11 @@ internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
     /// <param name="pointer">The object.</param>
     /// <param name="close">Its <c>dlf_*_close</c> or <c>dlf_*_free</c>.</param>
     /// <param name="owner">The public type to name in an <see cref="ObjectDisposedException"/>.</param>
-    internal NativeHandle(T* pointer, delegate*<T*, void> close, string owner) : base(0, ownsHandle: true)
+    /// <param name="abandon">What the finalizer calls instead, if <paramref name="close"/> may wait.</param>
+    internal NativeHandle(T* pointer, delegate*<T*, void> close, string owner, delegate*<T*, void> abandon = null)
+        : base(0, ownsHandle: true)
     {
+        _abandon = abandon;
         _close = close;
         _owner = owner;
         SetHandle((nint)pointer);
@@ -50,6 +54,10 @@ internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
     protected override void Dispose(bool disposing)
     {
         _disposed = true;
+        if (!disposing && _abandon != null)
+        {
+            _close = _abandon;
+        }
         base.Dispose(disposing);
     }
 

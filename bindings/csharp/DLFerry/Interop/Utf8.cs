@@ -35,7 +35,21 @@ internal static unsafe class Utf8
         text is null ? null : Encode(text, name);
 
     /// <summary>A copy of a C string; empty for NULL.</summary>
-    internal static string Decode(byte* text) => Marshal.PtrToStringUTF8((nint)text) ?? "";
+    internal static string Decode(byte* text) => DecodeOptional(text) ?? "";
+
+    /// <summary>A copy of a C string; null for NULL.</summary>
+    internal static string? DecodeOptional(byte* text) => Marshal.PtrToStringUTF8((nint)text);
+
+    /// <summary>The strings that <paramref name="entry"/> gives for 0, 1 and so on, before NULL.</summary>
+    internal static string[] DecodeEach<T>(T* owner, delegate*<T*, nuint, byte*> entry) where T : unmanaged
+    {
+        List<string> texts = [];
+        while (DecodeOptional(entry(owner, (nuint)texts.Count)) is string text)
+        {
+            texts.Add(text);
+        }
+        return [.. texts];
+    }
 }
 
 /// <summary>A C array of C strings: <c>fixed (byte** array = strings)</c>.</summary>

@@ -1,0 +1,124 @@
+// With DLFERRY_TEST_URL these run on that server, where alice has a worker in another process.
+
+using DLFerry.Remote;
+
+namespace DLFerry.Tests;
+
+internal static class RemoteTests
+{
+    private static readonly string? s_url = Environment.GetEnvironmentVariable("DLFERRY_TEST_URL");
+
+    private static Location Open(string name) => new(name, s_url, new() { Owner = "me" });
+
+    private static DLTensor<float> Floats(params float[] values) => DLTensor.Wrap(values, values.Length);
+
+    private static void Holds(DLTensor tensor, params float[] values) => Assert.Sequence<float>(values, tensor.As<float>().ToArray());
+
+    private static Plan BiasPlan()
+    {
+        using var builder = new PlanBuilder("add");
+        return builder.Input("x", DType.Float32, 1).State("bias", Floats(1)).Op("Add", ["x", "bias"], ["y"]).Output("y").Build();
+    }
+
+    [Test]
+    private static void APlanSentToAliceIsCalledThroughASecondPointer()
+    {
+        using Location alice = Open("alice"), bob = Open("bob"), charlie = Open("charlie");
+        using var sent = alice.Send(BiasPlan().WithTags("csharp", "a {b}*"));
+        using var second = alice.PointerTo(sent.Id);
+        Holds(second.Call(alice.Send(Floats(1)))[0].Get(), 2);
+        Assert.Equal(("me", "alice", PointerKind.Plan), (second.Owner, second.LocationName, second.Kind));
+        Assert.Sequence<string>(["a {b}*", "csharp"], second.Tags.ToArray());
+        Assert.Equal((true, false, s_url is null), (sent.GarbageCollect, second.GarbageCollect, alice.Url is null));
+        Holds(second.Call(second.Call(alice.Send(Floats(1))))[0].Take(), 3);
+        Holds(second.Fetch().Run(Floats(4))[0], 5);
+        Assert.Throws<ArgumentException>(() => second.Call(bob.Send(Floats(1))), "bob");
+        Assert.Equal(0, charlie.Search("csharp").Length);
+    }
+
+    [Test]
+    private static void ObjectsAreFoundMovedTakenAndDeleted()
+    {
+        using Location bob = Open("bob"), charlie = Open("charlie");
+        using var sent = bob.Send(Fixtures.Counting(3, 2).Transpose(0, 1), ["csharp", "x"]);
+        Assert.Equal((DType.Int32, 2L, PointerState.Ready), (sent.DType!.Value, sent.Shape![0], sent.GetState()));
+        Assert.Equal((sent.Id, 0), (bob.Search("x", "csharp").Single().Id, bob.Search("csharp", "y").Length));
+        using var moved = sent.MoveTo(charlie);
+        Assert.Equal(0, bob.Search("csharp").Length);
+        Assert.Sequence<int>([0, 2, 4, 1, 3, 5], moved.Take().As<int>().ToArray());
+        Assert.Throws<KeyNotFoundException>(() => charlie.PointerTo(moved.Id), moved.Id);
+        using var deleted = bob.Send(Floats(1), keep: true);
+        deleted.Delete();
+        Assert.Throws<KeyNotFoundException>(() => deleted.Get(), deleted.Id);
+    }
+
+    [Test]
+    private static void DisposingDeletesWhatIsOwnedAndKeepsWhatIsPublished()
+    {
+        using Location first = Open("bob"), second = Open("bob");
+        using RemotePointer owned = first.Send(Floats(1)), published = first.Send(Floats(2));
+        published.GarbageCollect = false;
+        first.Dispose();
+        Assert.Fails(Status.Unavailable, () => owned.Get(), "closed");
+        Assert.Throws<ObjectDisposedException>(() => first.Search());
+        Assert.Throws<KeyNotFoundException>(() => second.PointerTo(owned.Id));
+        Holds(second.PointerTo(published.Id, garbageCollect: true).Get(), 2);
+    }
+
+    [Test]
+    private static void APointerKeepsItsCollectedLocationOpen()
+    {
+        RemotePointer? sent = null;
+        Fixtures.Collect(() => sent = Open("bob").Send(Floats(7)));
+        Holds(sent!.Take(), 7);
+        sent.Dispose();
+        sent.Dispose();
+        Assert.Throws<ObjectDisposedException>(() => sent.Get());
+    }
+
+    [Test]
+    private static void ABuiltPlanHasAttributesDynamicAxesAndSeveralOutputs()
+    {
+        using var folder = new TempFolder();
+        using var builder = new PlanBuilder("many").Opset(20)
+            .Input("x", DType.Float32, "batch", 2)
+            .Op("Transpose", ["x"], ["t"], ("perm", new[] { 1, 0 }))
+            .Op("LeakyRelu", ["t"], ["leaky"], ("alpha", 2.0))
+            .Op("Constant", [], ["half"], ("value_floats", new[] { 0.5f }))
+            .Op("Constant", [], ["three"], ("value", Floats(3)))
+            .Op("Concat", ["half", "three"], ["both"], ("axis", 0))
+            .Op("Gelu", ["x"], ["gelu"], ("approximate", "tanh"))
+            .Output("leaky", DType.Float32, [2, "batch"])
+            .Output("both");
+        Assert.Throws<ArgumentException>(() => builder.Op("Relu", ["x"], ["r"], ("bad", new object())), "\"bad\"");
+        File.WriteAllBytes(folder["many.onnx"], Plan.FromBytes(builder.Build().ToBytes()).ToBytes());
+        using var plan = Plan.Load(folder["many.onnx"]);
+        Assert.Sequence<Dim>(["batch", 2], plan.Signature.Inputs.Single().Shape!.ToArray());
+        Assert.True(plan.ToString().StartsWith("many(x: float32[batch, 2])"));
+        DLTensor[] outputs = plan.Run(Floats(-1, 5).Reshape(1, 2));
+        Holds(outputs[0], -2, 5);
+        Holds(outputs[1], 0.5f, 3);
+        Assert.Throws<ArgumentException>(() => plan.Run(DLTensor.Zeros<double>(1, 2)), "float64");
+        Assert.Throws<InvalidDataException>(() => Plan.FromBytes("not a model"u8), "ONNX");
+    }
+
+    [Test]
+    private static void AWorkerInThisProcessServesItsLocation()
+    {
+        using var location = Open("csharp worker");
+        using var plan = location.Send(BiasPlan());
+        using var result = plan.Call(location.Send(Floats(2)))[0];
+        if (s_url is not null)
+        {
+            Assert.Throws<TimeoutException>(() => result.Get(TimeSpan.FromMilliseconds(150)));
+            using var cancel = new CancellationTokenSource(50);
+            Assert.Throws<OperationCanceledException>(() => result.Take(null, cancel.Token));
+        }
+        using var worker = location.Serve(new() { Threads = 1, TimeLimit = TimeSpan.FromMinutes(1) });
+        result.Wait();
+        Assert.Equal((PointerKind.Result, 1L), (result.Kind, result.Shape!.Single()));
+        Holds(result.Get(), 3);
+        worker.Stop();
+        Assert.True(worker.Name != "" && worker.Calls >= (s_url is null ? 0 : 1));
+    }
+}

@@ -1,0 +1,71 @@
+using System.Globalization;
+using System.Runtime.InteropServices;
+
+namespace DLFerry.Interop;
+
+/// <summary>An operator's attributes as a C array, whose values stay in place until this is disposed.</summary>
+internal sealed unsafe class AttributeList : IDisposable
+{
+    private readonly List<GCHandle> _pins = [];
+    private readonly List<SafeHandle> _tensors = [];
+
+    internal AttributeList((string Name, object Value)[] attributes)
+    {
+        ArgumentNullException.ThrowIfNull(attributes);
+        try
+        {
+            Raw = Array.ConvertAll(attributes, attribute => Encode(attribute.Name, attribute.Value));
+        }
+        catch
+        {
+            Dispose();
+            throw;
+        }
+    }
+
+    internal dlf_attribute[] Raw { get; }
+
+    public void Dispose()
+    {
+        _pins.ForEach(pin => pin.Free());
+        _tensors.ForEach(tensor => tensor.DangerousRelease());
+    }
+
+    private dlf_attribute Encode(string name, object value)
+    {
+        CultureInfo plain = CultureInfo.InvariantCulture;
+        (int kind, nint data) = value switch
+        {
+            bool or int or long => (Native.DLF_ATTRIBUTE_INT, Pin(new[] { Convert.ToInt64(value, plain) })),
+            float or double => (Native.DLF_ATTRIBUTE_FLOAT, Pin(new[] { Convert.ToSingle(value, plain) })),
+            string text => (Native.DLF_ATTRIBUTE_TEXT, Pin(Utf8.Encode(text, name))),
+            DLTensor tensor => (Native.DLF_ATTRIBUTE_TENSOR, Retain(tensor)),
+            long[] list => (Native.DLF_ATTRIBUTE_INTS, Pin(list)),
+            int[] list => (Native.DLF_ATTRIBUTE_INTS, Pin(Array.ConvertAll(list, entry => (long)entry))),
+            float[] list => (Native.DLF_ATTRIBUTE_FLOATS, Pin(list)),
+            double[] list => (Native.DLF_ATTRIBUTE_FLOATS, Pin(Array.ConvertAll(list, entry => (float)entry))),
+            string[] list => (Native.DLF_ATTRIBUTE_TEXTS, Pin(Array.ConvertAll(list, entry => Pin(Utf8.Encode(entry, name))))),
+            _ => throw new ArgumentException($"attribute \"{name}\" is {value?.GetType().Name ?? "null"}, which ONNX has no kind for"),
+        };
+        return new dlf_attribute
+        {
+            name = (byte*)Pin(Utf8.Encode(name)),
+            kind = kind,
+            count = (nuint)((value as Array)?.Length ?? 1),
+            value = (void*)data,
+        };
+    }
+
+    private nint Pin(Array array)
+    {
+        _pins.Add(GCHandle.Alloc(array, GCHandleType.Pinned));
+        return _pins[^1].AddrOfPinnedObject();
+    }
+
+    private nint Retain(DLTensor tensor)
+    {
+        nint pointer = (nint)tensor.Handle.Retain();
+        _tensors.Add(tensor.Handle);
+        return pointer;
+    }
+}

@@ -1,0 +1,136 @@
+// Locations: opening them, and sending and finding objects.
+
+using DLFerry.Interop;
+
+namespace DLFerry.Remote;
+
+/// <summary>How a client uses a location. A zero or null value means the default.</summary>
+public sealed record LocationOptions
+{
+    /// <summary>This client's name. The default is a generated one.</summary>
+    public string? Owner { get; init; }
+
+    /// <summary>The limit on each network exchange. The default is 30 s.</summary>
+    public TimeSpan NetworkTimeout { get; init; }
+
+    /// <summary>Owned objects go this long after their owner dies. The default is 60 s.</summary>
+    public TimeSpan Lease { get; init; }
+}
+
+/// <summary>A named place that holds objects and runs plans. Its pointers keep it open, unless it is disposed.</summary>
+public sealed unsafe class Location : IDisposable
+{
+    /// <summary>Opens a location.</summary>
+    /// <param name="name">Its name.</param>
+    /// <param name="url">A Valkey or Redis server, or any node of a cluster. Without one, it is inside this process.</param>
+    /// <param name="options">This client's name and limits.</param>
+    public Location(string name, string? url = null, LocationOptions? options = null)
+    {
+        options ??= new();
+        dlf_location* made;
+        fixed (byte* text = Utf8.Encode(name), address = Utf8.EncodeOptional(url), owner = Utf8.EncodeOptional(options.Owner))
+        {
+            dlf_location_options raw = new()
+            {
+                struct_size = (uint)sizeof(dlf_location_options),
+                owner = owner,
+                network_ms = Native.Milliseconds(options.NetworkTimeout),
+                lease_ms = Native.Milliseconds(options.Lease),
+            };
+            Native.Check(Native.dlf_location_open(address, text, &raw, &made));
+        }
+        Handle = new(made, &Native.dlf_location_close, nameof(Location), &Native.dlf_location_release);
+        Name = name;
+        Owner = Utf8.Decode(Native.dlf_location_owner(made));
+        Url = Utf8.DecodeOptional(Native.dlf_location_url(made));
+        GC.KeepAlive(Handle);
+    }
+
+    /// <summary>The location's name.</summary>
+    public string Name { get; }
+
+    /// <summary>This client's name.</summary>
+    public string Owner { get; }
+
+    /// <summary>The server's URL without credentials; null inside this process.</summary>
+    public string? Url { get; }
+
+    internal NativeHandle<dlf_location> Handle { get; }
+
+    /// <summary>Copies a tensor there, under a new id.</summary>
+    /// <param name="tensor">A tensor of any strides.</param>
+    /// <param name="tags">What <see cref="Search"/> finds it by.</param>
+    /// <param name="keep">Publishes it, so that it outlives its pointer and its sender.</param>
+    public RemotePointer Send(DLTensor tensor, IEnumerable<string>? tags = null, bool keep = false)
+    {
+        ArgumentNullException.ThrowIfNull(tensor);
+        return Send(&Native.dlf_send, tensor.Handle, tags, keep);
+    }
+
+    /// <summary>Sends a plan with its state. The pointer has the plan's tags as well as those given.</summary>
+    public RemotePointer Send(Plan plan, IEnumerable<string>? tags = null, bool keep = false)
+    {
+        ArgumentNullException.ThrowIfNull(plan);
+        return Send(&Native.dlf_send_plan, plan.Handle, tags, keep);
+    }
+
+    /// <summary>A pointer to the object with this id. It owns nothing unless asked to.</summary>
+    /// <exception cref="KeyNotFoundException">There is no such object.</exception>
+    public RemotePointer PointerTo(string id, bool garbageCollect = false)
+    {
+        using var location = Handle.Hold();
+        dlf_pointer* made;
+        fixed (byte* text = Utf8.Encode(id))
+        {
+            Native.Check(Native.dlf_pointer_create(location, text, garbageCollect, &made));
+        }
+        return new RemotePointer(made);
+    }
+
+    /// <summary>The objects that have all the tags, oldest first. The pointers own nothing.</summary>
+    public RemotePointer[] Search(params string[] tags)
+    {
+        var texts = new Utf8Array(tags);
+        using var location = Handle.Hold();
+        dlf_pointer_list* list;
+        fixed (byte** array = texts)
+        {
+            Native.Check(Native.dlf_search(location, texts.Count, array, &list));
+        }
+        using var owned = new NativeHandle<dlf_pointer_list>(list, &Native.dlf_pointer_list_free, nameof(Location));
+        var found = new RemotePointer[Native.dlf_pointer_list_count(list)];
+        for (int index = 0; index < found.Length; index++)
+        {
+            found[index] = new RemotePointer(Native.dlf_pointer_list_next(list));
+        }
+        return found;
+    }
+
+    /// <summary>Starts a worker in this process. It outlasts this location, and serves for as long as it is kept.</summary>
+    public Worker Serve(WorkerOptions? options = null) => new(this, options ?? new());
+
+    /// <summary>Deletes the objects that this client owns, and waits for that. Its pointers stop working.</summary>
+    public void Dispose() => Handle.Dispose();
+
+    private RemotePointer Send<T>(
+        delegate*<dlf_location*, T*, dlf_send_options*, dlf_pointer**, int> send, NativeHandle<T> value, IEnumerable<string>? tags, bool keep)
+        where T : unmanaged
+    {
+        var texts = new Utf8Array(tags ?? [], nameof(tags));
+        using var location = Handle.Hold();
+        using var held = value.Hold();
+        dlf_pointer* made;
+        fixed (byte** array = texts)
+        {
+            dlf_send_options raw = new()
+            {
+                struct_size = (uint)sizeof(dlf_send_options),
+                flags = keep ? Native.DLF_SEND_KEEP : 0,
+                tags = array,
+                tag_count = texts.Count,
+            };
+            Native.Check(send(location, held, &raw, &made));
+        }
+        return new RemotePointer(made);
+    }
+}

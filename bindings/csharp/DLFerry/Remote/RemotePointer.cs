@@ -1,0 +1,199 @@
+// Pointers to what a location holds.
+
+using DLFerry.Interop;
+
+namespace DLFerry.Remote;
+
+/// <summary>What a pointer refers to.</summary>
+public enum PointerKind
+{
+    /// <summary>A tensor that was sent.</summary>
+    Tensor = Native.DLF_KIND_TENSOR,
+
+    /// <summary>A plan.</summary>
+    Plan = Native.DLF_KIND_PLAN,
+
+    /// <summary>A call's output: a tensor, once the call has run.</summary>
+    Result = Native.DLF_KIND_RESULT,
+}
+
+/// <summary>How far an object has come.</summary>
+public enum PointerState
+{
+    /// <summary>Its call has not run yet.</summary>
+    Pending = Native.DLF_STATE_PENDING,
+
+    /// <summary>It can be got.</summary>
+    Ready = Native.DLF_STATE_READY,
+
+    /// <summary>Its call failed. A get throws the reason.</summary>
+    Failed = Native.DLF_STATE_FAILED,
+}
+
+/// <summary>Refers to one tensor or plan at a location.</summary>
+/// <remarks>
+/// A timeout limits the wait for a result's call, and null has no limit. A wait that times out, is
+/// cancelled, or ends because the pointer was disposed, has changed nothing.
+/// </remarks>
+public sealed unsafe class RemotePointer : IDisposable
+{
+    private readonly NativeHandle<dlf_pointer> _handle;
+
+    internal RemotePointer(dlf_pointer* pointer)
+    {
+        _handle = new(pointer, &Native.dlf_pointer_free, nameof(RemotePointer));
+        Id = Utf8.Decode(Native.dlf_pointer_id(pointer));
+        Owner = Utf8.Decode(Native.dlf_pointer_owner(pointer));
+        LocationName = Utf8.Decode(Native.dlf_pointer_location(pointer));
+        Kind = (PointerKind)Native.dlf_pointer_kind(pointer);
+        Tags = Utf8.DecodeEach(pointer, &Native.dlf_pointer_tag);
+        dlf_signature* signature = Native.dlf_pointer_signature(pointer);
+        Signature = signature == null ? null : new Signature(signature);
+        GC.KeepAlive(_handle);
+    }
+
+    /// <summary>The object's id at its location.</summary>
+    public string Id { get; }
+
+    /// <summary>The name of the client that holds this pointer.</summary>
+    public string Owner { get; }
+
+    /// <summary>The name of the location that has the object.</summary>
+    public string LocationName { get; }
+
+    /// <summary>What it refers to.</summary>
+    public PointerKind Kind { get; }
+
+    /// <summary>The object's tags, sorted.</summary>
+    public IReadOnlyList<string> Tags { get; }
+
+    /// <summary>A plan's signature; null for a tensor.</summary>
+    public Signature? Signature { get; }
+
+    /// <summary>A tensor's dtype. It is null for a plan, and for a result until a wait or a get has succeeded.</summary>
+    public DType? DType
+    {
+        get
+        {
+            using var pointer = _handle.Hold();
+            return Native.dlf_pointer_dtype(pointer) is not 0 and uint raw ? DLFerry.DType.FromRaw(raw) : null;
+        }
+    }
+
+    /// <summary>A tensor's extents; null wherever <see cref="DType"/> is.</summary>
+    public IReadOnlyList<long>? Shape
+    {
+        get
+        {
+            using var pointer = _handle.Hold();
+            int rank = Native.dlf_pointer_ndim(pointer);
+            return rank < 0 ? null : new ReadOnlySpan<long>(Native.dlf_pointer_shape(pointer), rank).ToArray();
+        }
+    }
+
+    /// <summary>Whether disposing the pointer deletes the object. Turning it on takes ownership; turning it off publishes.</summary>
+    public bool GarbageCollect
+    {
+        get
+        {
+            using var pointer = _handle.Hold();
+            return Native.dlf_pointer_garbage_collect(pointer);
+        }
+        set
+        {
+            using var pointer = _handle.Hold();
+            Native.Check(Native.dlf_pointer_set_garbage_collect(pointer, value));
+        }
+    }
+
+    /// <summary>Asks the location how far the object has come, without waiting for its call.</summary>
+    public PointerState GetState()
+    {
+        using var pointer = _handle.Hold();
+        int state;
+        Native.Check(Native.dlf_pointer_state(pointer, &state));
+        return (PointerState)state;
+    }
+
+    /// <summary>Waits until the object is ready, and throws its call's failure.</summary>
+    public void Wait(TimeSpan? timeout = null, CancellationToken cancellationToken = default) =>
+        SlicedWait.Run(timeout, milliseconds =>
+        {
+            using var pointer = _handle.Hold();
+            return Native.dlf_pointer_wait(pointer, milliseconds);
+        }, cancellationToken);
+
+    /// <summary>A copy of the tensor, which stays at its location.</summary>
+    public DLTensor Get(TimeSpan? timeout = null, CancellationToken cancellationToken = default) => Read(0, timeout, cancellationToken);
+
+    /// <summary>As <see cref="Get"/>, and deletes it there. Of several takers, one succeeds.</summary>
+    public DLTensor Take(TimeSpan? timeout = null, CancellationToken cancellationToken = default) =>
+        Read(Native.DLF_GET_TAKE, timeout, cancellationToken);
+
+    /// <summary>A copy of the plan, which stays at its location.</summary>
+    public Plan Fetch()
+    {
+        using var pointer = _handle.Hold();
+        dlf_plan* made;
+        Native.Check(Native.dlf_pointer_fetch(pointer, &made));
+        return new Plan(made);
+    }
+
+    /// <summary>Moves the object, and points to it at its new location. After a failure it is where it was.</summary>
+    public RemotePointer MoveTo(Location destination, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(destination);
+        RemotePointer? moved = null;
+        SlicedWait.Run(timeout, milliseconds =>
+        {
+            using var pointer = _handle.Hold();
+            using var to = destination.Handle.Hold();
+            dlf_pointer* made;
+            int status = Native.dlf_pointer_move(pointer, to, milliseconds, &made);
+            moved = made == null ? null : new RemotePointer(made);
+            return status;
+        }, cancellationToken);
+        return moved!;
+    }
+
+    /// <summary>Deletes the object, whoever owns it. Calls that are already queued on it still run.</summary>
+    public void Delete()
+    {
+        using var pointer = _handle.Hold();
+        Native.Check(Native.dlf_pointer_delete(pointer));
+    }
+
+    /// <summary>Queues a call of this plan, and returns at once with a pointer for each output. Inputs need not be ready.</summary>
+    public RemotePointer[] Call(params RemotePointer[] inputs)
+    {
+        ArgumentNullException.ThrowIfNull(inputs);
+        using var plan = _handle.Hold();
+        using var held = new HeldArray<dlf_pointer>(inputs.Select(input => (input ?? throw new ArgumentNullException(nameof(inputs)))._handle));
+        var outputs = new dlf_pointer*[Signature?.Outputs.Count ?? 0];
+        fixed (dlf_pointer** given = held, made = outputs)
+        {
+            Native.Check(Native.dlf_pointer_call(plan, held.Count, given, (nuint)outputs.Length, made));
+        }
+        return [.. Enumerable.Range(0, outputs.Length).Select(index => new RemotePointer(outputs[index]))];
+    }
+
+    /// <summary>The kind, the id and the location.</summary>
+    public override string ToString() => $"{Kind} {Id} at {LocationName}";
+
+    /// <summary>Frees the pointer, and has its object deleted if it collects. It never waits for the network.</summary>
+    public void Dispose() => _handle.Dispose();
+
+    private DLTensor Read(uint flags, TimeSpan? timeout, CancellationToken token)
+    {
+        DLTensor? tensor = null;
+        SlicedWait.Run(timeout, milliseconds =>
+        {
+            using var pointer = _handle.Hold();
+            DLManagedTensorVersioned* made;
+            int status = Native.dlf_pointer_get(pointer, flags, milliseconds, &made);
+            tensor = made == null ? null : DLTensor.Adopt(made);
+            return status;
+        }, token);
+        return tensor!;
+    }
+}

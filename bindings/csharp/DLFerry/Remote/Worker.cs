@@ -1,0 +1,71 @@
+// Workers inside a program.
+
+using DLFerry.Interop;
+
+namespace DLFerry.Remote;
+
+/// <summary>How a worker runs calls. A zero value means the default.</summary>
+public sealed record WorkerOptions
+{
+    /// <summary>A call that takes longer fails. The default is ten minutes.</summary>
+    public TimeSpan TimeLimit { get; init; }
+
+    /// <summary>The threads that one call may use. The default is one for each core.</summary>
+    public int Threads { get; init; }
+
+    /// <summary>How many of the most recently used plans stay loaded. The default is 16.</summary>
+    public int CachedPlans { get; init; }
+
+    /// <summary>Whether to write each call to standard error.</summary>
+    public bool Log { get; init; }
+}
+
+/// <summary>Runs a location's calls on a thread of this process. One that is collected stops after its current call.</summary>
+public sealed unsafe class Worker : IDisposable
+{
+    private readonly NativeHandle<dlf_worker> _handle;
+
+    internal Worker(Location location, WorkerOptions options)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(options.Threads);
+        ArgumentOutOfRangeException.ThrowIfNegative(options.CachedPlans);
+        dlf_worker_options raw = new()
+        {
+            struct_size = (uint)sizeof(dlf_worker_options),
+            flags = options.Log ? Native.DLF_WORKER_LOG : 0,
+            time_limit_ms = Native.Milliseconds(options.TimeLimit),
+            threads = (uint)options.Threads,
+            cached_plans = (uint)options.CachedPlans,
+        };
+        using var held = location.Handle.Hold();
+        dlf_worker* made;
+        Native.Check(Native.dlf_worker_start(held, &raw, &made));
+        _handle = new(made, &Native.dlf_worker_free, nameof(Worker), &Native.dlf_worker_release);
+        Name = Utf8.Decode(Native.dlf_worker_name(made));
+        GC.KeepAlive(_handle);
+    }
+
+    /// <summary>The name that it has in the errors of its calls.</summary>
+    public string Name { get; }
+
+    /// <summary>How many calls it has run, failed ones included.</summary>
+    public long Calls
+    {
+        get
+        {
+            using var worker = _handle.Hold();
+            return (long)Native.dlf_worker_calls(worker);
+        }
+    }
+
+    /// <summary>Asks it to stop after its current call, and waits for that. After a timeout it is still stopping.</summary>
+    public void Stop(TimeSpan? timeout = null, CancellationToken cancellationToken = default) =>
+        SlicedWait.Run(timeout, milliseconds =>
+        {
+            using var worker = _handle.Hold();
+            return Native.dlf_worker_stop(worker, milliseconds);
+        }, cancellationToken);
+
+    /// <summary>Stops it, and waits for its current call.</summary>
+    public void Dispose() => _handle.Dispose();
+}
