@@ -13,6 +13,8 @@ local PARTS = {
   "dlferry.file",
   "dlferry.save",
   "dlferry.store",
+  "dlferry.plan_builder",
+  "dlferry.location",
 }
 
 local dlferry = {}

@@ -12,6 +12,7 @@ local native = require("dlferry.native")
 --- and either `close(handle)` or `clear(box)`. The result has:
 ---   methods, metatable         for the caller to fill
 ---   box()                      a new output argument
+---   array(n), borrowed(n)      C arrays of handles, for outputs and for inputs
 ---   adopt(box, status, ...)    the object, or the call's error; `...` is as for `native.check`
 ---   is(value)                  whether it is one of these objects
 ---   handle(object, name)       the borrowed handle of an object that is still open
@@ -21,6 +22,7 @@ return function(spec)
   local methods = {}
   local metatable = { __index = methods }
   local class = { methods = methods, metatable = metatable, box = ffi.typeof(spec.ctype .. " *[1]") }
+  class.array, class.borrowed = ffi.typeof(spec.ctype .. " *[?]"), ffi.typeof("const " .. spec.ctype .. " *[?]")
 
   local clear = spec.clear
     or function(box)

@@ -1,0 +1,124 @@
+-- Locations, and the workers that serve them. A collected one is released, which never waits.
+
+local ffi = require("ffi")
+local args = require("dlferry.args")
+local class = require("dlferry.class")
+local lifetime = require("dlferry.lifetime")
+local native = require("dlferry.native")
+local plan = require("dlferry.plan")
+local pointer = require("dlferry.pointer")
+local tensor = require("dlferry.tensor")
+
+local C, check, keeping = native.C, native.check, native.keeping
+
+local location = class({ name = "location", ctype = "dlf_location", closed = "closed", close = C.dlf_location_release })
+local worker = class({ name = "worker", ctype = "dlf_worker", closed = "freed", close = C.dlf_worker_release })
+local Location, Worker, handle = location.methods, worker.methods, location.handle
+
+local public = {}
+
+local function optional_text(value, name)
+  return value ~= nil and args.text(value, name) or nil
+end
+
+--- Opens a location at `options.url`, or else inside this process.
+function public.location(name, given)
+  local options = args.options(given, { url = true, owner = true, network_timeout = true, lease = true })
+  local raw, box = ffi.new("dlf_location_options"), location.box()
+  raw.struct_size, raw.owner = ffi.sizeof(raw), optional_text(options.owner, "owner")
+  raw.network_ms = args.timeout(options.network_timeout, 0, "network_timeout")
+  raw.lease_ms = args.timeout(options.lease, 0, "lease")
+  local status = C.dlf_location_open(optional_text(options.url, "url"), args.text(name, "name"), raw, box)
+  return location.adopt(box, status, options)
+end
+
+for name, read in pairs({ name = C.dlf_location_name, owner = C.dlf_location_owner, url = C.dlf_location_url }) do
+  Location[name] = function(self)
+    return keeping(native.string(read(handle(self))), self)
+  end
+end
+
+--- Copies a tensor or a plan there, and returns a pointer to it.
+function Location:send(value, given)
+  local options, flags = args.options(given, { keep = C.DLF_SEND_KEEP, tags = true })
+  local raw, box = ffi.new("dlf_send_options"), pointer.box()
+  local count, tags = args.texts(options.tags or {}, "tags")
+  raw.struct_size, raw.flags, raw.tags, raw.tag_count = ffi.sizeof(raw), flags, tags, count
+  if plan.is(value) then
+    return pointer.adopt(box, C.dlf_send_plan(handle(self), plan.handle(value), raw, box), self, value, tags, options)
+  elseif not tensor.is(value) then
+    args.refuse(value, "value", "a tensor or a plan")
+  end
+  local sent = pointer.adopt(box, C.dlf_send(handle(self), tensor.handle(value), raw, box), self, value, tags, options)
+  -- The copy stays at its location until the collector finds its pointer.
+  lifetime.charge(keeping(tonumber(C.dlf_nbytes(tensor.handle(value))), value))
+  return sent
+end
+
+--- A pointer to the object with this id, or `nil, message`. It owns nothing unless asked to.
+function Location:pointer(id, given)
+  local _, collect = args.options(given, { garbage_collect = 1 })
+  local box = pointer.box()
+  local status = keeping(C.dlf_pointer_create(handle(self), args.text(id, "id"), collect ~= 0, box), self)
+  if status == C.DLF_E_NOT_FOUND then
+    return nil, native.last_error()
+  end
+  return pointer.adopt(box, status)
+end
+
+--- The objects that have all the tags, oldest first. The pointers own nothing.
+function Location:search(...)
+  local wanted, out = args.list(...), ffi.new("dlf_pointer_list *[1]")
+  local count, tags = args.texts(wanted, "tags")
+  check(C.dlf_search(handle(self), count, tags, out), self, wanted)
+  local list, found = ffi.gc(out[0], C.dlf_pointer_list_free), {}
+  for at = 1, tonumber(C.dlf_pointer_list_count(list)) do
+    found[at] = pointer.adopt(pointer.box(C.dlf_pointer_list_next(list)), C.DLF_OK)
+  end
+  return keeping(found, list)
+end
+
+--- Moves the object, and returns a pointer to it at its new location.
+function pointer.methods:move(to, options)
+  return pointer.receive(self, options, pointer.box(), pointer.adopt, function(raw, timeout, box)
+    return keeping(C.dlf_pointer_move(raw, handle(to, "the destination"), timeout, box), to)
+  end)
+end
+
+--- Starts a worker, which serves for as long as it is kept.
+function Location:serve(given)
+  local options, flags =
+    args.options(given, { log = C.DLF_WORKER_LOG, time_limit = true, threads = true, cached_plans = true })
+  local raw, box = ffi.new("dlf_worker_options"), worker.box()
+  raw.struct_size, raw.flags = ffi.sizeof(raw), flags
+  raw.time_limit_ms = args.timeout(options.time_limit, 0, "time_limit")
+  raw.threads = args.count(options.threads or 0, "threads", 2 ^ 32 - 1)
+  raw.cached_plans = args.count(options.cached_plans or 0, "cached_plans", 2 ^ 32 - 1)
+  return worker.adopt(box, C.dlf_worker_start(handle(self), raw, box), self)
+end
+
+--- Deletes the objects that this client owns, and waits for that. Its pointers stop working.
+function Location:close()
+  if not location.is(self) or self._box[0] ~= nil then
+    C.dlf_location_close(location.take(self))
+  end
+end
+
+--- The name that it has in the errors of its calls.
+function Worker:name()
+  return keeping(ffi.string(C.dlf_worker_name(worker.handle(self))), self)
+end
+
+--- How many calls it has run, failed ones included.
+function Worker:calls()
+  return keeping(tonumber(C.dlf_worker_calls(worker.handle(self))), self)
+end
+
+--- Asks it to stop after its current call, and waits for that.
+function Worker:stop(options)
+  return pointer.await(args.options(options, { timeout = true }).timeout, function(timeout)
+    return keeping(C.dlf_worker_stop(worker.handle(self), timeout), self)
+  end)
+end
+
+return public

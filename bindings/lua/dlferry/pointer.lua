@@ -1,0 +1,151 @@
+-- The pointer class: a reference to one tensor or plan at a location.
+
+local ffi = require("ffi")
+local args = require("dlferry.args")
+local class = require("dlferry.class")
+local native = require("dlferry.native")
+local plan = require("dlferry.plan")
+local tensor = require("dlferry.tensor")
+
+local C, check, keeping = native.C, native.check, native.keeping
+
+local pointer = class({ name = "pointer", ctype = "dlf_pointer", closed = "freed", close = C.dlf_pointer_free })
+local Pointer, handle = pointer.methods, pointer.handle
+
+local SLICE_MS = 100
+
+--- Waits for `seconds` (nil: no limit) in calls of `attempt(timeout_ms)` short enough for Ctrl-C to
+--- be seen. Returns true, or `nil, message` on a timeout, and raises any other failure.
+function pointer.await(seconds, attempt)
+  local left = args.timeout(seconds, C.DLF_FOREVER)
+  left = left == C.DLF_FOREVER and math.huge or left
+  repeat
+    local status = attempt(math.min(left, SLICE_MS))
+    if status ~= C.DLF_E_TIMEOUT then
+      check(status)
+      return true
+    end
+    left = left - SLICE_MS
+  until left <= 0
+  return nil, native.last_error()
+end
+
+-- Compiled code does not look for an interrupt.
+jit.off(pointer.await)
+
+for name, read in pairs({ id = C.dlf_pointer_id, owner = C.dlf_pointer_owner, location = C.dlf_pointer_location }) do
+  Pointer[name] = function(self)
+    return keeping(ffi.string(read(handle(self))), self)
+  end
+end
+
+local KINDS = { [C.DLF_KIND_TENSOR] = "tensor", [C.DLF_KIND_PLAN] = "plan", [C.DLF_KIND_RESULT] = "result" }
+local STATES = { [C.DLF_STATE_PENDING] = "pending", [C.DLF_STATE_READY] = "ready", [C.DLF_STATE_FAILED] = "failed" }
+
+--- "tensor", "plan" or "result".
+function Pointer:kind()
+  return keeping(KINDS[C.dlf_pointer_kind(handle(self))], self)
+end
+
+--- The object's tags, sorted.
+function Pointer:tags()
+  return keeping(plan.strings(C.dlf_pointer_tag, handle(self)), self)
+end
+
+--- A tensor's dtype. It is nil for a plan, and for a result until a wait or a get has succeeded.
+function Pointer:dtype()
+  local dtype = C.dlf_pointer_dtype(handle(self))
+  return keeping(dtype ~= 0 and tensor.dtype_name(dtype) or nil, self)
+end
+
+--- A tensor's extents; nil wherever its dtype is.
+function Pointer:shape()
+  local ndim, extents = C.dlf_pointer_ndim(handle(self)), C.dlf_pointer_shape(handle(self))
+  local shape = ndim >= 0 and {} or nil
+  for axis = 1, ndim do
+    shape[axis] = tonumber(extents[axis - 1])
+  end
+  return keeping(shape, self)
+end
+
+--- A plan's signature; nil for a tensor.
+function Pointer:signature()
+  return keeping(plan.read_signature(C.dlf_pointer_signature(handle(self))), self)
+end
+
+--- Whether freeing the pointer deletes the object.
+function Pointer:garbage_collect()
+  return keeping(C.dlf_pointer_garbage_collect(handle(self)), self)
+end
+
+--- Turning this on takes ownership of the object, and turning it off publishes it.
+function Pointer:set_garbage_collect(on)
+  if type(on) ~= "boolean" then
+    args.refuse(on, "garbage_collect", "true or false")
+  end
+  check(C.dlf_pointer_set_garbage_collect(handle(self), on), self)
+end
+
+--- Asks the location whether the object is "pending", "ready" or "failed".
+function Pointer:state()
+  local out = ffi.new("int32_t[1]")
+  check(C.dlf_pointer_state(handle(self), out), self)
+  return STATES[out[0]]
+end
+
+local TIMEOUT_ONLY = { timeout = true }
+
+--- Waits for `options.timeout` in calls of `attempt(handle, timeout_ms, box)`, and adopts the box.
+function pointer.receive(self, options, box, adopt, attempt)
+  local done, message = pointer.await(args.options(options, TIMEOUT_ONLY).timeout, function(timeout)
+    return keeping(attempt(handle(self), timeout, box), self)
+  end)
+  if not done then
+    return nil, message
+  end
+  return not box or adopt(box, C.DLF_OK)
+end
+
+--- Waits until the object is ready, and raises its call's failure.
+function Pointer:wait(options)
+  return pointer.receive(self, options, nil, nil, function(raw, timeout)
+    return C.dlf_pointer_wait(raw, timeout)
+  end)
+end
+
+-- `get` gives a copy of the tensor, which stays at its location. `take` deletes it there.
+for name, flags in pairs({ get = 0, take = C.DLF_GET_TAKE }) do
+  Pointer[name] = function(self, options)
+    return pointer.receive(self, options, tensor.box(), tensor.adopt_storage, function(raw, timeout, box)
+      return C.dlf_pointer_get(raw, flags, timeout, box)
+    end)
+  end
+end
+
+--- A copy of the plan, which stays at its location.
+function Pointer:fetch()
+  local box = plan.box()
+  return plan.adopt_graph(box, C.dlf_pointer_fetch(handle(self), box), self)
+end
+
+--- Deletes the object, whoever owns it.
+function Pointer:delete()
+  check(C.dlf_pointer_delete(handle(self)), self)
+end
+
+--- Queues a call of this plan, and returns at once with a pointer for each output. Calling the
+--- pointer does the same.
+function Pointer:call(...)
+  return plan.call(pointer, pointer.adopt, C.dlf_pointer_signature(handle(self)), function(...)
+    return keeping(C.dlf_pointer_call(handle(self), ...), self)
+  end, ...)
+end
+
+Pointer.free = pointer.close
+pointer.metatable.__call = Pointer.call
+
+function pointer.metatable:__tostring()
+  return self._box[0] == nil and "pointer (freed)" or ("%s %s at %s"):format(self:kind(), self:id(), self:location())
+end
+
+return pointer

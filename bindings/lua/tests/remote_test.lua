@@ -1,0 +1,113 @@
+-- With DLFERRY_TEST_URL these run on that server, where alice has a worker in another process.
+
+local dlf = require("dlferry")
+local support = require("support")
+
+local equal, raises = support.equal, support.raises
+local URL = os.getenv("DLFERRY_TEST_URL")
+
+local function open(name)
+  local location = dlf.location(name, { url = URL, owner = "me" })
+  support.defer(function()
+    location:close()
+  end)
+  return location
+end
+
+local function floats(values)
+  return dlf.from_table(values, "float32")
+end
+
+local function bias_plan()
+  local builder = dlf.plan_builder("add"):input("x", "float32", { 1 }):state("bias", floats({ 1 }))
+  return builder:op("Add", { "x", "bias" }, "y"):output("y"):build()
+end
+
+return function(test)
+  test("a plan sent to alice is called through a second pointer", function()
+    local alice, bob, charlie = open("alice"), open("bob"), open("charlie")
+    local sent = alice:send(bias_plan():with_tags("lua", "a {b}*"))
+    local second = alice:pointer(sent:id())
+    equal(second(alice:send(floats({ 1 }))):get():to_table(), { 2 })
+    equal({ second:owner(), second:location(), second:kind(), second:tags() }, { "me", "alice", "plan", { "a {b}*", "lua" } })
+    equal({ sent:garbage_collect(), second:garbage_collect(), alice:url() ~= nil }, { true, false, URL ~= nil })
+    equal(second(second(alice:send(floats({ 1 })))):take():to_table(), { 3 })
+    equal(second:fetch()(floats({ 4 })):to_table(), { 5 })
+    raises("bob", second, bob:send(floats({ 1 })))
+    equal(charlie:search("lua"), {})
+    sent:free()
+  end)
+
+  test("objects are found, moved, taken and deleted", function()
+    local bob, charlie = open("bob"), open("charlie")
+    local sent = bob:send(support.counting({ 3, 2 }, "int32"):transpose(1, 2), { tags = { "lua", "x" } })
+    equal({ sent:dtype(), sent:shape(), sent:state(), sent:signature() }, { "int32", { 2, 3 }, "ready" })
+    equal({ bob:search("x", "lua")[1]:id(), #bob:search("lua", "y") }, { sent:id(), 0 })
+    local moved = sent:move(charlie)
+    equal({ #bob:search("lua"), moved:take():to_table() }, { 0, { { 0, 2, 4 }, { 1, 3, 5 } } })
+    local missing, message = charlie:pointer(moved:id())
+    assert(missing == nil and message:find(moved:id(), 1, true), message)
+    local deleted = bob:send(floats({ 1 }), { keep = true })
+    deleted:delete()
+    raises(deleted:id(), deleted.get, deleted)
+  end)
+
+  test("closing deletes what is owned, and keeps what is published", function()
+    local first = open("bob")
+    local owned, published = first:send(floats({ 1 })), first:send(floats({ 2 }))
+    published:set_garbage_collect(false)
+    first:close()
+    raises("closed", owned.get, owned)
+    raises("has been closed", first.search, first)
+    local second = open("bob")
+    assert(second:pointer(owned:id()) == nil)
+    equal(second:pointer(published:id(), { garbage_collect = true }):get():to_table(), { 2 })
+  end)
+
+  test("a pointer keeps its collected location open", function()
+    local sent = dlf.location("bob", { url = URL }):send(floats({ 7 }))
+    support.collect()
+    equal(sent:take():to_table(), { 7 })
+    sent:free()
+    sent:free()
+    raises("has been freed", sent.id, sent)
+  end)
+
+  test("a built plan has attributes, dynamic axes and several outputs", function()
+    local plan = dlf
+      .plan_builder("many")
+      :opset(20)
+      :input("x", "float32", { "batch", 2 })
+      :op("Transpose", "x", "t", { perm = { 1, 0 } })
+      :op("LeakyRelu", "t", "leaky", { alpha = { float = 2 } })
+      :op("Constant", {}, "half", { value_floats = { 0.5 } })
+      :op("Constant", {}, "three", { value = floats({ 3 }) })
+      :op("Concat", { "half", "three" }, "both", { axis = 0 })
+      :op("Gelu", "x", "gelu", { approximate = "tanh" })
+      :output("leaky", "float32", { 2, "batch" })
+      :output("both")
+      :build()
+    plan = dlf.load_plan(support.write(dlf.plan_from_bytes(plan:to_bytes()):to_bytes()))
+    equal(plan:signature().inputs, { { name = "x", dtype = "float32", shape = { "batch", 2 } } })
+    assert(tostring(plan):find("many(x: float32[batch, 2])", 1, true), tostring(plan))
+    local leaky, both = plan(floats({ { -1, 5 } }))
+    equal({ leaky:to_table(), both:to_table() }, { { { -2 }, { 5 } }, { 0.5, 3 } })
+    raises("float64", plan, dlf.zeros({ 1, 2 }))
+    raises("input 1 is nil", plan, nil)
+    raises("ONNX", dlf.plan_from_bytes, "not a model")
+  end)
+
+  test("a worker in this process serves its location", function()
+    local location = open("lua worker")
+    local plan = location:send(bias_plan())
+    if URL then
+      local waiting, message = plan(location:send(floats({ 1 }))):get({ timeout = 0.15 })
+      assert(waiting == nil and message:find("^dlferry: "), message)
+    end
+    local worker = location:serve({ threads = 1, time_limit = 60 })
+    local result = plan(location:send(floats({ 2 })))
+    equal({ result:wait(), result:kind(), result:shape(), result:get():get(1) }, { true, "result", { 1 }, 3 })
+    assert(worker:stop() and worker:name() ~= "" and worker:calls() >= (URL and 1 or 0))
+    plan:free()
+  end)
+end
