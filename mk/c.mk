@@ -29,7 +29,7 @@ $(BUILD)/ctest/%: ctest/%.cpp $(C_NEEDS) | lib
 
 test: test-c
 test-c: $(addprefix $(BUILD)/ctest/,$(C_TESTS)) $(call tools,valgrind) lib
-	@ctest/run.sh $(addprefix $(BUILD)/ctest/,$(C_TESTS)) \
+	@$(WITH_REMOTE_TOOLS) ctest/run.sh $(addprefix $(BUILD)/ctest/,$(C_TESTS)) \
 		$(foreach name,$(filter-out $(C_NO_VALGRIND),$(C_TESTS)),"$(C_VALGRIND) $(BUILD)/ctest/$(name)")
 
 $(BUILD)/ctest/static: ctest/test_exchange.c $(C_NEEDS) lib
@@ -51,7 +51,7 @@ $(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
 
 test: test-c-examples
 test-c-examples: $(BUILD)/examples/views $(BUILD)/examples/show $(call tools,valgrind) lib
-	@ctest/run.sh "$(C_VALGRIND) $(BUILD)/examples/views" \
+	@$(WITH_REMOTE_TOOLS) ctest/run.sh "$(C_VALGRIND) $(BUILD)/examples/views" \
 		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy" \
 		"ctest/page.sh docs/c.md c '$(C_COMPILE)' '$(C_LINK)'" \
 		"ctest/page.sh docs/cpp.md cpp '$(CXX_COMPILE)' '$(C_LINK)'"

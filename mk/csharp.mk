@@ -49,7 +49,7 @@ $(CSHARP_RUNNER): bindings/csharp/DLFerry.Tests/DLFerry.Tests.csproj $(CSHARP_LI
 
 test: test-csharp
 test-csharp: $(CSHARP_RUNNER) $(call tools,dotnet) lib
-	@$(DOTNET) $(CSHARP_RUNNER) $(CSHARP_TESTS)
+	@$(WITH_REMOTE_TOOLS) $(DOTNET) $(CSHARP_RUNNER) $(CSHARP_TESTS)
 
 lint: lint-csharp
 lint-csharp: $(CSHARP_RUNNER)

@@ -17,7 +17,7 @@ $(BUILD)/lua/libpeer.so: bindings/lua/tests/peer.c $(call tools,dlpack)
 
 test: test-lua
 test-lua: lib $(call tools,lua) $(BUILD)/lua/libpeer.so
-	DLFERRY_TEST_PEER="$(BUILD)/lua/libpeer.so" \
+	$(WITH_REMOTE_TOOLS) DLFERRY_TEST_PEER="$(BUILD)/lua/libpeer.so" \
 		$(LUAJIT) bindings/lua/tests/run.lua $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
 test: test-lua-numpy

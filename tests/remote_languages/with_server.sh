@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs a command with DLFERRY_TEST_URL set to a Valkey server of its own, on which alice has a worker
+# in another process: `with_server.sh DLFERRY COMMAND...`
+set -eu
+dlferry=$1
+shift
+folder=$(mktemp -d)
+started=
+trap 'for pid in $started; do kill "$pid"; wait "$pid" || true; done; rm -r "$folder"' EXIT
+
+valkey-server --port 0 --unixsocket "$folder/socket" --save "" --dir "$folder" >"$folder/server.log" &
+started=$!
+tries=0
+until [ -S "$folder/socket" ]; do
+  tries=$((tries + 1))
+  [ $tries -lt 600 ] || { cat "$folder/server.log"; exit 1; }
+  sleep 0.1
+done
+
+export DLFERRY_TEST_URL="unix://$folder/socket"
+"$dlferry" worker --url "$DLFERRY_TEST_URL" --location alice >"$folder/worker.log" 2>&1 &
+started="$! $started"
+"$@" || { cat "$folder/worker.log"; exit 1; }
