@@ -57,3 +57,8 @@ if "files" in _native.FEATURES:
     from ._native.save import save, save_bytes
 
     __all__ += ["save", "save_bytes"]
+
+if "remote" in _native.FEATURES:
+    from .remote import Location, Plan, PlanBuilder, Pointer, Worker, plan
+
+    __all__ += ["Location", "Plan", "PlanBuilder", "Pointer", "Worker", "plan"]

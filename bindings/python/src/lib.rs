@@ -21,6 +21,8 @@ mod index;
 mod ndarray;
 mod pickle;
 mod producer;
+#[cfg(feature = "remote")]
+mod remote;
 #[cfg(feature = "files")]
 mod save;
 mod store;
@@ -61,6 +63,8 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     submodule(module, "bundle", bundle::register)?;
     submodule(module, "file", file::register)?;
     submodule(module, "store", store::register)?;
+    #[cfg(feature = "remote")]
+    submodule(module, "remote", remote::register)?;
     #[cfg(feature = "files")]
     submodule(module, "save", save::register)?;
     Ok(())

@@ -1,0 +1,188 @@
+//! `dlferry.PlanBuilder`.
+
+use dlferry::{
+    Tensor,
+    remote::{Attribute, Dim, PlanBuilder, onnx_element_type},
+};
+use pyo3::{
+    exceptions::PyTypeError,
+    prelude::*,
+    types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple},
+};
+
+use super::{Texts, plan::PyPlan};
+use crate::{
+    args::{AnyDType, AnyTensor},
+    dtype::PyDType,
+    error::{OrRaise, type_name},
+    import,
+};
+
+/// An extent, the name of a dynamic axis, or None or -1 for any.
+struct AnyDim(Dim);
+
+impl FromPyObject<'_, '_> for AnyDim {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(match object.cast::<PyString>() {
+            Ok(name) => name.to_str()?.into(),
+            Err(_) => object.extract::<Option<i64>>()?.map_or(Dim::Any, Dim::from),
+        }))
+    }
+}
+
+fn dims(shape: Vec<AnyDim>) -> Vec<Dim> {
+    shape.into_iter().map(|dim| dim.0).collect()
+}
+
+/// What an [`Attribute`] borrows from. The Python type chooses the ONNX one.
+enum Setting {
+    Plain(Attribute<'static>),
+    Text(String),
+    Tensor(Tensor),
+    Ints(Vec<i64>),
+    Floats(Vec<f32>),
+    Texts(Texts),
+}
+
+impl Setting {
+    fn read(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let refuse = || {
+            PyTypeError::new_err(format!(
+                "the attribute {name:?} is {}; expected an int, a float, a string, a list of one \
+                 of those, a tensor, or a DType that ONNX has",
+                type_name(value)
+            ))
+        };
+        let numbers = value.py().import("numbers")?;
+        let is = |class| value.is_instance(&numbers.getattr(class)?);
+        if value.is_instance_of::<PyInt>() || is("Integral")? {
+            Ok(Self::Plain(Attribute::Int(value.extract()?)))
+        } else if value.is_instance_of::<PyFloat>() || is("Real")? {
+            Ok(Self::Plain(Attribute::Float(value.extract()?)))
+        } else if value.is_instance_of::<PyString>() {
+            value.extract().map(Self::Text)
+        } else if let Ok(dtype) = value.cast::<PyDType>() {
+            let code = onnx_element_type(dtype.get().0).ok_or_else(refuse)?;
+            Ok(Self::Plain(Attribute::Int(code.into())))
+        } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+            (value.extract().map(Self::Ints))
+                .or_else(|_| value.extract().map(Self::Floats))
+                .or_else(|_| value.extract().map(Self::Texts))
+                .map_err(|_| refuse())
+        } else {
+            (import::tensor(value).map(Self::Tensor)).map_err(|_| refuse())
+        }
+    }
+
+    fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::Texts(texts) => texts.as_strs(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn attribute<'a>(&'a self, texts: &'a [&'a str]) -> Attribute<'a> {
+        match self {
+            Self::Plain(attribute) => *attribute,
+            Self::Text(text) => Attribute::Text(text),
+            Self::Tensor(tensor) => Attribute::Tensor(tensor),
+            Self::Ints(list) => Attribute::Ints(list),
+            Self::Floats(list) => Attribute::Floats(list),
+            Self::Texts(_) => Attribute::Texts(texts),
+        }
+    }
+}
+
+/// Builds a plan from inputs, named state and ONNX operators. Each value has a name, and is defined
+/// once, before it is used. Every step returns the builder.
+#[pyclass(name = "PlanBuilder", module = "dlferry")]
+pub struct PyPlanBuilder(PlanBuilder);
+
+type This<'py> = PyRefMut<'py, PyPlanBuilder>;
+
+#[pymethods]
+impl PyPlanBuilder {
+    #[new]
+    fn new(name: &str) -> PyResult<Self> {
+        PlanBuilder::new(name).map(Self).or_raise()
+    }
+
+    /// Chooses the version of a domain's operators: by default 20 for the standard one, else 1.
+    #[pyo3(signature = (version, domain=""))]
+    fn opset<'py>(
+        mut this: PyRefMut<'py, Self>,
+        version: i64,
+        domain: &str,
+    ) -> PyResult<This<'py>> {
+        this.0.opset(domain, version).or_raise()?;
+        Ok(this)
+    }
+
+    /// Adds the next input. A dynamic axis is a name, or None.
+    fn input<'py>(
+        mut this: PyRefMut<'py, Self>,
+        name: &str,
+        dtype: AnyDType,
+        shape: Vec<AnyDim>,
+    ) -> PyResult<This<'py>> {
+        this.0.input(name, dtype.0, &dims(shape)).or_raise()?;
+        Ok(this)
+    }
+
+    /// Adds a copy of a tensor, which travels with the plan.
+    fn state<'py>(
+        mut this: PyRefMut<'py, Self>,
+        name: &str,
+        value: AnyTensor,
+    ) -> PyResult<This<'py>> {
+        this.0.state(name, &value.0).or_raise()?;
+        Ok(this)
+    }
+
+    /// Adds an ONNX operator, such as "Add" or "ai.onnx.ml.Scaler". An empty name leaves out an
+    /// optional input or output.
+    #[pyo3(signature = (operator, inputs, outputs, /, **attributes))]
+    fn op<'py>(
+        mut this: PyRefMut<'py, Self>,
+        operator: &str,
+        inputs: Texts,
+        outputs: Texts,
+        attributes: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<This<'py>> {
+        let mut settings = Vec::new();
+        for (name, value) in attributes.into_iter().flatten() {
+            let name: String = name.extract()?;
+            settings.push((Setting::read(&name, &value)?, name));
+        }
+        let texts: Vec<_> = settings.iter().map(|entry| entry.0.texts()).collect();
+        let attributes: Vec<_> = (settings.iter().zip(&texts))
+            .map(|((setting, name), texts)| (name.as_str(), setting.attribute(texts)))
+            .collect();
+        (this.0)
+            .op(operator, &inputs.as_strs(), &outputs.as_strs(), &attributes)
+            .or_raise()?;
+        Ok(this)
+    }
+
+    /// Makes a value the next output. A declared dtype and shape show in the signature.
+    #[pyo3(signature = (name, dtype=None, shape=None))]
+    fn output<'py>(
+        mut this: PyRefMut<'py, Self>,
+        name: &str,
+        dtype: Option<AnyDType>,
+        shape: Option<Vec<AnyDim>>,
+    ) -> PyResult<This<'py>> {
+        let (dtype, shape) = (dtype.map(|dtype| dtype.0), shape.map(dims));
+        this.0.output(name, dtype, shape.as_deref()).or_raise()?;
+        Ok(this)
+    }
+
+    /// The plan so far.
+    #[pyo3(signature = (*, tags=Texts::default()))]
+    fn build(&self, tags: Texts) -> PyResult<PyPlan> {
+        let plan = self.0.build().and_then(|plan| plan.with_tags(tags.0));
+        plan.map(PyPlan).or_raise()
+    }
+}

@@ -1,0 +1,133 @@
+//! What the interpreter does on its way out: it stops the workers, and closes the locations so that
+//! their objects need not wait for a lease to end.
+
+use std::{
+    mem, process,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use dlferry::remote::{Location, Worker};
+use pyo3::prelude::*;
+
+/// How long an exit waits for servers and for running calls.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+static EXITING: AtomicBool = AtomicBool::new(false);
+static LIVE: Mutex<Live> = Mutex::new(Live {
+    process: 0,
+    locations: Vec::new(),
+    workers: Vec::new(),
+    errands: Vec::new(),
+});
+
+#[derive(Default)]
+struct Live {
+    process: u32,
+    locations: Vec<Weak<Held>>,
+    workers: Vec<Arc<Worker>>,
+    errands: Vec<Weak<()>>,
+}
+
+/// It is locked only under the GIL, so a fork never finds it held.
+fn live(_py: Python<'_>) -> MutexGuard<'static, Live> {
+    let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
+    if live.process != process::id() {
+        // What a forked child finds here is its parent's.
+        mem::forget(mem::take(&mut *live));
+        live.process = process::id();
+    }
+    live
+}
+
+/// Work on another thread, which an exit waits for until this is dropped.
+pub struct Errand(#[allow(dead_code, reason = "it is counted, not read")] Arc<()>);
+
+impl Errand {
+    pub fn begin(py: Python<'_>) -> Self {
+        let token = Arc::new(());
+        let errands = &mut live(py).errands;
+        errands.retain(|errand| errand.strong_count() > 0);
+        errands.push(Arc::downgrade(&token));
+        Self(token)
+    }
+}
+
+pub fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
+/// A location for as long as Python refers to it. Only Python objects hold one.
+pub struct Held(Option<Location>);
+
+impl Held {
+    pub fn new(py: Python<'_>, location: Location) -> Arc<Self> {
+        let held = Arc::new(Self(Some(location)));
+        let locations = &mut live(py).locations;
+        locations.retain(|location| location.strong_count() > 0);
+        locations.push(Arc::downgrade(&held));
+        held
+    }
+
+    pub fn get(&self) -> &Location {
+        self.0.as_ref().expect("it is taken only by the drop")
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Some(location) = self.0.take() {
+            if location.url().is_some() && !is_exiting() {
+                Python::try_attach(|py| close_soon(py, &location));
+            }
+            location.release();
+        }
+    }
+}
+
+fn close_soon(py: Python<'_>, location: &Location) {
+    let (location, errand) = (location.clone(), Errand::begin(py));
+    // Without a thread, the lease deletes the objects.
+    let _ = thread::Builder::new().spawn(move || {
+        location.close();
+        drop(errand);
+    });
+}
+
+/// Keeps a worker running whether or not Python refers to it, as a thread would be.
+pub fn employ(py: Python<'_>, worker: &Arc<Worker>) {
+    live(py).workers.push(worker.clone());
+}
+
+/// Forgets a worker that has stopped.
+pub fn dismiss(py: Python<'_>, worker: &Arc<Worker>) {
+    live(py).workers.retain(|other| !Arc::ptr_eq(other, worker));
+}
+
+#[pyfunction]
+pub fn wind_down(py: Python<'_>) {
+    EXITING.store(true, SeqCst);
+    let locations = mem::take(&mut live(py).locations);
+    for held in locations.iter().filter_map(Weak::upgrade) {
+        close_soon(py, held.get());
+    }
+    // The list keeps its workers for good, since dropping one would wait for its call.
+    let workers = live(py).workers.clone();
+    let errands = live(py).errands.clone();
+    py.detach(|| {
+        let start = Instant::now();
+        for worker in &workers {
+            worker.stop(Some(Duration::ZERO));
+        }
+        for worker in &workers {
+            worker.stop(Some(PATIENCE.saturating_sub(start.elapsed())));
+        }
+        while errands.iter().any(|errand| errand.strong_count() > 0) && start.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(1));
+        }
+    });
+}

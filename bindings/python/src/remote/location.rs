@@ -1,0 +1,151 @@
+//! `dlferry.Location`.
+
+use std::{sync::Arc, time::Duration};
+
+use dlferry::remote::{Location, LocationOptions, SendOptions};
+use pyo3::{prelude::*, types::PyTuple};
+
+use super::{
+    Texts,
+    exit::Held,
+    plan::PyPlan,
+    pointer::PyPointer,
+    quoted,
+    waiting::{abandonable, exchange},
+};
+use crate::{args::Timeout, error::OrRaise, import};
+
+/// A named place that holds tensors and plans, and runs plans: in this process, or at the URL of a
+/// Valkey or Redis server or cluster.
+///
+/// `timeout` (30 s) limits each network exchange, and the wait for there to be a worker at all.
+/// `lease` (60 s) is how long this client's objects outlive it if it dies.
+#[pyclass(name = "Location", module = "dlferry", frozen, weakref)]
+pub struct PyLocation(Arc<Held>);
+
+impl PyLocation {
+    pub fn core(&self) -> &Location {
+        self.0.get()
+    }
+}
+
+#[pymethods]
+impl PyLocation {
+    #[new]
+    #[pyo3(signature = (name, url=None, *, owner=None, timeout=None, lease=None))]
+    fn new(
+        py: Python<'_>,
+        name: String,
+        url: Option<String>,
+        owner: Option<String>,
+        timeout: Option<Timeout>,
+        lease: Option<Timeout>,
+    ) -> PyResult<Self> {
+        let mut options = LocationOptions::new();
+        if let Some(owner) = owner {
+            options = options.owner(owner);
+        }
+        if let Some(Timeout(limit)) = timeout {
+            options = options.network_timeout(limit.unwrap_or(Duration::MAX));
+        }
+        if let Some(Timeout(lease)) = lease {
+            options = options.lease(lease.unwrap_or(Duration::MAX));
+        }
+        let location = match url {
+            Some(url) => abandonable(py, move || Location::open(Some(&url), &name, &options))?,
+            None => Location::open(None, &name, &options),
+        };
+        Ok(Self(Held::new(py, location.or_raise()?)))
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.core().name()
+    }
+
+    /// The server's URL without credentials; None inside this process.
+    #[getter]
+    fn url(&self) -> Option<&str> {
+        self.core().url()
+    }
+
+    /// This client's name.
+    #[getter]
+    fn owner(&self) -> &str {
+        self.core().owner()
+    }
+
+    /// Copies a tensor or a plan to the location, and returns its pointer.
+    ///
+    /// With `garbage_collect=False` it is published: it stays until it is deleted.
+    #[pyo3(signature = (value, /, *, tags=Texts::default(), garbage_collect=true))]
+    fn send(
+        this: &Bound<'_, Self>,
+        value: &Bound<'_, PyAny>,
+        tags: Texts,
+        garbage_collect: bool,
+    ) -> PyResult<PyPointer> {
+        let (py, core) = (this.py(), this.get().core());
+        let (location, options) = (
+            core.clone(),
+            SendOptions::new().tags(tags.0).keep(!garbage_collect),
+        );
+        let pointer = if let Ok(plan) = value.cast::<PyPlan>() {
+            let plan = plan.get().0.clone();
+            exchange(py, core, move || location.send_plan(&plan, &options))?
+        } else {
+            // The last reference stays here, where releasing it need not wait for the GIL.
+            let tensor = Arc::new(import::tensor(value)?);
+            let lent = tensor.clone();
+            exchange(py, core, move || location.send(&lent, &options))?
+        };
+        Ok(PyPointer::new(this, pointer))
+    }
+
+    /// A pointer to the object with this id. It owns nothing, unless `garbage_collect` is set.
+    #[pyo3(signature = (id, /, *, garbage_collect=false))]
+    fn pointer(this: &Bound<'_, Self>, id: String, garbage_collect: bool) -> PyResult<PyPointer> {
+        let core = this.get().core();
+        let location = core.clone();
+        let pointer = exchange(this.py(), core, move || {
+            location.pointer(&id, garbage_collect)
+        })?;
+        Ok(PyPointer::new(this, pointer))
+    }
+
+    /// Pointers to the objects that have all these tags, oldest first. They own nothing.
+    #[pyo3(signature = (*tags))]
+    fn search(this: &Bound<'_, Self>, tags: Texts) -> PyResult<Vec<PyPointer>> {
+        let core = this.get().core();
+        let location = core.clone();
+        let found = exchange(this.py(), core, move || location.search(&tags.as_strs()))?;
+        let wrap = |pointer| PyPointer::new(this, pointer);
+        Ok(found.into_iter().map(wrap).collect())
+    }
+
+    /// Deletes the objects that this client owns. Its pointers raise ConnectionError afterwards.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let location = self.core().clone();
+        exchange(py, self.core(), move || {
+            location.close();
+            Ok(())
+        })
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python<'_>, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
+        self.close(py)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let name = quoted(py, self.name())?;
+        Ok(match self.url() {
+            Some(url) => format!("Location({name}, url={})", quoted(py, url)?),
+            None => format!("Location({name})"),
+        })
+    }
+}

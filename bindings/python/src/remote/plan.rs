@@ -1,0 +1,90 @@
+//! `dlferry.Plan`.
+
+use dlferry::remote::Plan;
+use pyo3::{
+    buffer::PyBuffer,
+    prelude::*,
+    types::{PyBytes, PyDict, PyTuple},
+};
+
+use super::{
+    Texts, returned, runtime,
+    signature::{PySignature, arrange},
+};
+use crate::{
+    error::OrRaise,
+    file::{AnyPath, file_error},
+    import, tensor,
+};
+
+/// An ONNX graph with its state. Calling it runs it here, and returns its output, or a tuple of
+/// them. `bytes(plan)` is the contents of its ONNX file.
+#[pyclass(name = "Plan", module = "dlferry", frozen, weakref)]
+pub struct PyPlan(pub Plan);
+
+#[pymethods]
+impl PyPlan {
+    /// Reads an ONNX model from a path, or from bytes that hold it.
+    #[staticmethod]
+    #[pyo3(signature = (source, /, tags=Texts::default()))]
+    fn load(source: &Bound<'_, PyAny>, tags: Texts) -> PyResult<Self> {
+        let py = source.py();
+        let plan = if let Ok(bytes) = source.cast::<PyBytes>() {
+            let model = bytes.as_bytes();
+            py.detach(|| Plan::from_bytes(model))
+        } else if let Ok(buffer) = PyBuffer::<u8>::get(source) {
+            let model = buffer.to_vec(py)?;
+            py.detach(|| Plan::from_bytes(&model))
+        } else {
+            let AnyPath(path) = source.extract()?;
+            py.detach(|| Plan::load(path))
+        };
+        Self(plan.map_err(file_error)?).with_tags(tags)
+    }
+
+    #[getter]
+    fn signature(&self) -> PySignature {
+        PySignature(self.0.signature().clone())
+    }
+
+    /// The tags that a pointer to this plan inherits, sorted.
+    #[getter]
+    fn tags<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.tags())
+    }
+
+    /// The same plan with these tags in place of its own.
+    #[pyo3(signature = (tags, /))]
+    fn with_tags(&self, tags: Texts) -> PyResult<Self> {
+        self.0.with_tags(tags.0).map(Self).or_raise()
+    }
+
+    #[pyo3(signature = (*inputs, **named))]
+    fn __call__<'py>(
+        &self,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = inputs.py();
+        let inputs = arrange(self.0.signature(), inputs, named)?;
+        let inputs: Vec<_> = inputs.iter().map(import::tensor).collect::<PyResult<_>>()?;
+        let inputs: Vec<_> = inputs.iter().collect();
+        runtime::prefer_pip_package(py);
+        let outputs = py.detach(|| self.0.run(&inputs)).or_raise()?;
+        let wrap = |output| tensor::wrap(py, output);
+        returned(py, outputs.into_iter().map(wrap).collect::<PyResult<_>>()?)
+    }
+
+    fn __bytes__(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let load = py.get_type::<Self>().getattr("load")?;
+        (load, (self.0.as_bytes(), self.0.tags())).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Plan {}>", self.0.signature())
+    }
+}

@@ -1,0 +1,244 @@
+//! `dlferry.Pointer`.
+
+use std::sync::Arc;
+
+use dlferry::remote::{Kind, Pointer, State};
+use pyo3::{
+    exceptions::{PyTypeError, PyValueError},
+    prelude::*,
+    types::{PyDict, PyTuple},
+};
+
+use super::{
+    location::PyLocation,
+    plan::PyPlan,
+    quoted, returned, runtime,
+    signature::{PySignature, arrange},
+    waiting::{exchange, sliced},
+};
+use crate::{
+    args::Timeout,
+    dtype::PyDType,
+    error::{OrRaise, type_name},
+    tensor::{self, PyTensor},
+};
+
+/// What a location says about an object, without its data.
+#[pyclass(name = "Info", module = "dlferry.remote", frozen, get_all)]
+pub struct PyInfo {
+    /// "pending", "ready" or "failed".
+    state: &'static str,
+    /// Why it failed, if it did.
+    error: Option<String>,
+    /// The client that sent it, called for it, or last changed whether it is collected.
+    owner: String,
+    /// Whether it stays until it is deleted.
+    published: bool,
+    /// The size of its elements or of its model; 0 unless it is ready.
+    nbytes: u64,
+}
+
+#[pymethods]
+impl PyInfo {
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (state, nbytes, owner) = (self.state, self.nbytes, quoted(py, &self.owner)?);
+        let terms = if self.published { "published" } else { "owned" };
+        Ok(format!(
+            "<Info {state}, {nbytes} bytes, {terms} by {owner}>"
+        ))
+    }
+}
+
+/// Refers to a tensor or a plan at a location. A plan's pointer is called with pointers to its
+/// inputs, and returns at once with a pointer to its output, or a tuple of them.
+///
+/// A `timeout` is the seconds to wait for a result's call; None has no limit.
+#[pyclass(name = "Pointer", module = "dlferry", frozen, weakref)]
+pub struct PyPointer {
+    core: Arc<Pointer>,
+    location: Py<PyLocation>,
+}
+
+impl PyPointer {
+    pub fn new(location: &Bound<'_, PyLocation>, pointer: Pointer) -> Self {
+        Self {
+            core: Arc::new(pointer),
+            location: location.clone().unbind(),
+        }
+    }
+
+    fn exchange<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Pointer) -> dlferry::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let pointer = self.core.clone();
+        exchange(py, self.location.get().core(), move || work(&pointer))
+    }
+}
+
+#[pymethods]
+impl PyPointer {
+    /// The object's id at its location.
+    #[getter]
+    fn id(&self) -> &str {
+        self.core.id()
+    }
+
+    /// "tensor", "plan" or "result".
+    #[getter]
+    fn kind(&self) -> &'static str {
+        self.core.kind().name()
+    }
+
+    /// The name of the client that holds this pointer.
+    #[getter]
+    fn owner(&self) -> &str {
+        self.core.owner()
+    }
+
+    #[getter]
+    fn location(&self) -> &Py<PyLocation> {
+        &self.location
+    }
+
+    /// The object's tags, sorted.
+    #[getter]
+    fn tags<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.core.tags())
+    }
+
+    /// A tensor's element type. A result's is None until `wait` or `get`.
+    #[getter]
+    fn dtype(&self) -> Option<PyDType> {
+        self.core.dtype().map(PyDType)
+    }
+
+    /// A tensor's shape. A result's is None until `wait` or `get`.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let shape = self.core.shape();
+        shape.map(|shape| PyTuple::new(py, shape)).transpose()
+    }
+
+    /// A plan's signature.
+    #[getter]
+    fn signature(&self) -> Option<PySignature> {
+        self.core.signature().cloned().map(PySignature)
+    }
+
+    /// Whether the object goes with this pointer. Setting it to True makes this client the owner,
+    /// and setting it to False publishes the object.
+    #[getter]
+    fn garbage_collect(&self) -> bool {
+        self.core.garbage_collect()
+    }
+
+    #[setter]
+    fn set_garbage_collect(&self, py: Python<'_>, collect: bool) -> PyResult<()> {
+        self.exchange(py, move |pointer| pointer.set_garbage_collect(collect))
+    }
+
+    /// Asks the location about the object now, without waiting for its call.
+    fn info(&self, py: Python<'_>) -> PyResult<PyInfo> {
+        let info = self.exchange(py, Pointer::info)?;
+        let (state, error) = match info.state {
+            State::Ready => ("ready", None),
+            State::Failed(error) => ("failed", Some(error.message().to_owned())),
+            _ => ("pending", None),
+        };
+        Ok(PyInfo {
+            state,
+            error,
+            owner: info.owner,
+            published: info.published,
+            nbytes: info.nbytes,
+        })
+    }
+
+    /// Waits until the object is ready, and raises its call's failure, without getting it.
+    #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
+    fn wait(&self, py: Python<'_>, timeout: Timeout) -> PyResult<()> {
+        sliced(py, timeout, |slice| self.core.wait(slice))?.or_raise()
+    }
+
+    /// A copy of the tensor, which stays at its location.
+    #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
+    fn get<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
+        let got = sliced(py, timeout, |slice| self.core.get(slice))?;
+        tensor::wrap(py, got.or_raise()?)
+    }
+
+    /// Gets the tensor and deletes it at its location. Of several takers one succeeds.
+    #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
+    fn take<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
+        let taken = sliced(py, timeout, |slice| self.core.take(slice))?;
+        tensor::wrap(py, taken.or_raise()?)
+    }
+
+    /// A copy of the plan, which stays at its location.
+    fn fetch(&self, py: Python<'_>) -> PyResult<PyPlan> {
+        self.exchange(py, Pointer::fetch).map(PyPlan)
+    }
+
+    /// Moves the object, through this process, and returns its pointer at the other location.
+    #[pyo3(
+        signature = (to, /, timeout=Timeout(None)),
+        text_signature = "($self, to, /, timeout=None)"
+    )]
+    fn r#move(&self, to: &Bound<'_, PyLocation>, timeout: Timeout) -> PyResult<Self> {
+        let location = to.get().core();
+        let moved = sliced(to.py(), timeout, |slice| self.core.move_to(location, slice))?;
+        Ok(Self::new(to, moved.or_raise()?))
+    }
+
+    /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
+    fn delete(&self, py: Python<'_>) -> PyResult<()> {
+        self.exchange(py, Pointer::delete)
+    }
+
+    #[pyo3(signature = (*inputs, **named))]
+    fn __call__<'py>(
+        &self,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = inputs.py();
+        if self.core.kind() != Kind::Plan {
+            let message = format!("{} is a tensor, not a plan", self.id());
+            return Err(PyValueError::new_err(message));
+        }
+        let inputs = match self.core.signature() {
+            Some(signature) => arrange(signature, inputs, named)?,
+            // The plan is damaged, and the call says how.
+            None => inputs.iter().collect(),
+        };
+        let pointer = |(index, input): (usize, &Bound<'py, PyAny>)| match input.cast::<Self>() {
+            Ok(pointer) => Ok(pointer.get().core.clone()),
+            Err(_) => Err(PyTypeError::new_err(format!(
+                "inputs[{index}] is {}, not a Pointer; send it to the plan's location first",
+                type_name(input)
+            ))),
+        };
+        let inputs: Vec<_> = (inputs.iter().enumerate().map(pointer)).collect::<PyResult<_>>()?;
+        let location = self.location.bind(py);
+        if location.get().core().url().is_none() {
+            runtime::prefer_pip_package(py);
+        }
+        let results = self.exchange(py, move |plan| {
+            plan.call(&inputs.iter().map(Arc::as_ref).collect::<Vec<_>>())
+        })?;
+        let wrap = |result| Bound::new(py, Self::new(location, result));
+        returned(py, results.into_iter().map(wrap).collect::<PyResult<_>>()?)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let contents = match (self.core.signature(), self.core.dtype(), self.core.shape()) {
+            (Some(signature), ..) => format!(": {signature}"),
+            (_, Some(dtype), Some(shape)) => format!(": {dtype}{shape:?}"),
+            _ => String::new(),
+        };
+        let location = quoted(py, self.location.get().core().name())?;
+        Ok(format!("<Pointer {} at {location}{contents}>", self.id()))
+    }
+}

@@ -1,0 +1,65 @@
+"""A Valkey server of the tests' own, and other Python processes."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+
+import pytest
+import redis
+
+PATIENCE = 120
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def valkey(folder, password=None):
+    """Gives the server's URL without the password, its process, and a plain client."""
+    program = shutil.which("valkey-server")
+    if program is None:
+        pytest.skip("valkey-server is not on PATH; `make test-python` puts it there")
+    for attempt in range(5):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        log = folder / f"valkey-{attempt}.log"
+        log.touch()
+        options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--logfile", log]
+        options += ["--requirepass", password] if password else []
+        with subprocess.Popen([program, *options], cwd=folder) as server:
+            try:
+                until(lambda log=log: server.poll() is not None or "Ready to" in log.read_text())
+                # Otherwise another process took the port first.
+                if server.poll() is None:
+                    with redis.Redis("127.0.0.1", port, password=password) as client:
+                        yield f"redis://127.0.0.1:{port}", server, client
+                    return
+            finally:
+                server.kill()
+    pytest.fail(f"valkey-server did not start: {log.read_text()}")
+
+
+@contextlib.contextmanager
+def python(script, *arguments, **options):
+    command = [sys.executable, "-c", textwrap.dedent(script), *arguments]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(process):
+    """Waits for a clean exit, and gives the rest of the output."""
+    output, errors = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, errors) == (0, "")
+    return output
