@@ -48,7 +48,7 @@ def test_the_worker_is_in_another_process(server):
         assert alice.pointer(sent.id)(alice.send(one)).get(PATIENCE).tolist() == [2.0]
         assert bob.search() == charlie.search() == []
         assert finish(worker) == "1\n"
-    assert [key for key in client.keys() if b"tensor" in key or b"result" in key] == []
+    assert [key for key in client.scan_iter() if b"tensor" in key or b"result" in key] == []
 
 
 def test_onnx_runtime_is_found_in_this_interpreter_and_not_imported(tmp_path):
@@ -109,6 +109,7 @@ INTERRUPTED = """
         ("result.take()", False),
         ("result.move(dlferry.Location('bob'))", False),
         ("result.get()", True),
+        ("result.take()", True),
         ("alice.send(zero)", True),
         ("dlferry.Location('bob', url, timeout=1000)", True),
     ],

@@ -46,7 +46,7 @@ class Node:
         shape: Shape | None = None,
         **attributes: AttributeLike,
     ) -> Node:
-        """Applies an ONNX operator. Numbers take this dtype, and by default the inputs broadcast."""
+        """Applies an ONNX operator. Numbers take this dtype; by default the inputs broadcast."""
         inputs = [self]
         inputs += [x if isinstance(x, Node) else self.graph.number(x, self.dtype) for x in others]
         if shape is None:

@@ -1,6 +1,6 @@
 //! `dlferry.Pointer`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use dlferry::remote::{Kind, Pointer, State};
 use pyo3::{
@@ -74,6 +74,28 @@ impl PyPointer {
     ) -> PyResult<T> {
         let pointer = self.core.clone();
         exchange(py, self.location.get().core(), move || work(&pointer))
+    }
+
+    /// Waits for something that changes nothing, and so may be abandoned at any point.
+    fn read<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        timeout: Timeout,
+        read: fn(&Pointer, Option<Duration>) -> dlferry::Result<T>,
+    ) -> PyResult<T> {
+        let attempt = |slice| self.exchange(py, move |pointer| Ok(read(pointer, slice)));
+        sliced(py, timeout, attempt)?.or_raise()
+    }
+
+    /// Waits for the object, then removes it. That part is never abandoned, or it would be lost.
+    fn remove<T: Send>(
+        &self,
+        py: Python<'_>,
+        timeout: Timeout,
+        remove: impl Sync + Fn(Option<Duration>) -> dlferry::Result<T>,
+    ) -> PyResult<T> {
+        self.wait(py, timeout)?;
+        sliced(py, timeout, |slice| Ok(py.detach(|| remove(slice))))?.or_raise()
     }
 }
 
@@ -159,21 +181,20 @@ impl PyPointer {
     /// Waits until the object is ready, and raises its call's failure, without getting it.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn wait(&self, py: Python<'_>, timeout: Timeout) -> PyResult<()> {
-        sliced(py, timeout, |slice| self.core.wait(slice))?.or_raise()
+        self.read(py, timeout, Pointer::wait)
     }
 
     /// A copy of the tensor, which stays at its location.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn get<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
-        let got = sliced(py, timeout, |slice| self.core.get(slice))?;
-        tensor::wrap(py, got.or_raise()?)
+        tensor::wrap(py, self.read(py, timeout, Pointer::get)?)
     }
 
     /// Gets the tensor and deletes it at its location. Of several takers one succeeds.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn take<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
-        let taken = sliced(py, timeout, |slice| self.core.take(slice))?;
-        tensor::wrap(py, taken.or_raise()?)
+        let taken = self.remove(py, timeout, |slice| self.core.take(slice))?;
+        tensor::wrap(py, taken)
     }
 
     /// A copy of the plan, which stays at its location.
@@ -188,8 +209,8 @@ impl PyPointer {
     )]
     fn r#move(&self, to: &Bound<'_, PyLocation>, timeout: Timeout) -> PyResult<Self> {
         let location = to.get().core();
-        let moved = sliced(to.py(), timeout, |slice| self.core.move_to(location, slice))?;
-        Ok(Self::new(to, moved.or_raise()?))
+        let moved = self.remove(to.py(), timeout, |slice| self.core.move_to(location, slice))?;
+        Ok(Self::new(to, moved))
     }
 
     /// Deletes the object, whoever owns it. Calls that are already queued on it still run.

@@ -17,15 +17,15 @@ use crate::{args::Timeout, error::OrRaise};
 const SLICE: Duration = Duration::from_millis(100);
 
 /// Makes a long wait of short ones. An `attempt` that times out must have changed nothing.
-pub fn sliced<T: Send>(
+pub fn sliced<T>(
     py: Python<'_>,
     timeout: Timeout,
-    attempt: impl Sync + Fn(Option<Duration>) -> dlferry::Result<T>,
+    attempt: impl Fn(Option<Duration>) -> PyResult<dlferry::Result<T>>,
 ) -> PyResult<dlferry::Result<T>> {
     let start = Instant::now();
     loop {
         let left = (timeout.0).map_or(Duration::MAX, |all| all.saturating_sub(start.elapsed()));
-        match py.detach(|| attempt(Some(left.min(SLICE)))) {
+        match attempt(Some(left.min(SLICE)))? {
             Err(error)
                 if error.kind() == ErrorKind::Timeout
                     && timeout.0.is_none_or(|all| start.elapsed() < all) =>
@@ -37,7 +37,7 @@ pub fn sliced<T: Send>(
     }
 }
 
-/// Does something at a location that cannot be cut into slices.
+/// Does something at a location, without the GIL.
 pub fn exchange<T: Send + 'static>(
     py: Python<'_>,
     location: &Location,

@@ -107,7 +107,7 @@ impl PyWorker {
             true => Ok(()),
             false => Err(Error::new(ErrorKind::Timeout, "it is still running")),
         };
-        let stopped = sliced(py, timeout, attempt)?.is_ok();
+        let stopped = sliced(py, timeout, |slice| Ok(py.detach(|| attempt(slice))))?.is_ok();
         if stopped {
             exit::dismiss(py, &self.0);
         }
