@@ -62,7 +62,8 @@ def check(function, *arrays, dynamic=False, reference=None, atol=0.0):
             np.testing.assert_array_equal(got, wanted, err_msg=label)
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(DTYPES, DTYPES))
+@pytest.mark.parametrize("first", DTYPES)
+@pytest.mark.parametrize("second", DTYPES)
 def test_operators_promote_and_compute_as_numpy_does(first, second):
     def everything(a, b):
         results = [a + b, a * b, a / b, a // b, a % b, np.maximum(a, b), np.minimum(a, b)]
