@@ -16,17 +16,6 @@ use super::{
 };
 use crate::{args::Timeout, error::type_name};
 
-/// A worker whose drop does not wait, for a start that Ctrl-C has left to finish alone.
-struct Unclaimed(Option<Worker>);
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        if let Some(worker) = self.0.take() {
-            worker.release();
-        }
-    }
-}
-
 /// Runs a location's calls on a thread of this process, until it is stopped or the process exits.
 ///
 /// A call that takes more than `time_limit` seconds fails. `threads` is how many one call may use,
