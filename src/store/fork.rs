@@ -87,10 +87,19 @@ impl Drop for Attachment {
         {
             seat.vacate();
         }
-        // Of two that close at once, the later to unlock finds itself alone.
+        self.leave();
         locks::unlock_all(&self.proof);
-        if self.region.preamble.temporary {
-            drop(self.place.discard(&self.proof));
+    }
+}
+
+impl Client {
+    /// Deletes a temporary store if this client is its last.
+    fn leave(&self) {
+        let discard = || self.place.discard(&self.proof).unwrap_or(true);
+        if self.region.preamble.temporary && !discard() {
+            // Of two that leave at once, the later to unlock finds itself alone.
+            locks::unlock(&self.proof, PRESENCE_BYTE);
+            discard();
         }
     }
 }
@@ -207,11 +216,7 @@ extern "C" fn at_exit() {
     let Ok(clients) = CLIENTS.try_lock() else {
         return;
     };
-    let temporary = || {
-        let clients = clients.iter();
-        clients.filter(|client| client.region.preamble.temporary && client.ticket() != 0)
-    };
     // Other threads may still be at work, so the proofs of life stay.
-    temporary().for_each(|client| locks::unlock(&client.proof, PRESENCE_BYTE));
-    temporary().for_each(|client| drop(client.place.discard(&client.proof)));
+    let seated = clients.iter().filter(|client| client.ticket() != 0);
+    seated.for_each(|client| client.leave());
 }
