@@ -116,6 +116,7 @@ OTHERS = [
     Case("volume: reverse the axes of 181×217×181", "f32", (181, 217, 181), axes(2, 1, 0)),
     Case("volume: every other voxel of 256³", "f32", (256,) * 3, index(S[::2, ::2, ::2])),
     Case("transpose 1001×777", "f32", (1001, 777), T),
+    Case("transpose 512²", "u8", (512, 512), T),
     Case("transpose 5003×4999", "u8", (5003, 4999), T),
     Case("transpose 1500×1100", "c128", (1500, 1100), T),
     Case("transpose each of 200k 4×4", "f32", (200_000, 4, 4), axes(0, 2, 1)),

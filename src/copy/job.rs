@@ -118,10 +118,13 @@ pub(super) enum Route {
 
 /// The size of a copy, from which its [`Traffic`] follows.
 struct Size {
-    /// Read and written together.
+    /// Those that pass through the caches.
     bytes: usize,
     src_reach: usize,
     can_stream: bool,
+    /// Whether the copy is one run or repeats a small source. Either is as fast as the last cache
+    /// for as long as it fits there, so it streams later.
+    is_simple: bool,
 }
 
 impl Size {
@@ -135,15 +138,18 @@ impl Size {
         }
         // Costly arithmetic hides the traffic of one plain pass, but not a second pass to write.
         let is_hidden = plan.single_run().is_some() && cast.is_some_and(Cast::is_costly);
+        let written = volume(&plan.axes) * plan.dst_size;
+        let repeats = src_reach < written / 64;
         Self {
-            bytes,
+            bytes: if repeats { written } else { bytes },
+            is_simple: repeats || plan.single_run().is_some(),
             src_reach,
             can_stream: kernels.stream.is_some() && solid >= 8 * LINE && !is_hidden,
         }
     }
 
     fn streams_from(&self, bytes: usize) -> bool {
-        self.can_stream && self.bytes >= bytes
+        self.can_stream && self.bytes >> u32::from(self.is_simple) >= bytes
     }
 
     fn traffic(&self, tiling: &Tiling, settings: &Settings) -> Traffic {

@@ -403,7 +403,7 @@ impl<'a> Job<'a> {
                 Some(stream) if !worker.tails.is_empty() => {
                     stream(&rows, &mut worker.prefetch, &mut worker.tails[tail..])
                 }
-                _ if count == 1 && self.traffic == Traffic::Plain => dst
+                _ if count == 1 && len > BUFFER && self.traffic == Traffic::Plain => dst
                     .offset(dst_rows.at(0))
                     .copy_from_nonoverlapping(from, len),
                 _ => (self.kernels.write)(&rows, &mut worker.prefetch),

@@ -1,6 +1,6 @@
 //! Moving cells one at a time, which serves every layout that no vector kernel does.
 
-use super::{Kernels, Offsets, vector::Vector};
+use super::{Kernels, LINE, Offsets, vector::Vector, write::prefetch};
 
 pub(in crate::copy) type Kernel = unsafe fn(&Cells<'_>);
 
@@ -86,8 +86,12 @@ impl Cells<'_> {
             src_rows,
             ..
         } = *self;
+        // The processor is slow to fetch lines that are only partly written.
+        let is_sparse =
+            columns >= 256 && (self.size as isize + 1..=LINE as isize).contains(&dst_step);
         for row in 0..rows {
-            let mut to = dst.wrapping_offset(dst_rows.at(row));
+            let start = dst.wrapping_offset(dst_rows.at(row));
+            let mut to = start;
             let from = src.wrapping_offset(src_rows.at(row));
             let mut next = |from: *const u8| {
                 move_cell(to, from);
@@ -97,7 +101,12 @@ impl Cells<'_> {
             match src_columns {
                 Offsets::Step(step) => {
                     let mut from = from;
+                    let mut coming = start.wrapping_add(64 * LINE);
                     for _ in 0..columns / 4 {
+                        if is_sparse {
+                            prefetch(coming);
+                            coming = coming.wrapping_offset(4 * dst_step);
+                        }
                         for at in 0..4 {
                             next(from.wrapping_offset(step.wrapping_mul(at)));
                         }

@@ -255,7 +255,10 @@ pub(super) unsafe fn stream<V: Wide>(
                 .add(LINE),
         };
         let mut ahead = *prefetch;
+        // The bytes written that no request has matched yet.
+        let mut owed = 0;
         for row in 0..count {
+            owed += len as isize;
             let (to, from, tail) = (
                 dst.offset(dst_rows.at(row)),
                 src.add(row * len),
@@ -275,14 +278,16 @@ pub(super) unsafe fn stream<V: Wide>(
             while at + STRETCH <= len {
                 stream_bytes::<V, STRETCH>(to.add(at), from.add(at));
                 ahead.step();
+                owed -= STRETCH as isize;
                 at += STRETCH;
             }
-            if at < len {
-                while at + LINE <= len {
-                    stream_bytes::<V, LINE>(to.add(at), from.add(at));
-                    at += LINE;
-                }
+            while at + LINE <= len {
+                stream_bytes::<V, LINE>(to.add(at), from.add(at));
+                at += LINE;
+            }
+            while owed > 0 {
                 ahead.step();
+                owed -= STRETCH as isize;
             }
         }
         *prefetch = ahead;
