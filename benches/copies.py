@@ -4,6 +4,8 @@ Each contender copies the same arrays into the same warm destination, in turns, 
 counts. A figure is the speed relative to a one-thread memcpy that moves as many bytes in all.
 """
 
+# ruff: noqa: RUF001 - the tables write shapes with a multiplication sign
+
 import argparse
 import ctypes
 import math
@@ -16,10 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import dlferry
 import ml_dtypes
 import numpy as np
 import torch
+
+import dlferry
 
 Array = np.ndarray[Any, Any]
 View = Callable[[Array], Array]
@@ -121,10 +124,14 @@ OTHERS = [
     Case("transpose 1500×1100", "c128", (1500, 1100), T),
     Case("transpose each of 200k 4×4", "f32", (200_000, 4, 4), axes(0, 2, 1)),
     Case("transpose each of 4096 33×31", "f32", (4096, 33, 31), axes(0, 2, 1)),
-    Case("into every other column of 2048×4096", "f32", (2048, 2048), whole, (2048, 4096), index(S[:, ::2])),
-    Case("into the RGB of 1080p RGBA", "u8", (1080, 1920, 3), whole, (1080, 1920, 4), index(S[..., :3])),
-    Case("into one channel of 1080p RGB", "u8", (1080, 1920), whole, (1080, 1920, 3), index(S[..., 1])),
-    Case("transpose 2000² into padded rows", "f32", (2000, 2000), T, (2000, 2048), index(S[:, 7:2007])),
+    Case("into every other column of 2048×4096", "f32", (2048, 2048), whole,
+         (2048, 4096), index(S[:, ::2])),
+    Case("into the RGB of 1080p RGBA", "u8", (1080, 1920, 3), whole,
+         (1080, 1920, 4), index(S[..., :3])),
+    Case("into one channel of 1080p RGB", "u8", (1080, 1920), whole,
+         (1080, 1920, 3), index(S[..., 1])),
+    Case("transpose 2000² into padded rows", "f32", (2000, 2000), T,
+         (2000, 2048), index(S[:, 7:2007])),
     Case("fill 16M", "f32", (1,), spread(16 * M)),
     Case("repeat a row 4096 times", "f32", (1024,), spread(4096, 1024)),
     Case("grey to RGB, 1080p", "u8", (1080, 1920, 1), spread(1080, 1920, 3)),
@@ -163,8 +170,9 @@ def race(actions: dict[str, Action], options: argparse.Namespace) -> dict[str, f
     # With one thread, its own clock leaves out the time that other programs take.
     clock = time.thread_time if options.threads == 1 else time.perf_counter
     best = dict.fromkeys(actions, math.inf)
-    for _ in range(options.turns):
-        for name, action in actions.items():
+    for turn in range(options.turns):
+        # The last cache takes many calls to warm, which favours whoever comes last.
+        for name, action in list(actions.items())[:: -1 if turn % 2 else 1]:
             if 5 * min(best.values()) + SLOW < best[name] < math.inf:
                 continue
             end, calls = clock() + TURN, 0
@@ -282,7 +290,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--threads", type=int, default=1, help="for both sides; 0 is every core")
     parser.add_argument("--match", nargs="+", default=[""], help="only cases with such a name")
-    parser.add_argument("--turns", type=int, default=7, help="for each contender")
+    parser.add_argument("--turns", type=int, default=8, help="for each contender")
     parser.add_argument("--small-pages", action="store_true", help="allocate as PyTorch does")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()

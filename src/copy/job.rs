@@ -152,11 +152,14 @@ impl Size {
         self.can_stream && self.bytes >> u32::from(self.is_simple) >= bytes
     }
 
+    fn is_sparse(&self, settings: &Settings) -> bool {
+        self.src_reach >= settings.stream_from && self.bytes >= settings.prefetch_from
+    }
+
     fn traffic(&self, tiling: &Tiling, settings: &Settings) -> Traffic {
-        let is_sparse = self.src_reach >= settings.stream_from && tiling.method != Method::InOrder;
         if self.streams_from(settings.stream_from >> u32::from(tiling.is_scattered())) {
             Traffic::Streamed
-        } else if is_sparse && self.bytes >= settings.prefetch_from {
+        } else if self.is_sparse(settings) && tiling.method != Method::InOrder {
             Traffic::Paced
         } else {
             Traffic::Plain
@@ -182,7 +185,9 @@ unsafe fn in_tiles(
         settings.thread_share / 8
     };
     let mut tiling = Tiling::default();
-    tiling.fill(plan, kernels, run_bytes);
+    let is_plain =
+        cast.is_none() && !size.streams_from(settings.stream_from) && !size.is_sparse(settings);
+    tiling.fill(plan, kernels, run_bytes, is_plain);
     let Tiling {
         method,
         columns,
@@ -215,7 +220,7 @@ unsafe fn in_tiles(
         row_loop,
         src_columns: match method {
             Method::Transpose => Offsets::Table(columns.table(|axis| axis.src, &mut src_columns)),
-            Method::Gather => columns.offsets(|axis| axis.src, &mut src_columns),
+            Method::Gather | Method::Row => columns.offsets(|axis| axis.src, &mut src_columns),
             Method::InOrder | Method::Shuffle => Offsets::Step(0),
         },
         src_rows: match is_transpose {
@@ -267,6 +272,7 @@ impl Job<'_> {
             .is_some_and(|axis| axis.src == 0);
         let is_direct = match (method, self.gaps) {
             (Method::InOrder, _) => return Route::Source,
+            (Method::Row, _) => return Route::Destination,
             _ if self.cast.is_some() || self.spread.is_some() => false,
             (_, Some((_, solid))) => method == Method::Gather && solid == dst_cell,
             _ if self.traffic != Traffic::Plain => false,

@@ -11,6 +11,7 @@ use super::{
     kernels::{
         Kernels, LINE, Offsets,
         shuffle::{self, Program},
+        spread,
     },
     plan::{Axes, Axis, Plan, volume},
 };
@@ -146,6 +147,8 @@ pub(super) enum Method {
     Shuffle,
     Transpose,
     Gather,
+    /// A gather of one row that may be too long for a buffer.
+    Row,
 }
 
 #[derive(Default)]
@@ -164,9 +167,11 @@ pub(super) struct Tiling {
 
 impl Tiling {
     /// Moves the tile's axes out of `plan`. `run_bytes` is how much of a long run makes a tile.
-    pub fn fill(&mut self, plan: &mut Plan, kernels: &Kernels, run_bytes: usize) {
+    /// `is_plain` says that the copy has no cast and no pacing, and so may need no buffer.
+    pub fn fill(&mut self, plan: &mut Plan, kernels: &Kernels, run_bytes: usize, is_plain: bool) {
         let (run, widest) = (plan.run(), plan.dst_size.max(plan.src_size));
-        let in_order = run * widest >= LONG_CELL || plan.single_run().is_some();
+        let long = if is_plain { BUFFER } else { LONG_CELL };
+        let in_order = run * widest >= long || plan.single_run().is_some();
         self.cell = if in_order { 1 } else { run };
         (self.dst_cell, self.src_cell) = (self.cell * plan.dst_size, self.cell * plan.src_size);
         if run > 1 {
@@ -178,7 +183,10 @@ impl Tiling {
                 .cut(run_bytes / widest, (run_bytes / widest / 4).max(1));
             self.rows.cut(1, 1);
             self.batch = 1;
-        } else if !self.try_shuffle(plan, kernels) && !self.try_transpose(plan, kernels) {
+        } else if !(self.try_shuffle(plan, kernels)
+            || self.try_transpose(plan, kernels)
+            || is_plain && self.try_row(&mut plan.axes, kernels, run_bytes))
+        {
             self.gather(&mut plan.axes);
         }
     }
@@ -347,6 +355,26 @@ impl Tiling {
         self.rows.cut(rows / band * band, side);
         let fit = (TURN / (self.columns.longest() * LINE)).max(1);
         (self.method, self.batch) = (Method::Transpose, fit * band);
+        true
+    }
+
+    /// Looks for one axis that is best taken in one go. Each tile has a cost that shows in a copy
+    /// within the caches.
+    fn try_row(&mut self, axes: &mut Axes, kernels: &Kernels, run_bytes: usize) -> bool {
+        let (along, size) = (axes[0], self.src_cell);
+        let crosses = axes
+            .iter()
+            .any(|axis| (1..along.src.unsigned_abs()).contains(&axis.src.unsigned_abs()));
+        let spreads = kernels.spread.is_some()
+            && (size + 1..=spread::LONGEST_STEP).contains(&(along.dst as usize));
+        if size < LONG_CELL && (along.extent * size < TURN || along.src == 0 || crosses || spreads)
+        {
+            return false;
+        }
+        self.columns.axes.push(axes.remove(0));
+        self.columns.cut(run_bytes / size, 1);
+        self.rows.cut(1, 1);
+        (self.method, self.batch) = (Method::Row, 1);
         true
     }
 

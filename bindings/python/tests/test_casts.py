@@ -6,10 +6,11 @@ import platform
 import subprocess
 import sys
 
-import dlferry
 import ml_dtypes
 import numpy as np
 import pytest
+
+import dlferry
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

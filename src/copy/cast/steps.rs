@@ -132,7 +132,10 @@ pub(super) fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
                 const HIGH: $from = <$to>::MAX as $from;
                 // A float that cannot hold the largest integer has rounded it up.
                 const IS_EXACT: bool = <$to>::BITS < <$from>::MANTISSA_DIGITS;
-                let inside = if LOW != 0.0 && x.is_nan() { 0.0 } else { x };
+                // On x86-64 the comparison with `LOW` takes a NaN to it. Elsewhere the compiler picks
+                // an instruction that lets a signalling NaN through.
+                const NAN_IS_DONE: bool = LOW == 0.0 && cfg!(target_arch = "x86_64");
+                let inside = if !NAN_IS_DONE && x.is_nan() { 0.0 } else { x };
                 let inside = if inside > LOW { inside } else { LOW };
                 let inside = if inside < HIGH {
                     inside

@@ -1,6 +1,6 @@
 //! Moving cells one at a time, which serves every layout that no vector kernel does.
 
-use super::{Kernels, LINE, Offsets, vector::Vector, write::prefetch};
+use super::{Kernels, Offsets, vector::Vector};
 
 pub(in crate::copy) type Kernel = unsafe fn(&Cells<'_>);
 
@@ -33,7 +33,8 @@ impl Cells<'_> {
                 9..16 => self.by_ends::<u64>(),
                 16 => self.whole::<[u64; 2]>(),
                 17..=32 => self.by_ends::<[u64; 2]>(),
-                _ => (kernels.wide_cells)(self),
+                33..256 => (kernels.wide_cells)(self),
+                _ => (kernels.long_cells)(self),
             }
         }
     }
@@ -86,45 +87,39 @@ impl Cells<'_> {
             src_rows,
             ..
         } = *self;
-        // The processor is slow to fetch lines that are only partly written.
-        let is_sparse =
-            columns >= 256 && (self.size as isize + 1..=LINE as isize).contains(&dst_step);
         for row in 0..rows {
-            let start = dst.wrapping_offset(dst_rows.at(row));
-            let mut to = start;
-            let from = src.wrapping_offset(src_rows.at(row));
-            let mut next = |from: *const u8| {
-                move_cell(to, from);
-                to = to.wrapping_offset(dst_step);
-            };
+            let mut to = dst.wrapping_offset(dst_rows.at(row));
+            let mut from = src.wrapping_offset(src_rows.at(row));
             // Four at a time, or the loop itself costs more than a small cell does.
+            let (fours, rest) = (columns / 4, columns as isize % 4);
+            let nth = |first: *const u8, step: isize, at: isize| {
+                first.wrapping_offset(step.wrapping_mul(at)).cast_mut()
+            };
             match src_columns {
                 Offsets::Step(step) => {
-                    let mut from = from;
-                    let mut coming = start.wrapping_add(64 * LINE);
-                    for _ in 0..columns / 4 {
-                        if is_sparse {
-                            prefetch(coming);
-                            coming = coming.wrapping_offset(4 * dst_step);
-                        }
+                    for _ in 0..fours {
                         for at in 0..4 {
-                            next(from.wrapping_offset(step.wrapping_mul(at)));
+                            move_cell(nth(to, dst_step, at), nth(from, step, at));
                         }
-                        from = from.wrapping_offset(step.wrapping_mul(4));
+                        (to, from) = (nth(to, dst_step, 4), nth(from, step, 4));
                     }
-                    for at in 0..columns % 4 {
-                        next(from.wrapping_offset(step * at as isize));
+                    for at in 0..rest {
+                        move_cell(nth(to, dst_step, at), nth(from, step, at));
                     }
                 }
                 Offsets::Table(table) => {
                     let (fours, rest) = table[..columns].as_chunks::<4>();
                     for four in fours {
-                        for &offset in four {
-                            next(from.wrapping_offset(offset));
+                        for at in 0..4 {
+                            move_cell(
+                                nth(to, dst_step, at),
+                                from.wrapping_offset(four[at as usize]),
+                            );
                         }
+                        to = nth(to, dst_step, 4);
                     }
-                    for &offset in rest {
-                        next(from.wrapping_offset(offset));
+                    for (at, &offset) in (0..).zip(rest) {
+                        move_cell(nth(to, dst_step, at), from.wrapping_offset(offset));
                     }
                 }
             }
@@ -162,5 +157,33 @@ pub(super) unsafe fn wide<V: Vector>(cells: &Cells<'_>) {
                 move_one::<V>(to, from, last);
             },
         );
+    }
+}
+
+/// [`wide`] for cells of several vectors, where it pays to align the stores.
+#[inline(always)]
+pub(super) unsafe fn long<V: Vector>(cells: &Cells<'_>) {
+    let last = cells.size - V::BYTES;
+    for row in 0..cells.rows {
+        for column in 0..cells.columns {
+            // SAFETY: the caller vouches for each cell, and no move starts past `last`.
+            unsafe {
+                let to = cells
+                    .dst
+                    .offset(cells.dst_rows.at(row) + column as isize * cells.dst_step);
+                let from = cells
+                    .src
+                    .offset(cells.src_rows.at(row) + cells.src_columns.at(column));
+                move_one::<V>(to, from, 0);
+                let mut at = V::BYTES - to.addr() % V::BYTES;
+                while at + V::BYTES < last {
+                    move_one::<V>(to, from, at);
+                    move_one::<V>(to, from, at + V::BYTES);
+                    at += 2 * V::BYTES;
+                }
+                move_one::<V>(to, from, at.min(last));
+                move_one::<V>(to, from, last);
+            }
+        }
     }
 }

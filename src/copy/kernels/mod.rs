@@ -67,6 +67,7 @@ pub(super) struct Kernels {
     pub shuffle: Option<(usize, shuffle::Kernel)>,
     pub spread: Option<spread::Kernel>,
     pub wide_cells: cells::Kernel,
+    pub long_cells: cells::Kernel,
     pub write: write::Kernel,
     pub stream: Option<write::StreamKernel>,
 }
@@ -98,6 +99,7 @@ impl Offsets<'_> {
 }
 
 /// Defines `$name` as `$generic` compiled for an instruction set.
+#[cfg(target_arch = "x86_64")]
 macro_rules! compiled_for {
     (avx2, $($rest:tt)*) => {
         $crate::copy::kernels::compiled_for!(#[target_feature(enable = "avx2,f16c")] $($rest)*);
@@ -116,4 +118,5 @@ macro_rules! compiled_for {
         }
     };
 }
+#[cfg(target_arch = "x86_64")]
 pub(super) use compiled_for;

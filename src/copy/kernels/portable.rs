@@ -7,6 +7,7 @@ pub(super) static KERNELS: Kernels = Kernels {
     shuffle: None,
     spread: None,
     wide_cells: cells::wide::<Lane>,
+    long_cells: cells::long::<Lane>,
     write: write::rows::<Lane>,
     stream: None,
 };

@@ -186,7 +186,7 @@ impl Program {
 }
 
 /// One vector of the output, in each of many groups.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(in crate::copy) struct Pass<'a> {
     terms: &'a [Term],
     groups: usize,
@@ -199,7 +199,7 @@ pub(in crate::copy) struct Pass<'a> {
 /// # Safety
 /// The pass is one that [`Program::run`] made, for this vector's window.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) unsafe fn pass<V: Wide>(pass: &Pass<'_>) {
     // SAFETY: the conditions are the caller's.
     unsafe {

@@ -3,10 +3,13 @@
 
 use super::LINE;
 
+/// The longest step for which this beats storing each cell.
+pub(in crate::copy) const LONGEST_STEP: usize = 4;
+
 pub(in crate::copy) type Kernel = unsafe fn(&Spread, *mut u8, *const u8, usize);
 
 /// Where adjacent cells go within a vector of the destination.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(in crate::copy) struct Spread {
     kernel: Kernel,
     size: usize,
@@ -20,7 +23,7 @@ pub(in crate::copy) struct Spread {
 impl Spread {
     /// For cells of `size` bytes that are `step` apart, if enough of them fit a vector.
     pub fn new(kernel: Kernel, size: usize, step: usize) -> Option<Self> {
-        let cells = Some(LINE / step).filter(|&cells| cells >= 16)?;
+        let cells = (step <= LONGEST_STEP).then_some(LINE / step)?;
         let (mut indices, mut mask) = ([0; LINE], 0);
         for cell in 0..cells {
             for byte in 0..size {

@@ -31,7 +31,7 @@ pub(super) trait Vector: Copy {
 }
 
 /// A vector that can also pick bytes by index, and be written past the caches.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) trait Wide: Vector {
     /// The bytes that one index can reach. A vector is one window or several.
     const WINDOW: usize;

@@ -181,7 +181,7 @@ impl Tail {
 
     /// Writes what waits, and the part of a line that a new row at `to` starts with.
     #[inline(never)]
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     unsafe fn start_afresh(&mut self, to: *mut u8, from: *const u8) {
         // SAFETY: the caller vouches for the old row, and for a new one of at least a line.
         unsafe {
@@ -215,7 +215,7 @@ static SPLITS: [[u8; LINE]; 2] = [[0; LINE], [0xff; LINE]];
 /// # Safety
 /// As for [`rows`]. There is a tail for each row and one to spare, and [`finish`] follows.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(super) unsafe fn stream<V: Wide>(
     rows: &Rows<'_>,
     prefetch: &mut Prefetch<'_>,

@@ -36,6 +36,7 @@ pub(super) static AVX2: Kernels = Kernels {
     shuffle: Some((__m256i::WINDOW, shuffle_32)),
     spread: None,
     wide_cells: cells_32,
+    long_cells: long_32,
     write: write_32,
     stream: Some(stream_32),
 };
@@ -45,6 +46,7 @@ pub(super) static AVX512: Kernels = Kernels {
     shuffle: Some((__m512i::WINDOW, shuffle_64)),
     spread: Some(spread_64),
     wide_cells: cells_32,
+    long_cells: long_64,
     write: write_64,
     stream: Some(stream_64),
 };
@@ -56,6 +58,8 @@ compiled_for!(avx2, fn shuffle_32(pass: &Pass<'_>) = shuffle::pass::<__m256i>);
 compiled_for!(avx512, fn shuffle_64(pass: &Pass<'_>) = shuffle::pass::<__m512i>);
 compiled_for!(avx512, fn spread_64(spread: &Spread, dst: *mut u8, src: *const u8, count: usize) = spread::masked);
 compiled_for!(avx2, fn cells_32(cells: &Cells<'_>) = cells::wide::<__m256i>);
+compiled_for!(avx2, fn long_32(cells: &Cells<'_>) = cells::long::<__m256i>);
+compiled_for!(avx512, fn long_64(cells: &Cells<'_>) = cells::long::<__m512i>);
 compiled_for!(avx2, fn write_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m256i>);
 compiled_for!(avx512, fn write_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m512i>);
 compiled_for!(avx2, fn stream_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m256i>);

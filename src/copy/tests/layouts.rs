@@ -312,6 +312,35 @@ fn every_count_of_channels_is_split_joined_and_reordered() {
 }
 
 #[test]
+fn long_rows_are_cropped_swapped_and_repeated() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(5));
+    for len in [255, 256, 700, 2047, 2048, 4100, 20_479, 20_480, 33_000] {
+        for (to, rows) in [(DType::UINT8, 40_000 / len + 1), (DType::UINT16, 2)] {
+            let side = |dtype, strides: [i64; 3]| Side {
+                dtype,
+                flags: Flags::NONE,
+                strides: strides.to_vec(),
+            };
+            let (compact, cropped) = ([rows * len, len, 1], [rows * (len + 9) + 5, len + 9, 1]);
+            let (swapped, repeated) = ([len, 2 * len, 1], [0, 0, 1]);
+            for (dst, src) in [
+                (compact, cropped),
+                (cropped, compact),
+                (compact, swapped),
+                (compact, repeated),
+            ] {
+                assert!(bench.check(
+                    &mut rng,
+                    &[2, rows, len],
+                    &side(to, dst),
+                    &side(DType::UINT8, src)
+                ));
+            }
+        }
+    }
+}
+
+#[test]
 fn unmapped_pages_between_rows_are_never_touched() {
     const ROWS: usize = 18;
     let mut memory = Fenced::new(ROWS * 2 * PAGE);
