@@ -11,9 +11,9 @@ mod support;
 
 use std::{
     env, fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    process::Command,
+    process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -92,6 +92,25 @@ fn raw_tcp() -> TcpStream {
     stream
 }
 
+/// Each call has redis-py send and get a tensor once, and gives the seconds of both.
+fn redis_py(server: &Server, python: &str) -> impl FnMut() -> Vec<f64> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/remote_peer.py");
+    let mut command = Command::new(python);
+    command
+        .args([script, &server.url(), &SIZE.to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut peer = Process::spawn(command);
+    let mut lines = BufReader::new(peer.0.stdout.take().unwrap()).lines();
+    move || {
+        writeln!(peer.0.stdin.as_ref().unwrap()).unwrap();
+        let line = lines.next().expect("the peer ended").unwrap();
+        line.split(' ')
+            .map(|seconds| seconds.parse().unwrap())
+            .collect()
+    }
+}
+
 fn transfers(alice: &Location, server: &Server, python: &str) {
     let tensor = noise(DType::FLOAT32, &[SIZE as i64 / 4]);
     let (pointer, send_memory) = peak_growth(|| send(alice, &tensor));
@@ -99,7 +118,11 @@ fn transfers(alice: &Location, server: &Server, python: &str) {
 
     let (mut stream, bytes) = (raw_tcp(), vec![1; SIZE]);
     let (mut raw, mut sends, mut gets) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut peer, mut theirs) = (redis_py(server, python), [Vec::new(), Vec::new()]);
     for _ in 0..TRANSFERS {
+        for (times, seconds) in theirs.iter_mut().zip(peer()) {
+            times.push(seconds);
+        }
         raw.push(
             timed(|| {
                 stream
@@ -116,24 +139,6 @@ fn transfers(alice: &Location, server: &Server, python: &str) {
     }
     let raw = median(raw);
 
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/remote_peer.py");
-    let arguments = [
-        script,
-        &server.url(),
-        &SIZE.to_string(),
-        &TRANSFERS.to_string(),
-    ];
-    let peer = Command::new(python).args(arguments).output().unwrap();
-    assert!(
-        peer.status.success(),
-        "{}",
-        String::from_utf8_lossy(&peer.stderr)
-    );
-    let peer = String::from_utf8(peer.stdout).unwrap();
-    let peer = peer
-        .split_whitespace()
-        .map(|seconds| seconds.parse::<f64>().unwrap());
-
     println!(
         "64 MiB, median of {TRANSFERS}; raw TCP takes {:.1} ms",
         raw * 1e3
@@ -142,7 +147,7 @@ fn transfers(alice: &Location, server: &Server, python: &str) {
         ("send", median(sends), send_memory),
         ("get", median(gets), get_memory),
     ];
-    for ((name, ours, memory), peer) in rows.into_iter().zip(peer) {
+    for ((name, ours, memory), peer) in rows.into_iter().zip(theirs.map(median)) {
         println!(
             "  {name:4} {:5.1} ms | {:4.1}x redis-py's speed ({:.1} ms; 2x {}) | {:.2} of raw TCP's (0.5 {}) \
              | {memory:.2} tensors of memory (1 {})",

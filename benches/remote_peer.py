@@ -1,6 +1,5 @@
-"""redis-py's side of the remote benchmark: prints the median seconds of a send and of a get."""
+"""redis-py's side of the remote benchmark: for each line read, the seconds of a send and a get."""
 
-import statistics
 import sys
 import time
 
@@ -8,23 +7,22 @@ import numpy as np
 import redis
 
 
-def main(url: str, size: int, repeats: int) -> None:
+def main(url: str, size: int) -> None:
     client = redis.Redis.from_url(url)
     array = np.random.default_rng(0).random(size // 4, dtype=np.float32)
-    sends, gets = [], []
-    for _ in range(repeats):
+    for _ in sys.stdin:
         start = time.perf_counter()
         client.set("peer", array.tobytes())
         sent = time.perf_counter()
         value = client.get("peer")
         assert isinstance(value, bytes)
         got = np.frombuffer(value, dtype=np.float32)
-        gets.append(time.perf_counter() - sent)
-        sends.append(sent - start)
+        end = time.perf_counter()
         assert np.array_equal(got, array)
         client.delete("peer")
-    print(statistics.median(sends), statistics.median(gets))
+        del value, got
+        print(sent - start, end - sent, flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]))

@@ -13,10 +13,21 @@ use crate::{
     error::{Error, Result},
     remote::{
         bytes::Compact,
-        engine::{Descriptor, Job, Member, SLICE, Ticket},
+        engine::{Content, Descriptor, Job, Member, SLICE, Ticket},
         name::{self, Id},
     },
 };
+
+fn id(reply: &Reply) -> Result<Id, Fault> {
+    Id::parse(reply.text()).ok_or(Fault::Garbled)
+}
+
+/// A damaged input fails its call, and not the exchange.
+fn input(name: &Reply, descriptor: &Reply, data: &Reply) -> Result<(Id, Result<Content>), Fault> {
+    let id = id(name)?;
+    let content = descriptor::decode(&id, descriptor.bytes().unwrap_or_default(), data.bytes());
+    Ok((id, content))
+}
 
 impl Valkey {
     pub(super) fn next_job(&self, worker: &Member, mut recover: bool) -> Result<Option<Job>> {
@@ -52,13 +63,23 @@ impl Valkey {
                 .map_or("", Reply::text)
                 .escape_debug()
                 .to_string();
-            self.begin(
-                connection,
-                Ticket {
-                    call,
-                    delivery: delivery.into(),
-                },
-            )
+            let ticket = Ticket {
+                call,
+                delivery: delivery.into(),
+            };
+            match fields {
+                [_, _, _, plan, carried @ ..] => {
+                    let inputs = carried.as_chunks().0.iter();
+                    Ok(Some(Job {
+                        ticket,
+                        plan: id(plan)?,
+                        inputs: inputs
+                            .map(|[name, descriptor, _, data]| input(name, descriptor, data))
+                            .collect::<Result<_, _>>()?,
+                    }))
+                }
+                _ => self.begin(connection, ticket),
+            }
         })
     }
 
@@ -117,13 +138,9 @@ impl Valkey {
         if reply.is_nil() {
             return Ok(None);
         }
-        let id = |reply: &Reply| Id::parse(reply.text()).ok_or(Fault::Garbled);
         let input = |reply: &Reply| {
-            let [input, descriptor, data] = reply.items()?;
-            let input = id(input)?;
-            let content =
-                descriptor::decode(&input, descriptor.bytes().unwrap_or_default(), data.bytes());
-            Ok((input, content))
+            let [name, descriptor, data] = reply.items()?;
+            input(name, descriptor, data)
         };
         let (plan, inputs) = reply.list()?.split_first().ok_or(Fault::Garbled)?;
         Ok(Some(Job {

@@ -1,36 +1,63 @@
 --# selene: allow(undefined_variable, unused_variable)
 -- Records a call, and queues it if its inputs, the first of which is the plan, are ready. Gives the
 -- position of an input that is missing, or -1.
+local LARGEST_CARRIED = 4096
 local id, owner, lease, inputs, outputs = unpack(ARGV)
-if call("EXISTS", prefix .. words(outputs)()) == 1 then
-    return -1
-end
-local position, seen, waiting, failure = 0, {}, 0, nil
+local operands, descriptors, waiting, failure = {}, {}, 0, nil
 for input in words(inputs) do
-    local state, detail, hidden = state_of(input)
+    local state, detail, hidden, descriptor = state_of(input)
     if not state or hidden then
-        return position
+        -- An earlier run of this script may have got further.
+        return call("EXISTS", prefix .. words(outputs)()) == 1 and -1 or #operands
     elseif state == "failed" then
         failure = detail
-    elseif state == "pending" and not seen[input] then
+    elseif state == "pending" and descriptors[input] == nil then
         waiting = waiting + 1
     end
-    seen[input] = true
-    position = position + 1
+    operands[#operands + 1], descriptors[input] = input, descriptor
 end
+
 local at = end_of(lease)
 for output in words(outputs) do
-    call("HSET", prefix .. output, "owner", owner, "call", id)
+    if call("HSET", prefix .. output, "owner", owner, "call", id) == 0 then
+        return -1
+    end
     expire(prefix .. output, at)
 end
-call("HSET", prefix .. id, "inputs", inputs, "outputs", outputs, "waiting", waiting)
-expire(prefix .. id, at)
-for input in pairs(seen) do
-    enlist(needers(input), id, at)
+local alone
+for position, input in ipairs(operands) do
+    local only = enlist(needers(input), id, at)
+    alone = alone or (position == 1 and only)
 end
+
+-- An entry that carries its small inputs saves the worker a round trip. Only a plan's sole call has
+-- one, so that a backlog holds no copies.
+local function carrying_entry()
+    local fields, size = { "call", id, "plan", operands[1] }, 0
+    for position = 2, #operands do
+        local input = operands[position]
+        local data = call("HGET", prefix .. input, "data") or ""
+        size = size + #descriptors[input] + #data
+        if size > LARGEST_CARRIED then
+            return nil
+        end
+        local last = #fields
+        fields[last + 1], fields[last + 2], fields[last + 3], fields[last + 4] = input, descriptors[input], "data", data
+    end
+    return append(at, unpack(fields))
+end
+
+local key, ready = prefix .. id, waiting == 0 and not failure
+local entry = ready and alone and carrying_entry()
+if ready then
+    local attempts = entry and "1" or "0"
+    entry = entry or append(at, "call", id)
+    call("HSET", key, "entry", entry, "attempts", attempts, "outputs", outputs, "inputs", inputs)
+else
+    call("HSET", key, "waiting", waiting, "outputs", outputs, "inputs", inputs)
+end
+expire(key, at)
 if failure then
     fail(id, failure)
-elseif waiting == 0 then
-    enqueue(id, at)
 end
 return -1

@@ -14,20 +14,23 @@ end
 
 local function commit(output, descriptor, data, chunks)
     local key = prefix .. output
-    local at = expiry_of(key)
-    if at < 0 then
+    local left = call("PTTL", key)
+    if left == -2 then
         return
     end
     if chunks ~= "" then
+        local at = expiry_of(key)
         call("HSET", prefix .. chunks, unpack(call("HGETALL", key)))
         call("RENAME", prefix .. chunks, key)
         expire(key, at)
     end
     call("HSET", key, "descriptor", descriptor, "data", data)
-    if call("HEXISTS", key, "deleted") == 0 then
-        announce(output, at, "descriptor", descriptor, "data", data)
+    local waiters = call("ZRANGE", needers(output), "0", "-1")
+    -- Only what a call needs can be hidden.
+    if #waiters == 0 or call("HEXISTS", key, "deleted") == 0 then
+        announce(output, left, "descriptor", descriptor, "data", data)
     end
-    for _, waiter in ipairs(call("ZRANGE", needers(output), "0", "-1")) do
+    for _, waiter in ipairs(waiters) do
         if call("EXISTS", prefix .. waiter) == 1 and call("HINCRBY", prefix .. waiter, "waiting", "-1") == 0 then
             enqueue(waiter)
         end

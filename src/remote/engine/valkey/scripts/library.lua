@@ -21,8 +21,12 @@ local function now()
 end
 
 -- Some servers would pass a large number on with an exponent.
+local last_number, last_text
 local function integer(number)
-    return string.format("%d", number)
+    if number ~= last_number then
+        last_number, last_text = number, string.format("%d", number)
+    end
+    return last_text
 end
 
 local function words(text)
@@ -57,14 +61,15 @@ local function fit_index(key)
     end
 end
 
+-- Gives whether the id is alone there.
 local function enlist(key, id, at)
     call("ZADD", key, integer(at), id)
     if call("ZCARD", key) == 1 then
         expire(key, at)
-    else
-        call("ZREMRANGEBYSCORE", key, "-inf", integer(now()))
-        fit_index(key)
+        return true
     end
+    call("ZREMRANGEBYSCORE", key, "-inf", integer(now()))
+    fit_index(key)
 end
 
 local function delist(key, id)
@@ -83,11 +88,12 @@ local function needers(id)
     return prefix .. "call:on:" .. id
 end
 
--- "ready"; "failed" and the error; "pending" and the call; or nothing. Then whether it is hidden.
+-- "ready"; "failed" and the error; "pending" and the call; or nothing. Then whether it is hidden,
+-- and its descriptor.
 local function state_of(id)
     local object = call("HMGET", prefix .. id, "descriptor", "error", "call", "deleted")
     local state = object[1] and "ready" or object[2] and "failed" or object[3] and "pending"
-    return state, object[2] or object[3], object[4]
+    return state, object[2] or object[3], object[4], object[1]
 end
 
 local function open_queue(at)
@@ -101,16 +107,19 @@ local function close_queue_if_unused()
     end
 end
 
-local function enqueue(id, at)
-    at = at or expiry_of(prefix .. id)
-    local entry = call("XADD", QUEUE, "NOMKSTREAM", "*", "call", id)
-    if entry then
-        expire(QUEUE, at, "GT")
-    else
+-- Adds an entry with these fields, to a queue that then lasts until `at`.
+local function append(at, ...)
+    local entry = call("XADD", QUEUE, "NOMKSTREAM", "*", ...)
+    if not entry then
         open_queue(at)
-        entry = call("XADD", QUEUE, "*", "call", id)
+        return call("XADD", QUEUE, "*", ...)
     end
-    call("HSET", prefix .. id, "entry", entry)
+    expire(QUEUE, at, "GT")
+    return entry
+end
+
+local function enqueue(id)
+    call("HSET", prefix .. id, "entry", append(expiry_of(prefix .. id), "call", id))
 end
 
 local function dequeue(entry)
@@ -132,14 +141,16 @@ local function remove_call(first)
     local calls = { first }
     while #calls > 0 do
         local id = table.remove(calls)
-        local record = call("HMGET", prefix .. id, "inputs", "entry")
+        local record = call("HMGET", prefix .. id, "inputs", "entry", "published")
         call("DEL", prefix .. id)
         if record[2] then
             dequeue(record[2])
         end
         for input in words(record[1]) do
-            local needed_until = delist(needers(input), id)
+            call("ZREM", needers(input), id)
             local object = call("HMGET", prefix .. input, "deleted", "call")
+            -- Otherwise the index only keeps an expiry that is later than it need be.
+            local needed_until = (object[1] or record[3]) and fit_index(needers(input))
             if object[1] and needed_until then
                 expire(prefix .. input, needed_until)
             elseif object[1] then
@@ -152,11 +163,11 @@ local function remove_call(first)
     end
 end
 
--- Wakes those who wait for a result.
-local function announce(id, at, ...)
+-- Wakes those who wait for a result, whose PTTL is `left`.
+local function announce(id, left, ...)
     local key = prefix .. id .. ":done"
     call("XADD", key, "*", ...)
-    expire(key, math.min(at, now() + ANNOUNCEMENT_MS))
+    call("PEXPIRE", key, left >= 0 and left < ANNOUNCEMENT_MS and left or ANNOUNCEMENT_MS)
 end
 
 -- Fails a call, and every call that waits for it.
@@ -165,11 +176,11 @@ local function fail(first, message)
     while #calls > 0 do
         local id = table.remove(calls)
         for output in words(call("HGET", prefix .. id, "outputs")) do
-            local at = expiry_of(prefix .. output)
-            if at > 0 then
+            local left = call("PTTL", prefix .. output)
+            if left ~= -2 then
                 call("HSET", prefix .. output, "error", message)
                 if call("HEXISTS", prefix .. output, "deleted") == 0 then
-                    announce(output, at, "error", message)
+                    announce(output, left, "error", message)
                 end
                 for _, waiter in ipairs(call("ZRANGE", needers(output), "0", "-1")) do
                     table.insert(calls, waiter)
@@ -213,6 +224,9 @@ local function sustain(first, at, enough)
         local before = expiry_of(prefix .. id)
         if before > 0 and before < enough and not sustained[id] then
             sustained[id] = true
+            if at >= FOREVER then
+                call("HSET", prefix .. id, "published", "1")
+            end
             expire(prefix .. id, at)
             expire(QUEUE, at, "GT")
             for input in words(call("HGET", prefix .. id, "inputs")) do
