@@ -1,5 +1,7 @@
 //! Moving cells one at a time, which serves every layout that no vector kernel does.
 
+use std::hint::black_box;
+
 use super::{Kernels, Offsets, vector::Vector};
 
 pub(in crate::copy) type Kernel = unsafe fn(&Cells<'_>);
@@ -87,41 +89,50 @@ impl Cells<'_> {
             src_rows,
             ..
         } = *self;
+        // Four at a time, or the loop itself costs more than a small cell does. The multiples of a
+        // step are hidden, or the compiler makes each address wait for the one before it.
+        let multiples = |step: isize| {
+            let [two, three, four] = black_box([2, 3, 4].map(|times| step.wrapping_mul(times)));
+            ([0, step, two, three], four)
+        };
+        let (dst_offsets, dst_jump) = multiples(dst_step);
+        let (src_offsets, src_jump) = multiples(match src_columns {
+            Offsets::Step(step) => step,
+            Offsets::Table(_) => 0,
+        });
         for row in 0..rows {
             let mut to = dst.wrapping_offset(dst_rows.at(row));
             let mut from = src.wrapping_offset(src_rows.at(row));
-            // Four at a time, or the loop itself costs more than a small cell does.
-            let (fours, rest) = (columns / 4, columns as isize % 4);
-            let nth = |first: *const u8, step: isize, at: isize| {
-                first.wrapping_offset(step.wrapping_mul(at)).cast_mut()
-            };
-            match src_columns {
-                Offsets::Step(step) => {
-                    for _ in 0..fours {
+            let rest = match src_columns {
+                Offsets::Step(_) => {
+                    for _ in 0..columns / 4 {
                         for at in 0..4 {
-                            move_cell(nth(to, dst_step, at), nth(from, step, at));
+                            move_cell(
+                                to.wrapping_offset(dst_offsets[at]),
+                                from.wrapping_offset(src_offsets[at]),
+                            );
                         }
-                        (to, from) = (nth(to, dst_step, 4), nth(from, step, 4));
+                        (to, from) = (to.wrapping_offset(dst_jump), from.wrapping_offset(src_jump));
                     }
-                    for at in 0..rest {
-                        move_cell(nth(to, dst_step, at), nth(from, step, at));
-                    }
+                    &src_offsets[..columns % 4]
                 }
                 Offsets::Table(table) => {
                     let (fours, rest) = table[..columns].as_chunks::<4>();
                     for four in fours {
                         for at in 0..4 {
                             move_cell(
-                                nth(to, dst_step, at),
-                                from.wrapping_offset(four[at as usize]),
+                                to.wrapping_offset(dst_offsets[at]),
+                                from.wrapping_offset(four[at]),
                             );
                         }
-                        to = nth(to, dst_step, 4);
+                        to = to.wrapping_offset(dst_jump);
                     }
-                    for (at, &offset) in (0..).zip(rest) {
-                        move_cell(nth(to, dst_step, at), from.wrapping_offset(offset));
-                    }
+                    rest
                 }
+            };
+            for &offset in rest {
+                move_cell(to, from.wrapping_offset(offset));
+                to = to.wrapping_offset(dst_step);
             }
         }
     }
