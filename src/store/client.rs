@@ -2,7 +2,8 @@
 //!
 //! A pin is set under the store's lock, or copied by `fork`, and is cleared under no shared lock at
 //! all, so that freeing a tensor never waits. The order of locks is the list of clients, then the
-//! store's, then a client's `local`, which is never held while waiting.
+//! store's, then a client's `local`. Only a fork holds that for long, and it first sees to it that
+//! no thread will wait for it with the store's lock held.
 
 use std::{
     collections::HashMap,
@@ -78,6 +79,8 @@ pub(super) struct Client {
     pub ticket: AtomicU64,
     pub seat: AtomicU32,
     pub has_loans: AtomicBool,
+    /// Set while a thread of this process forks. Other threads must then give the store's lock back.
+    pub forking: AtomicBool,
     local: Mutex<Local>,
 }
 
@@ -117,6 +120,7 @@ impl Client {
             ticket: AtomicU64::new(ticket),
             seat: AtomicU32::new(NO_SEAT),
             has_loans: AtomicBool::new(false),
+            forking: AtomicBool::new(false),
             local: Mutex::default(),
         }
     }

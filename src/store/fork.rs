@@ -17,7 +17,8 @@ use std::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::Ordering::{Relaxed, SeqCst},
     },
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -25,7 +26,7 @@ use super::{
     format::{PRESENCE_BYTE, guest_byte},
     place::Place,
     region::Region,
-    wait::Patience,
+    wait::{LOCK_LIMIT, Patience},
 };
 use crate::{
     error::{Error, Result, bail},
@@ -104,11 +105,40 @@ impl Client {
     }
 }
 
+/// Returns once no thread is forking.
+#[cold]
+pub(super) fn wait_until_done() {
+    drop(clients());
+}
+
+/// A client whose threads keep out of the store's lock. A large process can take seconds to fork,
+/// and a thread that waited for that with the lock held would stall every other process.
+struct Paused(Arc<Client>);
+
+impl Paused {
+    fn new(client: &Arc<Client>) -> Self {
+        // A thread takes the lock and then reads the flag, and this does the reverse.
+        client.forking.store(true, SeqCst);
+        // The holder could be this thread, if it forks in a signal handler.
+        let started = Instant::now();
+        while client.holds_lock() && started.elapsed() < LOCK_LIMIT {
+            thread::sleep(Duration::from_micros(50));
+        }
+        Self(client.clone())
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        self.0.forking.store(false, SeqCst);
+    }
+}
+
 /// What a child gets in place of one of its parent's clients.
 struct Inheritance {
     /// Declared first, since it borrows from `client`.
     local: MutexGuard<'static, Local>,
-    client: Arc<Client>,
+    client: Paused,
     proof: Option<File>,
     /// The child's ticket and seat, unless it is a guest.
     seated: Option<(u64, u32)>,
@@ -116,6 +146,7 @@ struct Inheritance {
 
 impl Inheritance {
     fn prepare(client: &Arc<Client>) -> Self {
+        let paused = Paused::new(client);
         let (proof, ticket) = new_proof(&client.region).ok().flatten().unzip();
         let brief = Patience::new(Some(Duration::from_nanos(1)), None);
         let seated =
@@ -144,14 +175,14 @@ impl Inheritance {
         }
         Self {
             local,
-            client: client.clone(),
+            client: paused,
             proof,
             seated,
         }
     }
 
     fn take_up(&mut self) {
-        let client = &self.client;
+        let client = &self.client.0;
         // This closes the parent's proof here. Unlocking it would unlock it for the parent too.
         process::redirect(
             &client.proof,

@@ -13,7 +13,7 @@ use std::{
 
 use super::{
     client::Client,
-    fault,
+    fault, fork,
     format::{Header, KEY_SIGNALS},
     region::Region,
     wait::Patience,
@@ -90,9 +90,21 @@ impl Client {
     /// The lock. The table is in order.
     #[inline]
     pub fn lock(&self, patience: &Patience<'_>) -> Result<Table<'_>> {
-        self.seat()?;
-        self.recall_loans();
-        self.lock_unseated(patience)
+        loop {
+            self.seat()?;
+            self.recall_loans();
+            let table = self.lock_unseated(patience)?;
+            if !self.forking.load(Ordering::SeqCst) {
+                return Ok(table);
+            }
+            drop(table);
+            fork::wait_until_done();
+        }
+    }
+
+    /// Whether any thread of this client has the lock.
+    pub fn holds_lock(&self) -> bool {
+        self.region.header().lock.load(Ordering::SeqCst) >> 1 == self.ticket()
     }
 
     #[cold]

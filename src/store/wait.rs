@@ -21,7 +21,7 @@ use crate::{
 /// The longest sleep.
 const NAP: Duration = Duration::from_millis(50);
 /// How long a call that waits for nothing else waits for the lock.
-const LOCK_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 /// The least that any call waits for the lock, since a healthy holder can be descheduled.
 const LOCK_GRACE: Duration = Duration::from_millis(250);
 

@@ -1,7 +1,10 @@
 //! What a forked child inherits.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -201,6 +204,54 @@ fn forking_while_other_threads_use_the_store_leaves_every_child_working() {
             assert_eq!(ends, [End::Finished; 100]);
         });
         assert_nothing_leaked(&store);
+    });
+}
+
+/// Runs in the parent during a fork, after the library has prepared for it.
+static DURING_FORK: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
+
+extern "C" fn during_fork() {
+    DURING_FORK.get().inspect(|action| action());
+}
+
+/// Handlers run before a fork in the reverse order of their registration.
+extern "C" fn register_first() {
+    // SAFETY: the handler is a function of this program.
+    unsafe { libc::pthread_atfork(Some(during_fork), None, None) };
+}
+
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static REGISTER_FIRST: extern "C" fn() = register_first;
+
+#[test]
+fn a_slow_fork_does_not_stall_other_processes() {
+    alone(|| {
+        let store = store_of(4096);
+        put(&store, "x", 1, 1);
+        let [forking, ask, answered] = [(); 3].map(|()| &*Box::leak(Box::new(Gate::new())));
+        let other = fork(|| {
+            ask.pass();
+            let count = store.count();
+            answered.open();
+            assert_eq!(count.unwrap(), 1);
+        });
+        DURING_FORK.get_or_init(|| {
+            Box::new(|| {
+                forking.open();
+                thread::sleep(5 * BRIEF);
+                ask.open();
+                answered.pass();
+            })
+        });
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                forking.pass();
+                assert_eq!(bytes(&get(&store, "x")), [1]);
+            });
+            fork(|| assert_eq!(bytes(&get(&store, "x")), [1])).join();
+        });
+        other.join();
     });
 }
 
