@@ -43,6 +43,18 @@ fn clients() -> MutexGuard<'static, Vec<Arc<Client>>> {
     CLIENTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Registers the handlers, once. Returns whether they are registered.
+extern "C" fn hook() -> bool {
+    static HOOKED: OnceLock<bool> = OnceLock::new();
+    *HOOKED.get_or_init(|| process::install_hooks(before, in_parent, in_child, at_exit))
+}
+
+/// The first opening is too late for that: a fork that another thread has begun by then skips the
+/// handlers, and its child would act under its parent's ticket.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static HOOK_ON_LOAD: extern "C" fn() -> bool = hook;
+
 /// A client on this process's list. Stores, tensors and subscriptions share it, and the last of
 /// them to go closes it.
 pub(super) struct Attachment(Arc<Client>);
@@ -50,8 +62,7 @@ pub(super) struct Attachment(Arc<Client>);
 impl Attachment {
     /// A client that has no seat yet. `None` if the file is being discarded.
     pub fn new(place: Place, region: Region) -> Result<Option<Self>> {
-        static HOOKED: OnceLock<bool> = OnceLock::new();
-        if !HOOKED.get_or_init(|| process::install_hooks(before, in_parent, in_child, at_exit)) {
+        if !hook() {
             bail!(NoMemory, "cannot register the handlers for fork");
         }
         let mut clients = clients();

@@ -256,6 +256,25 @@ fn a_slow_fork_does_not_stall_other_processes() {
 }
 
 #[test]
+fn a_fork_during_the_first_opening_leaves_the_child_a_client_of_its_own() {
+    alone(|| {
+        static STORE: OnceLock<Store> = OnceLock::new();
+        /// Stands for another thread, which opens the store once the fork has begun.
+        extern "C" fn open_meanwhile() {
+            STORE.get_or_init(|| store_of(4096));
+        }
+        // SAFETY: the handler is a function of this program.
+        unsafe { libc::pthread_atfork(Some(open_meanwhile), None, None) };
+        fork(|| {
+            let clients = STORE.get().unwrap().stats().unwrap().clients;
+            let own = clients.iter().find(|client| client.is_self).unwrap();
+            assert_eq!(own.pid, std::process::id());
+        })
+        .join();
+    });
+}
+
+#[test]
 fn a_write_to_a_read_only_get_faults_and_spoils_nothing() {
     alone(|| {
         let store = tight(2);
