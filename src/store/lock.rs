@@ -16,7 +16,7 @@ use super::{
     fault, fork,
     format::{Header, KEY_SIGNALS},
     region::Region,
-    wait::Patience,
+    wait::{LOCK_GRACE, Patience},
 };
 use crate::{
     error::{Error, Result, error},
@@ -111,7 +111,7 @@ impl Client {
     fn wait_for_lock(&self, patience: &Patience<'_>) -> Result<Table<'_>> {
         let word = &self.region.header().lock;
         let (started, limit) = (Instant::now(), patience.lock_limit());
-        let mut suspect = false;
+        let (mut suspect, mut looked, mut reprieve) = (false, Duration::ZERO, None);
         loop {
             patience.ask(false)?;
             // That call may have forked, and left this process with no ticket of its own.
@@ -130,7 +130,14 @@ impl Client {
                 }
                 return Ok(table);
             }
-            if suspect && started.elapsed() >= limit {
+            let waited = started.elapsed();
+            // Ctrl-Z or a paused container stops the holder with its waiters, and resumes them in
+            // any order. So one that was away itself when its time ran out waits a little more.
+            if waited >= limit && waited - looked > LOCK_GRACE {
+                reprieve.get_or_insert(waited + LOCK_GRACE);
+            }
+            looked = waited;
+            if suspect && waited >= reprieve.unwrap_or(limit) {
                 return Err(self.stalled(owner, limit));
             }
             let marked = seen | SLEEPERS;

@@ -23,7 +23,7 @@ const NAP: Duration = Duration::from_millis(50);
 /// How long a call that waits for nothing else waits for the lock.
 pub(super) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 /// The least that any call waits for the lock, since a healthy holder can be descheduled.
-const LOCK_GRACE: Duration = Duration::from_millis(250);
+pub(super) const LOCK_GRACE: Duration = Duration::from_millis(250);
 
 /// Says whether a wait should be given up.
 pub(super) type Interrupt = Arc<dyn Fn() -> bool + Send + Sync>;

@@ -1,7 +1,13 @@
 //! Kills and stops at the crash points, of which there is one before every write to the store's
 //! bookkeeping. Each operation is killed at each of its points in turn.
 
-use std::{collections::BTreeMap, fs, thread, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    sync::OnceLock,
+    thread,
+    time::{Duration, Instant},
+};
 
 use dlferry::{
     DType, ErrorKind,
@@ -303,6 +309,26 @@ fn a_stopped_holder_keeps_the_lock_and_the_others_keep_their_timeouts() {
             holder.signal(libc::SIGCONT);
         });
         assert_eq!(store.stats().unwrap().recoveries, 0);
+    });
+}
+
+#[test]
+fn a_waiter_that_was_stopped_too_gives_the_holder_time_to_finish() {
+    alone(|| {
+        let store = furnished(1 << 20);
+        let _holder = stopped_holder(&store);
+        // The interrupt runs inside the wait, so its sleep stands for a stop.
+        static RESUMED: OnceLock<Instant> = OnceLock::new();
+        let stopped_once = store.with_interrupt(|| {
+            RESUMED.get_or_init(|| {
+                thread::sleep(Duration::from_millis(400));
+                Instant::now()
+            });
+            false
+        });
+        let brief = GetOptions::new().timeout(BRIEF);
+        fails(stopped_once.get("a", &brief), ErrorKind::Timeout, "locked");
+        assert!(RESUMED.get().unwrap().elapsed() >= Duration::from_millis(250));
     });
 }
 
