@@ -53,6 +53,26 @@ pub fn release_anywhere(release: impl FnOnce()) {
     }
 }
 
+/// A reference to an object, which can be dropped on any thread.
+pub struct Reference(*mut ffi::PyObject);
+
+// SAFETY: only `drop` touches the object, and it takes the GIL.
+unsafe impl Send for Reference {}
+
+impl Reference {
+    #[inline]
+    pub fn new(object: Bound<'_, PyAny>) -> Self {
+        Self(object.into_ptr())
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours, and the GIL is held for this.
+        release_anywhere(|| unsafe { ffi::Py_DecRef(self.0) });
+    }
+}
+
 /// Runs `work` with PyO3 aware that this thread holds the GIL. Under a raw entry point it is not,
 /// and it would put off the release of each exception that `work` drops.
 pub fn counted<T>(_py: Python<'_>, work: impl FnOnce() -> T) -> T {

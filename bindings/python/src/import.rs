@@ -14,6 +14,7 @@ use crate::{
     gil, guards,
     producer::{self, Family, Producer},
     tensor::PyTensor,
+    torch,
 };
 
 /// A view of `object`. On another device, it is ordered on the default stream.
@@ -36,40 +37,35 @@ pub fn foreign(
         return capsule::consume(object);
     }
     let producer = Producer::of(object)?;
-    if producer.family == Family::TorchParameter {
-        return parameter(object, stream, copy);
-    }
     // SAFETY: it is this object's producer.
     let tensor = match unsafe { producer.shortcut(object) } {
         Some(tensor) => tensor,
-        None => {
-            if producer.family == Family::TensorFlow {
-                guards::check_tensorflow(object)?;
-            }
-            match producer::call_dlpack(object, stream, copy) {
-                Ok(capsule) => capsule::consume(&capsule)?,
-                Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,
-            }
-        }
+        None => through_protocol(object, producer.family, stream, copy)?,
     };
     if producer.family == Family::Torch {
-        guards::check_torch(object, &tensor)?;
+        torch::check(object, &tensor)?;
     }
     Ok(tensor)
 }
 
-/// PyTorch's export holds the tensor, not its storage, and `Module.to` gives a parameter a new
-/// storage. So the export is of an alias that nobody else has.
-#[cold]
-fn parameter(
+/// The object's tensor from `__dlpack__` or its buffer, with what those leave out for its family.
+fn through_protocol(
     object: &Bound<'_, PyAny>,
+    family: Family,
     stream: Option<i64>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
-    let alias = object.call_method0(intern!(object.py(), "detach"))?;
-    let tensor = foreign(&alias, stream, copy)?;
-    guards::check_torch(object, &tensor)?;
-    Ok(tensor)
+    if family == Family::TensorFlow {
+        guards::check_tensorflow(object)?;
+    }
+    let tensor = match producer::call_dlpack(object, stream, copy) {
+        Ok(capsule) => capsule::consume(&capsule)?,
+        Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,
+    };
+    match family {
+        Family::Torch => torch::hold_storage(object, tensor),
+        _ => Ok(tensor),
+    }
 }
 
 /// What is left to try after `__dlpack__` raised `error`.

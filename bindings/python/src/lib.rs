@@ -27,6 +27,7 @@ mod remote;
 mod save;
 mod store;
 mod tensor;
+mod torch;
 mod values;
 mod vectorcall;
 

@@ -5,7 +5,6 @@
 
 use std::{
     ffi::{c_int, c_void},
-    ptr::NonNull,
     slice,
 };
 
@@ -13,7 +12,7 @@ use arrayvec::ArrayVec;
 use dlferry::{DType, Desc, Flags, MAX_RANK, Origin, Tensor};
 use pyo3::{ffi, prelude::*, types::PyType};
 
-use crate::gil;
+use crate::gil::Reference;
 
 /// The start of `PyArrayObject_fields`.
 #[repr(C)]
@@ -77,19 +76,6 @@ pub fn is_known(class: &Bound<'_, PyType>) -> PyResult<bool> {
     Ok(class.is(numpy.getattr("ndarray")?) && matches!(version.split('.').next(), Some("1" | "2")))
 }
 
-/// A reference to an array, which can be dropped on any thread.
-struct Reference(NonNull<ffi::PyObject>);
-
-// SAFETY: only `drop` touches the object, and it takes the GIL.
-unsafe impl Send for Reference {}
-
-impl Drop for Reference {
-    fn drop(&mut self) {
-        // SAFETY: the reference is ours, and the GIL is held for this.
-        gil::release_anywhere(|| unsafe { ffi::Py_DecRef(self.0.as_ptr()) });
-    }
-}
-
 /// A view of an array of a plain type.
 ///
 /// # Safety
@@ -128,7 +114,7 @@ pub unsafe fn import(object: &Bound<'_, PyAny>) -> Option<Tensor> {
         },
         ..Desc::new(array.data, dtype, shape)
     };
-    let owner = Reference(NonNull::new(object.clone().into_ptr())?);
+    let owner = Reference::new(object.clone());
     // SAFETY: the array keeps its memory alive, and NumPy does not resize one that is referenced.
     unsafe { Tensor::adopt(&desc, None, Origin::Imported, owner) }.ok()
 }

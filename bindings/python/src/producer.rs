@@ -1,8 +1,8 @@
 //! How each type hands over its tensors, found once per type, and the calls that ask it to.
 
-use std::{cell::RefCell, ffi::c_void, ptr};
+use std::{cell::RefCell, ptr};
 
-use dlferry::{DLManagedTensorVersioned, Tensor};
+use dlferry::Tensor;
 use dlpark::ffi::{DLPackExchangeAPI, DLPackExchangeAPIHeader, DLPackVersion};
 use pyo3::{
     ffi, intern,
@@ -11,15 +11,13 @@ use pyo3::{
     types::{PyDict, PyTuple, PyType},
 };
 
-use crate::{gil, ndarray, vectorcall::PyObject_VectorcallMethod};
-
-type Exchange = unsafe extern "C" fn(*mut c_void, *mut *mut DLManagedTensorVersioned) -> i32;
+use crate::{gil, ndarray, torch, vectorcall::PyObject_VectorcallMethod};
 
 /// What is known of a type.
 #[derive(Clone, Copy)]
 pub struct Producer {
-    /// The export function of DLPack's C exchange API, if it stands for the type's `__dlpack__`.
-    exchange: Option<Exchange>,
+    /// DLPack's C exchange API, if it stands for the type's `__dlpack__`.
+    exchange: Option<&'static DLPackExchangeAPI>,
     pub family: Family,
 }
 
@@ -29,8 +27,6 @@ pub enum Family {
     /// Exactly `numpy.ndarray`, with a struct that we can read.
     NumPy,
     Torch,
-    /// Exactly `torch.nn.Parameter`.
-    TorchParameter,
     TensorFlow,
     Other,
 }
@@ -67,7 +63,7 @@ impl Producer {
         for base in class.mro() {
             let own = base.getattr("__dict__")?;
             if !overridden && let Ok(api) = own.get_item("__dlpack_c_exchange_api__") {
-                exchange = exchange_function(&api);
+                exchange = exchange_table(&api);
                 overridden = true;
             }
             overridden |= own.contains("__dlpack__")?;
@@ -82,8 +78,7 @@ impl Producer {
             }
         }
         match &*class.fully_qualified_name()?.to_string_lossy() {
-            "torch.Tensor" => {}
-            "torch.nn.parameter.Parameter" => family = Family::TorchParameter,
+            "torch.Tensor" | "torch.nn.parameter.Parameter" => {}
             // Other subclasses redefine any operation through `__torch_function__`.
             _ if family == Family::Torch => exchange = None,
             _ => {}
@@ -110,7 +105,12 @@ impl Producer {
             // SAFETY: `learn` checked the object's type.
             return unsafe { ndarray::import(object) };
         }
-        let export = self.exchange?;
+        let exchange = self.exchange?;
+        if self.family == Family::Torch {
+            // SAFETY: `learn` keeps the table only for PyTorch's own types.
+            return unsafe { torch::import(object, exchange.dltensor_from_py_object_no_sync?) };
+        }
+        let export = exchange.managed_tensor_from_py_object_no_sync?;
         let mut managed = ptr::null_mut();
         // SAFETY: the function belongs to the object's type, and gives a tensor that we then own.
         unsafe {
@@ -125,7 +125,7 @@ impl Producer {
 }
 
 /// Finds the table of our major version among those that a capsule offers.
-fn exchange_function(api: &Bound<'_, PyAny>) -> Option<Exchange> {
+fn exchange_table(api: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> {
     let name = c"dlpack_exchange_api".as_ptr();
     // SAFETY: a capsule of this name holds a chain of tables that last as long as the process.
     unsafe {
@@ -137,7 +137,7 @@ fn exchange_function(api: &Bound<'_, PyAny>) -> Option<Exchange> {
         while header.as_ref()?.version.major != DLPackVersion::CURRENT.major {
             header = (*header).prev_api;
         }
-        (*header.cast::<DLPackExchangeAPI>()).managed_tensor_from_py_object_no_sync
+        header.cast::<DLPackExchangeAPI>().as_ref()
     }
 }
 

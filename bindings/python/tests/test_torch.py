@@ -118,6 +118,52 @@ def test_a_view_of_a_parameter_outlives_the_conversion_of_its_module(view):
     assert t.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda x: setattr(x, "data", torch.ones(4, dtype=x.dtype)),
+        lambda x: x.set_(),
+        lambda x: x.set_(torch.ones(9, dtype=x.dtype)),
+    ],
+    ids=["data", "set_()", "set_(other)"],
+)
+def test_a_view_outlives_the_replacement_of_its_tensors_storage(kind, replace):
+    array = np.arange(4.0)
+    alive, tensor = weakref.ref(array), torch.from_numpy(array)
+    # Unlike `as_subclass`, this makes no view, whose base would keep the storage.
+    tensor = torch.Tensor._make_subclass(kind, tensor)
+    t = dlferry.from_dlpack(tensor)
+    del array
+    replace(tensor)
+    assert alive() is not None
+    assert t.tolist() == [0, 1, 2, 3]
+    del t
+    assert alive() is None
+
+
+def test_a_write_does_not_reach_the_tensor_that_a_lazy_clone_shares():
+    original = torch.ones(2)
+    clone = torch._lazy_clone(original)
+    dlferry.copy(clone, 5)
+    assert (original.tolist(), clone.tolist()) == ([1, 1], [5, 5])
+
+
+def test_a_long_chain_of_round_trips_is_freed_without_recursion():
+    code = """
+        import weakref, numpy as np, torch, dlferry
+        array = np.ones(3)
+        first, tensor = weakref.ref(array), torch.from_numpy(array)
+        del array
+        for _ in range(200_000):
+            tensor = torch.from_dlpack(dlferry.from_dlpack(tensor))
+        print(first() is None, end=" ")
+        del tensor
+        print(first() is None)
+    """
+    assert run_python(code) == "False True"
+
+
 def test_torch_dtypes_and_masks():
     assert dlferry.zeros(1, torch.bfloat16).to_torch().dtype == torch.bfloat16
     with pytest.raises(TypeError, match="PyTorch has no float8_e3m4"):
