@@ -141,20 +141,21 @@ fn exchange_table(api: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> 
     }
 }
 
-/// The value and the name of the argument `max_version`.
+/// The value of the argument `max_version`, and the names of that and of `stream`.
 #[inline]
 fn max_version(py: Python<'_>) -> PyResult<&'static (Py<PyTuple>, Py<PyTuple>)> {
     static ARGUMENT: PyOnceLock<(Py<PyTuple>, Py<PyTuple>)> = PyOnceLock::new();
     ARGUMENT.get_or_try_init(py, || {
         let DLPackVersion { major, minor } = DLPackVersion::CURRENT;
         let value = PyTuple::new(py, [major, minor])?;
-        let names = PyTuple::new(py, [intern!(py, "max_version")])?;
+        let names = PyTuple::new(py, [intern!(py, "max_version"), intern!(py, "stream")])?;
         Ok((value.unbind(), names.unbind()))
     })
 }
 
-/// `object.__dlpack__(max_version=..., stream=stream, copy=copy)`, less the arguments that are
-/// `None`.
+/// `object.__dlpack__(max_version=..., stream=stream, copy=copy)`, less a `copy` that is `None`.
+///
+/// The stream is always named: PyTorch's default is not `None` but -1, which orders nothing.
 #[inline]
 pub fn call_dlpack<'py>(
     object: &Bound<'py, PyAny>,
@@ -165,15 +166,16 @@ pub fn call_dlpack<'py>(
     let method = intern!(py, "__dlpack__");
     let (version, names) = max_version(py)?;
     if stream.is_none() && copy.is_none() {
-        let args = [object.as_ptr(), version.as_ptr()];
-        // SAFETY: one positional argument and one named are alive; the result is a new reference.
+        // SAFETY: one positional argument and two named are alive; the result is a new reference.
         return unsafe {
+            let args = [object.as_ptr(), version.as_ptr(), ffi::Py_None()];
             let result =
                 PyObject_VectorcallMethod(method.as_ptr(), args.as_ptr(), 1, names.as_ptr());
             Bound::from_owned_ptr_or_err(py, result)
         };
     }
-    let keywords = stream_keyword(py, stream)?;
+    let keywords = PyDict::new(py);
+    keywords.set_item(intern!(py, "stream"), stream)?;
     keywords.set_item(intern!(py, "max_version"), version)?;
     if copy.is_some() {
         keywords.set_item(intern!(py, "copy"), copy)?;
@@ -187,14 +189,9 @@ pub fn call_legacy_dlpack<'py>(
     stream: Option<i64>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = object.py();
-    let keywords = stream_keyword(py, stream)?;
-    object.call_method(intern!(py, "__dlpack__"), (), Some(&keywords))
-}
-
-fn stream_keyword(py: Python<'_>, stream: Option<i64>) -> PyResult<Bound<'_, PyDict>> {
     let keywords = PyDict::new(py);
     if stream.is_some() {
         keywords.set_item(intern!(py, "stream"), stream)?;
     }
-    Ok(keywords)
+    object.call_method(intern!(py, "__dlpack__"), (), Some(&keywords))
 }

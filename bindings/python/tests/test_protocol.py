@@ -261,7 +261,7 @@ def test_another_devices_tensor_is_viewed_and_never_read():
 def test_an_export_keeps_to_the_stream_of_the_import(imported, allowed, refused):
     producer = Producer(**CUDA)
     t = dlferry.from_dlpack(dlferry.from_dlpack(producer, stream=imported).T[0])
-    assert producer.requests[0].get("stream") == imported
+    assert producer.requests[0]["stream"] == imported
     for stream in allowed:
         assert header(t.__dlpack__(stream=stream, **V1)).device_type == 2
     for stream in refused:

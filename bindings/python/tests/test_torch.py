@@ -95,6 +95,21 @@ def test_another_librarys_exchange_api_is_used_unless_overridden():
     assert dlferry.from_dlpack(torch.ones(2).as_subclass(Redirected)).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("copy", [None, False])
+def test_pytorch_is_asked_for_the_default_stream_and_not_left_to_its_own_of_minus_one(copy):
+    streams = []
+
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            if function is torch.Tensor.__dlpack__:
+                streams.append(kwargs["stream"])
+            return super().__torch_function__(function, types, args, kwargs)
+
+    dlferry.from_dlpack(torch.ones(2).as_subclass(Watched), copy=copy)
+    assert streams == [None]
+
+
 def test_each_side_keeps_the_others_memory_alive():
     array = np.arange(4.0)
     alive = weakref.ref(array)
