@@ -10,7 +10,8 @@ use crate::{
     buffer, capsule,
     dtype::PyDType,
     error::{OrRaise, buffer_error},
-    export, fast, gil, import, pickle,
+    export, fast, gil, guards, import, pickle,
+    producer::Producer,
     tensor::{self, PyTensor},
     values,
 };
@@ -58,7 +59,10 @@ fn from_buffer<'py>(
 ) -> Made<'py> {
     let mut tensor = match dtype {
         Some(dtype) => buffer::import_bytes(source)?.bitcast(dtype.0).or_raise()?,
-        None => buffer::import(source)?,
+        None => {
+            guards::check(source, Producer::of(source)?.family)?;
+            buffer::import(source)?
+        }
     };
     if let Some(shape) = shape {
         tensor = tensor.reshape(&shape.0).or_raise()?;

@@ -2,11 +2,39 @@
 
 use pyo3::{exceptions::PyBufferError, intern, prelude::*};
 
-use crate::{dtype, gil};
+use crate::{dtype, gil, producer::Family};
+
+/// Refuses an object that must not be asked for its capsule or its typed buffer.
+#[inline]
+pub fn check(object: &Bound<'_, PyAny>, family: Family) -> PyResult<()> {
+    match family {
+        Family::TensorFlow => check_tensorflow(object),
+        Family::Masked => check_masked(object),
+        Family::Time => Err(PyBufferError::new_err(
+            "DLPack has no element type for a datetime or a timedelta; pass value.astype('int64')",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses an array with masked elements, whose memory holds values that are not the array's.
+#[cold]
+fn check_masked(object: &Bound<'_, PyAny>) -> PyResult<()> {
+    let numpy = object.py().import("numpy")?;
+    // Unlike `any`, this also takes the mask of a structured array.
+    let masked = numpy.call_method1("count_nonzero", (object.getattr("mask")?,))?;
+    if masked.is_truthy()? {
+        return Err(PyBufferError::new_err(format!(
+            "the NumPy array has masked elements ({masked}), and a tensor has no mask; \
+             pass array.filled(value), or array.data to ignore the mask"
+        )));
+    }
+    Ok(())
+}
 
 /// Refuses the types that TensorFlow cannot export: on strings and variants, it aborts.
 #[cold]
-pub fn check_tensorflow(object: &Bound<'_, PyAny>) -> PyResult<()> {
+fn check_tensorflow(object: &Bound<'_, PyAny>) -> PyResult<()> {
     let py = object.py();
     let theirs = object.getattr(intern!(py, "dtype"))?;
     match gil::counted(py, || dtype::parse(&theirs).ok()) {

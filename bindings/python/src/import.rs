@@ -55,9 +55,7 @@ fn through_protocol(
     stream: Option<i64>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
-    if family == Family::TensorFlow {
-        guards::check_tensorflow(object)?;
-    }
+    guards::check(object, family)?;
     let tensor = match producer::call_dlpack(object, stream, copy) {
         Ok(capsule) => capsule::consume(&capsule)?,
         Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,

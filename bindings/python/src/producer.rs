@@ -28,6 +28,10 @@ pub enum Family {
     NumPy,
     Torch,
     TensorFlow,
+    /// `numpy.ma.MaskedArray`, whose exports leave out the mask.
+    Masked,
+    /// NumPy's datetime and timedelta scalars, whose buffers claim to be eight separate bytes.
+    Time,
     Other,
 }
 
@@ -74,6 +78,8 @@ impl Producer {
             {
                 "torch.Tensor" => family = Family::Torch,
                 "tensorflow.python.framework.ops.EagerTensor" => family = Family::TensorFlow,
+                "numpy.ma.MaskedArray" | "numpy.ma.core.MaskedArray" => family = Family::Masked,
+                "numpy.datetime64" | "numpy.timedelta64" => family = Family::Time,
                 _ => {}
             }
         }

@@ -70,6 +70,29 @@ def test_arrays_that_dlpack_cannot_describe_are_refused(array):
         dlferry.from_dlpack(array)
 
 
+@pytest.mark.parametrize(
+    ("source", "remedy"),
+    [
+        (np.ma.array([1, 2], mask=[0, 1]), "filled"),
+        (np.ma.array(np.ones(2, ml_dtypes.bfloat16), mask=[0, 1]), "filled"),
+        (np.ma.array(np.ones(2, "i4,u1"), mask=[(0, 0), (0, 1)]), "filled"),
+        (np.ma.masked, "filled"),
+        (np.datetime64("2020"), "astype"),
+        (np.timedelta64(5, "s"), "astype"),
+    ],
+    ids=["masked", "masked bfloat16", "masked records", "constant", "datetime", "timedelta"],
+)
+def test_numpy_objects_whose_export_misstates_them_are_refused(source, remedy):
+    for take in (dlferry.from_dlpack, dlferry.from_buffer, dlferry.to_address, dlferry.to_numpy):
+        with pytest.raises(BufferError, match=remedy):
+            take(source)
+
+
+@pytest.mark.parametrize("mask", [np.ma.nomask, False])
+def test_a_masked_array_with_nothing_masked_is_a_view(array, mask):
+    assert dlferry.from_dlpack(np.ma.array(array, mask=mask)).data_ptr == array.ctypes.data
+
+
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float4_e2m1fn", "int4"])
 def test_ml_dtypes_arrays_come_in_and_go_out_in_place(name):
     array = np.array([[1, -2, 3], [4, -6, 0]], getattr(ml_dtypes, name))[::-1, ::2]
