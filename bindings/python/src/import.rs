@@ -62,6 +62,8 @@ fn through_protocol(
     };
     match family {
         Family::Torch => torch::hold_storage(object, tensor),
+        // Its tensors are immutable, which its legacy capsules cannot say.
+        Family::TensorFlow => tensor.read_only().or_raise(),
         _ => Ok(tensor),
     }
 }

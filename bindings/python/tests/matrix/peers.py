@@ -30,6 +30,18 @@ class Peer:
         return False
 
 
+class Immutable(Peer):
+    """A framework whose tensors never change."""
+
+    def check_its_tensors_come_in_read_only(self):
+        native = self.make("float32", "contiguous")
+        assert dlferry.from_dlpack(native).readonly
+        assert not dlferry.to_numpy(native).flags.writeable
+        with pytest.raises(ValueError, match="read-only"):
+            dlferry.copy(native, 0)
+        assert self.address(self.convert(native, copy=False)) == self.address(native)
+
+
 class NumPy(Peer):
     name, package, function, own = "NumPy", "numpy", "to_numpy", "np.from_dlpack(x)"
     dtypes = (
@@ -84,7 +96,7 @@ class PyTorch(Peer):
         return True
 
 
-class Jax(Peer):
+class Jax(Immutable):
     name, package, function, own = "JAX", "jax", "to_jax", "jnp.from_dlpack(x)"
     dtypes = (*cases.STANDARD, "bfloat16", *cases.FLOAT8, *cases.SUB_BYTE)
 
@@ -130,7 +142,7 @@ class Jax(Peer):
                 dlferry.zeros(1, dtype).to_jax()
 
 
-class TensorFlow(Peer):
+class TensorFlow(Immutable):
     name, package, function = "TensorFlow", "tensorflow", "to_tensorflow"
     own = "tf.experimental.dlpack.from_dlpack(x.__dlpack__())"
     dtypes = (
