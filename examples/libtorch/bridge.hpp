@@ -40,7 +40,8 @@ inline dlf::Tensor from_torch(const at::Tensor &tensor) {
                         : tensor.requires_grad() ? "requires grad; use detach()"
                                                  : nullptr;
   if (problem) throw dlf::Error(DLF_E_UNSUPPORTED, std::string("the tensor ") + problem);
-  return dlf::Tensor::from_dlpack(at::toDLPackVersioned(tensor));
+  // An export holds a tensor, not its storage, which `set_data` replaces. Nobody else has this alias.
+  return dlf::Tensor::from_dlpack(at::toDLPackVersioned(tensor.detach()));
 }
 
 #endif

@@ -36,6 +36,14 @@ static void there_and_back() {
   std::cout << ours << '\n' << column << '\n';
 }
 
+static void another_storage() {
+  auto memory = std::make_shared<float>(7);
+  at::Tensor theirs = to_torch(dlf::Tensor::wrap(memory.get(), 1, {1}, std::shared_ptr(memory)));
+  dlf::Tensor view = from_torch(theirs);
+  theirs.set_();
+  show("a view outlives its tensor's set_()", memory.use_count() == 2 && view.at<float>(0) == 7);
+}
+
 static void what_libtorch_cannot_take() {
   static const float constants[] = {1, 2, 3};
   auto read_only = dlf::Tensor::wrap(constants, 3, {3}, nullptr);
@@ -66,6 +74,7 @@ static void what_dlpack_cannot_say() {
 
 int main() try {
   there_and_back();
+  another_storage();
   what_libtorch_cannot_take();
   what_dlpack_cannot_say();
 } catch (const std::exception &error) {
