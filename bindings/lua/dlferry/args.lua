@@ -69,12 +69,23 @@ function args.position(value, size, name)
   return number > 0 and number - 1 or number + size
 end
 
+--- A list's length. `#` alone may stop at a hole, and never counts index 0: entries would be lost.
+function args.length(list, name)
+  local length = #list
+  for key in pairs(list) do
+    if type(key) == "number" and (key < 1 or key > length) then
+      fail("%s has an entry at index %s, but a list counts from 1 and has no nil", name, key)
+    end
+  end
+  return length
+end
+
 --- A list of integers as its length and a C array.
 function args.integers(list, name)
   if type(list) ~= "table" or (list[1] == nil and next(list) ~= nil) then
     args.refuse(list, name, "a list of integers")
   end
-  local array = int64_array(#list)
+  local array = int64_array(args.length(list, name))
   for at = 1, #list do
     array[at - 1] = exact(list[at]) or args.integer(list[at], ("%s[%d]"):format(name, at))
   end
@@ -84,7 +95,14 @@ end
 --- A list that was given either as a table or as separate arguments.
 function args.list(...)
   local first = ...
-  return type(first) == "table" and first or { ... }
+  if type(first) == "table" then
+    return first
+  end
+  local list = { ... }
+  if #list < select("#", ...) then
+    args.refuse(nil, "argument " .. #list + 1, "an integer")
+  end
+  return list
 end
 
 --- Strides for `ndim` axes, as a C array.
@@ -109,7 +127,7 @@ function args.texts(list, name)
   if type(list) ~= "table" then
     args.refuse(list, name, "a list of strings")
   end
-  local array = ffi.new("const char *[?]", #list)
+  local array = ffi.new("const char *[?]", args.length(list, name))
   for at = 1, #list do
     array[at - 1] = args.text(list[at], ("%s[%d]"):format(name, at))
   end

@@ -47,7 +47,7 @@ local function store(values, shape, data, wide, path)
     local size = shape[axis]
     if not is_list(list) then
       args.refuse(list, "the entry", ("a list of %d"):format(size))
-    elseif #list ~= size then
+    elseif args.length(list, "the list") ~= size then
       native.fail("the list has %d entries, but the first of its depth has %d", #list, size)
     end
     if axis == rank then

@@ -62,7 +62,7 @@ end
 --- The axes in another order, given as a list or one by one.
 function Tensor:permute(...)
   local list, ndim = args.list(...), describe(self).ndim
-  local axes, seen = ffi.new("int32_t[?]", #list), {}
+  local axes, seen = ffi.new("int32_t[?]", args.length(list, "axes")), {}
   for at = 1, #list do
     local axis = args.position(list[at], ndim, "axis")
     if seen[axis] then
