@@ -198,7 +198,8 @@ end
 
 local kinds = {}
 
---- What a cdata's type says: whether it is a `pointer`, is `sized` memory, or is `const`.
+--- What a cdata's type says: whether it is a `pointer`, is `sized` memory, is a `reference` into
+--- other memory, or is `const`.
 function args.cdata_kind(value)
   local ctype = ffi.typeof(value)
   local id = tonumber(ctype)
@@ -208,6 +209,7 @@ function args.cdata_kind(value)
     kinds[id] = {
       pointer = pointer,
       sized = not pointer and (text:find("%]$") or text:find("struct ") or text:find("union ")) ~= nil,
+      reference = text:find("&", 1, true) ~= nil,
       const = text:find("^const ") ~= nil,
     }
   end

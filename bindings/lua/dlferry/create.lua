@@ -29,12 +29,16 @@ function create.zeros(shape, dtype)
 end
 
 -- The address of a buffer, its size if that is known, and whether it must not be written.
-local function locate(buffer)
+local function locate(buffer, options)
   if type(buffer) == "string" then
     return ffi.cast("void *", buffer), #buffer, true
   end
   local kind = type(buffer) == "cdata" and args.cdata_kind(buffer)
   if kind and kind.sized then
+    -- `record.field` and `rows[1]` pass for arrays, but holding one does not hold what it is part of.
+    if kind.reference and options.owner == nil and options.release == nil then
+      native.fail("buffer is a field or a row, which does not keep its parent alive; pass the parent as owner")
+    end
     return ffi.cast("void *", buffer), ffi.sizeof(buffer), kind.const
   end
   return args.pointer(buffer, "buffer"), nil, kind and kind.const
@@ -54,7 +58,7 @@ local desc_type = ffi.typeof("dlf_desc")
 
 local function describe_buffer(buffer, shape, dtype, given)
   local options, flags = args.options(given, WRAP_OPTIONS)
-  local data, nbytes, constant = locate(buffer)
+  local data, nbytes, constant = locate(buffer, options)
   if options.nbytes ~= nil then
     nbytes = args.count(options.nbytes, "nbytes", nbytes)
   end

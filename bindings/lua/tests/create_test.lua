@@ -24,6 +24,16 @@ return function(test)
     equal(dlf.wrap(buffer + 2, { 2 }, "float32", { owner = buffer }):to_table(), { 2, 3 })
   end)
 
+  test("a field or a row needs its parent as the owner", function()
+    local record, rows = ffi.new("struct { float field[2]; struct { float x, y; } point; }"), ffi.new("float[2][2]")
+    for _, part in ipairs({ record.field, record.point, rows[1] }) do
+      raises("pass the parent as owner", dlf.wrap, part, { 2 }, "float32")
+    end
+    raises("too small", dlf.wrap, rows[1], { 3 }, "float32", { owner = rows })
+    dlf.wrap(rows[1], { 2 }, "float32", { owner = rows }):set(2, 7)
+    equal(rows[1][1], 7)
+  end)
+
   test("strings and const buffers are read-only", function()
     local t = dlf.wrap("abc", { 3 }, "uint8")
     equal(t:to_table(), { 97, 98, 99 })
