@@ -3,6 +3,8 @@
 -- This module and `dlferry.torch` are the public ones. Each part below returns its public functions,
 -- and adds its methods to the tensor class.
 
+local C = require("dlferry.native").C
+
 local PARTS = {
   "dlferry.inspect",
   "dlferry.create",
@@ -17,9 +19,22 @@ local PARTS = {
   "dlferry.location",
 }
 
+-- The parts that a build of the library can leave out, each with a function that it needs.
+local OPTIONAL = {
+  ["dlferry.save"] = "dlf_save",
+  ["dlferry.plan_builder"] = "dlf_plan_free",
+  ["dlferry.location"] = "dlf_location_open",
+}
+
+local function is_built(part)
+  return not OPTIONAL[part] or pcall(function()
+    return C[OPTIONAL[part]]
+  end)
+end
+
 local dlferry = {}
 for _, part in ipairs(PARTS) do
-  for name, value in pairs(require(part)) do
+  for name, value in pairs(is_built(part) and require(part) or {}) do
     assert(dlferry[name] == nil, name)
     dlferry[name] = value
   end

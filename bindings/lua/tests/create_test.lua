@@ -15,6 +15,20 @@ return function(test)
     equal(t:shape(), { 3, 2 })
   end)
 
+  test("the module loads over a library that was built without its optional features", function()
+    -- The C library has none of our functions, so it stands for such a build.
+    local function require_over_libc(part)
+      if part == "dlferry.native" then
+        return { C = ffi.load("libc.so.6") }
+      end
+      local optional = part:find("save") or part:find("plan") or part:find("location")
+      return optional and error(part .. " was loaded") or require(part)
+    end
+    local chunk = assert(loadfile(package.searchpath("dlferry", package.path)))
+    local lean = setfenv(chunk, setmetatable({ require = require_over_libc }, { __index = getfenv() }))()
+    equal({ lean.zeros({ 2 }):numel(), type(lean.save), type(lean.location) }, { 2, "nil", "nil" })
+  end)
+
   test("a buffer is wrapped in place, with any strides and offset", function()
     local buffer = ffi.new("float[6]", 0, 1, 2, 3, 4, 5)
     local t = dlf.wrap(buffer, { 2, 3 }, "float32", { strides = { 1, -2 }, byte_offset = 16 })
