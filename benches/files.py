@@ -47,9 +47,9 @@ def read(tensors: Iterable[Any]) -> None:
         np.from_dlpack(tensor).reshape(-1).view(np.uint8).max()
 
 
-def opening(label: str, path: Path, aligned: bool) -> None:
+def opening(label: str, path: Path) -> None:
     def ours() -> Any:
-        return dict(dlferry.open(path, aligned=aligned))
+        return dict(dlferry.open(path))
 
     loaders: dict[str, Callable[[], Any]] = {
         "dlferry": ours,
@@ -79,10 +79,9 @@ def model(folder: Path) -> None:
     np.savez(archive, **named)
     os.sync()
 
-    opening("saved again by safetensors", padded, aligned=True)
-    # The published file's header is not padded. For PyTorch, safetensors gives unaligned views.
-    opening("as published, `aligned=False`", published, aligned=False)
-    opening("as published, copied", published, aligned=True)
+    # The published file's header is not padded, so both libraries give unaligned views of it.
+    opening("as published", published)
+    opening("saved again by safetensors", padded)
 
     readers: dict[str, Job] = {
         "dlferry": lambda: read(dict(dlferry.open(archive)).values()),

@@ -49,10 +49,10 @@ pub(super) fn open_options(mode: u32) -> Result<OpenOptions> {
     const FLAGS: u32 = DLF_FILE_NO_COPY | DLF_FILE_COPY | DLF_FILE_UNALIGNED;
     args::known_flags(mode, DLF_MAP_CREATE | FLAGS, "mode")?;
     Ok(OpenOptions {
-        mode: map_mode(mode & !FLAGS)?,
         copy: mode & DLF_FILE_COPY != 0,
         unaligned: mode & DLF_FILE_UNALIGNED != 0,
         no_copy: mode & DLF_FILE_NO_COPY != 0,
+        ..map_mode(mode & !FLAGS)?.into()
     })
 }
 

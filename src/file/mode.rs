@@ -68,6 +68,8 @@ pub struct OpenOptions {
     /// View a member that is not aligned to its element, where the default is to copy it. This
     /// library reads such a view safely, but code that is given its address may assume alignment.
     pub unaligned: bool,
+    /// As `unaligned`, but only in a safetensors file or checkpoint, as its own library does.
+    pub unaligned_safetensors: bool,
 }
 
 impl OpenOptions {
@@ -91,6 +93,7 @@ impl From<Mode> for OpenOptions {
             no_copy: false,
             copy: false,
             unaligned: false,
+            unaligned_safetensors: false,
         }
     }
 }

@@ -155,12 +155,13 @@ impl Input {
         Self::new(Body::File(source), options, Label::bytes())
     }
 
-    fn new(body: Body, options: OpenOptions, label: Label) -> Result<Self> {
+    fn new(body: Body, mut options: OpenOptions, label: Label) -> Result<Self> {
         let format = match &body {
             Body::File(source) => Format::detect(source.bytes()).map_err(|e| label.file(e))?,
             #[cfg(feature = "files")]
             Body::Shards(_) => Format::Safetensors,
         };
+        options.unaligned |= options.unaligned_safetensors && format == Format::Safetensors;
         Ok(Self {
             format,
             options,

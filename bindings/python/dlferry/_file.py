@@ -32,7 +32,7 @@ def load(
     readonly: bool = False,
     shared: bool = False,
     copy: bool | None = None,
-    aligned: bool = True,
+    aligned: bool | None = None,
 ) -> Tensor:
     """The tensor `name` of a file, or its only one. The options are those of `open`."""
     bundle = file.open(path, readonly=readonly, shared=shared, copy=copy, aligned=aligned)
@@ -47,7 +47,7 @@ def load_bytes(
     readonly: bool = False,
     shared: bool = False,
     copy: bool | None = None,
-    aligned: bool = True,
+    aligned: bool | None = None,
 ) -> Tensor:
     """As `load`, from a file's contents. The options are those of `open_bytes`."""
     bundle = file.open_bytes(data, readonly=readonly, shared=shared, copy=copy, aligned=aligned)

@@ -56,11 +56,12 @@ fn open_options(
     readonly: bool,
     shared: bool,
     copy: Option<bool>,
-    aligned: bool,
+    aligned: Option<bool>,
 ) -> PyResult<OpenOptions> {
     let mut options = OpenOptions::from(mode(readonly, shared)?);
     (options.copy, options.no_copy) = (copy == Some(true), copy == Some(false));
-    options.unaligned = !aligned;
+    options.unaligned = aligned == Some(false);
+    options.unaligned_safetensors = aligned.is_none();
     Ok(options)
 }
 
@@ -97,16 +98,16 @@ fn map(
 ///
 /// Only headers are read. Writes stay private to this process, unless `shared=True`. With
 /// `copy=False`, a member that cannot be a view raises NeedsCopyError; with `copy=True`, every
-/// member is a writable copy. With `aligned=False`, a member that is not aligned to its element is
-/// a view, and not a copy.
-#[pyfunction(signature = (path, *, readonly = false, shared = false, copy = None, aligned = true))]
+/// member is a writable copy. A member that is not aligned to its element is a view in safetensors,
+/// and a copy in other formats; `aligned=True` always copies it, and `aligned=False` never does.
+#[pyfunction(signature = (path, *, readonly = false, shared = false, copy = None, aligned = None))]
 fn open(
     py: Python<'_>,
     path: AnyPath,
     readonly: bool,
     shared: bool,
     copy: Option<bool>,
-    aligned: bool,
+    aligned: Option<bool>,
 ) -> PyResult<Bound<'_, PyAny>> {
     let options = open_options(readonly, shared, copy, aligned)?;
     let opened = py.detach(|| file::open(&path.0, options));
@@ -117,14 +118,14 @@ fn open(
 ///
 /// The members are writable copies, made when asked for. They are views of `data` instead with
 /// `readonly=True`, with `shared=True` (so that writes reach it), or with `copy=False`.
-#[pyfunction(signature = (data, /, *, readonly = false, shared = false, copy = None, aligned = true))]
+#[pyfunction(signature = (data, /, *, readonly = false, shared = false, copy = None, aligned = None))]
 fn open_bytes(
     py: Python<'_>,
     data: AnyTensor,
     readonly: bool,
     shared: bool,
     copy: Option<bool>,
-    aligned: bool,
+    aligned: Option<bool>,
 ) -> PyResult<Bound<'_, PyAny>> {
     let mut options = open_options(readonly, shared, copy, aligned)?;
     // Memory has no copy-on-write, so a private member is either a copy or read-only.

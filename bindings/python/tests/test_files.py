@@ -243,8 +243,8 @@ def test_distilgpt2_matches_safetensors_in_every_tensor():
     except Exception as error:
         pytest.skip(f"distilgpt2 cannot be downloaded: {error}")
     # Its header is not padded, so no tensor in it is aligned.
-    views = dlferry.open(path, copy=False, aligned=False)
-    with dlferry.open(path) as ours, safetensors.safe_open(path, "np") as theirs:
+    views = dlferry.open(path, copy=False)
+    with dlferry.open(path, aligned=True) as ours, safetensors.safe_open(path, "np") as theirs:
         names = theirs.keys()
         assert sorted(ours) == sorted(names) and len(names) == 82
         assert ours.metadata == theirs.metadata()

@@ -19,7 +19,7 @@ def open(
     readonly: bool = False,
     shared: bool = False,
     copy: bool | None = None,
-    aligned: bool = True,
+    aligned: bool | None = None,
 ) -> Bundle: ...
 def open_bytes(
     data: TensorLike,
@@ -28,6 +28,6 @@ def open_bytes(
     readonly: bool = False,
     shared: bool = False,
     copy: bool | None = None,
-    aligned: bool = True,
+    aligned: bool | None = None,
 ) -> Bundle: ...
 def flush(tensor: Tensor, /) -> None: ...
