@@ -141,6 +141,7 @@ def test_an_archive_skips_other_files_and_the_last_duplicate_wins():
         archive.comment = b"made by hand"
         archive.writestr("notes.txt", "hello")
         archive.writestr("empty", "")
+        archive.writestr("._x.npy", b"\0\5\26\7" + bytes(100), zipfile.ZIP_DEFLATED)
         archive.writestr("x.npy", dlferry.save_bytes(np.zeros(1), "npy"))
         archive.writestr("x.npy", dlferry.save_bytes(np.ones(2), "npy"), zipfile.ZIP_DEFLATED)
         archive.writestr("bare", dlferry.save_bytes(np.ones(3), "npy"))
@@ -150,6 +151,25 @@ def test_an_archive_skips_other_files_and_the_last_duplicate_wins():
     assert bundle["x"].shape == np.load(io.BytesIO(buffer.getvalue()))["x"].shape == (2,)
     with pytest.raises(TypeError, match="BZIP2"):
         bundle["slow"]
+
+
+@pytest.mark.parametrize("size", [3, 1 << 18])
+def test_an_array_with_a_damaged_start_is_not_skipped_as_another_file(size):
+    np.savez(buffer := io.BytesIO(), bad=np.ones(size), good=np.arange(3))
+    bundle = dlferry.open_bytes(buffer.getvalue().replace(b"\x93NUMPY", bytes(6), 1))
+    assert list(bundle) == ["bad", "good"] and bundle["good"].tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match=r'member "bad".*damaged'):
+        bundle["bad"]
+
+
+@pytest.mark.parametrize("arrays", [{}, {"inner": np.ones(3)}])
+def test_a_cut_archive_is_not_mistaken_for_one_that_it_holds(arrays):
+    np.savez(inner := io.BytesIO(), **arrays)
+    blob = np.frombuffer(inner.getvalue(), "uint8")
+    np.savez(outer := io.BytesIO(), blob=blob, weight=np.ones(500))
+    assert list(dlferry.open_bytes(outer.getvalue())) == ["blob", "weight"]
+    with pytest.raises(ValueError, match="damaged"):
+        dlferry.open_bytes(outer.getvalue()[:-3000])
 
 
 @pytest.mark.parametrize("format", ["npz", "safetensors", "t7"])

@@ -7,7 +7,7 @@ use flate2::Decompress;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
 
 use super::{
-    block::Block,
+    block::{Block, Coding},
     json::{Metadata, Named},
     npy,
     reader::{Contents, Member, check_count},
@@ -42,6 +42,16 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
             "truncated or damaged: its zip directory is missing ({cause})"
         )
     })?;
+    // The last directory in a file that was cut short may be that of a zip which an array holds.
+    // That one counts its offsets from its own start.
+    let stated = bytes[archive.eocd_offset() as usize + 16..].first_chunk();
+    let stated = stated.map_or(u32::MAX, |&field| u32::from_le_bytes(field));
+    if ![u32::MAX, archive.directory_offset() as u32].contains(&stated) {
+        bail!(
+            Format,
+            "truncated or damaged: its last zip directory is that of another archive"
+        );
+    }
     let damaged = |cause| error!(Format, "its zip directory is damaged: {cause}");
     // A first pass, which allocates nothing. Members that overlap would multiply the work.
     let (mut count, mut claimed) = (0, 0u64);
@@ -76,6 +86,10 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
         let stem = name.strip_suffix(".npy");
         let member = match found {
             Ok((zipped, start)) if start.starts_with(npy::MAGIC) => member(source, zipped, &start),
+            Ok((zipped, _)) if stem.is_some() => match check_stranger(source, &zipped) {
+                Ok(()) => continue,
+                Err(error) => Err(error),
+            },
             Err(error) if stem.is_some() => Err(error),
             _ => continue,
         };
@@ -142,6 +156,15 @@ fn peek(bytes: &[u8], zipped: &Zipped, spare: &mut Option<Decompress>) -> Result
     }
     stream.recycle(spare);
     Ok(start)
+}
+
+/// A member that is named as an array and does not start as one is skipped only if it is known to be
+/// whole. Otherwise an array with a damaged start would go missing without a word.
+fn check_stranger(source: &Source, zipped: &Zipped) -> Result<()> {
+    if zipped.size > MAX_EXCESS {
+        bail!(Format, "it is damaged, or is not a .npy file");
+    }
+    zipped.decoder(source)?.finish()
 }
 
 fn member(source: &Source, zipped: Zipped, start: &[u8]) -> Result<Member> {
