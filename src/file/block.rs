@@ -95,10 +95,16 @@ impl Block {
             return Err(self.coding.as_ref().map_or("", |coding| coding.obstacle()));
         };
         let first = self.source.bytes().as_ptr().addr() + range.start;
+        // PyTorch crashes on complex128 that is aligned only to its parts. Bytes in memory get no
+        // such demand, since a host's arrays and strings are often aligned to no more than 8.
+        let alignment = match self.source {
+            Source::Mapped(_) => self.dtype.size(),
+            Source::Memory(_) => word(self.dtype),
+        };
         match word(self.dtype) {
             _ if range.is_empty() => Ok(range),
             2.. if self.big_endian => Err("it is big-endian"),
-            word if !(unaligned || first.is_multiple_of(word)) => {
+            _ if !(unaligned || first.is_multiple_of(alignment)) => {
                 Err("it is not aligned to its element")
             }
             _ => Ok(range),

@@ -66,6 +66,14 @@ def test_the_default_holds_for_bytes_and_for_shared_writes(tmp_path):
         dlferry.load_bytes(path.read_bytes(), copy=False, aligned=True)
 
 
+@pytest.mark.parametrize("offset", [8, 16])
+def test_a_complex_member_is_aligned_to_both_its_parts_together(tmp_path, offset):
+    (tmp_path / "x.npz").write_bytes(archive(np.array([1 + 2j, 3j]), offset))
+    tensor = dlferry.load(tmp_path / "x.npz")
+    assert (tensor.data_ptr % 16, tensor.origin == "mapped") == (0, offset == 16)
+    assert tensor.tolist() == [1 + 2j, 3j]
+
+
 # Each has `takers`, which share a tensor or copy it, and `results`, which run kernels over it.
 FRAMEWORKS = {
     "NumPy": """
