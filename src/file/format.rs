@@ -38,9 +38,14 @@ impl Format {
         path.as_ref().extension()?.to_str()?.parse().ok()
     }
 
-    /// Whether metadata can be saved in it.
-    pub fn holds_metadata(self) -> bool {
-        self != Self::Npy
+    /// The most bytes of metadata, as JSON, that can be saved in it. It is 0 for .npy.
+    pub fn metadata_limit(self) -> usize {
+        match self {
+            Self::Npy => 0,
+            Self::Npz => u16::MAX.into(),
+            Self::Safetensors => MAX_JSON,
+            Self::T7 => usize::MAX,
+        }
     }
 
     /// The format of a file's bytes, or else what they seem to be.

@@ -67,6 +67,16 @@ def test_metadata_is_kept_but_not_the_totals_of_an_index():
     assert "cannot hold metadata" in run("convert", "x.safetensors", "x.npy").stderr
 
 
+@pytest.mark.parametrize("size", [65_535, 65_536])
+def test_metadata_that_is_too_long_for_an_archive_does_not_block_the_tensors(size):
+    metadata = {"notes": "x" * (size - len('{"notes":""}'))}
+    save_file({"x": np.ones(1)}, "x.safetensors", metadata)
+    note = run("convert", "x.safetensors", "x.npz").stderr
+    assert ("more than 65,535 bytes" in note) == (size > 65_535)
+    assert report("info", "x.npz")["metadata"] == ({} if note else metadata)
+    assert_holds(dict(np.load("x.npz")), {"x": np.ones(1)})
+
+
 def test_a_nameless_tensor_is_named_after_its_file_or_as_asked():
     np.save("images.npy", np.arange(3))
     run("convert", "images.npy", "a.npz")

@@ -80,7 +80,7 @@ impl SaveOptions {
                 _ => error,
             })?;
         }
-        if !metadata.entries.is_empty() && !format.holds_metadata() {
+        if !metadata.entries.is_empty() && format.metadata_limit() == 0 {
             bail!(Unsupported, "{format} cannot hold metadata");
         }
         Ok(metadata)

@@ -55,7 +55,8 @@ impl Destination {
         let has_metadata = !info::metadata_entries(metadata).is_empty();
         let mut options = SaveOptions::default();
         options.format = Some(format);
-        options.metadata = (has_metadata && format.holds_metadata()).then(|| metadata.into());
+        let limit = format.metadata_limit();
+        options.metadata = (has_metadata && metadata.len() <= limit).then(|| metadata.into());
         options.compress = self.compress;
         options.overwrite = self.force;
         options.shard_bytes = self.shard_size;
@@ -68,8 +69,12 @@ impl Destination {
         .map_err(Failure::of_writing)?;
         drop(progress);
         if has_metadata && options.metadata.is_none() {
+            let past = match limit {
+                0 => String::new(),
+                _ => format!(" of more than {} bytes", text::grouped(limit as u64)),
+            };
             out.note(&format!(
-                "{format} cannot hold metadata, so that was left out"
+                "{format} cannot hold metadata{past}, so that was left out"
             ));
         }
         let written = match self.shard_size {
