@@ -1,10 +1,13 @@
 //! Reading a tensor or a member of any size in bounded memory.
 
-use std::{env, fmt};
+use std::{
+    env, fmt,
+    sync::{Arc, PoisonError},
+};
 
 use super::{
     block::{self, Block, Coding, Decoder},
-    reader::{Label, Place},
+    reader::{Label, Place, Storage},
     source::{Source, Trail, mapping_of},
 };
 use crate::{
@@ -123,6 +126,18 @@ fn spill(block: &Block, coding: &dyn Coding) -> Result<Tensor> {
     source.view(0..block.len, block.dtype, &[block.count()], None)
 }
 
+/// A shared block of fewer bytes is cheaper to decode again than to keep in a file.
+const KEPT_FROM: usize = 64 << 10;
+
+/// As [`spill`], once for all the members that share a storage.
+fn spill_once(storage: &Storage, coding: &dyn Coding) -> Result<Tensor> {
+    let mut spilled = (storage.spilled.lock()).unwrap_or_else(PoisonError::into_inner);
+    match &*spilled {
+        Some(tensor) => tensor.share(),
+        None => spilled.insert(spill(&storage.block, coding)?).share(),
+    }
+}
+
 impl Pieces {
     /// A tensor's elements, `len` at a time.
     pub fn new(tensor: &Tensor, len: usize) -> Result<Self> {
@@ -168,18 +183,22 @@ impl Pieces {
         label: &Label,
         name: &str,
     ) -> Result<Self> {
-        let pieces = Self::of_block(&place.storage.block, place.offset, info, len);
+        let pieces = Self::of_place(place, info, len);
         Ok(Self {
             member: Some((label.clone(), name.into())),
             ..pieces.map_err(|error| label.member(name, error))?
         })
     }
 
-    fn of_block(block: &Block, offset: i64, info: &MemberInfo, len: usize) -> Result<Self> {
+    fn of_place(place: &Place, info: &MemberInfo, len: usize) -> Result<Self> {
+        let (storage, block, offset) = (&place.storage, &place.storage.block, place.offset);
         let (dtype, count) = (block.dtype, block.count());
-        let in_order = offset == 0
-            && layout::is_contiguous(&info.shape, &info.strides)
-            && layout::count(&info.shape, dtype.element_bits(false))? == count;
+        let numel = layout::count(&info.shape, dtype.element_bits(false))?;
+        let in_order =
+            offset == 0 && layout::is_contiguous(&info.shape, &info.strides) && numel == count;
+        // Torch7 flattens a model's parameters into one storage. Decoding all of that for each of
+        // them would take quadratic time.
+        let divided = Arc::strong_count(storage) > 1 && numel <= count / 2;
         // A view may have been written to since its checksum was taken.
         let written = block.viewable(true).is_ok() && !block.source.is_read_only();
         let coding = block.coding.as_deref().filter(|_| !written);
@@ -196,6 +215,9 @@ impl Pieces {
                 coding.map_or(Ok(()), |coding| drain(block, coding, |_, _| Ok(())))?;
                 let view = block.source.view(range, dtype, &[count], None)?;
                 (view, block.big_endian)
+            }
+            (Some(coding), _) if divided && block.len >= KEPT_FROM => {
+                (spill_once(storage, coding)?, block.big_endian)
             }
             (Some(coding), _) if block.len > Trail::LENGTH => {
                 (spill(block, coding)?, block.big_endian)

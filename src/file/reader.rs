@@ -31,6 +31,9 @@ pub(super) fn check_count(count: usize) -> Result<()> {
 pub(super) struct Storage {
     pub block: Block,
     loaded: Mutex<Option<Tensor>>,
+    /// The block in a temporary file, once a small part of it has been read in pieces.
+    #[cfg(feature = "files")]
+    pub spilled: Mutex<Option<Tensor>>,
 }
 
 impl Storage {
@@ -38,6 +41,8 @@ impl Storage {
         Arc::new(Self {
             block,
             loaded: Mutex::default(),
+            #[cfg(feature = "files")]
+            spilled: Mutex::default(),
         })
     }
 
@@ -274,7 +279,8 @@ impl Reader {
     /// A member's elements in row-major order, `len` at a time. See [`Pieces`].
     ///
     /// In [`Mode::Read`], the memory taken does not depend on the member's size or on how it is
-    /// stored. A large one that must be both decoded and reordered passes through a temporary file.
+    /// stored. A large one that must be both decoded and reordered passes through a temporary file,
+    /// as does a storage that must be decoded and that several members divide between them.
     #[cfg(feature = "files")]
     pub fn pieces(&self, name: &str, len: usize) -> Result<Pieces> {
         let (position, info) = self.bundle.member(name)?;

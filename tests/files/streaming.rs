@@ -10,7 +10,7 @@ use dlferry::{
 };
 use fastrand::Rng;
 
-use crate::{options, ramp};
+use crate::{options, ramp, tensor_of};
 
 #[test]
 fn pieces_of_any_view_have_the_asked_length_and_row_major_order() {
@@ -33,6 +33,30 @@ fn pieces_of_any_view_have_the_asked_length_and_row_major_order() {
             .map(|piece| piece.unwrap().to_vec::<i32>().unwrap())
             .collect();
         assert_eq!(pieces, all.chunks(len).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_storage_in_text_is_decoded_once_for_the_members_that_divide_it() {
+    const LEN: usize = 10_000;
+    let class = |number, name: &str| format!("4\n{number}\n3\nV 1\n{}\n{name}\n", name.len());
+    let numbers: Vec<_> = (0..3 * LEN).map(|number| number.to_string()).collect();
+    let mut text = String::from("3\n1\n3\n");
+    for part in 0..3 {
+        text += &format!("1\n{part}\n{}", class(3 + part, "torch.IntTensor"));
+        text += &format!("1\n{LEN}\n1\n{}\n", part * LEN + 1);
+        text += &match part {
+            0 => class(2, "torch.IntStorage") + &format!("{}\n{}\n", 3 * LEN, numbers.join(" ")),
+            _ => "4\n2\n".into(),
+        };
+    }
+    let reader = Reader::open_bytes(&tensor_of(text.as_bytes()), Mode::Read).unwrap();
+    let whole = |name| reader.pieces(name, LEN).unwrap().next().unwrap().unwrap();
+    let parts = ["0", "1", "2"].map(whole);
+    for (part, first) in parts.iter().zip((0..).step_by(LEN)) {
+        let expected: Vec<_> = (first as i32..).take(LEN).collect();
+        assert_eq!(part.to_vec::<i32>().unwrap(), expected);
+        assert_eq!(part.data(), parts[0].data().wrapping_add(4 * first));
     }
 }
 
