@@ -133,10 +133,13 @@ impl Client {
     #[inline]
     pub fn seat(&self) -> Result<u32> {
         match self.seat.load(Ordering::Relaxed) {
-            NO_SEAT => Err(self.crowded().context(format_args!(
-                "this process was forked with no room for it in store {:?}; open that again",
-                self.place.name
-            ))),
+            NO_SEAT => Err(error!(
+                Limit,
+                "open store {:?} again: when this process was forked, the store had too many \
+                 clients (max_clients is {}), or no descriptor could be opened for it",
+                self.place.name,
+                self.region.preamble.max_clients
+            )),
             seat => Ok(seat),
         }
     }
@@ -146,7 +149,7 @@ impl Client {
     }
 
     #[cold]
-    pub fn crowded(&self) -> Error {
+    fn crowded(&self) -> Error {
         let limit = self.region.preamble.max_clients;
         error!(Limit, "too many clients: max_clients is {limit}")
     }

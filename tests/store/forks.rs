@@ -152,6 +152,34 @@ fn a_child_with_no_seat_is_told_so_and_harms_nothing() {
 }
 
 #[test]
+fn a_child_forked_with_no_descriptor_to_spare_reads_on_and_is_told_why() {
+    alone(|| {
+        let (store, freed) = (tight(2), Gate::new());
+        let held = taken(&store, false);
+        // SAFETY: both calls use one `rlimit`.
+        let set_limit = |descriptors| unsafe {
+            let mut limit = std::mem::zeroed();
+            libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit);
+            let previous = std::mem::replace(&mut limit.rlim_cur, descriptors);
+            assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit), 0);
+            previous
+        };
+        let usual = set_limit(64);
+        let ballast: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/").ok()).collect();
+        let child = fork(|| {
+            freed.pass();
+            assert_eq!(checked(&held), 1);
+            fails(store.count(), ErrorKind::Limit, "descriptor");
+        });
+        drop((ballast, held));
+        set_limit(usual);
+        fails(overwrite(&store), ErrorKind::Full, "pinned");
+        freed.open();
+        child.join();
+    });
+}
+
+#[test]
 fn a_child_does_not_inherit_the_pins_that_its_parent_keeps_for_a_guest() {
     alone(|| {
         let (store, end) = (tight(2), Gate::new());
