@@ -6,6 +6,7 @@ local class = require("dlferry.class")
 local json = require("dlferry.json")
 local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
+local pins = require("dlferry.store_pins")
 local tensor = require("dlferry.tensor")
 
 local C, keeping = native.C, native.keeping
@@ -70,7 +71,8 @@ end
 --- A member's tensor, which outlives the bundle. The only member needs no name.
 function Bundle:get(name)
   local box = tensor.box()
-  return tensor.adopt_storage(box, C.dlf_bundle_get(handle(self), member_name(self, name), box), self)
+  local member = tensor.adopt_storage(box, C.dlf_bundle_get(handle(self), member_name(self, name), box), self)
+  return self._from_store and pins.add(member) or member
 end
 
 --- Iterates over names and tensors, getting each when its turn comes.

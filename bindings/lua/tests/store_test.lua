@@ -168,6 +168,21 @@ return function(test)
     equal(finish(), "")
   end)
 
+  test("a dropped member of a closed bundle does not keep its room", function()
+    local store = temporary({ capacity = 4096 })
+    local batch = { x = dlf.zeros({ 3000 }, "uint8") }
+    local function consume()
+      local members = store:take("batch")
+      members:get("x")
+      members:close()
+    end
+    for _ = 1, 3 do
+      store:put("batch", batch)
+      consume()
+    end
+    equal(store:stats().sequence, 3)
+  end)
+
   test("wait says which keys exist", function()
     local store = temporary()
     store:put("c", counting({ 1 }))
