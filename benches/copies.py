@@ -150,7 +150,8 @@ def allocate(shape: Sequence[int], short: str, small_pages: bool) -> Array:
     if not small_pages:
         return np.empty(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
-    return torch.empty(size, dtype=torch.uint8).numpy().view(dtype).reshape(shape)
+    raw: Array = torch.empty(size, dtype=torch.uint8).numpy()
+    return raw.view(dtype).reshape(shape)
 
 
 def to_torch(array: Array) -> torch.Tensor | None:
@@ -162,7 +163,8 @@ def to_torch(array: Array) -> torch.Tensor | None:
 
 
 def to_dlferry(array: Array) -> Any:
-    return dlferry.from_dlpack(to_torch(array) if array.dtype.kind == "V" else array)
+    source: Any = to_torch(array) if array.dtype.kind == "V" else array
+    return dlferry.from_dlpack(source)
 
 
 def race(actions: dict[str, Action], options: argparse.Namespace) -> dict[str, float]:

@@ -14,11 +14,14 @@ use std::{
         atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::sys::threads;
 
+/// How long a helper stays awake for the next copy. Waking takes time, and on a busy machine the
+/// scheduler tends to put the helper on its caller's core.
+const AWAKE: Duration = Duration::from_micros(200);
 const IDLE_LIMIT: Duration = Duration::from_secs(2);
 const MOST_HELPERS: usize = 255;
 
@@ -82,6 +85,8 @@ struct Pool {
     finished: Condvar,
     /// Helpers inside the work. It changes under the lock.
     working: AtomicUsize,
+    /// Counts the copies, for helpers that are awake. It changes under the lock.
+    offers: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -135,6 +140,7 @@ impl Pool {
             std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
         });
         state.places = helpers;
+        self.offers.fetch_add(1, Relaxed);
         let wake_all = helpers >= state.helpers;
         while state.helpers < helpers && self.start_helper() {
             state.helpers += 1;
@@ -186,9 +192,17 @@ impl Pool {
             let panicked = catch_unwind(AssertUnwindSafe(work)).is_err();
             state = self.lock();
             state.panicked |= panicked;
+            // There is nothing left to take, so nobody else need join in.
+            state.places = 0;
             if self.working.fetch_sub(1, Relaxed) == 1 {
                 self.finished.notify_one();
             }
+            let (seen, since) = (self.offers.load(Relaxed), Instant::now());
+            drop(state);
+            while self.offers.load(Relaxed) == seen && since.elapsed() < AWAKE {
+                std::hint::spin_loop();
+            }
+            state = self.lock();
         }
     }
 }
