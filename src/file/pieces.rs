@@ -1,7 +1,7 @@
 //! Reading a tensor or a member of any size in bounded memory.
 
 use std::{
-    env, fmt,
+    fmt,
     sync::{Arc, PoisonError},
 };
 
@@ -11,9 +11,9 @@ use super::{
     source::{Source, Trail, mapping_of},
 };
 use crate::{
-    DType, Error, Flags, MemberInfo, Tensor, copy,
+    DType, Flags, MemberInfo, Tensor, copy,
     error::{Result, bail},
-    sys::{draft::Draft, mapping::Access},
+    sys::mapping::Access,
     tensor::layout,
 };
 
@@ -100,7 +100,7 @@ fn gather(dst: &Tensor, src: &Tensor, start: i64) -> Result<()> {
 fn drain(
     block: &Block,
     coding: &dyn Coding,
-    mut sink: impl FnMut(&[u8], usize) -> Result<()>,
+    mut sink: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     const STEP: usize = 1 << 20;
     let mut decoder = coding.decoder(&block.source)?;
@@ -108,21 +108,14 @@ fn drain(
     for at in (0..block.len).step_by(STEP) {
         let part = &mut buffer[..STEP.min(block.len - at)];
         decoder.read(part)?;
-        sink(part, at)?;
+        sink(part)?;
     }
     decoder.finish()
 }
 
 /// Decodes a block into a file that has no name.
 fn spill(block: &Block, coding: &dyn Coding) -> Result<Tensor> {
-    let folder = env::temp_dir();
-    let failed = |cause| Error::io(format_args!("cannot decode into {folder:?}"), &cause);
-    let draft = Draft::private(&folder).map_err(failed)?;
-    draft.reserve(block.len as u64).map_err(failed)?;
-    drain(block, coding, |part, at| {
-        draft.write_at(part, at as u64).map_err(failed)
-    })?;
-    let source = Source::map(draft.file(), &folder, 0, block.len as u64, Access::Read)?;
+    let source = Source::spill(block.len, Access::Read, |put| drain(block, coding, put))?;
     source.view(0..block.len, block.dtype, &[block.count()], None)
 }
 
@@ -212,7 +205,7 @@ impl Pieces {
                 });
             }
             (_, Some(range)) => {
-                coding.map_or(Ok(()), |coding| drain(block, coding, |_, _| Ok(())))?;
+                coding.map_or(Ok(()), |coding| drain(block, coding, |_| Ok(())))?;
                 let view = block.source.view(range, dtype, &[count], None)?;
                 (view, block.big_endian)
             }

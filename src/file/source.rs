@@ -91,6 +91,37 @@ impl Source {
         }
     }
 
+    /// What was asked of it. Memory has no private writes.
+    #[cfg(feature = "files")]
+    pub fn access(&self) -> Access {
+        match self {
+            Self::Mapped(mapping) => mapping.access(),
+            Self::Memory(bytes) if bytes.is_read_only() => Access::Read,
+            Self::Memory(_) => Access::Shared,
+        }
+    }
+
+    /// Bytes that are too many to hold in memory, in a file that has no name. `fill` is given a
+    /// function that appends to it.
+    #[cfg(feature = "files")]
+    pub fn spill(
+        most: usize,
+        access: Access,
+        fill: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>,
+    ) -> Result<Self> {
+        let folder = std::env::temp_dir();
+        let failed = |cause| Error::io(format_args!("cannot decode into {folder:?}"), &cause);
+        let draft = crate::sys::draft::Draft::private(&folder).map_err(failed)?;
+        draft.reserve(most as u64).map_err(failed)?;
+        let mut len = 0;
+        fill(&mut |part| {
+            draft.write_at(part, len).map_err(failed)?;
+            len += part.len() as u64;
+            Ok(())
+        })?;
+        Self::map(draft.file(), &folder, 0, len, access)
+    }
+
     /// A tensor whose storage is `range`, with its first element at the start of it.
     pub fn view(
         &self,
@@ -140,6 +171,8 @@ pub(super) struct Trail {
 impl Trail {
     /// The most of a mapping that a pass keeps resident.
     pub const LENGTH: usize = 16 << 20;
+    /// How much a pass may read between two calls of [`Self::reach`].
+    pub const STEP: usize = 256 << 10;
 
     pub fn new(source: &Source) -> Self {
         Self {

@@ -88,14 +88,13 @@ def write_transposed_t7(out):
     write_elements(out, transposed=True)
 
 
-def write_ascii_t7(out):
-    out.write(
-        f"4\n1\n3\nV 1\n18\ntorch.DoubleTensor\n2\n{ROWS} {COLUMNS}\n{COLUMNS} 1\n1\n".encode()
-    )
-    out.write(f"4\n2\n3\nV 1\n19\ntorch.DoubleStorage\n{ROWS * COLUMNS}\n".encode())
+def write_ascii_t7(out, end=b"\n"):
+    start = f"4\n1\n3\nV 1\n18\ntorch.DoubleTensor\n2\n{ROWS} {COLUMNS}\n{COLUMNS} 1\n1\n"
+    start += f"4\n2\n3\nV 1\n19\ntorch.DoubleStorage\n{ROWS * COLUMNS}\n"
+    out.write(start.encode().replace(b"\n", end))
     for row in range(ROWS):
         out.write(b"%d " % row * COLUMNS)
-    out.write(b"\n")
+    out.write(end)
 
 
 # Each input, and the output that it is converted to.
@@ -110,6 +109,7 @@ CASES = {
     "transposed.t7": (write_transposed_t7, ["o.safetensors"]),
     "raw.bin": (write_elements, ["o.npy"]),
     "ascii.t7": (write_ascii_t7, ["o.npy"]),
+    "ascii_from_windows.t7": (lambda out: write_ascii_t7(out, b"\r\n"), ["o.npy"]),
 }
 
 
@@ -119,12 +119,7 @@ def emptied(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-SCANNED = pytest.mark.xfail(reason="opening an ascii .t7 file leaves the scanned pages resident")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[SCANNED] * (name == "ascii.t7")) for name in CASES]
-)
+@pytest.mark.parametrize("name", CASES)
 def test_memory_does_not_grow_with_the_file(name):
     write, target = CASES[name]
     with Path(name).open("wb") as out:

@@ -213,3 +213,11 @@ fn ascii_t7_from_windows_reads_the_same() {
         );
     }
 }
+
+#[test]
+fn shared_writes_are_refused_where_they_would_only_reach_a_copy() {
+    let text = "4\n1\n3\nV 1\n17\ntorch.ByteStorage\n1\nx\n";
+    let open = |text: &str| file::open_bytes(&tensor_of(text.as_bytes()), Mode::Shared);
+    assert!(!open(text).unwrap().get("").unwrap().is_read_only());
+    assert_fails(open(&text.replace('\n', "\r\n")), NeedsCopy, "line ends");
+}

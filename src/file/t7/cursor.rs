@@ -2,7 +2,10 @@
 
 use std::{ops::Range, str::FromStr};
 
-use crate::error::{Error, Result, error};
+use crate::{
+    error::{Error, Result, error},
+    file::source::Trail,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
@@ -16,6 +19,7 @@ pub(super) struct Cursor<'a> {
     pub encoding: Encoding,
     /// Whether a read has met the end of the bytes.
     pub ran_out: bool,
+    pub trail: Trail,
 }
 
 pub(super) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
@@ -56,11 +60,17 @@ impl Cursor<'_> {
 
     /// Passes the rest of a line of text.
     pub fn line(&mut self) -> Result<Range<usize>> {
-        let len = self.bytes[self.at..].iter().position(|&byte| byte == b'\n');
-        let len = len.ok_or_else(|| self.truncated())?;
-        let range = self.at..self.at + len;
-        self.at = range.end + 1;
-        Ok(range)
+        // A whole storage is one line.
+        let starts = (self.at..).step_by(Trail::STEP);
+        for (start, part) in starts.zip(self.bytes[self.at..].chunks(Trail::STEP)) {
+            self.trail.reach(start);
+            if let Some(len) = part.iter().position(|&byte| byte == b'\n') {
+                let range = self.at..start + len;
+                self.at = range.end + 1;
+                return Ok(range);
+            }
+        }
+        Err(self.truncated())
     }
 
     /// A number in text, and the one space or newline after it.

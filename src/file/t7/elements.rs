@@ -104,8 +104,8 @@ impl Coding for Converted {
     }
 }
 
-impl Decoder for Converter {
-    fn read(&mut self, target: &mut [u8]) -> Result<()> {
+impl Converter {
+    fn convert(&mut self, target: &mut [u8]) -> Result<()> {
         self.trail.reach(self.rest.start);
         let mut rest = &self.source.bytes()[self.rest.clone()];
         match self.form {
@@ -132,6 +132,12 @@ impl Decoder for Converter {
         }
         self.rest.start = self.rest.end - rest.len();
         Ok(())
+    }
+}
+
+impl Decoder for Converter {
+    fn read(&mut self, target: &mut [u8]) -> Result<()> {
+        (target.chunks_mut(Trail::STEP)).try_for_each(|part| self.convert(part))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -17,6 +17,7 @@ use crate::{
         reader::{Member, Place, Storage},
         source::{Source, Trail},
     },
+    sys::mapping::Access,
     tensor::layout,
 };
 
@@ -109,7 +110,6 @@ struct Open {
 struct Parser<'a> {
     cursor: Cursor<'a>,
     source: &'a Source,
-    trail: Trail,
     objects: Vec<Object>,
     /// The position of the object with each of the file's numbers.
     numbered: HashMap<i64, usize>,
@@ -155,7 +155,7 @@ impl Parser<'_> {
     }
 
     fn value(&mut self) -> Result<Value> {
-        self.trail.reach(self.cursor.at);
+        self.cursor.trail.reach(self.cursor.at);
         let tag = self.cursor.int()?;
         let number = match tag {
             NIL => return Ok(Value::Nil),
@@ -327,9 +327,9 @@ fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, Reach) {
             at,
             encoding,
             ran_out: false,
+            trail: Trail::new(source),
         },
         source,
-        trail: Trail::new(source),
         objects: Vec::new(),
         numbered: HashMap::new(),
         open: Vec::new(),
@@ -352,18 +352,34 @@ fn attempt(source: &Source, encoding: Encoding) -> (Result<Parsed>, Reach) {
 
 /// Undoes the carriage return that Windows puts before every newline, in strings too.
 fn unix_text(source: &Source) -> Result<Source> {
-    let bytes = source.bytes();
-    let mut text = Vec::<u8>::new();
-    text.try_reserve_exact(bytes.len())
-        .map_err(|_| error!(NoMemory, "cannot allocate {} bytes", bytes.len()))?;
-    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-        match line.strip_suffix(b"\r\n") {
-            Some(line) => text.extend([line, b"\n"].into_iter().flatten()),
-            None => text.extend(line),
-        }
+    let (bytes, access) = (source.bytes(), source.access());
+    if access == Access::Shared {
+        bail!(
+            NeedsCopy,
+            "a copy is needed, which writes cannot be shared through: it has Windows line ends"
+        );
     }
+    let convert = |put: &mut dyn FnMut(&[u8]) -> Result<()>| {
+        let mut trail = Trail::new(source);
+        for start in (0..bytes.len()).step_by(Trail::STEP) {
+            trail.reach(start);
+            let kept = (start..bytes.len().min(start + Trail::STEP))
+                .filter(|&at| bytes[at] != b'\r' || bytes.get(at + 1) != Some(&b'\n'));
+            put(&kept.map(|at| bytes[at]).collect::<Vec<_>>())?;
+        }
+        trail.release();
+        Ok(())
+    };
+    if bytes.len() > Trail::LENGTH {
+        return Source::spill(bytes.len(), access, convert);
+    }
+    let mut text = Vec::<u8>::with_capacity(bytes.len());
+    convert(&mut |part| {
+        text.extend(part);
+        Ok(())
+    })?;
     let shape = [text.len() as i64];
-    Source::memory(&Tensor::from_vec(text, &shape)?, !source.is_read_only())
+    Source::memory(&Tensor::from_vec(text, &shape)?, access != Access::Read)
 }
 
 pub(super) fn parse(source: &Source) -> Result<Parsed> {
