@@ -37,6 +37,8 @@ internal static class ElementTests
         using var bytes = DLTensor.Wrap(new byte[] { 0, 1, 2 });
         using var t = bytes.Bitcast<bool>();
         Assert.Equal((false, true, true), (t[0], t[1], t[1] & t[2]));
+        bool[] array = t.ToArray();
+        Assert.Equal((false, true), (array[0], array[1] & array[2]));
     }
 
     [Test]

@@ -84,7 +84,9 @@ public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
         }
         T[] array = GC.AllocateUninitializedArray<T>((int)Length);
         using var destination = Wrap(array, Shape);
-        CopyTo(destination);
+        // As in Read: a cast from bytes turns each one that is not zero into 1, which a copy would not.
+        using DLTensor? bytes = typeof(T) == typeof(bool) ? Bitcast(DType.UInt8) : null;
+        (bytes ?? this).CopyTo(destination);
         return array;
     }
 
