@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ._errors import NeedsCopyError
-from ._native.tensor import DType, Tensor, empty, from_dlpack, immutable_capsule, retype
+from ._native.tensor import DType, Tensor, empty, from_dlpack, retype
 
 if TYPE_CHECKING:
     import jax
@@ -149,14 +149,17 @@ def to_jax(source: TensorLike, /, *, copy: bool | None = None) -> jax.Array:
 
 
 def to_tensorflow(source: TensorLike, /, *, copy: bool | None = None) -> tf.Tensor:
-    """A TensorFlow tensor, which assumes that its memory never changes.
+    """A TensorFlow tensor, which takes the memory for its own: it may compute into a slice of it.
 
-    It is a copy unless the source is row-major and aligned to 64 bytes (or TensorFlow aborts).
+    It is a copy unless the source is writable, row-major and aligned to 64 bytes (or TensorFlow
+    aborts). Pass `copy=True` if the source must keep its values.
     TensorFlow cannot share its 8-bit floats and sub-byte types, so those are always copied.
     """
     import tensorflow as tf
 
     tensor = _view_or_new_if_empty(source, copy)
+    if isinstance(source, tf.Tensor) and not copy:
+        return source
     name = tensor.dtype.name
     if name not in _SHARED:
         try:
@@ -165,5 +168,5 @@ def to_tensorflow(source: TensorLike, /, *, copy: bool | None = None) -> tf.Tens
             raise TypeError(f"TensorFlow has no {name}") from None
         _must_copy(copy, f"TensorFlow's DLPack has no {name}")
         return tf.constant(to_numpy(tensor, copy=True))
-    tensor = tensor.require(contiguous=True, aligned=True, copy=copy)
-    return tf.experimental.dlpack.from_dlpack(immutable_capsule(_row_major(tensor)))
+    tensor = tensor.require(contiguous=True, writable=True, aligned=True, copy=copy)
+    return tf.experimental.dlpack.from_dlpack(_row_major(tensor).__dlpack__())

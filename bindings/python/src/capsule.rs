@@ -71,8 +71,8 @@ pub fn versioned(py: Python<'_>, tensor: Tensor, copied: bool) -> PyResult<Bound
 }
 
 /// A capsule for consumers from before DLPack 1, which cannot be told that memory is read-only.
-pub fn legacy(py: Python<'_>, tensor: Tensor, drop_read_only: bool) -> PyResult<Bound<'_, PyAny>> {
-    let managed = tensor.into_legacy(drop_read_only).map_err(buffer_error)?;
+pub fn legacy(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    let managed = tensor.into_legacy(false).map_err(buffer_error)?;
     // SAFETY: the handle is ours alone, and is of the kind named.
     unsafe { new(py, managed.cast(), LEGACY) }
 }

@@ -85,7 +85,7 @@ pub fn dlpack<'py>(
     }
     match request.versioned {
         true => capsule::versioned(py, tensor, copied),
-        false => capsule::legacy(py, tensor, false),
+        false => capsule::legacy(py, tensor),
     }
 }
 

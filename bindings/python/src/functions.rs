@@ -7,7 +7,7 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
     args::{AnyDType, AnyTensor, Dims},
-    buffer, capsule,
+    buffer,
     dtype::PyDType,
     error::{OrRaise, buffer_error},
     export, fast, gil, guards, import, pickle,
@@ -147,13 +147,6 @@ fn retype(py: Python<'_>, source: AnyTensor, dtype: AnyDType) -> Made<'_> {
     tensor::wrap(py, import::retype(&source.0, dtype.0)?)
 }
 
-/// A legacy capsule, even of read-only memory, for a consumer that never writes.
-#[pyfunction(signature = (source, /))]
-fn immutable_capsule<'py>(source: &Bound<'py, PyTensor>) -> PyResult<Bound<'py, PyAny>> {
-    export::check_stream(source.get(), None)?;
-    capsule::legacy(source.py(), source.get().tensor().share().or_raise()?, true)
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyDType>()?;
     module.add_class::<PyTensor>()?;
@@ -166,7 +159,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(copy, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(retype, module)?)?;
-    module.add_function(wrap_pyfunction!(immutable_capsule, module)?)?;
     let unpickle = wrap_pyfunction!(pickle::unpickle, module)?;
     // Pickles name it, so it needs a place that no release will change.
     unpickle.setattr("__module__", "dlferry")?;

@@ -22,7 +22,7 @@ UNMADE = {
 COPIED = {
     "PyTorch": ["reversed", "broadcast", "read-only"],
     "JAX": ["sliced", "reversed", "broadcast", "unaligned"],
-    "TensorFlow": ["transposed", "sliced", "reversed", "broadcast", "unaligned"],
+    "TensorFlow": ["transposed", "sliced", "reversed", "broadcast", "unaligned", "read-only"],
     "PyArrow": ["reversed"],
 }
 

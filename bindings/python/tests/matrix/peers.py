@@ -181,8 +181,14 @@ class TensorFlow(Immutable):
 
     def check_its_kernels_do_not_reuse_our_memory(self):
         t = dlferry.zeros(64)
-        assert self.module.add(t.as_readonly().to_tensorflow(copy=False), 1).numpy().sum() == 64
+        assert self.module.add(t.to_tensorflow(copy=False), 1).numpy().sum() == 64
         assert t.tolist() == [0] * 64
+
+    def check_a_write_through_a_slice_never_reaches_read_only_memory(self):
+        t = dlferry.zeros((256, 256)).as_readonly()
+        variable = self.module.Variable(t.to_tensorflow()[:128])
+        variable.assign_add(np.ones((128, 256), "float32"))
+        assert (variable[0, 0].numpy(), t[0, 0].item()) == (1, 0)
 
     def check_unused_strides_are_no_obstacle(self):
         t = dlferry.zeros((2, 3))
