@@ -40,6 +40,10 @@ lint-python: python $(call tools,lint)
 	$(RUFF) check
 	$(RUFF) format --check
 	"$(PYTHON)" -m mypy
+	@# One at a time, since several examples have a main.py.
+	for example in $(sort $(dir $(wildcard examples/*/*.py))); do \
+		MYPYPATH=bindings/python "$(PYTHON)" -m mypy $$example || exit; \
+	done
 	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini \
 		--allowlist bindings/python/stubtest-allowlist.txt dlferry._native
 	$(PYTHON_CARGO) clippy --package dlferry-python --no-deps \
