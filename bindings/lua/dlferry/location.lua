@@ -23,7 +23,14 @@ end
 
 --- Opens a location at `options.url`, or else inside this process.
 function public.location(name, given)
+  -- The usual messages would quote the URL, and so its password.
+  if type(given) == "string" then
+    native.fail("options is a string; give a server as { url = ... }")
+  end
   local options = args.options(given, { url = true, owner = true, network_timeout = true, lease = true })
+  if type(options.url) == "string" and options.url:find("\0", 1, true) then
+    native.fail("url has a NUL byte")
+  end
   local raw, box = ffi.new("dlf_location_options"), location.box()
   raw.struct_size, raw.owner = ffi.sizeof(raw), optional_text(options.owner, "owner")
   raw.network_ms = args.timeout(options.network_timeout, 0, "network_timeout")

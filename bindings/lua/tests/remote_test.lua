@@ -24,6 +24,13 @@ local function bias_plan()
 end
 
 return function(test)
+  test("a refused URL is not quoted", function()
+    for _, options in ipairs({ "redis://:secret@127.0.0.1", { url = "redis://:secret@127.0.0.1\0" } }) do
+      local ok, message = pcall(dlf.location, "alice", options)
+      assert(not ok and message:find("url") and not message:find("secret"), message)
+    end
+  end)
+
   test("a plan sent to alice is called through a second pointer", function()
     local alice, bob, charlie = open("alice"), open("bob"), open("charlie")
     local sent = alice:send(bias_plan():with_tags("lua", "a {b}*"))
