@@ -17,7 +17,9 @@ $(BUILD)/lua/libpeer.so: bindings/lua/tests/peer.c $(call tools,dlpack)
 
 test: test-lua
 test-lua: lib $(call tools,lua) $(BUILD)/lua/libpeer.so
+	$(CARGO) build --no-default-features --target-dir target/minimal
 	$(WITH_REMOTE_TOOLS) DLFERRY_TEST_PEER="$(BUILD)/lua/libpeer.so" \
+		DLFERRY_TEST_MINIMAL="$(CURDIR)/target/minimal/debug/libdlferry.so" \
 		$(LUAJIT) bindings/lua/tests/run.lua $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
 test: test-lua-numpy
