@@ -239,12 +239,12 @@ struct DLManagedTensorVersioned;
 
 #define DLF_KIND_RESULT 3
 
-// How far an object has come. A get gives the reason for DLF_STATE_FAILED.
-#define DLF_STATE_PENDING 1
+// How far an object has come. A get gives the reason for DLF_POINTER_FAILED.
+#define DLF_POINTER_PENDING 1
 
-#define DLF_STATE_READY 2
+#define DLF_POINTER_READY 2
 
-#define DLF_STATE_FAILED 3
+#define DLF_POINTER_FAILED 3
 
 // Write the log to standard error.
 #define DLF_WORKER_LOG 1
@@ -1127,7 +1127,7 @@ bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
 // or the client dies. Turning it off publishes the object.
 dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
 
-// Asks the location for the object's DLF_STATE_* now, without waiting for its call.
+// Asks the location for the object's DLF_POINTER_* state now, without waiting for its call.
 dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
 
 // Waits until the object is ready, and gives its call's failure, without getting it.

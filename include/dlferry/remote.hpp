@@ -45,9 +45,9 @@ enum class PointerKind : std::int32_t {
 };
 
 enum class PointerState : std::int32_t {
-  Pending = DLF_STATE_PENDING,
-  Ready = DLF_STATE_READY,
-  Failed = DLF_STATE_FAILED,
+  Pending = DLF_POINTER_PENDING,
+  Ready = DLF_POINTER_READY,
+  Failed = DLF_POINTER_FAILED,
 };
 
 class Location;

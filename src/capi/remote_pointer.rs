@@ -45,10 +45,10 @@ const _: () = assert!(
         && Kind::Result as i32 == DLF_KIND_RESULT
 );
 
-/// How far an object has come. A get gives the reason for DLF_STATE_FAILED.
-pub const DLF_STATE_PENDING: i32 = 1;
-pub const DLF_STATE_READY: i32 = 2;
-pub const DLF_STATE_FAILED: i32 = 3;
+/// How far an object has come. A get gives the reason for DLF_POINTER_FAILED.
+pub const DLF_POINTER_PENDING: i32 = 1;
+pub const DLF_POINTER_READY: i32 = 2;
+pub const DLF_POINTER_FAILED: i32 = 3;
 
 impl dlf_pointer {
     pub(super) fn new(pointer: Pointer) -> Self {
@@ -184,7 +184,7 @@ pub unsafe extern "C" fn dlf_pointer_set_garbage_collect(
     guard(|| unsafe { pointer_of(pointer, "pointer") }?.set_garbage_collect(garbage_collect))
 }
 
-/// Asks the location for the object's DLF_STATE_* now, without waiting for its call.
+/// Asks the location for the object's DLF_POINTER_* state now, without waiting for its call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_pointer_state(
     pointer: *const dlf_pointer,
@@ -194,9 +194,9 @@ pub unsafe extern "C" fn dlf_pointer_state(
     unsafe {
         args::output_value(out, || {
             Ok(match pointer_of(pointer, "pointer")?.info()?.state {
-                State::Pending => DLF_STATE_PENDING,
-                State::Ready => DLF_STATE_READY,
-                State::Failed(_) => DLF_STATE_FAILED,
+                State::Pending => DLF_POINTER_PENDING,
+                State::Ready => DLF_POINTER_READY,
+                State::Failed(_) => DLF_POINTER_FAILED,
             })
         })
     }

@@ -77,7 +77,7 @@ static void a_second_pointer_calls_the_bias_plan(void) {
   CHECK(dlf_pointer_kind(result) == DLF_KIND_RESULT && dlf_pointer_ndim(result) == -1);
   CHECK_OK(dlf_pointer_wait(result, DLF_FOREVER));
   CHECK_OK(dlf_pointer_state(result, &state));
-  CHECK(state == DLF_STATE_READY && dlf_pointer_dtype(result) == DLF_FLOAT32);
+  CHECK(state == DLF_POINTER_READY && dlf_pointer_dtype(result) == DLF_FLOAT32);
   CHECK(dlf_pointer_ndim(result) == 1 && dlf_pointer_shape(result)[0] == 1);
   CHECK_OK(dlf_pointer_get(result, DLF_GET_TAKE, 0, &got));
   CHECK(value_of(got) == 2);

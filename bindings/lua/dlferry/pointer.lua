@@ -40,7 +40,7 @@ for name, read in pairs({ id = C.dlf_pointer_id, owner = C.dlf_pointer_owner, lo
 end
 
 local KINDS = { [C.DLF_KIND_TENSOR] = "tensor", [C.DLF_KIND_PLAN] = "plan", [C.DLF_KIND_RESULT] = "result" }
-local STATES = { [C.DLF_STATE_PENDING] = "pending", [C.DLF_STATE_READY] = "ready", [C.DLF_STATE_FAILED] = "failed" }
+local STATES = { [C.DLF_POINTER_PENDING] = "pending", [C.DLF_POINTER_READY] = "ready", [C.DLF_POINTER_FAILED] = "failed" }
 
 --- "tensor", "plan" or "result".
 function Pointer:kind()

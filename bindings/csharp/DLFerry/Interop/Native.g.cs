@@ -304,9 +304,9 @@ internal static unsafe partial class Native
     internal const int DLF_KIND_TENSOR = 1;
     internal const int DLF_KIND_PLAN = 2;
     internal const int DLF_KIND_RESULT = 3;
-    internal const int DLF_STATE_PENDING = 1;
-    internal const int DLF_STATE_READY = 2;
-    internal const int DLF_STATE_FAILED = 3;
+    internal const int DLF_POINTER_PENDING = 1;
+    internal const int DLF_POINTER_READY = 2;
+    internal const int DLF_POINTER_FAILED = 3;
     internal const uint DLF_WORKER_LOG = 1;
     internal const int DLF_OK = 0;
     internal const int DLF_E_INVALID = 1;

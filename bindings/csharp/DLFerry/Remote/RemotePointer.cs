@@ -21,13 +21,13 @@ public enum PointerKind
 public enum PointerState
 {
     /// <summary>Its call has not run yet.</summary>
-    Pending = Native.DLF_STATE_PENDING,
+    Pending = Native.DLF_POINTER_PENDING,
 
     /// <summary>It can be got.</summary>
-    Ready = Native.DLF_STATE_READY,
+    Ready = Native.DLF_POINTER_READY,
 
     /// <summary>Its call failed. A get throws the reason.</summary>
-    Failed = Native.DLF_STATE_FAILED,
+    Failed = Native.DLF_POINTER_FAILED,
 }
 
 /// <summary>Refers to one tensor or plan at a location.</summary>
