@@ -211,6 +211,21 @@ fn a_lost_answer_does_nothing_twice() {
 
 #[test]
 #[ignore = "needs valkey-server: make test-remote"]
+fn a_delete_whose_answer_is_lost_succeeds() {
+    let server = Server::start(&[]);
+    let relay = Relay::start(&server);
+    let alice = open(&relay.url());
+    send(&alice, &floats(&[])).delete().unwrap();
+    let x = send(&alice, &floats(&[1.0]));
+    relay.lose_answer(1, Fault::None);
+    x.delete().unwrap();
+    assert!(relay.has_lost_it());
+    assert_fails(x.delete(), NotFound, x.id());
+    server.await_keys("*", 0);
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
 fn a_take_or_a_move_that_is_cut_off_loses_nothing() {
     let (server, elsewhere) = (Server::start(&[]), Server::start(&[]));
     let relay = Relay::start(&server);

@@ -140,7 +140,7 @@ pub(super) trait Engine: Send + Sync {
     /// Wins the right to delete an object, which only one of several claimants does.
     fn claim(&self, id: &Id) -> Result<bool>;
 
-    /// Deletes objects, and counts those that were there.
+    /// Deletes objects, and counts those that were there, or that may have been.
     fn delete(&self, ids: &[Id], patience: Patience) -> Result<usize>;
 
     /// Extends the leases of objects, and of the calls that will make them.

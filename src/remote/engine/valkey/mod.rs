@@ -309,8 +309,16 @@ impl Engine for Valkey {
     }
 
     fn delete(&self, ids: &[Id], patience: Patience) -> Result<usize> {
-        let delete =
-            |batch| Ok(self.count(&script::DELETE, &with_ids(&[], batch), patience)? as usize);
+        let delete = |batch: &[Id]| {
+            // An attempt whose answer was lost may have left nothing for the next one to count.
+            let mut unanswered = false;
+            self.link.run(patience, |connection| {
+                let reply = script::DELETE.run(connection, &self.gate, &with_ids(&[], batch));
+                unanswered |= matches!(reply, Err(Fault::Broken(_)));
+                let count = reply?.integer()? as usize;
+                Ok(if unanswered { batch.len() } else { count })
+            })
+        };
         ids.chunks(BATCH).map(delete).sum()
     }
 
