@@ -4,7 +4,7 @@ use std::fs;
 
 use dlferry::{
     DType,
-    ErrorKind::{Format, Invalid, NotFound, Unsupported},
+    ErrorKind::{Format, Invalid, Limit, NotFound, Unsupported},
     Tensor,
     remote::{Attribute, Dim, Plan, PlanBuilder, onnx_element_type},
 };
@@ -147,6 +147,38 @@ fn a_damaged_model_is_an_error() {
             }
         }
     }
+}
+
+#[test]
+fn a_model_is_refused_where_it_passes_a_limit() {
+    // An empty port takes two bytes in a file and thirty times that in memory. The port at the end
+    // is damaged, so reading that far would give another error.
+    let damaged = field(7, &[&field(12, &[&field(1, &[b"\xff"])])]);
+    for side in [11, 12] {
+        let ports = field(7, &[&field(side, &[]).repeat(1025)]);
+        let model = [ports, damaged.clone()].concat();
+        assert_fails(Plan::from_bytes(&model), Limit, "1024");
+    }
+    let with_rank = |rank| {
+        let shape = field(2, &[&field(1, &[]).repeat(rank)]);
+        let output = field(12, &[&field(2, &[&field(1, &[&shape])])]);
+        Plan::from_bytes(&field(7, &[&output]))
+    };
+    with_rank(64).unwrap();
+    assert_fails(with_rank(65), Limit, "64 axes");
+}
+
+#[test]
+fn weights_that_are_listed_as_inputs_may_have_any_type() {
+    let strings = field(2, &[&field(1, &[&[8, 8]])]);
+    let name = field(1, &[b"words"]);
+    let graph = [
+        field(11, &[&name, &strings]),
+        field(5, &[&field(8, &[b"words"])]),
+        field(12, &[&field(1, &[b"y"])]),
+    ];
+    let plan = Plan::from_bytes(&field(7, &[&graph.concat()])).unwrap();
+    assert_eq!(plan.signature().to_string(), "() -> (y)");
 }
 
 #[test]

@@ -4,11 +4,12 @@ use std::{collections::HashSet, fmt};
 
 use super::{
     onnx::{self, graph, model, tensor, value},
-    wire::{Message, damaged, fields},
+    wire::{Field, Message, damaged, fields},
 };
 use crate::{
     DType,
     error::{Result, bail, error},
+    tensor::layout::MAX_RANK,
 };
 
 /// The most inputs, and the most outputs, that a plan may have.
@@ -67,27 +68,37 @@ pub struct Signature {
 }
 
 /// The contents of each occurrence of a field.
-fn each(message: &[u8], number: u64) -> Result<Vec<&[u8]>> {
+fn each(message: &[u8], number: u64) -> impl Iterator<Item = Result<&[u8]>> {
     fields(message)
-        .filter(|field| !matches!(field, Ok(field) if field.number != number))
+        .filter(move |field| !matches!(field, Ok(field) if field.number != number))
         .map(|field| Ok(field?.bytes))
-        .collect()
+}
+
+/// The fields of a message that comes in pieces, which Protobuf merges.
+fn merged<'a>(
+    pieces: impl Iterator<Item = Result<&'a [u8]>>,
+) -> impl Iterator<Item = Result<Field<'a>>> {
+    pieces.flat_map(|piece| match piece {
+        Ok(piece) => fields(piece).chain(None),
+        Err(error) => fields(&[]).chain(Some(Err(error))),
+    })
+}
+
+fn name_of(info: &[u8]) -> Result<&str> {
+    fields(info).try_fold("", |name, field| match field? {
+        field if field.number == value::NAME => field.text(),
+        _ => Ok(name),
+    })
 }
 
 impl Port {
     fn decode(info: &[u8]) -> Result<Self> {
         let mut port = Self {
-            name: String::new(),
+            name: name_of(info)?.into(),
             dtype: None,
             shape: None,
         };
-        for field in fields(info) {
-            let field = field?;
-            if field.number == value::NAME {
-                port.name = field.text()?.into();
-            }
-        }
-        for kind in each(info, value::TYPE)?.into_iter().flat_map(fields) {
+        for kind in merged(each(info, value::TYPE)) {
             let kind = kind?;
             match kind.number {
                 value::TENSOR_TYPE => port.decode_tensor_type(kind.bytes)?,
@@ -116,7 +127,10 @@ impl Port {
                     )
                 })?);
             } else if field.number == value::SHAPE {
-                let dims = each(field.bytes, value::DIM)?.into_iter().map(decode_dim);
+                if each(field.bytes, value::DIM).nth(MAX_RANK).is_some() {
+                    bail!(Limit, "{:?} has more than {MAX_RANK} axes", self.name);
+                }
+                let dims = each(field.bytes, value::DIM).map(|dim| decode_dim(dim?));
                 self.shape = Some(dims.collect::<Result<_>>()?);
             }
         }
@@ -178,45 +192,48 @@ fn decode_dim(message: &[u8]) -> Result<Dim> {
 
 impl Signature {
     pub(super) fn of_model(model: &[u8]) -> Result<Self> {
-        let graphs = each(model, model::GRAPH)?;
-        if graphs.is_empty() {
+        if each(model, model::GRAPH).next().is_none() {
             return Err(damaged("it has no graph"));
         }
-        Self::of_graph(&graphs)
+        Self::of_graph(|| merged(each(model, model::GRAPH)))
     }
 
     /// Reads what [`Self::encode`] wrote.
     pub(in crate::remote) fn decode(graph: &[u8]) -> Result<Self> {
-        Self::of_graph(&[graph])
+        Self::of_graph(|| fields(graph))
     }
 
-    /// Protobuf merges a message that comes in several pieces.
-    fn of_graph(pieces: &[&[u8]]) -> Result<Self> {
-        let mut signature = Self::default();
+    /// A port takes far more memory than its bytes do, so the limit applies as each is read.
+    fn of_graph<'a, I: Iterator<Item = Result<Field<'a>>>>(graph: impl Fn() -> I) -> Result<Self> {
         let mut state = HashSet::new();
-        for field in pieces.iter().copied().flat_map(fields) {
+        for field in graph() {
+            let field = field?;
+            if field.number == graph::INITIALIZER {
+                for name in each(field.bytes, tensor::NAME) {
+                    state.insert(name?);
+                }
+            }
+        }
+        let mut signature = Self::default();
+        for field in graph() {
             let field = field?;
             match field.number {
                 graph::NAME => signature.name = field.text()?.into(),
+                // Older models list their weights among the inputs.
+                graph::INPUT if state.contains(name_of(field.bytes)?.as_bytes()) => {}
                 graph::INPUT => signature.inputs.push(Port::decode(field.bytes)?),
                 graph::OUTPUT => signature.outputs.push(Port::decode(field.bytes)?),
-                graph::INITIALIZER => state.extend(each(field.bytes, tensor::NAME)?),
                 _ => {}
             }
+            if signature.inputs.len().max(signature.outputs.len()) > MAX_PORTS {
+                bail!(
+                    Limit,
+                    "the plan has more than {MAX_PORTS} inputs or outputs"
+                );
+            }
         }
-        // Older models list their weights among the inputs.
-        signature
-            .inputs
-            .retain(|port| !state.contains(port.name.as_bytes()));
         if signature.outputs.is_empty() {
             return Err(damaged("its graph has no output"));
-        }
-        let most = signature.inputs.len().max(signature.outputs.len());
-        if most > MAX_PORTS {
-            bail!(
-                Limit,
-                "the plan has {most} inputs or outputs; the limit is {MAX_PORTS}"
-            );
         }
         Ok(signature)
     }
