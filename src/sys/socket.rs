@@ -8,11 +8,14 @@ use std::{
         unix::net::UnixStream,
     },
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// A connected TCP or Unix socket, with a time limit on each read and write.
-pub(crate) struct Socket(OwnedFd);
+pub(crate) struct Socket {
+    descriptor: OwnedFd,
+    limit: Duration,
+}
 
 impl Socket {
     pub fn tcp(host: &str, port: u16, limit: Duration) -> io::Result<Self> {
@@ -27,27 +30,38 @@ impl Socket {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(limit))?;
         stream.set_write_timeout(Some(limit))?;
-        Ok(Self(stream.into()))
+        Ok(Self {
+            descriptor: stream.into(),
+            limit,
+        })
     }
 
     pub fn unix(path: &Path, limit: Duration) -> io::Result<Self> {
         let stream = UnixStream::connect(path)?;
         stream.set_read_timeout(Some(limit))?;
         stream.set_write_timeout(Some(limit))?;
-        Ok(Self(stream.into()))
+        Ok(Self {
+            descriptor: stream.into(),
+            limit,
+        })
     }
 }
 
-/// The count that a system call returns, past any interruption by the host's signals.
-fn transferred(mut call: impl FnMut() -> isize) -> io::Result<usize> {
+/// The count that a system call returns, past any interruption by the host's signals. Each of
+/// those restarts the socket's own timer, so a profiler's ticks would otherwise undo the `limit`.
+fn transferred(limit: Duration, mut call: impl FnMut() -> isize) -> io::Result<usize> {
+    let mut interrupted = None;
     loop {
         if let Ok(count) = usize::try_from(call()) {
             return Ok(count);
         }
         let error = io::Error::last_os_error();
         match error.kind() {
-            io::ErrorKind::Interrupted => {}
-            io::ErrorKind::WouldBlock => return Err(io::ErrorKind::TimedOut.into()),
+            io::ErrorKind::Interrupted
+                if interrupted.get_or_insert_with(Instant::now).elapsed() < limit => {}
+            io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock => {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
             _ => return Err(error),
         }
     }
@@ -55,9 +69,11 @@ fn transferred(mut call: impl FnMut() -> isize) -> io::Result<usize> {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let socket = self.0.as_raw_fd();
+        let socket = self.descriptor.as_raw_fd();
         // SAFETY: the socket is open, and the buffer has that many bytes.
-        transferred(|| unsafe { libc::recv(socket, buffer.as_mut_ptr().cast(), buffer.len(), 0) })
+        transferred(self.limit, || unsafe {
+            libc::recv(socket, buffer.as_mut_ptr().cast(), buffer.len(), 0)
+        })
     }
 }
 
@@ -71,9 +87,11 @@ impl Write for Socket {
         let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
         message.msg_iov = parts.as_ptr().cast_mut().cast();
         message.msg_iovlen = parts.len().min(libc::UIO_MAXIOV as usize) as _;
-        let socket = self.0.as_raw_fd();
+        let socket = self.descriptor.as_raw_fd();
         // SAFETY: an `IoSlice` is laid out as an `iovec`, and the call only reads them.
-        transferred(|| unsafe { libc::sendmsg(socket, &raw const message, libc::MSG_NOSIGNAL) })
+        transferred(self.limit, || unsafe {
+            libc::sendmsg(socket, &raw const message, libc::MSG_NOSIGNAL)
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
