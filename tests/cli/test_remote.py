@@ -155,7 +155,7 @@ def test_sigterm_lets_the_current_call_finish_and_takes_no_other(client):
 
 
 def test_a_second_signal_ends_a_call_that_the_first_waits_for(client):
-    client.call(COUNT, FOREVER)
+    result = client.call(COUNT, FOREVER)
     with Worker("--time-limit", "none") as worker:
         worker.awaits("loaded")
         worker.terminate()
@@ -165,6 +165,7 @@ def test_a_second_signal_ends_a_call_that_the_first_waits_for(client):
         worker.terminate()
         assert worker.wait(PATIENCE) == 2
         assert "second signal" in worker.log()
+    assert objects()[result]["state"] == "pending"
 
 
 def test_a_call_past_the_time_limit_fails(client):

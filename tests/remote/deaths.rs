@@ -1,12 +1,18 @@
 //! Clients and workers in processes of their own, which are killed, paused, forked or lack a runtime.
 
-use std::{env, fs, os::unix::fs::symlink, path::Path, process, thread, time::Duration};
+use std::{
+    env, fs,
+    os::unix::{fs::symlink, thread::JoinHandleExt},
+    path::Path,
+    process, thread,
+    time::Duration,
+};
 
 use dlferry::{
     DType,
     ErrorKind::{NotFound, Remote, Unavailable},
     Tensor,
-    remote::{Location, SendOptions, load_runtime},
+    remote::{Location, LocationOptions, SendOptions, State, load_runtime},
 };
 
 use crate::{
@@ -105,9 +111,11 @@ fn what_is_owned_or_published_outlasts_the_lease() {
 fn a_call_fails_when_its_input_expires() {
     if let Some(url) = child::argument() {
         let alice = open_leased(&url);
+        // Were these leased too, they could be the first to go.
+        let keep = SendOptions::new().keep(true);
         let result = call(
-            &send_plan(&alice, &bias_plan()),
-            &send(&alice, &floats(&[1.0])),
+            &alice.send_plan(&bias_plan(), &keep).unwrap(),
+            &alice.send(&floats(&[1.0]), &keep).unwrap(),
         );
         child::tell(result.id());
         child::await_kill();
@@ -272,6 +280,59 @@ fn a_process_may_exit_while_a_plan_runs() {
     eventually("the plan is loaded", || gate.count("loaded") == 1);
     thread::sleep(Duration::from_millis(50));
     process::exit(0);
+}
+
+#[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn a_worker_whose_process_exits_fails_no_call() {
+    extern "C" fn linger() {
+        thread::sleep(Duration::from_millis(500));
+    }
+    if let Some(url) = child::argument() {
+        // SAFETY: it only sleeps, as a host's own slow clean-up would.
+        unsafe { libc::atexit(linger) };
+        let gate = Gate::default();
+        let _worker = gate.serve(&open(&url));
+        eventually("the plan is loaded", || gate.count("loaded") == 1);
+        thread::sleep(Duration::from_millis(50));
+        process::exit(0);
+    }
+    let server = Server::start(&[]);
+    let alice = open(&server.url());
+    let side = send(&alice, &Tensor::from_vec(vec![1000i64], &[1]).unwrap());
+    let running = call(&send_plan(&alice, &slow_plan()), &side);
+    let plan = send_plan(&alice, &bias_plan());
+    let queued = call(&plan, &send(&alice, &floats(&[1.0])));
+    Child::start(&server.url()).expect_success();
+    for result in [&running, &queued] {
+        let state = result.info().unwrap().state;
+        assert!(matches!(state, State::Pending), "{state:?}");
+    }
+    drop(running);
+    let _worker = serve(&alice);
+    assert_eq!(values(&queued), [2.0]);
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn the_hosts_signals_do_not_prolong_a_wait_for_a_hung_server() {
+    extern "C" fn ignore(_: i32) {}
+    if child::argument().is_none() {
+        return Child::start("").expect_success();
+    }
+    let server = Server::start(&[]);
+    let options = LocationOptions::new().network_timeout(Duration::from_millis(1500));
+    let alice = Location::open(Some(&server.url()), "alice", &options).unwrap();
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGUSR1, ignore as *const () as libc::sighandler_t) };
+    server.process.signal(libc::SIGSTOP);
+    let searcher = thread::spawn(move || alice.search(&[]).map(drop));
+    eventually("the wait ends", || {
+        // SAFETY: the thread has not been joined.
+        unsafe { libc::pthread_kill(searcher.as_pthread_t(), libc::SIGUSR1) };
+        searcher.is_finished()
+    });
+    assert_fails(searcher.join().unwrap(), Unavailable, "did not answer");
 }
 
 #[test]

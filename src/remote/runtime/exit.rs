@@ -21,6 +21,11 @@ static INSIDE: AtomicUsize = AtomicUsize::new(0);
 /// A forked child inherits the count, but not the threads that it counts.
 static WATCHER: AtomicU32 = AtomicU32::new(0);
 
+/// Whether the process has begun to exit, after which every run fails.
+pub(in crate::remote) fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
 /// A thread's permission to call ONNX Runtime.
 pub(super) struct Pass(());
 
@@ -28,7 +33,7 @@ impl Pass {
     pub fn get() -> Result<Self> {
         INSIDE.fetch_add(1, SeqCst);
         let pass = Self(());
-        if EXITING.load(SeqCst) {
+        if is_exiting() {
             bail!(
                 Unavailable,
                 "ONNX Runtime is gone, because its process is exiting"

@@ -12,6 +12,7 @@ use std::{
     sync::{Mutex, OnceLock},
 };
 
+pub(super) use exit::is_exiting;
 use ort_sys::{
     ORT_API_VERSION, OrtAllocatorType, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemType,
     OrtMemoryInfo, OrtStatusPtr,

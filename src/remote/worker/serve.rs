@@ -22,7 +22,7 @@ use crate::{
         location::Client,
         lock,
         name::{self, Id},
-        runtime::{Interrupt, Session},
+        runtime::{Interrupt, Session, is_exiting},
         spawn, wait_while,
     },
 };
@@ -197,8 +197,14 @@ impl Shift {
         }
     }
 
+    /// Every run fails once the process is exiting, through no fault of its call's, which must go
+    /// to another worker. A location in this process has no other, and so is told of the failure.
+    fn is_leaving(&self) -> bool {
+        is_exiting() && self.engine.url().is_some()
+    }
+
     fn serve(&self) {
-        let stopping = || self.stopping.load(Ordering::Acquire);
+        let stopping = || self.stopping.load(Ordering::Acquire) || self.is_leaving();
         let mut cache = Cache::new();
         let (mut troubled, mut recovered) = (false, Instant::now());
         while !stopping() {
@@ -248,6 +254,9 @@ impl Shift {
             .running
             .take()
             .and_then(|running| running.cut);
+        if outcome.is_err() && self.is_leaving() {
+            return Ok(());
+        }
         self.calls.fetch_add(1, Ordering::Release);
         let failure = match (cut, outcome) {
             (Some(error), _) | (None, Err(Setback::Call(error))) => Some(error),
