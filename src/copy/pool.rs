@@ -8,7 +8,7 @@ use std::{
     num::NonZero,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    ptr,
+    process, ptr,
     sync::{
         Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*},
@@ -24,6 +24,9 @@ use crate::sys::threads;
 const AWAKE: Duration = Duration::from_micros(200);
 const IDLE_LIMIT: Duration = Duration::from_secs(2);
 const MOST_HELPERS: usize = 255;
+/// Stated, since the default follows a variable that is meant for the host's own threads. The
+/// host's thread-local storage comes out of it.
+const STACK: usize = 2 << 20;
 
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
 static CORES: AtomicUsize = AtomicUsize::new(0);
@@ -80,6 +83,8 @@ pub(super) fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)
 
 #[derive(Default)]
 struct Pool {
+    /// The process that its threads are in.
+    process: u32,
     state: Mutex<State>,
     offered: Condvar,
     finished: Condvar,
@@ -111,12 +116,16 @@ impl Pool {
             threads::after_fork_in_child(abandon).then_some(())?;
             REGISTERED.store(true, Release);
         }
-        if POOL.load(Acquire).is_null() {
-            let new = Box::into_raw(Box::<Self>::default());
-            if POOL
-                .compare_exchange(ptr::null_mut(), new, AcqRel, Acquire)
-                .is_err()
-            {
+        // A fork that another thread had begun by then skips the handler, so the process is checked
+        // too. That alone would not do, because a descendant can have the same number.
+        let (found, process) = (POOL.load(Acquire), process::id());
+        // SAFETY: a pool that has been shared is never freed.
+        if unsafe { found.as_ref() }.is_none_or(|pool| pool.process != process) {
+            let new = Box::into_raw(Box::new(Self {
+                process,
+                ..Self::default()
+            }));
+            if POOL.compare_exchange(found, new, AcqRel, Acquire).is_err() {
                 // SAFETY: it came from a box, and was never shared.
                 drop(unsafe { Box::from_raw(new) });
             }
@@ -171,7 +180,9 @@ impl Pool {
     }
 
     fn start_helper(&'static self) -> bool {
-        let builder = thread::Builder::new().name("dlferry-copy".into());
+        let builder = thread::Builder::new()
+            .name("dlferry-copy".into())
+            .stack_size(STACK);
         threads::without_signals(|| builder.spawn(|| self.help()).is_ok())
     }
 

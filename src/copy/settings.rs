@@ -2,7 +2,7 @@
 
 use std::{
     ffi::CStr,
-    sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU8, AtomicU64, Ordering::*},
 };
 
 use super::kernels::Isa;
@@ -40,7 +40,7 @@ pub(super) struct Settings {
 impl Settings {
     #[inline]
     pub fn current() -> Result<Self> {
-        let isa = match Isa::ALL.get(usize::from(ISA.load(Relaxed))) {
+        let isa = match Isa::ALL.get(usize::from(ISA.load(Acquire))) {
             Some(&isa) => isa,
             None => read_environment()?,
         };
@@ -98,6 +98,7 @@ fn read_environment() -> Result<Isa> {
     })?;
     let allowed = Isa::ALL.iter().take(cap.map_or(usize::MAX, |cap| cap + 1));
     let best = allowed.take_while(|isa| isa.is_supported()).count() - 1;
-    ISA.store(best as u8, Relaxed);
+    // Whoever sees this sees the count of threads too.
+    ISA.store(best as u8, Release);
     Ok(Isa::ALL[best])
 }

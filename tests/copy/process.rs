@@ -11,7 +11,7 @@ use std::{
 
 use dlferry::{DType, ErrorKind, Needs, Tensor, copy, set_threads};
 
-use crate::{assert_refused, counting, values};
+use crate::{assert_refused, counting, reversed, values};
 
 /// Runs `body` in a new process for each set of variables.
 fn alone(environments: &[&[(&str, &str)]], body: impl FnOnce()) {
@@ -185,4 +185,83 @@ fn a_small_stack_is_enough() {
         .unwrap()
         .join()
         .unwrap();
+}
+
+/// Forks, and tells whether the child's large copies are right and have threads to help.
+fn a_child_copies_with_threads() -> bool {
+    let mut status = -1;
+    // SAFETY: the child only copies, and leaves without running the parent's exit code.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(120);
+            let right = (0..10).any(|_| transposes(700, 900) && threads() > 1);
+            libc::_exit((!right).into());
+        }
+        libc::waitpid(child, &raw mut status, 0);
+    }
+    status == 0
+}
+
+#[test]
+fn a_fork_that_began_before_the_first_copy_leaves_the_pool_behind_too() {
+    static FORKING: AtomicBool = AtomicBool::new(false);
+    static COPIED: AtomicBool = AtomicBool::new(false);
+    // Another library's handler, which is slow. It gives up where the C library makes the copy wait.
+    extern "C" fn before_fork() {
+        FORKING.store(true, Ordering::SeqCst);
+        let start = Instant::now();
+        eventually(|| COPIED.load(Ordering::SeqCst) || start.elapsed() > Duration::from_secs(5));
+    }
+    alone(&[&[("DLFERRY_THREADS", "3")]], || {
+        // SAFETY: the handler is a safe function.
+        unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually(|| FORKING.load(Ordering::SeqCst));
+                assert!(transposes(700, 900));
+                COPIED.store(true, Ordering::SeqCst);
+            });
+            assert!(a_child_copies_with_threads());
+        });
+    });
+}
+
+#[test]
+fn a_copy_finishes_when_no_thread_can_be_started() {
+    alone(&[&[("DLFERRY_THREADS", "3")]], || {
+        let (dst, src) = (counting(&[1 << 20]), counting(&[1 << 20]));
+        let backwards = reversed(&src, 0);
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // With no address space to be had, there is none for a thread's stack.
+        // SAFETY: each call is given one limit.
+        let outcome = unsafe {
+            assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &raw mut limit), 0);
+            let none = libc::rlimit {
+                rlim_cur: 0,
+                ..limit
+            };
+            assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &raw const none), 0);
+            let outcome = copy(&dst, &backwards);
+            libc::setrlimit(libc::RLIMIT_AS, &raw const limit);
+            outcome
+        };
+        outcome.unwrap();
+        assert_eq!(helpers(), 0);
+        assert!(values(&dst).into_iter().eq((0..1 << 20).rev()));
+        eventually(|| copy(&dst, &src).is_ok() && helpers() == 2);
+    });
+}
+
+#[test]
+fn the_hosts_default_stack_size_does_not_reach_the_helpers() {
+    let environment = [("DLFERRY_THREADS", "3"), ("RUST_MIN_STACK", "32768")];
+    alone(&[&environment], || {
+        let work = || (0..10).for_each(|_| assert!(transposes(700, 900)));
+        let caller = thread::Builder::new().stack_size(1 << 20).spawn(work);
+        caller.unwrap().join().unwrap();
+    });
 }
