@@ -312,6 +312,25 @@ fn every_count_of_channels_is_split_joined_and_reordered() {
 }
 
 #[test]
+fn destinations_whose_axes_interleave_equal_the_naive_copy() {
+    let (mut bench, mut checked) = (Bench::new(), 0);
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let (to, from) = [of_each_size, any_cast][rng.usize(..2)](&mut rng);
+        // Strides of `few` and `few + 1` runs meet only after more than `few` steps of the second.
+        let (few, run) = (rng.i64(2..40), [1, 1, 2, 3, 16, 130][rng.usize(..6)]);
+        let shape = [rng.i64(2..=8000 / (few * run) + 2), few, run];
+        let dst = Side {
+            strides: vec![few * run, (few + 1) * run, 1],
+            ..Side::random(&mut rng, to, &shape, false)
+        };
+        let src = Side::random(&mut rng, from, &shape, true);
+        checked += u32::from(bench.check(&mut rng, &shape, &dst, &src));
+    }
+    assert!(checked > 150, "only {checked} cases fitted");
+}
+
+#[test]
 fn long_rows_are_cropped_swapped_and_repeated() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(5));
     for len in [255, 256, 700, 2047, 2048, 4100, 20_479, 20_480, 33_000] {
