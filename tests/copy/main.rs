@@ -5,6 +5,8 @@ mod behaviour;
 mod chains;
 mod process;
 mod require;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod rounding;
 
 use dlferry::{ErrorKind, Result, Tensor};
 

@@ -2,7 +2,6 @@
 exact rounding everywhere."""
 
 import os
-import platform
 import subprocess
 import sys
 
@@ -176,7 +175,6 @@ def test_pairs_of_float4_unpack_low_half_first():
     assert_same(halves, np.from_dlpack(unpacked), halves)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64's flags are overridden")
 def test_subnormals_survive_a_host_that_flushes_them():
     import torch
 

@@ -5,6 +5,7 @@
 //! rounds to odd, which keeps all that the last rounding needs to know.
 
 mod narrow;
+mod rounding;
 pub(super) mod steps;
 
 use std::mem::MaybeUninit;
@@ -17,6 +18,7 @@ use crate::{
     error::{Result, bail},
     tensor::minifloat::{Minifloat, Specials},
 };
+pub(super) use rounding::Rounding;
 use steps::Step;
 
 pub(super) struct Cast {
@@ -192,55 +194,5 @@ impl Cast {
                 }
             }
         }
-    }
-}
-
-/// While it lives, this thread rounds to nearest and keeps subnormals. Hosts turn that off for
-/// speed (TensorFlow's threads, `torch.set_flush_denormal`), and new threads inherit their choice.
-pub(super) struct Rounding {
-    #[cfg(target_arch = "x86_64")]
-    hosts: u32,
-}
-
-#[cfg(target_arch = "x86_64")]
-impl Rounding {
-    const DEFAULT: u32 = 0x1f80;
-    const STATUS_BITS: u32 = 0x3f;
-
-    #[inline]
-    pub fn standard() -> Self {
-        let mut hosts = 0u32;
-        // SAFETY: this only reads the control register.
-        unsafe {
-            std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut hosts, options(nostack, preserves_flags))
-        };
-        let this = Self { hosts };
-        this.switch_to(Self::DEFAULT);
-        this
-    }
-
-    #[inline]
-    fn switch_to(&self, control: u32) {
-        if self.hosts & !Self::STATUS_BITS != Self::DEFAULT {
-            // SAFETY: it is the state that Rust expects, or the one that the host had.
-            unsafe {
-                std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const control, options(nostack))
-            };
-        }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-impl Drop for Rounding {
-    #[inline]
-    fn drop(&mut self) {
-        self.switch_to(self.hosts);
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl Rounding {
-    pub fn standard() -> Self {
-        Self {}
     }
 }
