@@ -225,7 +225,7 @@ impl Connection {
     fn rest(&mut self, head: Head, depth: usize) -> Result<Reply, Fault> {
         match head {
             Head::Whole(reply) => Ok(reply),
-            Head::Error(text) => Err(Fault::Refused(text)),
+            Head::Error(text) => Err(Fault::Refused(cause(text))),
             Head::Bytes(len) => {
                 let mut bytes = Vec::with_capacity(len.min(128 << 10));
                 if (&mut self.stream)
@@ -259,4 +259,26 @@ fn closed() -> Fault {
         io::ErrorKind::UnexpectedEof,
         "the server closed the connection",
     ))
+}
+
+/// The reason for a refusal. When it is `EXEC` itself that is refused, the server wraps the reason
+/// in one of its own, and the kind of failure is that of the inner one.
+fn cause(refusal: String) -> String {
+    match refusal.strip_prefix("EXECABORT Transaction discarded because of: ") {
+        Some(inner) => inner.into(),
+        None => refusal,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cause;
+
+    #[test]
+    fn a_refused_transaction_gives_its_own_reason() {
+        let full = "OOM command not allowed when used memory > 'maxmemory'.";
+        let wrapped = format!("EXECABORT Transaction discarded because of: {full}");
+        assert_eq!(cause(wrapped), full);
+        assert_eq!(cause(full.into()), full);
+    }
 }
