@@ -129,5 +129,5 @@ fn to_vec_checks_the_type_and_gives_valid_booleans() {
         .bitcast(DType::BOOL)
         .unwrap();
     assert_eq!(flags.to_vec::<bool>().unwrap(), [false, true, true]);
-    assert_eq!(values(&counting(&[2, 0])), []);
+    assert!(values(&counting(&[2, 0])).is_empty());
 }
