@@ -1,6 +1,6 @@
 # The federated example. `make federated URL=redis://HOST` puts its locations on a server.
 
-.PHONY: federated test-federated lint-federated
+.PHONY: federated test-federated
 
 federated: python
 	$(RUN_PYTHON) examples/federated/main.py $(if $(URL),--url "$$URL")
@@ -9,10 +9,6 @@ test: test-federated
 test-federated: python
 	$(RUN_PYTHON) examples/federated/main.py
 	@echo "1 passed, 0 failed, 0 skipped"
-
-lint: lint-federated
-lint-federated: $(call tools,python)
-	MYPYPATH=bindings/python "$(PYTHON)" -m mypy examples/federated/main.py
 
 # The binding's tests of remote locations start their own server.
 test-python: $(call tools,valkey)

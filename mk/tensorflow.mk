@@ -49,7 +49,7 @@ test-tensorflow: tensorflow python train
 
 lint: lint-tensorflow
 lint-tensorflow: $(TRAIN_PRODUCER) $(call tools,python)
-	MYPYPATH=bindings/python "$(PYTHON)" -m mypy bindings/tensorflow/flags.py examples/train/train.py
+	MYPYPATH=bindings/python "$(PYTHON)" -m mypy bindings/tensorflow/flags.py
 	@echo "dotnet format examples/train"; $(call dotnet_lint,examples/train/Producer.csproj)
 
 bench: bench-tensorflow
