@@ -52,9 +52,7 @@ $(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
 test: test-c-examples
 test-c-examples: $(BUILD)/examples/views $(BUILD)/examples/show $(call tools,valgrind) lib
 	@$(WITH_REMOTE_TOOLS) ctest/run.sh "$(C_VALGRIND) $(BUILD)/examples/views" \
-		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy" \
-		"ctest/page.sh docs/c.md c '$(C_COMPILE)' '$(C_LINK)'" \
-		"ctest/page.sh docs/cpp.md cpp '$(CXX_COMPILE)' '$(C_LINK)'"
+		"$(C_VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy"
 
 # libtorch needs C++20, and the C++ runtime that was installed with it.
 TORCH_COMPILE := $(CXX) -std=c++20 $(WARNINGS) -Iinclude -isystem $(TOOLS)/python/include

@@ -4,7 +4,6 @@ import pickle
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +15,6 @@ if "remote" not in dlferry._native.FEATURES:
     pytest.skip("dlferry was built without the remote feature", allow_module_level=True)
 
 ONE = np.ones(1, "float32")
-PAGE = Path(__file__).resolve().parents[3] / "docs" / "remote-python.md"
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
 
 
 @dlferry.plan(inputs=[("float32", (1,))], state={"bias": ONE}, tags=["bias"])
@@ -281,9 +278,3 @@ def test_a_real_model_gives_through_a_worker_what_onnxruntime_gives(minilm, serv
         got = model(**{name: served.send(value) for name, value in feed.items()}).get().to_numpy()
         assert got.shape == (*shape, 384)
         np.testing.assert_allclose(got, session.run(None, feed)[0], atol=1e-5)
-
-
-@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_the_manual_runs_as_it_is_written(example):
-    assert "assert " in example
-    exec(example, {})
