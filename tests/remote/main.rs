@@ -6,6 +6,7 @@
 mod access;
 mod child;
 mod deaths;
+mod division;
 mod keys;
 mod outages;
 mod plans;

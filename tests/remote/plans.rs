@@ -12,7 +12,7 @@ use dlferry::{
 use crate::support::*;
 
 /// A length-delimited protobuf field.
-fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
+pub fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
     let mut encoded = vec![number << 3 | 2];
     if body.len() >= 128 {

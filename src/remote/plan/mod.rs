@@ -1,6 +1,7 @@
 //! Plans: ONNX graphs with their state. A plan is immutable, and names no file.
 
 mod builder;
+pub(super) mod division;
 mod external;
 pub(super) mod onnx;
 mod signature;

@@ -52,6 +52,7 @@ pub(super) mod attribute {
 
 pub(super) mod function {
     pub const NODE: u64 = 7;
+    pub const OPSET_IMPORT: u64 = 9;
     pub const ATTRIBUTE_PROTO: u64 = 11;
 }
 

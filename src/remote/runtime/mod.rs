@@ -1,7 +1,9 @@
 //! ONNX Runtime, loaded on first use through its C interface, and never unloaded.
 
+mod api;
 mod exit;
 mod find;
+mod operators;
 mod session;
 
 use std::{
@@ -14,14 +16,14 @@ use std::{
 
 pub(super) use exit::is_exiting;
 use ort_sys::{
-    ORT_API_VERSION, OrtAllocatorType, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtMemType,
-    OrtMemoryInfo, OrtStatusPtr,
+    ORT_API_VERSION, OrtAllocatorType, OrtApi, OrtApiBase, OrtCustomOpDomain, OrtEnv,
+    OrtLoggingLevel, OrtMemType, OrtMemoryInfo,
 };
 pub(super) use session::{Interrupt, Session};
 
 use super::lock;
 use crate::{
-    error::{Error, ErrorKind, Result, error},
+    error::{ErrorKind, Result, error},
     sys::library,
 };
 
@@ -35,9 +37,10 @@ struct Runtime {
     version: String,
     environment: *mut OrtEnv,
     cpu_memory: *mut OrtMemoryInfo,
+    operators: *mut OrtCustomOpDomain,
 }
 
-// SAFETY: the environment and the description of memory are thread-safe, and live for good.
+// SAFETY: the environment is thread-safe, the rest never changes, and all of it lives for good.
 unsafe impl Send for Runtime {}
 // SAFETY: as above.
 unsafe impl Sync for Runtime {}
@@ -68,6 +71,9 @@ impl Runtime {
             Some(path) => Self::load(&path)?,
             None => Self::search()?,
         };
+        // The first model that is offered our operators enters their domain in a table that others
+        // read without a lock, even if it then fails to load. So that is done while none can.
+        drop(runtime.load_model(b"", 1, true));
         exit::watch();
         Ok(RUNTIME.get_or_init(|| runtime))
     }
@@ -110,7 +116,7 @@ impl Runtime {
                 ))
             })?;
             let (mut environment, mut cpu_memory) = (ptr::null_mut(), ptr::null_mut());
-            let check = |status| check(api, status, ErrorKind::Unavailable);
+            let check = |status| api::check(api, status, ErrorKind::Unavailable);
             let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_ERROR;
             check((api.CreateEnv)(
                 level,
@@ -128,28 +134,8 @@ impl Runtime {
                 version: version.into(),
                 environment,
                 cpu_memory,
+                operators: operators::domain(api)?,
             })
         }
-    }
-}
-
-/// Turns a status into a result, and frees it.
-///
-/// # Safety
-/// The status has just come from `api`.
-unsafe fn check(api: &OrtApi, status: OrtStatusPtr, kind: ErrorKind) -> Result<()> {
-    if status.0.is_null() {
-        return Ok(());
-    }
-    // SAFETY: the status is live, and its message is copied before it is freed.
-    unsafe {
-        let text = CStr::from_ptr((api.GetErrorMessage)(status.0)).to_string_lossy();
-        // It quotes names from the model, which may hold anything.
-        let message = format!(
-            "ONNX Runtime: {}",
-            text.trim().replace(char::is_control, " ")
-        );
-        (api.ReleaseStatus)(status.0);
-        Err(Error::new(kind, message))
     }
 }

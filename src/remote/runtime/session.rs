@@ -8,7 +8,12 @@ use std::{
 
 use ort_sys::{ONNXTensorElementDataType, OrtLoggingLevel, OrtRunOptions, OrtSession, OrtValue};
 
-use super::{Runtime, check, exit, exit::Pass};
+use super::{
+    Runtime,
+    api::{Elements, Owned, check, ort},
+    exit,
+    exit::Pass,
+};
 use crate::{
     Desc, Flags, Origin, Tensor,
     error::{ErrorKind, Result, bail, error},
@@ -17,44 +22,6 @@ use crate::{
 
 /// Failures come back as statuses, so they need not be printed too.
 const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
-
-/// Calls a function of the interface, whose failure is an error of the given kind.
-macro_rules! ort {
-    ($runtime:expr, $kind:ident, $function:ident($($argument:expr),*)) => {
-        check($runtime.api, ($runtime.api.$function)($($argument),*), ErrorKind::$kind)
-    };
-}
-
-/// An object of ONNX Runtime's, or NULL.
-struct Owned<T> {
-    raw: *mut T,
-    release: unsafe extern "system" fn(*mut T),
-}
-
-// SAFETY: none of these objects belongs to a thread.
-unsafe impl<T> Send for Owned<T> {}
-// SAFETY: only sessions and run options are shared, for the calls that are made for it.
-unsafe impl<T> Sync for Owned<T> {}
-
-impl<T> Owned<T> {
-    fn null(release: unsafe extern "system" fn(*mut T)) -> Self {
-        Self {
-            raw: ptr::null_mut(),
-            release,
-        }
-    }
-}
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        if !self.raw.is_null()
-            && let Ok(_pass) = Pass::get()
-        {
-            // SAFETY: we own the object, and this is the function that frees its type.
-            unsafe { (self.release)(self.raw) };
-        }
-    }
-}
 
 /// The runs in progress, for an exit to cut short.
 static RUNNING: Mutex<Vec<Interrupt>> = Mutex::new(Vec::new());
@@ -77,9 +44,13 @@ impl Interrupt {
         let mut options = Owned::null(runtime.api.ReleaseRunOptions);
         // SAFETY: the options are made before they are used.
         unsafe {
-            ort!(runtime, NoMemory, CreateRunOptions(&raw mut options.raw))?;
             ort!(
-                runtime,
+                runtime.api,
+                NoMemory,
+                CreateRunOptions(&raw mut options.raw)
+            )?;
+            ort!(
+                runtime.api,
                 Internal,
                 RunOptionsSetRunLogSeverityLevel(options.raw, QUIET)
             )?;
@@ -94,11 +65,51 @@ impl Interrupt {
         // SAFETY: the options are live, and this call only sets a flag that a run polls.
         let _ = unsafe {
             ort!(
-                self.runtime,
+                self.runtime.api,
                 Internal,
                 RunOptionsSetTerminate(self.options.raw)
             )
         };
+    }
+}
+
+impl Runtime {
+    pub(super) fn load_model(
+        &self,
+        model: &[u8],
+        threads: u32,
+        guarded: bool,
+    ) -> Result<Owned<OrtSession>> {
+        let (api, threads) = (self.api, threads.min(4096) as i32);
+        let mut owner = Owned::null(api.ReleaseSessionOptions);
+        let mut session = Owned::null(api.ReleaseSession);
+        // SAFETY: each object is made before it is used, and the model is copied by the call.
+        unsafe {
+            ort!(api, NoMemory, CreateSessionOptions(&raw mut owner.raw))?;
+            let options = owner.raw;
+            ort!(api, Internal, SetSessionLogSeverityLevel(options, QUIET))?;
+            ort!(api, Invalid, SetIntraOpNumThreads(options, threads))?;
+            // An arena never shrinks, and every cached plan and every output would keep one.
+            ort!(api, Internal, DisableCpuMemArena(options))?;
+            for (key, value) in [
+                // The bytes were checked as ONNX, so they must not be read as anything else.
+                (c"session.load_model_format", c"ONNX"),
+                (c"session.intra_op.allow_spinning", c"0"),
+            ] {
+                let (key, value) = (key.as_ptr(), value.as_ptr());
+                ort!(api, Internal, AddSessionConfigEntry(options, key, value))?;
+            }
+            if guarded {
+                ort!(api, Internal, AddCustomOpDomain(options, self.operators))?;
+            }
+            let (start, len, place) = (model.as_ptr().cast(), model.len(), &raw mut session.raw);
+            ort!(
+                api,
+                Format,
+                CreateSessionFromArray(self.environment, start, len, options, place)
+            )?;
+        }
+        Ok(session)
     }
 }
 
@@ -117,53 +128,10 @@ impl Session {
         static FIRST: Once = Once::new();
         let runtime = Runtime::get(None)?;
         let _pass = Pass::get()?;
-        let model = plan.as_bytes();
-        let mut options = Owned::null(runtime.api.ReleaseSessionOptions);
-        let mut session = Owned::null(runtime.api.ReleaseSession);
-        // SAFETY: each object is made before it is used, and the model is copied by the call.
-        unsafe {
-            ort!(
-                runtime,
-                NoMemory,
-                CreateSessionOptions(&raw mut options.raw)
-            )?;
-            ort!(
-                runtime,
-                Internal,
-                SetSessionLogSeverityLevel(options.raw, QUIET)
-            )?;
-            ort!(
-                runtime,
-                Invalid,
-                SetIntraOpNumThreads(options.raw, threads.min(4096) as i32)
-            )?;
-            // An arena never shrinks, and every cached plan and every output would keep one.
-            ort!(runtime, Internal, DisableCpuMemArena(options.raw))?;
-            for (key, value) in [
-                // The bytes were checked as ONNX, so they must not be read as anything else.
-                (c"session.load_model_format", c"ONNX"),
-                (c"session.intra_op.allow_spinning", c"0"),
-            ] {
-                ort!(
-                    runtime,
-                    Internal,
-                    AddSessionConfigEntry(options.raw, key.as_ptr(), value.as_ptr())
-                )?;
-            }
-            let (environment, start) = (runtime.environment, model.as_ptr().cast());
-            ort!(
-                runtime,
-                Format,
-                CreateSessionFromArray(
-                    environment,
-                    start,
-                    model.len(),
-                    options.raw,
-                    &raw mut session.raw
-                )
-            )
+        let guarded = plan.guarded();
+        let model = guarded.as_deref().unwrap_or(plan.as_bytes());
+        let session = (runtime.load_model(model, threads, guarded.is_some()))
             .map_err(|error| error.context("the plan cannot be loaded"))?;
-        }
         // Most of ONNX Runtime's statics come with its first session.
         FIRST.call_once(exit::watch);
         let signature = plan.parts().1.clone();
@@ -268,7 +236,7 @@ impl Session {
         unsafe {
             let code = std::mem::transmute::<i32, ONNXTensorElementDataType>(code);
             ort!(
-                runtime,
+                runtime.api,
                 Invalid,
                 CreateTensorWithDataAsOrtValue(
                     runtime.cpu_memory,
@@ -286,64 +254,14 @@ impl Session {
 
     /// An output as a tensor that owns it.
     fn adopt(&self, value: Owned<OrtValue>, inputs: &[Compact]) -> Result<Tensor> {
-        let runtime = self.runtime;
-        let mut info = Owned::null(runtime.api.ReleaseTensorTypeAndShapeInfo);
-        let (mut is_tensor, mut code, mut rank, mut data) = (0, 0i32, 0, ptr::null_mut());
-        // SAFETY: the value is live and is a tensor, and each output has the room asked for. Its
-        // memory is compact, and lives as long as the value unless it is an input's.
-        let output = unsafe {
-            if !value.raw.is_null() {
-                ort!(
-                    runtime,
-                    Unsupported,
-                    IsTensor(value.raw, &raw mut is_tensor)
-                )?;
-            }
-            if is_tensor == 0 {
-                bail!(Unsupported, "an output of the plan is not a tensor");
-            }
-            ort!(
-                runtime,
-                Unsupported,
-                GetTensorTypeAndShape(value.raw, &raw mut info.raw)
-            )?;
-            ort!(
-                runtime,
-                Internal,
-                GetTensorElementType(info.raw, (&raw mut code).cast())
-            )?;
-            let dtype = onnx::dtype_of(code).ok_or_else(|| {
-                error!(
-                    Unsupported,
-                    "an output has ONNX element type {code}, which a plan cannot give"
-                )
-            })?;
-            ort!(
-                runtime,
-                Internal,
-                GetDimensionsCount(info.raw, &raw mut rank)
-            )?;
-            let mut shape = vec![0; rank];
-            ort!(
-                runtime,
-                Internal,
-                GetDimensions(info.raw, shape.as_mut_ptr(), rank)
-            )?;
-            if shape.contains(&0) {
-                return Tensor::empty(dtype, &shape);
-            }
-            ort!(
-                runtime,
-                Internal,
-                GetTensorMutableData(value.raw, &raw mut data)
-            )?;
-            Tensor::adopt(
-                &Desc::new(data, dtype, &shape),
-                None,
-                Origin::Allocated,
-                value,
-            )?
-        };
+        // SAFETY: the run gave the value, or left it NULL.
+        let Elements { dtype, shape, data } = unsafe { Elements::of(self.runtime.api, value.raw)? };
+        if data.is_null() {
+            return Tensor::empty(dtype, &shape);
+        }
+        let desc = Desc::new(data, dtype, &shape);
+        // SAFETY: the memory is compact, and lives as long as the value unless it is an input's.
+        let output = unsafe { Tensor::adopt(&desc, None, Origin::Allocated, value)? };
         // An input that is also an output comes back as a view of memory that is only lent.
         let lent = |input: &Compact| {
             input
