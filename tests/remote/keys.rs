@@ -62,6 +62,26 @@ fn an_object_of_format_version_1_is_read() {
 
 #[test]
 #[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn a_call_of_a_later_format_fails_and_holds_up_no_other() {
+    let server = Server::start(&[]);
+    let alice = open(&server.url());
+    let plan = send_plan(&alice, &bias_plan());
+    let x = send(&alice, &floats(&[1.0]));
+    // Only the first entry carries its inputs.
+    let [first, later, last] = [(); 3].map(|()| call(&plan, &x));
+    set(
+        &server,
+        &later.id().replace("result", "call"),
+        "version",
+        b"2",
+    );
+    let _worker = serve(&alice);
+    assert_fails(later.get(LONG), Remote, "format version 2");
+    assert_eq!([values(&first), values(&last)], [[2.0]; 2]);
+}
+
+#[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
 fn a_damaged_object_is_an_error_and_can_be_deleted() {
     let server = Server::start(&[]);
     let alice = open(&server.url());

@@ -68,7 +68,7 @@ impl Valkey {
                 delivery: delivery.into(),
             };
             match fields {
-                [_, _, _, plan, carried @ ..] => {
+                [_, _, label, plan, carried @ ..] if label.text() == "plan" => {
                     let inputs = carried.as_chunks().0.iter();
                     Ok(Some(Job {
                         ticket,

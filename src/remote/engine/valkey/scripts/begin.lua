@@ -3,12 +3,15 @@
 -- if the call is not to be run.
 local MOST_ATTEMPTS = 3
 local id, entry = unpack(ARGV)
-local record = call("HMGET", prefix .. id, "inputs", "outputs", "entry")
+local record = call("HMGET", prefix .. id, "inputs", "outputs", "entry", "version")
 if record[3] ~= entry then
     dequeue(entry)
     return false
 elseif not is_wanted(record[2]) then
     remove_call(id)
+    return false
+elseif record[4] and record[4] ~= "1" then
+    fail(id, "14 " .. id .. " failed: it has format version " .. record[4] .. ", and this worker reads up to 1")
     return false
 elseif call("HINCRBY", prefix .. id, "attempts", "1") > MOST_ATTEMPTS then
     fail(id, "14 " .. id .. " failed: " .. MOST_ATTEMPTS .. " workers in turn died or were cut off while running it")
