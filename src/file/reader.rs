@@ -284,7 +284,24 @@ impl Reader {
     #[cfg(feature = "files")]
     pub fn pieces(&self, name: &str, len: usize) -> Result<Pieces> {
         let (position, info) = self.bundle.member(name)?;
-        let (_, Some(place)) = &self.places[position] else {
+        self.pieces_of(position, info, len)
+    }
+
+    /// As [`Self::pieces`], but with the axes in the order that they have in the file. For a
+    /// transposed member that is much faster, where the elements' order makes no difference.
+    #[cfg(feature = "files")]
+    pub fn pieces_as_stored(&self, name: &str, len: usize) -> Result<Pieces> {
+        let (position, info) = self.bundle.member(name)?;
+        let mut axes: Vec<_> = info.shape.iter().zip(&info.strides).collect();
+        axes.sort_by_key(|(_, stride)| std::cmp::Reverse(stride.unsigned_abs()));
+        let mut stored = info.clone();
+        (stored.shape, stored.strides) = axes.into_iter().unzip();
+        self.pieces_of(position, &stored, len)
+    }
+
+    #[cfg(feature = "files")]
+    fn pieces_of(&self, position: usize, info: &MemberInfo, len: usize) -> Result<Pieces> {
+        let (name, Some(place)) = &self.places[position] else {
             bail!(Internal, "member {position} has no place in its file");
         };
         Pieces::of_member(place, info, len, &self.label, name)

@@ -94,3 +94,12 @@ def test_several_tensors_make_a_table_and_one_a_page():
     page = output("stats", "m.npz", "mask")
     assert page.startswith("mask: bool [3]\nelements           3\nmin            false\n")
     assert page.endswith(f"from  count\n   0      1  {'█' * 20}\n   1      2  {'█' * 40}\n")
+
+
+def test_a_transposed_tensor_is_read_in_its_own_order():
+    # Reordering this many deflated bytes would need a temporary file.
+    array = np.zeros((2048, 1280), "f8", order="F")
+    array[1, 2] = 3
+    np.savez_compressed("x.npz", x=array)
+    found = report("stats", "x.npz", env={"TMPDIR": "missing"})["tensors"][0]
+    assert (found["max"], found["zeros"]) == (3, array.size - 1)

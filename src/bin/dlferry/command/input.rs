@@ -270,6 +270,20 @@ impl Input {
         }
     }
 
+    /// A tensor's elements, in whichever order is the fastest.
+    pub fn pieces_as_stored(&self, name: &str) -> dlferry::Result<Pieces> {
+        let header = self.header(name)?;
+        let len = Header {
+            in_order: true,
+            ..header
+        }
+        .piece();
+        match &self.contents {
+            Contents::Formatted(reader) => reader.pieces_as_stored(name, len),
+            Contents::Raw(tensor) => Pieces::new(tensor, len),
+        }
+    }
+
     /// A tensor to be saved, which is read a piece at a time.
     pub fn entry<'a>(&'a self, name: &'a str) -> dlferry::Result<Entry<'a>> {
         let header = self.header(name)?;

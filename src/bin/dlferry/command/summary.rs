@@ -80,8 +80,7 @@ pub struct Passes<'a> {
 
 impl Passes<'_> {
     fn read(&mut self, mut visit: impl FnMut(Block)) -> Result<()> {
-        let len = self.input.header(self.name)?.piece();
-        for piece in self.input.pieces(self.name, len)? {
+        for piece in self.input.pieces_as_stored(self.name)? {
             let piece = piece?;
             for part in values::parts(&piece) {
                 visit(Block::new(&part?)?);
