@@ -29,7 +29,8 @@ impl Compact {
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Self, E> {
         let tensor = Tensor::allocate(dtype, shape, flags, false)?;
-        // SAFETY: the allocation is new, has that many bytes, and has no other handle yet.
+        // SAFETY: the allocation is new, has that many bytes, and has no other handle yet. Its
+        // address is never NULL, and every `fill` writes a byte before anything reads it.
         fill(unsafe { slice::from_raw_parts_mut(tensor.data(), tensor.nbytes() as usize) })?;
         Ok(Self(tensor))
     }

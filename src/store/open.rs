@@ -23,10 +23,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail, error},
-    sys::{
-        process,
-        shm::{self, Unpublished},
-    },
+    sys::{draft::Draft, process, shm},
 };
 
 impl Store {
@@ -61,22 +58,26 @@ impl Store {
         let wanted = preamble(options)?;
         place::sweep();
         let patience = Patience::new(Some(Duration::ZERO), options.interrupt.as_ref());
-        let started = Instant::now();
+        let (started, creates) = (Instant::now(), options.create || options.create_new);
         loop {
             let client = match place.open()? {
                 Some((file, start)) => {
                     let found = Preamble::decode(&start)?;
                     let stale = found.boot_id != wanted.boot_id;
-                    if stale && !options.create {
+                    if stale && !creates {
                         bail!(
                             Format,
                             "it is left from before the machine last started, and a store is not \
                              durable; create it again"
                         );
                     }
-                    join(place, file, found, stale, &patience)?
+                    match is_in_force(place, &file, found, stale)? {
+                        false => None,
+                        true if options.create_new => bail!(Exists, "it already exists"),
+                        true => join(place, file, found, &patience)?,
+                    }
                 }
-                None if options.create => create(place, wanted, options.permissions, &patience)?,
+                None if creates => create(place, wanted, options.permissions, &patience)?,
                 None => return Err(missing(place)),
             };
             if let Some(client) = client {
@@ -153,22 +154,22 @@ fn attach(place: &Place, region: Region, patience: &Patience<'_>) -> Result<Opti
     Ok(Some(client))
 }
 
+/// Whether an existing file can be joined. One that is stale or abandoned is deleted instead.
+fn is_in_force(place: &Place, file: &File, found: Preamble, stale: bool) -> Result<bool> {
+    refuse_network(file)?;
+    let gone = (stale || found.temporary)
+        && (place.discard(file))
+            .map_err(|cause| Error::io("cannot delete the abandoned store", &cause))?;
+    Ok(!gone && !stale)
+}
+
 /// Becomes a client of an existing file. `None` if it went away, and the caller should look again.
 fn join(
     place: &Place,
     file: File,
     found: Preamble,
-    stale: bool,
     patience: &Patience<'_>,
 ) -> Result<Option<Attachment>> {
-    refuse_network(&file)?;
-    if stale || found.temporary {
-        let gone = (place.discard(&file))
-            .map_err(|cause| Error::io("cannot delete the abandoned store", &cause))?;
-        if gone || stale {
-            return Ok(None);
-        }
-    }
     let client = attach(place, Region::map(file, found)?, patience)?;
     Ok(client.filter(|client| shm::is_linked(&client.region.file)))
 }
@@ -182,15 +183,15 @@ fn create(
 ) -> Result<Option<Attachment>> {
     let failed = |cause| Error::io(format_args!("cannot create {:?}", place.path), &cause);
     let geometry = Geometry::new(&preamble);
-    let new = Unpublished::new(place.folder(), geometry.len, permissions).map_err(failed)?;
-    refuse_network(&new.file)?;
-    initialise(&new.file, &preamble, &geometry).map_err(failed)?;
-    let region = Region::map(new.file.try_clone().map_err(failed)?, preamble)?;
+    let mut new = Draft::sparse(place.folder(), geometry.len, permissions).map_err(failed)?;
+    refuse_network(new.file())?;
+    initialise(&new, &preamble, &geometry).map_err(failed)?;
+    let region = Region::map(new.file().try_clone().map_err(failed)?, preamble)?;
     let Some(client) = attach(place, region, patience)? else {
         return Ok(None);
     };
     fault::point();
-    match new.publish(&place.path) {
+    match new.publish(&place.path, false) {
         Ok(()) => {
             fault::point();
             Ok(Some(client))
@@ -201,7 +202,8 @@ fn create(
 }
 
 /// Zeros are an empty store, but for the preamble and the counts of records.
-fn initialise(file: &File, preamble: &Preamble, geometry: &Geometry) -> io::Result<()> {
+fn initialise(new: &Draft, preamble: &Preamble, geometry: &Geometry) -> io::Result<()> {
+    let file = new.file();
     let slots = FIRST_SLOTS.min(geometry.max_slots);
     let seats = u64::from(preamble.max_clients) * size_of::<Seat>() as u64;
     shm::back(file, 0..geometry.seats_at + seats)?;
@@ -209,13 +211,13 @@ fn initialise(file: &File, preamble: &Preamble, geometry: &Geometry) -> io::Resu
         fault::point();
         shm::back(file, range)?;
     }
-    shm::write_at(file, &preamble.encode(), 0)?;
+    new.write_at(&preamble.encode(), 0)?;
     for (field, count) in [
         (offset_of!(Header, slots_backed), slots),
         (offset_of!(Header, slots_used), 1),
     ] {
         fault::point();
-        shm::write_at(file, &count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
+        new.write_at(&count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
     }
     Ok(())
 }

@@ -16,10 +16,11 @@ macro_rules! setters {
     )*};
 }
 
-/// How to open a store. All but `create` and `interrupt` apply only to one that is being created.
+/// How to open a store. Its limits, `temporary` and `permissions` apply only to one that is created.
 #[derive(Clone)]
 pub struct OpenOptions {
     pub(super) create: bool,
+    pub(super) create_new: bool,
     pub(super) temporary: bool,
     pub(super) capacity: u64,
     pub(super) max_objects: u64,
@@ -32,6 +33,7 @@ impl Default for OpenOptions {
     fn default() -> Self {
         Self {
             create: false,
+            create_new: false,
             temporary: false,
             capacity: 1 << 30,
             max_objects: 1 << 20,
@@ -51,6 +53,9 @@ impl OpenOptions {
     setters! {
         /// Creates the store if it is missing.
         create: bool,
+        /// Creates the store, or fails with [`Exists`](crate::ErrorKind::Exists). Of several such
+        /// creators, one succeeds.
+        create_new: bool,
         /// Makes it go away with its last client.
         temporary: bool,
         /// The bytes for tensors and metadata, taken as they are used. The default is 1 GiB.
@@ -75,6 +80,7 @@ impl fmt::Debug for OpenOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OpenOptions")
             .field("create", &self.create)
+            .field("create_new", &self.create_new)
             .field("temporary", &self.temporary)
             .field("capacity", &self.capacity)
             .field("max_objects", &self.max_objects)

@@ -17,9 +17,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::mapping::{self, Access, size_limit};
-
-const DESCRIPTORS: &str = "/proc/self/fd";
+use super::{
+    checked,
+    mapping::{self, Access, size_limit},
+    process::{DESCRIPTORS, descriptor_path},
+    shm::identity,
+};
 
 pub(crate) struct Draft {
     file: File,
@@ -33,13 +36,6 @@ fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
 
-fn checked(status: libc::c_int) -> io::Result<()> {
-    match status {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 fn temporary_name(folder: &Path) -> PathBuf {
     // A forked child inherits the hasher's keys, but not the process id.
     let unique = RandomState::new().hash_one(std::process::id());
@@ -48,10 +44,9 @@ fn temporary_name(folder: &Path) -> PathBuf {
 
 /// Whether `path` still leads to an open file.
 pub(crate) fn is_same_file(file: &File, path: &Path) -> bool {
-    let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
     matches!(
-        (file.metadata().map(identity), path.metadata().map(identity)),
-        (Ok(ours), Ok(theirs)) if ours == theirs
+        (file.metadata(), path.metadata()),
+        (Ok(ours), Ok(theirs)) if identity(&ours) == identity(&theirs)
     )
 }
 
@@ -183,6 +178,15 @@ impl Draft {
         Ok(draft)
     }
 
+    /// A draft of `len` bytes that have no blocks yet, with exactly these permissions.
+    pub fn sparse(folder: &Path, len: u64, mode: u32) -> io::Result<Self> {
+        let draft = Self::private(folder)?;
+        draft.check_size(len)?;
+        draft.file.set_permissions(Permissions::from_mode(mode))?;
+        draft.file.set_len(len)?;
+        Ok(draft)
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -220,7 +224,7 @@ impl Draft {
     }
 
     fn link(&self, path: &Path) -> io::Result<()> {
-        let from = CString::new(format!("{DESCRIPTORS}/{}", self.file.as_raw_fd()))?;
+        let from = CString::new(descriptor_path(&self.file))?;
         let (to, here) = (c_path(path)?, libc::AT_FDCWD);
         // SAFETY: both strings live through the call.
         checked(unsafe {

@@ -10,6 +10,8 @@ use std::{
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::pages::HUGE_PAGE;
+
 /// What a mapping allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -42,18 +44,22 @@ pub(crate) fn open(path: &Path, access: Access) -> io::Result<File> {
 /// Gives a file `len` bytes of real blocks, so that a full disk is an error now and not a SIGBUS
 /// at a later write.
 pub(crate) fn reserve(file: &File, len: u64) -> io::Result<()> {
-    if len == 0 {
-        return Ok(());
+    if len > size_limit() {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
-    let len = i64::try_from(check_size_limit(len)?).map_err(|_| io::ErrorKind::FileTooLarge)?;
-    loop {
+    let len = i64::try_from(len).map_err(|_| io::ErrorKind::FileTooLarge)?;
+    let (mut done, mut step) = (0, len);
+    while done < len {
+        let part = step.min(len - done);
         // SAFETY: the descriptor is open, and no memory is passed.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, len) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), done, part) } {
+            0 => done += part,
+            // A signal undoes the whole call on tmpfs, so the next must fit between two.
+            libc::EINTR => step = HUGE_PAGE as i64,
             code => return Err(io::Error::from_raw_os_error(code)),
         }
     }
+    Ok(())
 }
 
 /// The largest file that this process may write. The kernel answers a larger one with SIGXFSZ.
@@ -65,13 +71,6 @@ pub(crate) fn size_limit() -> u64 {
     // SAFETY: the pointer is to a live `rlimit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     limit.rlim_cur
-}
-
-fn check_size_limit(len: u64) -> io::Result<u64> {
-    match len <= size_limit() {
-        true => Ok(len),
-        false => Err(io::Error::from_raw_os_error(libc::EFBIG)),
-    }
 }
 
 impl Mapping {
@@ -110,7 +109,6 @@ impl Mapping {
     /// cache, and come back when touched. A private mapping is left alone: it would lose its writes.
     #[cfg(feature = "files")]
     pub fn release(&self, range: Range<usize>) {
-        use super::pages::HUGE_PAGE;
         let discard = |range: Range<usize>| {
             // A fault maps its neighbours too, up to a huge page of them.
             let start = range.start.saturating_sub(HUGE_PAGE);

@@ -21,6 +21,13 @@ pub(crate) fn install_hooks(
     }
 }
 
+/// Where this thread's open files have names. `/proc/self` has none once the main thread has ended.
+pub(super) const DESCRIPTORS: &str = "/proc/thread-self/fd";
+
+pub(super) fn descriptor_path(file: &File) -> String {
+    format!("{DESCRIPTORS}/{}", file.as_raw_fd())
+}
+
 /// Makes `target`'s descriptor refer to `source`'s description, and closes the one that it had.
 pub(crate) fn redirect(target: &File, source: &File) {
     // SAFETY: both descriptors are open, and both stay so.

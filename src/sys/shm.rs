@@ -1,43 +1,29 @@
-//! Files that processes share as memory: making them, and backing them.
+//! Files that processes share as memory: opening them, and backing them.
 
 use std::{
-    ffi::CString,
-    fs::{self, File, OpenOptions, Permissions},
+    fs::{self, File, OpenOptions},
     io,
     ops::Range,
     os::{
         fd::AsRawFd,
-        unix::{
-            ffi::OsStrExt,
-            fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt},
-        },
+        unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
     },
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use super::{
-    mapping, process,
+    checked,
+    process::descriptor_path,
     shm_map::{HUGE, Mapping},
 };
 
 /// The folder of the system's shared memory.
 pub(crate) const FOLDER: &str = "/dev/shm";
 
-fn checked(result: i32) -> io::Result<()> {
-    match result {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
-}
-
 fn read_write() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
     options
-}
-
-fn descriptor_path(file: &File) -> String {
-    format!("/proc/thread-self/fd/{}", file.as_raw_fd())
 }
 
 /// Opens a file for reading and writing. It follows no final symlink, and waits for no pipe.
@@ -56,11 +42,6 @@ pub(crate) fn read_start(file: &File, buffer: &mut [u8]) -> io::Result<()> {
     file.read_exact_at(buffer, 0)
 }
 
-/// Writes at an offset, through no mapping.
-pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    file.write_all_at(bytes, offset)
-}
-
 /// What tells a file from every other that exists.
 pub(crate) fn identity(found: &fs::Metadata) -> (u64, u64) {
     (found.dev(), found.ino())
@@ -74,55 +55,6 @@ pub(crate) fn owner(found: &fs::Metadata) -> u32 {
 /// Whether a file still has a name.
 pub(crate) fn is_linked(file: &File) -> bool {
     file.metadata().is_ok_and(|found| found.nlink() > 0)
-}
-
-/// A new file that others cannot find until it is published, so that they never see half of it.
-pub(crate) struct Unpublished {
-    pub file: File,
-    /// The name that it has meanwhile, on a file system that has no nameless files.
-    scratch: Option<PathBuf>,
-}
-
-impl Unpublished {
-    /// A sparse file of `len` bytes in `folder`, with exactly these permissions.
-    pub fn new(folder: &Path, len: u64, permissions: u32) -> io::Result<Self> {
-        if len > mapping::size_limit() {
-            // The kernel would answer with SIGXFSZ.
-            return Err(io::Error::from_raw_os_error(libc::EFBIG));
-        }
-        let mut nameless = read_write();
-        nameless.mode(0o600).custom_flags(libc::O_TMPFILE);
-        let (file, scratch) = match nameless.open(folder) {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EISDIR)) => {
-                let path = folder.join(format!(".dlferry-{:016x}", process::random()?));
-                let file = read_write().mode(0o600).create_new(true).open(&path)?;
-                (file, Some(path))
-            }
-            other => (other?, None),
-        };
-        let made = Self { file, scratch };
-        made.file
-            .set_permissions(Permissions::from_mode(permissions))?;
-        made.file.set_len(len)?;
-        Ok(made)
-    }
-
-    /// Gives it a name, unless that name is taken.
-    pub fn publish(&self, path: &Path) -> io::Result<()> {
-        let from = CString::new(descriptor_path(&self.file))?;
-        let to = CString::new(path.as_os_str().as_bytes())?;
-        let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
-        // SAFETY: both strings end with a NUL.
-        checked(unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) })
-    }
-}
-
-impl Drop for Unpublished {
-    fn drop(&mut self) {
-        if let Some(scratch) = &self.scratch {
-            drop(fs::remove_file(scratch));
-        }
-    }
 }
 
 fn file_system(file: &File) -> io::Result<libc::statfs> {

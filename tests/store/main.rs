@@ -7,6 +7,7 @@ mod forks;
 mod injected;
 mod kills;
 mod model;
+mod network;
 mod objects;
 mod opening;
 mod process;

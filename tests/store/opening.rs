@@ -4,6 +4,7 @@ use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
     path::PathBuf,
+    sync::Barrier,
     thread,
 };
 
@@ -37,6 +38,26 @@ fn a_named_store_lasts_until_it_is_destroyed_and_its_clients_work_on() {
     put(&store, "y", 2, 500_000);
     assert_eq!(keys(&store), ["x", "y"]);
     fails(Store::destroy(&name), ErrorKind::NotFound, "does not exist");
+}
+
+#[test]
+fn of_several_that_must_create_a_store_one_does() {
+    for _ in 0..10 {
+        let (name, start) = (unique_name(), Barrier::new(4));
+        let create = || {
+            start.wait();
+            Store::open(&name, &sized(64).create_new(true).temporary(true))
+        };
+        let mut outcomes: Vec<_> = thread::scope(|scope| {
+            let creators = [(); 4].map(|()| scope.spawn(create));
+            creators.map(|creator| creator.join().unwrap()).into()
+        });
+        outcomes.retain(Result::is_err);
+        assert_eq!(outcomes.len(), 3);
+        for outcome in outcomes {
+            fails(outcome, ErrorKind::Exists, "already exists");
+        }
+    }
 }
 
 #[test]

@@ -4,7 +4,10 @@ mod report;
 mod transfer;
 
 use clap::{Args, Subcommand};
-use dlferry::store::{OpenOptions, Store};
+use dlferry::{
+    ErrorKind,
+    store::{OpenOptions, Store},
+};
 
 use super::{
     failure::{Failure, Result},
@@ -74,36 +77,21 @@ pub struct Create {
 
 impl Create {
     fn run(self, out: &mut Terminal) -> Result {
-        let name = &self.name.store;
-        match self.name.open() {
-            Ok(_) if self.exist_ok => return Ok(()),
-            Ok(_) => {
-                let failure = Failure::new(format!("store {name:?} already exists"));
-                return Err(
-                    failure.hint("--exist-ok accepts that; `dlferry store destroy` deletes it")
-                );
+        let mut options = OpenOptions::new().create_new(true);
+        options = (self.capacity.into_iter()).fold(options, OpenOptions::capacity);
+        options = (self.max_objects.into_iter()).fold(options, OpenOptions::max_objects);
+        options = (self.max_clients.into_iter()).fold(options, OpenOptions::max_clients);
+        options = (self.mode.into_iter()).fold(options, OpenOptions::permissions);
+        let store = match Store::open(&self.name.store, &options) {
+            Err(error) if error.kind() == ErrorKind::Exists => {
+                let hint = "--exist-ok accepts that; `dlferry store destroy` deletes it";
+                return match self.exist_ok {
+                    true => Ok(()),
+                    false => Err(Failure::from(error).hint(hint)),
+                };
             }
-            // Creating it meets the same obstacle, if there is one other than its absence.
-            Err(_) => {}
-        }
-        let mut options = OpenOptions::new().create(true);
-        options = self
-            .capacity
-            .into_iter()
-            .fold(options, OpenOptions::capacity);
-        options = self
-            .max_objects
-            .into_iter()
-            .fold(options, OpenOptions::max_objects);
-        options = self
-            .max_clients
-            .into_iter()
-            .fold(options, OpenOptions::max_clients);
-        options = self
-            .mode
-            .into_iter()
-            .fold(options, OpenOptions::permissions);
-        let store = Store::open(name, &options)?;
+            outcome => outcome?,
+        };
         let capacity = text::size(store.stats()?.capacity);
         writeln!(
             out,
@@ -142,7 +130,7 @@ impl Remove {
             match store.remove(&entry.key) {
                 Ok(()) => removed += 1,
                 // Another process has removed it since the listing.
-                Err(error) if error.kind() == dlferry::ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error.into()),
             }
         }

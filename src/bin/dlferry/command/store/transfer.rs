@@ -43,7 +43,7 @@ pub struct Put {
     filter: Filter,
 
     /// Replace the key's object if it has one
-    #[arg(short, long, visible_alias = "replace")]
+    #[arg(short, long)]
     force: bool,
 
     /// Let the store drop it when it needs room
