@@ -31,7 +31,7 @@ fn divisions(dtype: DType) -> Plan {
         plan.op("SequenceAt", &[list, "first"], &[operand], &[])
             .unwrap();
     }
-    let real = i64::from(dtype == DType::FLOAT32);
+    let real = i64::from(dtype.code() == DType::FLOAT32.code());
     plan.op("Div", &["a", "b"], &["quotient"], &[]).unwrap();
     plan.output("quotient", None, None).unwrap();
     for (name, fmod) in [("mod", real), ("fmod", 1)] {
@@ -45,7 +45,8 @@ fn divisions(dtype: DType) -> Plan {
 #[test]
 #[ignore = "needs ONNX Runtime: make test-remote"]
 fn the_least_integer_over_minus_one_wraps_and_a_zero_divisor_is_an_error() {
-    for (dtype, least) in [(DType::INT64, i64::MIN), (DType::INT32, i32::MIN.into())] {
+    for dtype in [DType::INT8, DType::INT16, DType::INT32, DType::INT64] {
+        let least = -1 << (dtype.bits() - 1);
         let plan = divisions(dtype);
         let divide = |a, b| run(&plan, &[&vector(a, dtype), &vector(b, dtype)]);
         let (a, b) = ([least, least, 7, -7, 7], [-1, 2, -1, 2, -2]);
@@ -66,11 +67,19 @@ fn the_least_integer_over_minus_one_wraps_and_a_zero_divisor_is_an_error() {
 
 #[test]
 #[ignore = "needs ONNX Runtime: make test-remote"]
-fn floats_divide_as_they_always_do() {
-    let (a, b) = (floats(&[3.0, 3.0, -3.0]), floats(&[-1.0, 0.0, 2.0]));
-    let outputs = divisions(DType::FLOAT32).run(&[&a, &b]).unwrap();
-    assert_eq!(outputs[0].to_string(), "[-3 inf -1.5]");
-    assert_eq!(outputs[2].to_string(), "[0 nan -1]");
+fn other_dtypes_divide_as_they_always_do() {
+    for dtype in [DType::FLOAT16, DType::FLOAT32, DType::FLOAT64] {
+        let (a, b) = (vector(&[3, 3, -3], dtype), vector(&[-1, 0, 2], dtype));
+        let outputs = divisions(dtype).run(&[&a, &b]).unwrap();
+        assert_eq!(outputs[0].to_string(), "[-3 inf -1.5]");
+        assert_eq!(outputs[2].to_string(), "[0 nan -1]");
+    }
+    // In an unsigned dtype, the bits of -1 are the greatest number.
+    for dtype in [DType::UINT8, DType::UINT16, DType::UINT32, DType::UINT64] {
+        let (a, b) = (vector(&[7, 7], dtype), vector(&[-1, 2], dtype));
+        let found = run(&divisions(dtype), &[&a, &b]).unwrap();
+        assert_eq!(found, [[0, 3], [7, 1], [7, 1]]);
+    }
 }
 
 #[test]
