@@ -315,6 +315,30 @@ fn a_worker_whose_process_exits_fails_no_call() {
 
 #[test]
 #[ignore = "needs valkey-server: make test-remote"]
+fn our_threads_leave_the_hosts_signals_to_it() {
+    let server = Server::start(&[]);
+    let _worker = serve(&open(&server.url()));
+    let mut masks = Vec::new();
+    eventually("the threads have their names", || {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let statuses =
+            threads.flat_map(|entry| std::fs::read_to_string(entry.path().join("status")));
+        // A thread that has just ended shows no signals at all.
+        let ours = statuses
+            .filter(|text| text.starts_with("Name:\tdlferry-") && !text.contains("Threads:\t0"));
+        masks = Vec::from_iter(ours.map(|status| {
+            let mask = &status.split_once("SigBlk:\t").unwrap().1[..16];
+            u64::from_str_radix(mask, 16).unwrap()
+        }));
+        masks.len() >= 3
+    });
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD] {
+        assert!(masks.iter().all(|mask| mask >> (signal - 1) & 1 == 1));
+    }
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
 fn the_hosts_signals_do_not_prolong_a_wait_for_a_hung_server() {
     extern "C" fn ignore(_: i32) {}
     if child::argument().is_none() {

@@ -5,7 +5,7 @@ use std::{
     ptr,
 };
 
-use ort_sys::{OrtApi, OrtStatusPtr, OrtValue};
+use ort_sys::{OrtApi, OrtLoggingLevel, OrtStatusPtr, OrtValue};
 
 use super::exit::Pass;
 use crate::{
@@ -13,6 +13,9 @@ use crate::{
     error::{Error, ErrorKind, Result, bail, error},
     remote::plan::onnx,
 };
+
+/// Failures come back as statuses, so they need not be printed too.
+pub(super) const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
 
 /// Calls a function of the interface, whose failure is an error of the given kind.
 macro_rules! ort {

@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     error::{Result, bail},
-    sys::library,
+    sys::{library, threads},
 };
 
 /// How long an exit waits for the operators that are running.
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
-/// A forked child inherits the count, but not the threads that it counts.
+/// The process whose threads are counted. A fork that was under way may skip our handler.
 static WATCHER: AtomicU32 = AtomicU32::new(0);
 
 /// Whether the process has begun to exit, after which every run fails.
@@ -51,8 +51,16 @@ impl Drop for Pass {
 
 /// Puts our handler ahead of the destructors of the statics that exist by now.
 pub(super) fn watch() {
-    WATCHER.store(process::id(), SeqCst);
+    if WATCHER.swap(process::id(), SeqCst) == 0 {
+        threads::after_fork_in_child(start_afresh);
+    }
     library::at_exit(drain);
+}
+
+/// A forked child inherits the count, but not the threads that it counts.
+extern "C" fn start_afresh() {
+    INSIDE.store(0, SeqCst);
+    WATCHER.store(process::id(), SeqCst);
 }
 
 extern "C" fn drain() {
@@ -61,7 +69,7 @@ extern "C" fn drain() {
     }
     let start = Instant::now();
     while INSIDE.load(SeqCst) != 0 && start.elapsed() < PATIENCE {
-        super::session::interrupt_all();
+        super::halt::all();
         thread::sleep(Duration::from_millis(1));
     }
 }

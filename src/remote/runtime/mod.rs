@@ -3,6 +3,7 @@
 mod api;
 mod exit;
 mod find;
+mod halt;
 mod operators;
 mod session;
 
@@ -15,11 +16,12 @@ use std::{
 };
 
 pub(super) use exit::is_exiting;
+pub(super) use halt::Halt;
 use ort_sys::{
     ORT_API_VERSION, OrtAllocatorType, OrtApi, OrtApiBase, OrtCustomOpDomain, OrtEnv,
     OrtLoggingLevel, OrtMemType, OrtMemoryInfo,
 };
-pub(super) use session::{Interrupt, Session};
+pub(super) use session::Session;
 
 use super::lock;
 use crate::{

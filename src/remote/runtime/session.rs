@@ -3,75 +3,22 @@
 use std::{
     ffi::{CString, c_char},
     process, ptr,
-    sync::{Arc, Mutex, Once},
+    sync::{Arc, Once},
 };
 
-use ort_sys::{ONNXTensorElementDataType, OrtLoggingLevel, OrtRunOptions, OrtSession, OrtValue};
+use ort_sys::{ONNXTensorElementDataType, OrtSession, OrtValue};
 
 use super::{
-    Runtime,
-    api::{Elements, Owned, check, ort},
+    Halt, Runtime,
+    api::{Elements, Owned, QUIET, check, ort},
     exit,
     exit::Pass,
 };
 use crate::{
     Desc, Flags, Origin, Tensor,
     error::{ErrorKind, Result, bail, error},
-    remote::{Plan, Port, Signature, bytes::Compact, lock, plan::onnx},
+    remote::{Plan, Port, Signature, bytes::Compact, plan::onnx},
 };
-
-/// Failures come back as statuses, so they need not be printed too.
-const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
-
-/// The runs in progress, for an exit to cut short.
-static RUNNING: Mutex<Vec<Interrupt>> = Mutex::new(Vec::new());
-
-pub(super) fn interrupt_all() {
-    lock(&RUNNING).iter().for_each(Interrupt::send);
-}
-
-/// Ends one run from another thread, as soon as its current operator is done.
-#[derive(Clone)]
-pub(in crate::remote) struct Interrupt {
-    runtime: &'static Runtime,
-    options: Arc<Owned<OrtRunOptions>>,
-}
-
-impl Interrupt {
-    pub fn new() -> Result<Self> {
-        let runtime = Runtime::get(None)?;
-        let _pass = Pass::get()?;
-        let mut options = Owned::null(runtime.api.ReleaseRunOptions);
-        // SAFETY: the options are made before they are used.
-        unsafe {
-            ort!(
-                runtime.api,
-                NoMemory,
-                CreateRunOptions(&raw mut options.raw)
-            )?;
-            ort!(
-                runtime.api,
-                Internal,
-                RunOptionsSetRunLogSeverityLevel(options.raw, QUIET)
-            )?;
-        }
-        Ok(Self {
-            runtime,
-            options: Arc::new(options),
-        })
-    }
-
-    pub fn send(&self) {
-        // SAFETY: the options are live, and this call only sets a flag that a run polls.
-        let _ = unsafe {
-            ort!(
-                self.runtime.api,
-                Internal,
-                RunOptionsSetTerminate(self.options.raw)
-            )
-        };
-    }
-}
 
 impl Runtime {
     pub(super) fn load_model(
@@ -158,12 +105,12 @@ impl Session {
         self.process != process::id()
     }
 
-    pub fn run(&self, inputs: &[&Tensor], interrupt: Option<Interrupt>) -> Result<Vec<Tensor>> {
+    pub fn run(&self, inputs: &[&Tensor], halt: Option<Halt>) -> Result<Vec<Tensor>> {
         self.signature.check_count(inputs.len())?;
         let inputs = (inputs.iter().enumerate())
             .map(|(index, input)| self.prepare(index, input))
             .collect::<Result<Vec<_>>>()?;
-        let interrupt = interrupt.map_or_else(Interrupt::new, Ok)?;
+        let halt = halt.map_or_else(Halt::new, Ok)?;
         let _pass = Pass::get()?;
         let bound = inputs
             .iter()
@@ -177,12 +124,11 @@ impl Session {
             (pointers(&self.input_names), pointers(&self.output_names));
         let mut outputs = vec![ptr::null_mut(); output_names.len()];
 
-        lock(&RUNNING).push(interrupt.clone());
         // SAFETY: the arrays have the lengths given, and the inputs' memory outlives the call.
-        let outcome = unsafe {
+        let outcome = halt.during(|options| unsafe {
             let status = (self.runtime.api.Run)(
                 self.session.raw,
-                interrupt.options.raw,
+                options,
                 input_names.as_ptr(),
                 values.as_ptr(),
                 values.len(),
@@ -191,8 +137,7 @@ impl Session {
                 outputs.as_mut_ptr(),
             );
             check(self.runtime.api, status, ErrorKind::Invalid)
-        };
-        lock(&RUNNING).retain(|other| !Arc::ptr_eq(&other.options, &interrupt.options));
+        });
 
         let release = self.runtime.api.ReleaseValue;
         let outputs: Vec<_> = outputs

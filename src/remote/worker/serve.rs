@@ -22,7 +22,7 @@ use crate::{
         location::Client,
         lock,
         name::{self, Id},
-        runtime::{Interrupt, Session, is_exiting},
+        runtime::{Halt, Session, is_exiting},
         spawn, wait_while,
     },
 };
@@ -53,7 +53,7 @@ struct Status {
 struct Running {
     ticket: Ticket,
     start: Instant,
-    interrupt: Option<Interrupt>,
+    halt: Option<Halt>,
     /// Why the call was cut short.
     cut: Option<Error>,
 }
@@ -61,7 +61,7 @@ struct Running {
 impl Running {
     fn cut(&mut self, why: Error) {
         self.cut.get_or_insert(why);
-        self.interrupt.iter().for_each(Interrupt::send);
+        self.halt.iter().for_each(Halt::send);
     }
 }
 
@@ -241,7 +241,7 @@ impl Shift {
         lock(&self.status).running = Some(Running {
             ticket: ticket.clone(),
             start,
-            interrupt: None,
+            halt: None,
             cut: None,
         });
         self.log(Event::Started {
@@ -300,22 +300,22 @@ impl Shift {
         inputs: Vec<(Id, Result<Content>)>,
         cache: &mut Cache,
     ) -> Result<Vec<Compact>, Setback> {
-        let interrupt = Interrupt::new()?;
+        let halt = Halt::new()?;
         let session = self.session(plan, cache)?;
         let mut tensors = Vec::new();
         for (id, content) in inputs {
             tensors.push(self.read(&id, Some(content?))?);
         }
-        self.arm(&interrupt)?;
+        self.arm(&halt)?;
         let tensors: Vec<_> = tensors.iter().map(Compact::tensor).collect();
-        let outputs = session.run(&tensors, Some(interrupt))?;
+        let outputs = session.run(&tensors, Some(halt))?;
         Ok(outputs.iter().map(Compact::view).collect::<Result<_>>()?)
     }
 
     /// Lets the other threads end the run that is about to start.
-    fn arm(&self, interrupt: &Interrupt) -> Result<()> {
+    fn arm(&self, halt: &Halt) -> Result<()> {
         match &mut lock(&self.status).running {
-            Some(running) if running.cut.is_none() => running.interrupt = Some(interrupt.clone()),
+            Some(running) if running.cut.is_none() => running.halt = Some(halt.clone()),
             _ => bail!(Cancelled, "it was cut short"),
         }
         Ok(())
