@@ -1,7 +1,4 @@
-"""A call and its get from Python, against PING, on a Valkey server and a worker of their own.
-
-The main thread hands each exchange to a helper, so that it can answer Ctrl-C; others do not.
-"""
+"""A call and its get from Python, against PING, on a Valkey server and a worker of their own."""
 
 import socket
 import statistics
@@ -10,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -64,12 +60,11 @@ def timings(action: Callable[[], object]) -> list[float]:
 
 
 def measure(port: int, alice: dlferry.Location) -> list[float]:
-    """The median seconds of a bare PING, redis-py's, and a call from each kind of thread."""
+    """The median seconds of a bare PING, redis-py's, and a call with its get."""
     plan, x = alice.send(add_bias), alice.send(ONE)
     with (
         socket.create_connection(("127.0.0.1", port)) as bare,
         redis.Redis("127.0.0.1", port) as client,
-        ThreadPoolExecutor(1) as other,
     ):
         bare.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -81,12 +76,11 @@ def measure(port: int, alice: dlferry.Location) -> list[float]:
             return plan(x).get()
 
         assert call().tolist() == [2.0]
-        samples: list[list[float]] = [[], [], [], []]
+        samples: list[list[float]] = [[], [], []]
         for _ in range(ROUNDS):
             samples[0] += timings(ping)
             samples[1] += timings(client.ping)
             samples[2] += timings(call)
-            samples[3] += other.submit(timings, call).result()
     return [statistics.median(seconds) for seconds in samples]
 
 
@@ -94,14 +88,13 @@ def main() -> None:
     with server() as port:
         url = f"redis://127.0.0.1:{port}"
         with running(sys.executable, "-c", WORKER, url), dlferry.Location("alice", url) as alice:
-            bare, peer, *calls = measure(port, alice)
+            bare, peer, seconds = measure(port, alice)
     print(f"from Python, PING takes {bare * 1e6:.1f} us, and {peer * 1e6:.1f} us through redis-py")
-    for thread, seconds in zip(("the main", "another"), calls, strict=True):
-        verdict = "met" if seconds <= 10 * bare else "MISSED"
-        print(
-            f"a call of the bias plan and its get on {thread} thread: {seconds * 1e6:.0f} us"
-            f" | {seconds / bare:.1f}x PING (10x {verdict}) | {seconds / peer:.1f}x redis-py's"
-        )
+    verdict = "met" if seconds <= 10 * bare else "MISSED"
+    print(
+        f"a call of the bias plan and its get: {seconds * 1e6:.0f} us"
+        f" | {seconds / bare:.1f}x PING (10x {verdict}) | {seconds / peer:.1f}x redis-py's"
+    )
 
 
 if __name__ == "__main__":

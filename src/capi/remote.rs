@@ -93,7 +93,7 @@ pub unsafe extern "C" fn dlf_location_open(
         args::output_boxed(out, || {
             let given = args::options(options)?;
             args::known_flags(given.flags, 0u32, "options->flags")?;
-            let mut options = LocationOptions::new();
+            let mut options = LocationOptions::new().interrupt(super::store_cancel::is_triggered);
             if let Some(owner) = args::optional_text(given.owner, "options->owner")? {
                 options = options.owner(owner);
             }

@@ -73,6 +73,10 @@ impl Plan {
         self.in_bits = (dst_bits | src_bits) % 8 != 0;
         let shift = if self.in_bits { 0 } else { 3 };
         (self.dst_size, self.src_size) = (dst_bits >> shift, src_bits >> shift);
+        // Compiled code may look at the first axis before it looks at their count, and valgrind
+        // would report that in a user's program if the place had never been written.
+        self.axes.push(Axis::ONCE);
+        self.axes.clear();
 
         for (at, &extent) in dst.shape.iter().enumerate().rev() {
             let src_stride = match at.checked_sub(added) {

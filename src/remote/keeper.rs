@@ -10,11 +10,15 @@ use std::{
 
 use super::{
     engine::{Engine, Patience},
+    interrupt::Interrupt,
     lock,
     name::Id,
     spawn, wait_while,
 };
-use crate::error::{ErrorKind, Result};
+use crate::{
+    error::{ErrorKind, Result},
+    sys::socket::TICK,
+};
 
 /// How long a delete waits for others to travel with.
 const GATHER: Duration = Duration::from_millis(5);
@@ -100,15 +104,24 @@ impl Keeper {
     }
 
     /// Has everything that is owned deleted, and waits up to `limit` for that.
-    pub fn close(&self, limit: Duration) {
+    pub fn close(&self, limit: Duration, interrupt: &Interrupt) {
         let mut ledger = lock(&self.ledger);
         let owned = mem::take(&mut ledger.owned);
         ledger.doomed.extend(owned);
         ledger.closing = true;
         self.changed.notify_all();
-        drop(wait_while(&self.changed, ledger, limit, |ledger| {
-            ledger.running
-        }));
+        drop(ledger);
+        let start = Instant::now();
+        let goes_on = |nap| {
+            wait_while(&self.changed, lock(&self.ledger), nap, |ledger| {
+                ledger.running
+            })
+            .running
+        };
+        while goes_on(limit.saturating_sub(start.elapsed()).min(TICK))
+            && start.elapsed() < limit
+            && interrupt.check().is_ok()
+        {}
         if self.engine.url().is_none() {
             let _ = self.flush(None);
         }

@@ -13,6 +13,7 @@ use super::{
     Kind, Plan, Pointer, Signature, Worker,
     bytes::Compact,
     engine::{self, Descriptor, Engine, Terms},
+    interrupt::Interrupt,
     keeper::Keeper,
     lock,
     name::{self, Id},
@@ -35,6 +36,7 @@ pub struct LocationOptions {
     owner: Option<String>,
     network: Duration,
     lease: Duration,
+    interrupt: Interrupt,
 }
 
 impl Default for LocationOptions {
@@ -43,6 +45,7 @@ impl Default for LocationOptions {
             owner: None,
             network: Duration::from_secs(30),
             lease: Duration::from_secs(60),
+            interrupt: Interrupt::default(),
         }
     }
 }
@@ -70,6 +73,15 @@ impl LocationOptions {
     /// 100 ms.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
+        self
+    }
+
+    /// Is asked about every 50 ms, on the calling thread, while an operation waits for a result or
+    /// a server. If it gives true, the operation ends with [`ErrorKind::Cancelled`]. A send, a call
+    /// or a delete may then have reached the server all the same. The last step of a take or a move
+    /// and a change of the garbage-collect flag are never given up, since an object could be lost.
+    pub fn interrupt(mut self, interrupt: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.interrupt = Interrupt::new(interrupt);
         self
     }
 }
@@ -113,6 +125,7 @@ pub(super) struct Client {
     pub owner: String,
     pub network: Duration,
     pub lease: Duration,
+    pub interrupt: Interrupt,
     pub engine: Arc<dyn Engine>,
     pub keeper: Arc<Keeper>,
     /// Runs the calls of a location in this process, which has nothing to start.
@@ -138,12 +151,13 @@ impl Location {
         name::check(&owner, "owner")?;
         let network = checked_limit(options.network, "the network timeout")?;
         let lease = checked_limit(options.lease, "the lease")?;
-        let engine = engine::open(url, name, network)?;
+        let engine = engine::open(url, name, network, &options.interrupt)?;
         Ok(Self(Arc::new(Client {
             name: name.into(),
             owner,
             network,
             lease,
+            interrupt: options.interrupt.clone(),
             keeper: Keeper::start(engine.clone(), lease)?,
             engine,
             stand_in: Mutex::default(),
@@ -330,7 +344,7 @@ impl Client {
                 Ok(()) => Ok(id),
                 Err(error) => {
                     // Part of it may have arrived, or all of it with only the answer lost.
-                    if error.kind() == ErrorKind::Unavailable
+                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Cancelled)
                         || self.engine.delete(std::slice::from_ref(&id), None).is_err()
                     {
                         self.keeper.discard(&id);
@@ -366,7 +380,7 @@ impl Client {
         if self.is_inherited() || self.closed.swap(true, Ordering::AcqRel) {
             return;
         }
-        self.keeper.close(limit);
+        self.keeper.close(limit, &self.interrupt);
         if let Some(worker) = lock(&self.stand_in).take() {
             worker.abandon(limit.min(DROP_LIMIT));
         }

@@ -25,6 +25,7 @@
 
 mod bytes;
 mod engine;
+mod interrupt;
 mod keeper;
 mod location;
 mod name;
@@ -68,6 +69,6 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
     // ONNX Runtime recurses over graphs, and expects the stack of a main thread.
     let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
     builder
-        .spawn(body)
+        .spawn(|| interrupt::shielded(body))
         .map_err(|cause| Error::io("cannot start a thread", &cause))
 }

@@ -1,77 +1,151 @@
 //! Stream sockets whose writes never raise SIGPIPE, which would end a host that does not expect it.
 
 use std::{
+    error, fmt,
     io::{self, IoSlice, Read, Write},
     net::{TcpStream, ToSocketAddrs},
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::{AsRawFd, OwnedFd, RawFd},
         unix::net::UnixStream,
     },
     path::Path,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
     time::{Duration, Instant},
 };
 
-/// A connected TCP or Unix socket, with a time limit on each read and write.
+use super::threads::without_signals;
+
+/// The longest that a socket blocks before it asks whether to give up.
+pub(crate) const TICK: Duration = Duration::from_millis(50);
+
+/// Says whether to stop waiting.
+pub(crate) type GiveUp = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// When a socket stops waiting.
+#[derive(Clone)]
+pub(crate) struct Limits {
+    /// For connecting, and for each read and write.
+    pub time: Duration,
+    pub give_up: Option<GiveUp>,
+}
+
+#[derive(Debug)]
+struct GivenUp;
+
+impl fmt::Display for GivenUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the wait was given up")
+    }
+}
+
+impl error::Error for GivenUp {}
+
+/// Whether a socket failed because its [`GiveUp`] said so.
+pub(crate) fn was_given_up(cause: &io::Error) -> bool {
+    cause.get_ref().is_some_and(|inner| inner.is::<GivenUp>())
+}
+
+/// A connected TCP or Unix socket.
 pub(crate) struct Socket {
     descriptor: OwnedFd,
-    limit: Duration,
+    limits: Limits,
+    /// It stays set, since TLS passes over the error of a write.
+    given_up: bool,
 }
 
 impl Socket {
-    pub fn tcp(host: &str, port: u16, limit: Duration) -> io::Result<Self> {
-        let mut outcome = Err(io::Error::other("the host has no address"));
-        for address in (host, port).to_socket_addrs()? {
-            outcome = TcpStream::connect_timeout(&address, limit);
-            if outcome.is_ok() {
-                break;
+    pub fn tcp(host: &str, port: u16, limits: Limits) -> io::Result<Self> {
+        let (host, time) = (host.to_owned(), limits.time);
+        Self::connect(limits, move |nap| {
+            let mut outcome = Err(io::Error::other("the host has no address"));
+            for address in (host, port).to_socket_addrs()? {
+                outcome = TcpStream::connect_timeout(&address, time);
+                if outcome.is_ok() {
+                    break;
+                }
             }
-        }
-        let stream = outcome?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(limit))?;
-        stream.set_write_timeout(Some(limit))?;
-        Ok(Self {
-            descriptor: stream.into(),
-            limit,
+            let stream = outcome?;
+            stream.set_nodelay(true)?;
+            stream.set_read_timeout(Some(nap))?;
+            stream.set_write_timeout(Some(nap))?;
+            Ok(stream.into())
         })
     }
 
-    pub fn unix(path: &Path, limit: Duration) -> io::Result<Self> {
-        let stream = UnixStream::connect(path)?;
-        stream.set_read_timeout(Some(limit))?;
-        stream.set_write_timeout(Some(limit))?;
-        Ok(Self {
-            descriptor: stream.into(),
-            limit,
+    pub fn unix(path: &Path, limits: Limits) -> io::Result<Self> {
+        let path = path.to_owned();
+        Self::connect(limits, move |nap| {
+            let stream = UnixStream::connect(path)?;
+            stream.set_read_timeout(Some(nap))?;
+            stream.set_write_timeout(Some(nap))?;
+            Ok(stream.into())
         })
     }
-}
 
-/// The count that a system call returns, past any interruption by the host's signals. Each of
-/// those restarts the socket's own timer, so a profiler's ticks would otherwise undo the `limit`.
-fn transferred(limit: Duration, mut call: impl FnMut() -> isize) -> io::Result<usize> {
-    let mut interrupted = None;
-    loop {
-        if let Ok(count) = usize::try_from(call()) {
-            return Ok(count);
-        }
-        let error = io::Error::last_os_error();
-        match error.kind() {
-            io::ErrorKind::Interrupted
-                if interrupted.get_or_insert_with(Instant::now).elapsed() < limit => {}
-            io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock => {
-                return Err(io::ErrorKind::TimedOut.into());
+    /// `open` is given the longest that a read or a write may block. Nothing interrupts the lookup
+    /// of a name, so it runs on a thread of its own if it may have to be left behind.
+    fn connect(
+        limits: Limits,
+        open: impl FnOnce(Duration) -> io::Result<OwnedFd> + Send + 'static,
+    ) -> io::Result<Self> {
+        let descriptor = match &limits.give_up {
+            None => open(limits.time)?,
+            Some(give_up) => {
+                let (reply, answer) = mpsc::sync_channel(1);
+                let builder = thread::Builder::new().name("dlferry-connect".into());
+                without_signals(|| builder.spawn(move || _ = reply.send(open(TICK))))?;
+                loop {
+                    match answer.recv_timeout(TICK) {
+                        Err(RecvTimeoutError::Timeout) if give_up() => {
+                            return Err(io::Error::other(GivenUp));
+                        }
+                        Err(RecvTimeoutError::Timeout) => {}
+                        outcome => break outcome.map_err(io::Error::other)??,
+                    }
+                }
             }
-            _ => return Err(error),
+        };
+        Ok(Self {
+            descriptor,
+            limits,
+            given_up: false,
+        })
+    }
+
+    /// The count that a system call returns, past any interruption by the host's signals. Each of
+    /// those restarts the socket's own timer, so the limit is kept here.
+    fn transfer(&mut self, mut call: impl FnMut(RawFd) -> isize) -> io::Result<usize> {
+        let start = Instant::now();
+        loop {
+            self.given_up = self.given_up || self.limits.give_up.as_ref().is_some_and(|ask| ask());
+            if self.given_up {
+                return Err(io::Error::other(GivenUp));
+            }
+            if let Ok(count) = usize::try_from(call(self.descriptor.as_raw_fd())) {
+                return Ok(count);
+            }
+            let error = io::Error::last_os_error();
+            let ticks = self.limits.give_up.is_some();
+            match error.kind() {
+                io::ErrorKind::Interrupted if start.elapsed() < self.limits.time => {}
+                io::ErrorKind::WouldBlock if ticks && start.elapsed() < self.limits.time => {}
+                io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock => {
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
+                _ => return Err(error),
+            }
         }
     }
 }
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let socket = self.descriptor.as_raw_fd();
         // SAFETY: the socket is open, and the buffer has that many bytes.
-        transferred(self.limit, || unsafe {
+        self.transfer(|socket| unsafe {
             libc::recv(socket, buffer.as_mut_ptr().cast(), buffer.len(), 0)
         })
     }
@@ -87,9 +161,8 @@ impl Write for Socket {
         let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
         message.msg_iov = parts.as_ptr().cast_mut().cast();
         message.msg_iovlen = parts.len().min(libc::UIO_MAXIOV as usize) as _;
-        let socket = self.descriptor.as_raw_fd();
         // SAFETY: an `IoSlice` is laid out as an `iovec`, and the call only reads them.
-        transferred(self.limit, || unsafe {
+        self.transfer(|socket| unsafe {
             libc::sendmsg(socket, &raw const message, libc::MSG_NOSIGNAL)
         })
     }

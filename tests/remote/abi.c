@@ -1,4 +1,6 @@
 // Every remote function of the C interface, on locations inside this process.
+#include <pthread.h>
+
 #include "../../ctest/check.h"
 
 static dlf_tensor *one_float(float value) {
@@ -216,6 +218,39 @@ static void a_worker_logs_and_stops(void) {
   dlf_location_close(alice);
 }
 
+static void hold_the_call(void *gate, const char *line) {
+  if (strstr(line, "started")) {
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+  }
+}
+
+static void a_triggered_flag_ends_a_wait(void) {
+  dlf_location *alice = open_location("cancelled");
+  pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&gate);
+  dlf_worker_options options = {.struct_size = sizeof options, .log = hold_the_call, .log_context = &gate};
+  dlf_worker *worker;
+  CHECK_OK(dlf_worker_start(alice, &options, &worker));
+  dlf_pointer *plan = send_bias_plan(alice), *x = send_float(alice, 1, NULL), *y;
+  CHECK_OK(dlf_pointer_call(plan, 1, (const dlf_pointer *const *)&x, 1, &y));
+  dlf_cancel *cancel;
+  CHECK_OK(dlf_cancel_create(&cancel));
+  dlf_cancel_bind(cancel);
+  dlf_cancel_trigger(cancel);
+  dlf_tensor *got;
+  CHECK(dlf_pointer_get(y, 0, DLF_FOREVER, &got) == DLF_E_CANCELLED);
+  dlf_cancel_free(cancel);
+  pthread_mutex_unlock(&gate);
+  CHECK_OK(dlf_pointer_get(y, 0, DLF_FOREVER, &got));
+  CHECK(value_of(got) == 2);
+  dlf_worker_free(worker);
+  dlf_pointer_free(y);
+  dlf_pointer_free(x);
+  dlf_pointer_free(plan);
+  dlf_location_close(alice);
+}
+
 static void bad_arguments_are_named(void) {
   dlf_location *location;
   dlf_pointer *pointer;
@@ -240,6 +275,7 @@ int main(void) {
   RUN(a_plan_is_described_fetched_and_run);
   RUN(attributes_reach_their_operators);
   RUN(a_worker_logs_and_stops);
+  RUN(a_triggered_flag_ends_a_wait);
   RUN(bad_arguments_are_named);
   return finish();
 }

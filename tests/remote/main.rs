@@ -7,6 +7,7 @@ mod access;
 mod child;
 mod deaths;
 mod division;
+mod interrupts;
 mod keys;
 mod outages;
 mod plans;

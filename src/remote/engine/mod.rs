@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Signature, bytes::Compact, name::Id};
+use super::{Signature, bytes::Compact, interrupt::Interrupt, name::Id};
 use crate::{
     DType, Flags,
     error::{Error, Result},
@@ -184,9 +184,16 @@ pub(super) trait Engine: Send + Sync {
     fn leave(&self, worker: &Member) -> Result<()>;
 }
 
-pub(super) fn open(url: Option<&str>, name: &str, network: Duration) -> Result<Arc<dyn Engine>> {
+pub(super) fn open(
+    url: Option<&str>,
+    name: &str,
+    network: Duration,
+    interrupt: &Interrupt,
+) -> Result<Arc<dyn Engine>> {
     match url {
         None => Ok(memory::Memory::open(name)),
-        Some(url) => Ok(Arc::new(valkey::Valkey::open(url, name, network)?)),
+        Some(url) => Ok(Arc::new(valkey::Valkey::open(
+            url, name, network, interrupt,
+        )?)),
     }
 }

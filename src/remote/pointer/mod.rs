@@ -18,6 +18,7 @@ use super::{
     Kind, Location, Plan, Signature,
     bytes::Compact,
     engine::{Descriptor, Progress, Record},
+    interrupt::shielded,
     location::Client,
     lock,
     name::Id,
@@ -160,7 +161,7 @@ impl Pointer {
             return Ok(());
         }
         client.check_present(&self.id)?;
-        if !client.engine.set_terms(&self.id, &client.terms(!collect))? {
+        if !shielded(|| client.engine.set_terms(&self.id, &client.terms(!collect)))? {
             return Err(client.missing(&self.id));
         }
         match collect {
@@ -277,10 +278,10 @@ impl Pointer {
     /// Once the claim is won the caller has the only copy, so nothing after it may fail.
     fn remove_exclusively(&self) -> Result<()> {
         let Client { engine, keeper, .. } = &*self.client;
-        if !engine.claim(&self.id)? {
+        if !shielded(|| engine.claim(&self.id))? {
             return Err(self.client.missing(&self.id));
         }
-        match engine.delete(slice::from_ref(&self.id), Some(Instant::now())) {
+        match shielded(|| engine.delete(slice::from_ref(&self.id), Some(Instant::now()))) {
             Ok(_) => keeper.disown(&self.id),
             Err(_) => keeper.discard(&self.id),
         }

@@ -10,6 +10,7 @@ use crate::{
         engine::{Content, Progress, SLICE},
         lock,
     },
+    sys::socket::TICK,
 };
 
 /// For this long after its call, a result is waited for without first being looked up.
@@ -32,8 +33,10 @@ impl Pointer {
             .called
             .take()
             .is_some_and(|at| at.elapsed() < FRESH);
+        // A socket asks about an interrupt by itself.
+        let slice = client.engine.url().map_or(TICK, |_| SLICE);
         loop {
-            let limit = left().min(SLICE);
+            let limit = left().min(slice);
             let announced = match expected && !limit.is_zero() {
                 true => client.engine.wait(id, limit, deadline)?,
                 false => None,
@@ -52,7 +55,10 @@ impl Pointer {
                 }
                 Some(Progress::Failed(error)) => return Err(error),
                 Some(Progress::Pending { served }) => {
-                    self.keep_waiting(served, left().is_zero())?
+                    self.keep_waiting(served, left().is_zero())?;
+                    if expected {
+                        client.interrupt.check()?;
+                    }
                 }
                 None => return client.check_open().and(Err(client.missing(id))),
             }

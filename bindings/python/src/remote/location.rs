@@ -11,7 +11,7 @@ use super::{
     plan::PyPlan,
     pointer::PyPointer,
     quoted,
-    waiting::{abandonable, exchange},
+    waiting::{exchange, interrupt},
 };
 use crate::{args::Timeout, error::OrRaise, import};
 
@@ -41,7 +41,7 @@ impl PyLocation {
         timeout: Option<Timeout>,
         lease: Option<Timeout>,
     ) -> PyResult<Self> {
-        let mut options = LocationOptions::new();
+        let mut options = LocationOptions::new().interrupt(interrupt);
         if let Some(owner) = owner {
             options = options.owner(owner);
         }
@@ -51,11 +51,8 @@ impl PyLocation {
         if let Some(Timeout(lease)) = lease {
             options = options.lease(lease.unwrap_or(Duration::MAX));
         }
-        let location = match url {
-            Some(url) => abandonable(py, move || Location::open(Some(&url), &name, &options))?,
-            None => Location::open(None, &name, &options),
-        };
-        Ok(Self(Held::new(py, location.or_raise()?)))
+        let location = exchange(py, || Location::open(url.as_deref(), &name, &options))?;
+        Ok(Self(Held::new(py, location)))
     }
 
     #[getter]
@@ -86,18 +83,13 @@ impl PyLocation {
         garbage_collect: bool,
     ) -> PyResult<PyPointer> {
         let (py, core) = (this.py(), this.get().core());
-        let (location, options) = (
-            core.clone(),
-            SendOptions::new().tags(tags.0).keep(!garbage_collect),
-        );
+        let options = SendOptions::new().tags(tags.0).keep(!garbage_collect);
         let pointer = if let Ok(plan) = value.cast::<PyPlan>() {
-            let plan = plan.get().0.clone();
-            exchange(py, core, move || location.send_plan(&plan, &options))?
+            let plan = &plan.get().0;
+            exchange(py, || core.send_plan(plan, &options))?
         } else {
-            // The last reference stays here, where releasing it need not wait for the GIL.
-            let tensor = Arc::new(import::tensor(value)?);
-            let lent = tensor.clone();
-            exchange(py, core, move || location.send(&lent, &options))?
+            let tensor = import::tensor(value)?;
+            exchange(py, || core.send(&tensor, &options))?
         };
         Ok(PyPointer::new(this, pointer))
     }
@@ -106,10 +98,7 @@ impl PyLocation {
     #[pyo3(signature = (id, /, *, garbage_collect=false))]
     fn pointer(this: &Bound<'_, Self>, id: String, garbage_collect: bool) -> PyResult<PyPointer> {
         let core = this.get().core();
-        let location = core.clone();
-        let pointer = exchange(this.py(), core, move || {
-            location.pointer(&id, garbage_collect)
-        })?;
+        let pointer = exchange(this.py(), || core.pointer(&id, garbage_collect))?;
         Ok(PyPointer::new(this, pointer))
     }
 
@@ -117,17 +106,15 @@ impl PyLocation {
     #[pyo3(signature = (*tags))]
     fn search(this: &Bound<'_, Self>, tags: Texts) -> PyResult<Vec<PyPointer>> {
         let core = this.get().core();
-        let location = core.clone();
-        let found = exchange(this.py(), core, move || location.search(&tags.as_strs()))?;
+        let found = exchange(this.py(), || core.search(&tags.as_strs()))?;
         let wrap = |pointer| PyPointer::new(this, pointer);
         Ok(found.into_iter().map(wrap).collect())
     }
 
     /// Deletes the objects that this client owns. Its pointers raise ConnectionError afterwards.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let location = self.core().clone();
-        exchange(py, self.core(), move || {
-            location.close();
+        exchange(py, || {
+            self.core().close();
             Ok(())
         })
     }

@@ -1,7 +1,5 @@
 //! `dlferry.Pointer`.
 
-use std::{sync::Arc, time::Duration};
-
 use dlferry::remote::{Kind, Pointer, State};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
@@ -14,12 +12,12 @@ use super::{
     plan::PyPlan,
     quoted, returned, runtime,
     signature::{PySignature, arrange},
-    waiting::{exchange, sliced},
+    waiting::exchange,
 };
 use crate::{
     args::Timeout,
     dtype::PyDType,
-    error::{OrRaise, type_name},
+    error::type_name,
     tensor::{self, PyTensor},
 };
 
@@ -55,47 +53,16 @@ impl PyInfo {
 /// A `timeout` is the seconds to wait for a result's call; None has no limit.
 #[pyclass(name = "Pointer", module = "dlferry", frozen, weakref)]
 pub struct PyPointer {
-    core: Arc<Pointer>,
+    core: Pointer,
     location: Py<PyLocation>,
 }
 
 impl PyPointer {
     pub fn new(location: &Bound<'_, PyLocation>, pointer: Pointer) -> Self {
         Self {
-            core: Arc::new(pointer),
+            core: pointer,
             location: location.clone().unbind(),
         }
-    }
-
-    fn exchange<T: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&Pointer) -> dlferry::Result<T> + Send + 'static,
-    ) -> PyResult<T> {
-        let pointer = self.core.clone();
-        exchange(py, self.location.get().core(), move || work(&pointer))
-    }
-
-    /// Waits for something that changes nothing, and so may be abandoned at any point.
-    fn read<T: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        timeout: Timeout,
-        read: fn(&Pointer, Option<Duration>) -> dlferry::Result<T>,
-    ) -> PyResult<T> {
-        let attempt = |slice| self.exchange(py, move |pointer| Ok(read(pointer, slice)));
-        sliced(py, timeout, attempt)?.or_raise()
-    }
-
-    /// Waits for the object, then removes it. That part is never abandoned, or it would be lost.
-    fn remove<T: Send>(
-        &self,
-        py: Python<'_>,
-        timeout: Timeout,
-        remove: impl Sync + Fn(Option<Duration>) -> dlferry::Result<T>,
-    ) -> PyResult<T> {
-        self.wait(py, timeout)?;
-        sliced(py, timeout, |slice| Ok(py.detach(|| remove(slice))))?.or_raise()
     }
 }
 
@@ -158,12 +125,12 @@ impl PyPointer {
 
     #[setter]
     fn set_garbage_collect(&self, py: Python<'_>, collect: bool) -> PyResult<()> {
-        self.exchange(py, move |pointer| pointer.set_garbage_collect(collect))
+        exchange(py, || self.core.set_garbage_collect(collect))
     }
 
     /// Asks the location about the object now, without waiting for its call.
     fn info(&self, py: Python<'_>) -> PyResult<PyInfo> {
-        let info = self.exchange(py, Pointer::info)?;
+        let info = exchange(py, || self.core.info())?;
         let (state, error) = match info.state {
             State::Ready => ("ready", None),
             State::Failed(error) => ("failed", Some(error.message().to_owned())),
@@ -181,25 +148,24 @@ impl PyPointer {
     /// Waits until the object is ready, and raises its call's failure, without getting it.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn wait(&self, py: Python<'_>, timeout: Timeout) -> PyResult<()> {
-        self.read(py, timeout, Pointer::wait)
+        exchange(py, || self.core.wait(timeout.0))
     }
 
     /// A copy of the tensor, which stays at its location.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn get<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
-        tensor::wrap(py, self.read(py, timeout, Pointer::get)?)
+        tensor::wrap(py, exchange(py, || self.core.get(timeout.0))?)
     }
 
     /// Gets the tensor and deletes it at its location. Of several takers one succeeds.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn take<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
-        let taken = self.remove(py, timeout, |slice| self.core.take(slice))?;
-        tensor::wrap(py, taken)
+        tensor::wrap(py, exchange(py, || self.core.take(timeout.0))?)
     }
 
     /// A copy of the plan, which stays at its location.
     fn fetch(&self, py: Python<'_>) -> PyResult<PyPlan> {
-        self.exchange(py, Pointer::fetch).map(PyPlan)
+        exchange(py, || self.core.fetch()).map(PyPlan)
     }
 
     /// Moves the object, through this process, and returns its pointer at the other location.
@@ -209,13 +175,13 @@ impl PyPointer {
     )]
     fn r#move(&self, to: &Bound<'_, PyLocation>, timeout: Timeout) -> PyResult<Self> {
         let location = to.get().core();
-        let moved = self.remove(to.py(), timeout, |slice| self.core.move_to(location, slice))?;
+        let moved = exchange(to.py(), || self.core.move_to(location, timeout.0))?;
         Ok(Self::new(to, moved))
     }
 
     /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
     fn delete(&self, py: Python<'_>) -> PyResult<()> {
-        self.exchange(py, Pointer::delete)
+        exchange(py, || self.core.delete())
     }
 
     #[pyo3(signature = (*inputs, **named))]
@@ -235,7 +201,7 @@ impl PyPointer {
             None => inputs.iter().collect(),
         };
         let pointer = |(index, input): (usize, &Bound<'py, PyAny>)| match input.cast::<Self>() {
-            Ok(pointer) => Ok(pointer.get().core.clone()),
+            Ok(pointer) => Ok(pointer.clone()),
             Err(_) => Err(PyTypeError::new_err(format!(
                 "inputs[{index}] is {}, not a Pointer; send it to the plan's location first",
                 type_name(input)
@@ -246,9 +212,8 @@ impl PyPointer {
         if location.get().core().url().is_none() {
             runtime::prefer_pip_package(py);
         }
-        let results = self.exchange(py, move |plan| {
-            plan.call(&inputs.iter().map(Arc::as_ref).collect::<Vec<_>>())
-        })?;
+        let inputs: Vec<_> = inputs.iter().map(|input| &input.get().core).collect();
+        let results = exchange(py, || self.core.call(&inputs))?;
         let wrap = |result| Bound::new(py, Self::new(location, result));
         returned(py, results.into_iter().map(wrap).collect::<PyResult<_>>()?)
     }

@@ -1,20 +1,23 @@
 //! `dlferry.Worker`.
 
-use std::{sync::Arc, time::Duration};
-
-use dlferry::{
-    Error, ErrorKind,
-    remote::{Event, Worker, WorkerOptions},
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
 };
+
+use dlferry::remote::{Event, Worker, WorkerOptions};
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyTuple};
 
 use super::{
     exit::{self, Errand},
     location::PyLocation,
     quoted, runtime,
-    waiting::{exchange, sliced},
+    waiting::exchange,
 };
 use crate::{args::Timeout, error::type_name};
+
+/// The longest that a signal's handler is kept waiting.
+const SLICE: Duration = Duration::from_millis(50);
 
 /// Runs a location's calls on a thread of this process, until it is stopped or the process exits.
 ///
@@ -68,10 +71,7 @@ impl PyWorker {
             options = options.log(move |event| report(&log, event));
         }
         runtime::prefer_pip_package(py);
-        let location = core.clone();
-        let worker = Arc::new(exchange(py, core, move || {
-            Worker::start(&location, &options)
-        })?);
+        let worker = Arc::new(exchange(py, || Worker::start(core, &options))?);
         exit::employ(py, &worker);
         Ok(Self(worker))
     }
@@ -92,15 +92,16 @@ impl PyWorker {
     /// returns whether it has stopped.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn stop(&self, py: Python<'_>, timeout: Timeout) -> PyResult<bool> {
-        let attempt = |slice| match self.0.stop(slice) {
-            true => Ok(()),
-            false => Err(Error::new(ErrorKind::Timeout, "it is still running")),
-        };
-        let stopped = sliced(py, timeout, |slice| Ok(py.detach(|| attempt(slice))))?.is_ok();
-        if stopped {
-            exit::dismiss(py, &self.0);
+        let start = Instant::now();
+        let left = || (timeout.0).map_or(Duration::MAX, |all| all.saturating_sub(start.elapsed()));
+        while !py.detach(|| self.0.stop(Some(left().min(SLICE)))) {
+            if left().is_zero() {
+                return Ok(false);
+            }
+            py.check_signals()?;
         }
-        Ok(stopped)
+        exit::dismiss(py, &self.0);
+        Ok(true)
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -18,12 +18,16 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result, error},
-    remote::{engine::Patience, lock},
-    sys::socket::Socket,
+    remote::{
+        engine::Patience,
+        interrupt::{self, Interrupt},
+        lock,
+    },
+    sys::socket::{Limits, Socket, was_given_up},
 };
 
 const MOST_IDLE_CONNECTIONS: usize = 16;
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// Failures further apart than this are separate outages.
 const OUTAGE_GAP: Duration = Duration::from_secs(2);
 /// A server ends a blocking command on its next tick, which by default is up to 100 ms late.
@@ -34,6 +38,7 @@ pub(super) struct Link {
     pub shown: String,
     tls: Option<Tls>,
     pub network: Duration,
+    interrupt: Interrupt,
     route: Mutex<Route>,
 }
 
@@ -52,12 +57,13 @@ struct Route {
 }
 
 impl Link {
-    pub fn new(url: &str, network: Duration) -> Result<Self> {
+    pub fn new(url: &str, network: Duration, interrupt: &Interrupt) -> Result<Self> {
         let url = Url::parse(url)?;
         Ok(Self {
             shown: url.to_string(),
             tls: url.tls.as_ref().map(Tls::new).transpose()?,
             network,
+            interrupt: interrupt.clone(),
             route: Mutex::new(Route {
                 current: url.address.clone(),
                 nodes: vec![url.address.clone()],
@@ -76,6 +82,7 @@ impl Link {
         patience: Patience,
         mut exchange: impl FnMut(&mut Connection) -> Result<T, Fault>,
     ) -> Result<T> {
+        self.interrupt.begin();
         let mut first_failure = None;
         for attempt in 0u32.. {
             let (address, idle) = {
@@ -102,6 +109,7 @@ impl Link {
             // The first retries only replace a stale connection or follow a redirection.
             if attempt >= 2 {
                 self.check_patience(patience, first_failure, &cause)?;
+                self.interrupt.check()?;
                 thread::sleep(LONGEST_PAUSE.min(Duration::from_millis(1 << attempt.min(10))));
             }
         }
@@ -160,6 +168,7 @@ impl Link {
                     "{shown} does not answer as Valkey or Redis does"
                 ));
             }
+            Fault::Broken(cause) if was_given_up(&cause) => return Err(interrupt::cancelled()),
             Fault::Broken(cause) => return self.diagnose_break(&cause, address, reused),
             Fault::Refused(text) => text,
         };
@@ -229,12 +238,15 @@ impl Link {
     }
 
     fn connect(&self, address: &Address) -> Result<Connection, Fault> {
-        let limit = self.network.max(SHORTEST_SOCKET_LIMIT);
+        let limits = Limits {
+            time: self.network.max(SHORTEST_SOCKET_LIMIT),
+            give_up: self.interrupt.paced(),
+        };
         let mut connection = Connection::new(match (address, &self.tls) {
-            (Address::Unix(path), _) => Box::new(Socket::unix(path, limit)?),
-            (Address::Tcp(host, port), None) => Box::new(Socket::tcp(host, *port, limit)?),
+            (Address::Unix(path), _) => Box::new(Socket::unix(path, limits)?),
+            (Address::Tcp(host, port), None) => Box::new(Socket::tcp(host, *port, limits)?),
             (Address::Tcp(host, port), Some(tls)) => {
-                tls.secure(host, Socket::tcp(host, *port, limit)?)?
+                tls.secure(host, Socket::tcp(host, *port, limits)?)?
             }
         });
         self.log_in(&mut connection)?;

@@ -31,6 +31,7 @@ use crate::{
     error::{Error, Result, bail, error},
     remote::{
         bytes::Compact,
+        interrupt::Interrupt,
         name::{self, Id},
     },
 };
@@ -102,10 +103,10 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
 }
 
 impl Valkey {
-    pub fn open(url: &str, name: &str, network: Duration) -> Result<Self> {
+    pub fn open(url: &str, name: &str, network: Duration, interrupt: &Interrupt) -> Result<Self> {
         let prefix = format!("dlferry:{{{}}}:", escape(name));
         let engine = Self {
-            link: Link::new(url, network)?,
+            link: Link::new(url, network, interrupt)?,
             gate: format!("{prefix}gate"),
             queue: format!("{prefix}call:queue"),
             prefix,

@@ -1,0 +1,94 @@
+//! Waits that their caller gives up.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+    time::Duration,
+};
+
+use dlferry::{
+    DType,
+    ErrorKind::Cancelled,
+    remote::{Location, LocationOptions, SendOptions},
+};
+
+use crate::{server::Server, support::*};
+
+const LEASE: Duration = Duration::from_secs(2);
+
+/// Options whose interrupt is the flag, and under which nothing ends by a time limit instead.
+fn interrupted_by(flag: &Arc<AtomicBool>) -> LocationOptions {
+    let flag = flag.clone();
+    (LocationOptions::new().network_timeout(10 * PATIENCE)).interrupt(move || flag.load(SeqCst))
+}
+
+#[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn a_wait_for_a_result_is_given_up_and_can_begin_again() {
+    let server = Server::start(&[]);
+    for url in [None, Some(server.url())] {
+        let flag = Arc::default();
+        let alice = Location::open(url.as_deref(), "interrupted", &interrupted_by(&flag)).unwrap();
+        let gate = Gate::shut();
+        let _worker = gate.serve(&alice);
+        let plan = send_plan(&alice, &bias_plan());
+        let result = call(&plan, &send(&alice, &floats(&[1.0])));
+        gate.await_start();
+        flag.store(true, SeqCst);
+        assert_fails(result.get(None), Cancelled, "interrupted");
+        assert_fails(result.take(None), Cancelled, "interrupted");
+        flag.store(false, SeqCst);
+        gate.open();
+        assert_eq!(values(&result), [2.0]);
+    }
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn a_wait_for_a_frozen_server_is_given_up_and_loses_nothing() {
+    let (server, flag) = (Server::start(&[]), Arc::default());
+    let options = interrupted_by(&flag).lease(LEASE);
+    let open = || Location::open(Some(&server.url()), "alice", &options);
+    let (alice, closed) = (open().unwrap(), open().unwrap());
+    let (large, keep) = (
+        noise(DType::UINT8, &[32 << 20]),
+        SendOptions::new().keep(true),
+    );
+    let kept = alice.send(&large, &keep).unwrap();
+    let _owned = send(&closed, &floats(&[1.0]));
+
+    server.process.signal(libc::SIGSTOP);
+    flag.store(true, SeqCst);
+    assert_fails(kept.take(None), Cancelled, "interrupted");
+    assert_fails(alice.send(&large, &keep), Cancelled, "interrupted");
+    assert_fails(alice.search(&[]), Cancelled, "interrupted");
+    assert_fails(open(), Cancelled, "interrupted");
+    closed.close();
+    flag.store(false, SeqCst);
+    server.process.signal(libc::SIGCONT);
+
+    assert_same(&kept.get(NOW).unwrap(), &large);
+    server.await_keys("*", 1);
+}
+
+#[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn an_interrupt_is_asked_only_on_its_callers_thread() {
+    let (server, ours) = (Server::start(&[]), thread::current().id());
+    let elsewhere = Arc::new(AtomicBool::new(false));
+    let seen = elsewhere.clone();
+    let options = LocationOptions::new().interrupt(move || {
+        seen.fetch_or(thread::current().id() != ours, SeqCst);
+        false
+    });
+    let alice = Location::open(Some(&server.url()), "alice", &options).unwrap();
+    let _worker = serve(&alice);
+    // Long enough for the idle worker to block on its socket for many ticks.
+    thread::sleep(Duration::from_millis(400));
+    let plan = send_plan(&alice, &bias_plan());
+    assert_eq!(values(&call(&plan, &send(&alice, &floats(&[1.0])))), [2.0]);
+    assert!(!elsewhere.load(SeqCst));
+}
