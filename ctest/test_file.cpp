@@ -48,6 +48,9 @@ static void a_bundle_describes_its_members_which_outlive_it() {
 static void a_member_that_cannot_be_a_view_is_copied_or_refused() {
   CHECK(dlf::open(samples / "big_endian.npy")[""].origin() == Origin::Allocated);
   CHECK_THROWS(dlf::open(samples / "big_endian.npy", Mode::Read, Copy::Never)[""], Error, "copy");
+  const auto unpadded = samples / "unpadded.safetensors";
+  CHECK_THROWS(dlf::open(unpadded, Mode::Read, Copy::Never)["ids"], Error, "not aligned");
+  CHECK(dlf::open(unpadded, Mode::Read, Copy::Never, dlf::Unaligned::View)["ids"].origin() == Origin::Mapped);
   Bundle strings = dlf::open(samples / "class_names.npy");
   CHECK(strings.contains(""));
   CHECK_THROWS(strings[""], Error, "string");

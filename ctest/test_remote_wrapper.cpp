@@ -1,5 +1,6 @@
 // Pointers and plans from C++. With DLFERRY_TEST_URL they run on that server, where alice has a
 // worker in another process.
+#include <atomic>
 #include <dlferry.hpp>
 #include <fstream>
 
@@ -91,6 +92,67 @@ static void a_built_plan_has_attributes_dynamic_axes_and_several_outputs() {
   CHECK_THROWS(Plan::from_bytes("not a model"), Error, "ONNX");
 }
 
+static void attributes_keep_their_values() {
+  std::vector<Attribute> transpose, constant, texts;
+  transpose.push_back({"perm", std::vector<std::int64_t>{1, 0}});
+  constant.push_back({"value", floats({1.5, 2.5}).reshape({1, 2})});
+  texts.push_back({"value_strings", Texts{"a string that is too long to be short", "b"}});
+  Plan plan = PlanBuilder("kept")
+                  .op("Constant", {}, {"row"}, constant)
+                  .op("Constant", {}, {"unused"}, texts)
+                  .op("Transpose", {"row"}, {"column"}, transpose)
+                  .op("Cast", {"column"}, {"whole"}, {{"to", onnx_element_type(DLF_INT32)}})
+                  .output("whole")
+                  .build();
+  CHECK(plan.bytes().find("too long to be short") != std::string_view::npos);
+  Tensor whole = std::move(plan.run({})[0]);
+  CHECK(whole.dtype() == DLF_INT32 && (whole.shape() == Dims{2, 1}) && whole.at<int>(1, 0) == 2);
+  CHECK_THROWS(onnx_element_type(DLF_COMPLEX32), Error, "complex32");
+  CHECK(load_runtime().find("1.") == 0 && version() == dlf_version());
+}
+
+static void results_are_the_next_inputs() {
+  Location alice = place("alice");
+  Plan plan = bias_plan();
+  CHECK_PRINTS(plan.run(plan.run({floats({1})}))[0], "[3]");
+  Pointer there = alice.send(plan);
+  CHECK_PRINTS(there.call(there.call({alice.send(floats({1}))}))[0].get(), "[3]");
+  CHECK_THROWS(there.call({Pointer()}), Error, "inputs[0]");
+}
+
+static void the_location_tells_how_an_object_stands() {
+  Location alice = place("alice");
+  Pointer published = alice.send(floats({1, 2}), {{}, true});
+  const PointerInfo info = published.info();
+  CHECK(info.state == PointerState::Ready && info.error.empty() && info.owner == "me");
+  CHECK(info.published && info.nbytes == 8);
+  published.remove();
+  CHECK_THROWS(published.info(), Error, published.id().c_str());
+  auto failed = alice.send(PlanBuilder("bad").op("Nonesuch", {}, {"y"}).output("y").build()).call({});
+  CHECK_THROWS(failed[0].wait(), Error, "Nonesuch");
+  CHECK(failed[0].info().state == PointerState::Failed && failed[0].info().error.find("Nonesuch") != std::string::npos);
+}
+
+static void a_log_callback_is_given_each_line_and_then_destroyed() {
+  Location location = place("cpp logger");
+  auto finished = std::make_shared<std::atomic<int>>(0);
+  WorkerOptions options;
+  options.on_log = [finished](std::string_view line) {
+    *finished += line.find("finished") != line.npos;
+    throw std::runtime_error("this goes no further");
+  };
+  {
+    Worker worker = location.serve(options);
+    location.send(bias_plan()).call({location.send(floats({2}))})[0].wait();
+  }
+  CHECK(*finished == 1 && finished.use_count() == 2);
+  dlf_worker_options raw{};
+  raw.struct_size = sizeof raw;
+  raw.log_release = [](void *count) { ++*static_cast<std::atomic<int> *>(count); };
+  raw.log_context = finished.get();
+  CHECK(dlf_worker_start(location.handle(), &raw, nullptr) == DLF_E_INVALID && *finished == 2);
+}
+
 static void a_worker_in_this_process_serves_its_location() {
   Location location = place("cpp worker");
   auto results = location.send(bias_plan()).call({location.send(floats({2}))});
@@ -107,6 +169,10 @@ int main() {
   RUN(objects_are_found_moved_taken_and_deleted);
   RUN(a_location_stays_open_for_its_pointers_until_it_is_closed);
   RUN(a_built_plan_has_attributes_dynamic_axes_and_several_outputs);
+  RUN(attributes_keep_their_values);
+  RUN(results_are_the_next_inputs);
+  RUN(the_location_tells_how_an_object_stands);
+  RUN(a_log_callback_is_given_each_line_and_then_destroyed);
   RUN(a_worker_in_this_process_serves_its_location);
   return finish();
 }

@@ -474,6 +474,21 @@ typedef struct dlf_port {
   const char *const *dim_names;
 } dlf_port;
 
+// What a location says about an object, without its data. Only the library makes one. Later
+// versions may add fields at its end.
+typedef struct dlf_pointer_details {
+  // The client that sent it, called for it, or last changed whether it is collected.
+  const char *owner;
+  // Why it failed; NULL if it has not.
+  const char *error;
+  // The size of its elements or of its model; 0 unless it is ready.
+  uint64_t nbytes;
+  // A DLF_POINTER_* value.
+  int32_t state;
+  // Whether it stays until it is deleted, rather than for as long as its owner does.
+  bool published;
+} dlf_pointer_details;
+
 // Is given each line of a worker's log, without a newline, on the worker's thread.
 typedef void (*dlf_log_fn)(void *context, const char *line);
 
@@ -490,6 +505,9 @@ typedef struct dlf_worker_options {
   // May be called until the worker has stopped, and must not stop or free it.
   dlf_log_fn log;
   void *log_context;
+  // Is given `log_context` once, on any thread: after the last line, or when dlf_worker_start
+  // fails for any reason but a `struct_size` or a byte that it does not know.
+  dlf_release_fn log_release;
 } dlf_worker_options;
 
 // Options for `dlf_store_open`.
@@ -1028,7 +1046,8 @@ void dlf_plan_builder_free(struct dlf_plan_builder *builder);
 // Loads ONNX Runtime now rather than when a plan first runs. With a NULL `path` it is the library
 // that ORT_DYLIB_PATH names, or else the first in the usual places, those of its pip and conda
 // packages included. DLF_E_UNAVAILABLE says how to install it. Once one is loaded, it stays.
-dlf_status dlf_load_runtime(const char *path);
+// `*version`, unless that is NULL, gets its version, which is valid for good.
+dlf_status dlf_load_runtime(const char *path, const char **version);
 
 // Reads an ONNX file. Weights that it keeps in files beside it become part of the plan.
 dlf_status dlf_plan_load(const char *onnx_path, struct dlf_plan **out);
@@ -1129,6 +1148,12 @@ dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool gar
 
 // Asks the location for the object's DLF_POINTER_* state now, without waiting for its call.
 dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+
+// As dlf_pointer_state, with all else that the location says about the object.
+dlf_status dlf_pointer_info(const struct dlf_pointer *pointer, struct dlf_pointer_details **out);
+
+// Frees details, with their strings.
+void dlf_pointer_details_free(struct dlf_pointer_details *details);
 
 // Waits until the object is ready, and gives its call's failure, without getting it.
 dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);

@@ -5,6 +5,7 @@
 
 #include "dlferry/bundle.hpp"
 #include "dlferry/file.hpp"
+#include "dlferry/plan_builder.hpp"
 #include "dlferry/remote.hpp"
 #include "dlferry/store.hpp"
 #include "dlferry/tensor.hpp"

@@ -33,6 +33,9 @@ inline void check(dlf_status status) {
   if (status != DLF_OK) throw Error(status, dlf_last_error());
 }
 
+/// The loaded library's version, such as "1.2.3".
+inline std::string_view version() noexcept { return dlf_version(); }
+
 namespace detail {
 
 template <auto Free>

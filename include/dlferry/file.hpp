@@ -21,6 +21,12 @@ enum class Copy : std::uint32_t {
   Always = DLF_FILE_COPY,    ///< So that no tensor depends on the file or the bytes.
 };
 
+/// What is done with a member that is not aligned to its element.
+enum class Unaligned : std::uint32_t {
+  Copy = 0,
+  View = DLF_FILE_UNALIGNED,  ///< It can be copied, printed and exported, but has no accessor.
+};
+
 /// How to save. Set its fields by name, since more may be added.
 struct SaveOptions {
   /// "npy", "npz", "safetensors" or "t7". If it is empty, the path's extension decides.
@@ -39,8 +45,9 @@ struct SaveOptions {
 
 namespace detail {
 
-constexpr std::uint32_t mode_bits(Mode mode, Copy copy = Copy::IfNeeded) noexcept {
-  return static_cast<std::uint32_t>(mode) | static_cast<std::uint32_t>(copy);
+template <class... Flags>
+constexpr std::uint32_t mode_bits(Flags... flags) noexcept {
+  return (static_cast<std::uint32_t>(flags) | ...);
 }
 
 // Calls `function(count, names, tensors, options)` with what the C interface takes.
@@ -72,13 +79,15 @@ inline void flush(const Tensor &tensor) { check(dlf_flush(tensor.get())); }
 
 /// Opens a .npy (one member, named ""), .npz, .safetensors or .t7 file, or a sharded checkpoint by
 /// its index or folder. Only headers are read.
-inline Bundle open(const Text &path, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded) {
-  return Bundle::from_call(dlf_file_open, path.c_str(), detail::mode_bits(mode, copy));
+inline Bundle open(const Text &path, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded,
+                   Unaligned unaligned = Unaligned::Copy) {
+  return Bundle::from_call(dlf_file_open, path.c_str(), detail::mode_bits(mode, copy, unaligned));
 }
 
 /// The same from a contiguous uint8 tensor, which the members view and keep alive.
-inline Bundle open_bytes(const Tensor &bytes, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded) {
-  return Bundle::from_call(dlf_file_open_bytes, bytes.get(), detail::mode_bits(mode, copy));
+inline Bundle open_bytes(const Tensor &bytes, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded,
+                         Unaligned unaligned = Unaligned::Copy) {
+  return Bundle::from_call(dlf_file_open_bytes, bytes.get(), detail::mode_bits(mode, copy, unaligned));
 }
 
 /// Saves tensors of any strides. If it fails or is killed, what was at the path stays whole.

@@ -2,6 +2,8 @@
 #ifndef DLFERRY_REMOTE_HPP
 #define DLFERRY_REMOTE_HPP
 
+#include <functional>
+
 #include "plan.hpp"
 #include "wait.hpp"
 
@@ -35,6 +37,9 @@ struct WorkerOptions {
   std::uint32_t cached_plans = 0;
   /// Whether to write each call to standard error.
   bool log = false;
+  /// Is given each line of the log, on the worker's thread. It must not stop or destroy the worker,
+  /// and what it throws is dropped.
+  std::function<void(std::string_view)> on_log = {};
 };
 
 enum class PointerKind : std::int32_t {
@@ -48,6 +53,19 @@ enum class PointerState : std::int32_t {
   Pending = DLF_POINTER_PENDING,
   Ready = DLF_POINTER_READY,
   Failed = DLF_POINTER_FAILED,
+};
+
+/// What a location says about an object, without its data.
+struct PointerInfo {
+  PointerState state;
+  /// Why it failed, if it did.
+  std::string error;
+  /// The client that sent it, called for it, or last changed whether it is collected.
+  std::string owner;
+  /// Whether it stays until it is deleted.
+  bool published;
+  /// The size of its elements or of its model; 0 unless it is ready.
+  std::uint64_t nbytes;
 };
 
 class Location;
@@ -89,6 +107,15 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
     return static_cast<PointerState>(raw);
   }
 
+  /// As `state`, with all else that the location says.
+  PointerInfo info() const {
+    dlf_pointer_details *raw = nullptr;
+    check(dlf_pointer_info(live(), &raw));
+    const detail::Owned<dlf_pointer_details, dlf_pointer_details_free> owned(raw);
+    return {static_cast<PointerState>(raw->state), raw->error ? raw->error : "", raw->owner,
+            raw->published, raw->nbytes};
+  }
+
   /// Waits until the object is ready, and throws its call's failure.
   void wait(Timeout timeout = forever) const { check(dlf_pointer_wait(live(), timeout.milliseconds())); }
 
@@ -111,8 +138,10 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
   /// Deletes the object, whoever owns it.
   void remove() const { check(dlf_pointer_delete(live())); }
 
-  /// Queues a call of this plan, and returns at once with a pointer for each output.
-  std::vector<Pointer> call(const std::vector<Borrowed<Pointer>> &inputs) const {
+  /// Queues a call of this plan, and returns at once with a pointer for each output. The inputs
+  /// are `{a, b}`, or a container of pointers, such as another call's results.
+  template <class Inputs = std::initializer_list<Borrowed<Pointer>>>
+  std::vector<Pointer> call(const Inputs &inputs) const {
     return detail::call<Pointer>(dlf_pointer_call, live(), dlf_pointer_signature(live()), inputs);
   }
 };
@@ -179,7 +208,20 @@ class Location : public detail::Object<Location, dlf_location, dlf_location_rele
     raw.time_limit_ms = options.time_limit.milliseconds();
     raw.threads = options.threads;
     raw.cached_plans = options.cached_plans;
-    return Worker::from_call(dlf_worker_start, live(), &raw);
+    dlf_location *location = live();
+    if (options.on_log) {
+      using Log = decltype(options.on_log);
+      raw.log = [](void *context, const char *line) {
+        try {
+          (*static_cast<Log *>(context))(line);
+        } catch (...) {
+          // No one is there to catch it, and it would end the process.
+        }
+      };
+      raw.log_release = [](void *context) { delete static_cast<Log *>(context); };
+      raw.log_context = new Log(options.on_log);
+    }
+    return Worker::from_call(dlf_worker_start, location, &raw);
   }
 
   /// Deletes the objects that this client owns, and waits for that. Its pointers stop working.

@@ -63,7 +63,7 @@ pub(super) unsafe fn array<'a, T>(start: *const T, len: usize, name: &str) -> Re
 /// An array with one entry for each axis.
 #[inline]
 pub(super) unsafe fn per_axis<'a, T>(start: *const T, ndim: i32, name: &str) -> Result<&'a [T]> {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches for `ndim` entries, and a negative or huge `ndim` is refused first.
     unsafe { array(start, layout::rank(ndim)?, name) }
 }
 
@@ -203,7 +203,7 @@ pub(super) unsafe fn strided<'a>(
     }
 }
 
-/// Any producer's tensor, for the length of one call. Nothing may keep a share of it.
+/// Any producer's tensor, for the length of one call. No share of it may outlive that call.
 pub(super) enum Borrowed {
     Ours(ManuallyDrop<Tensor>),
     Foreign(Tensor),
@@ -271,6 +271,28 @@ pub(super) unsafe fn output_boxed<T>(
 ) -> dlf_status {
     // SAFETY: the caller vouches for `out`.
     unsafe { output(out, || Ok(Box::into_raw(Box::new(make()?)))) }
+}
+
+/// The body of a function with `count` output handles, which are all NULL after a failure. They are
+/// written last, so the array may be the one that held the inputs.
+#[cfg(feature = "remote")]
+pub(super) unsafe fn output_each<T>(
+    outputs: *mut *mut T,
+    count: usize,
+    make: impl FnOnce() -> Result<Vec<*mut T>>,
+) -> dlf_status {
+    guard(|| {
+        let unwritten = outputs.cast::<std::mem::MaybeUninit<*mut T>>();
+        // SAFETY: the caller vouches for `count` entries, which may hold anything.
+        unsafe { array(unwritten, count, "outputs") }?;
+        let made = super::status::catch(make);
+        for at in 0..count {
+            let handle = made.as_ref().ok().and_then(|made| made.get(at).copied());
+            // SAFETY: the array has `count` entries, and was checked to be there and aligned.
+            unsafe { outputs.add(at).write(handle.unwrap_or(ptr::null_mut())) };
+        }
+        made.map(drop)
+    })
 }
 
 /// The body of a function with one plain output, which a failure leaves alone.

@@ -28,7 +28,16 @@ pub type dlf_release_fn = Option<unsafe extern "C" fn(context: *mut c_void)>;
 /// Collects releases for a runtime that cannot be called back. Use one for each runtime.
 pub struct dlf_release_queue(ReleaseQueue);
 
-struct Callback(dlf_release_fn, *mut c_void);
+/// Calls a release when it is dropped.
+pub(super) struct Callback(dlf_release_fn, *mut c_void);
+
+impl Callback {
+    /// # Safety
+    /// `release(context)` may be called once, on any thread.
+    pub(super) unsafe fn new(release: dlf_release_fn, context: *mut c_void) -> Self {
+        Self(release, context)
+    }
+}
 
 // SAFETY: the header says that a release may run on any thread.
 unsafe impl Send for Callback {}
@@ -36,7 +45,7 @@ unsafe impl Send for Callback {}
 impl Drop for Callback {
     fn drop(&mut self) {
         if let Some(release) = self.0 {
-            // SAFETY: the caller of `dlf_wrap` gave this pair, and an owner is dropped once.
+            // SAFETY: the caller of `new` vouched for this pair, and a value is dropped once.
             unsafe { release(self.1) };
         }
     }
@@ -108,7 +117,8 @@ pub unsafe extern "C" fn dlf_wrap(
     context: *mut c_void,
     out: *mut *mut dlf_tensor,
 ) -> dlf_status {
-    let owner = Callback(release, context);
+    // SAFETY: the header says when and where a release runs.
+    let owner = unsafe { Callback::new(release, context) };
     // SAFETY: the header's rules cover each pointer.
     unsafe { args::output_tensor(out, || wrap(desc, nbytes, flags, owner)) }
 }

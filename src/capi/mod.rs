@@ -34,4 +34,5 @@ mod store;
 mod store_cancel;
 mod store_get;
 mod store_inspect;
+mod text;
 mod view;

@@ -11,9 +11,10 @@ use std::{
 use super::{
     args,
     desc::dlf_tensor,
-    remote_plan::{dlf_plan, to_c},
+    remote_plan::dlf_plan,
     remote_pointer::dlf_pointer,
     status::{dlf_status, guard},
+    text::to_c,
 };
 use crate::{
     error::{Result, bail},

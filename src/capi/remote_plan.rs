@@ -3,12 +3,14 @@
 use std::{
     ffi::{CString, c_char, c_void},
     ptr,
+    sync::OnceLock,
 };
 
 use super::{
     args,
     desc::{dlf_dtype, dlf_tensor},
     status::{dlf_status, guard},
+    text::{text_at, to_c},
 };
 use crate::{
     DType, Tensor,
@@ -50,40 +52,6 @@ pub struct dlf_port {
 struct OwnedPort {
     port: dlf_port,
     _backing: (CString, Vec<i64>, Vec<Option<CString>>, Vec<*const c_char>),
-}
-
-pub(super) fn to_c(text: &str) -> CString {
-    CString::new(text).unwrap_or_default()
-}
-
-pub(super) fn text_at(texts: &[CString], index: usize) -> *const c_char {
-    texts.get(index).map_or(ptr::null(), |text| text.as_ptr())
-}
-
-/// The body of a function with `count` output handles, which are all NULL after a failure. They are
-/// written last, so the array may be the one that held the inputs.
-pub(super) unsafe fn output_each<T>(
-    outputs: *mut *mut T,
-    count: usize,
-    make: impl FnOnce() -> Result<Vec<*mut T>>,
-) -> dlf_status {
-    guard(|| {
-        // SAFETY: the caller vouches for the array, and this checks what can be checked.
-        unsafe {
-            args::array(
-                outputs.cast::<std::mem::MaybeUninit<*mut T>>(),
-                count,
-                "outputs",
-            )
-        }?;
-        let made = super::status::catch(make);
-        for at in 0..count {
-            let handle = made.as_ref().ok().and_then(|made| made.get(at).copied());
-            // SAFETY: the array has `count` entries.
-            unsafe { outputs.add(at).write(handle.unwrap_or(ptr::null_mut())) };
-        }
-        made.map(drop)
-    })
 }
 
 impl OwnedPort {
@@ -147,12 +115,21 @@ impl dlf_plan {
 /// Loads ONNX Runtime now rather than when a plan first runs. With a NULL `path` it is the library
 /// that ORT_DYLIB_PATH names, or else the first in the usual places, those of its pip and conda
 /// packages included. DLF_E_UNAVAILABLE says how to install it. Once one is loaded, it stays.
+/// `*version`, unless that is NULL, gets its version, which is valid for good.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_load_runtime(path: *const c_char) -> dlf_status {
-    guard(|| {
-        // SAFETY: the header's rules cover the pointer.
-        let path = (!path.is_null()).then(|| unsafe { args::path(path, "path") });
-        load_runtime(path.transpose()?).map(drop)
+pub unsafe extern "C" fn dlf_load_runtime(
+    path: *const c_char,
+    version: *mut *const c_char,
+) -> dlf_status {
+    static VERSION: OnceLock<CString> = OnceLock::new();
+    // SAFETY: the header's rules cover each pointer, and each is used only if it is not NULL.
+    guard(|| unsafe {
+        let path = (!path.is_null()).then(|| args::path(path, "path"));
+        let loaded = load_runtime(path.transpose()?)?;
+        if !version.is_null() {
+            version.write(VERSION.get_or_init(|| to_c(loaded)).as_ptr());
+        }
+        Ok(())
     })
 }
 
@@ -249,7 +226,7 @@ pub unsafe extern "C" fn dlf_plan_run(
 ) -> dlf_status {
     // SAFETY: the header's rules cover each pointer, and no output shares an input's memory.
     unsafe {
-        output_each(outputs, output_count, || {
+        args::output_each(outputs, output_count, || {
             let plan = &args::reference(plan, "plan")?.plan;
             dlf_signature::check_output_count(plan.signature(), output_count)?;
             let inputs = (args::array(inputs, input_count, "inputs")?

@@ -9,9 +9,10 @@ use super::{
     args,
     desc::{dlf_dtype, dlf_tensor},
     remote::dlf_location,
-    remote_plan::{dlf_plan, dlf_signature, output_each, text_at, to_c},
+    remote_plan::{dlf_plan, dlf_signature},
     status::{dlf_status, guard},
     store::DLF_GET_TAKE,
+    text::{text_at, to_c},
 };
 use crate::{
     DType,
@@ -49,6 +50,40 @@ const _: () = assert!(
 pub const DLF_POINTER_PENDING: i32 = 1;
 pub const DLF_POINTER_READY: i32 = 2;
 pub const DLF_POINTER_FAILED: i32 = 3;
+
+/// What a location says about an object, without its data. Only the library makes one. Later
+/// versions may add fields at its end.
+#[repr(C)]
+pub struct dlf_pointer_details {
+    /// The client that sent it, called for it, or last changed whether it is collected.
+    pub owner: *const c_char,
+    /// Why it failed; NULL if it has not.
+    pub error: *const c_char,
+    /// The size of its elements or of its model; 0 unless it is ready.
+    pub nbytes: u64,
+    /// A DLF_POINTER_* value.
+    pub state: i32,
+    /// Whether it stays until it is deleted, rather than for as long as its owner does.
+    pub published: bool,
+}
+
+/// What C sees as a `dlf_pointer_details`.
+///
+/// cbindgen:ignore
+#[repr(C)]
+struct Details {
+    details: dlf_pointer_details,
+    owner: CString,
+    error: Option<CString>,
+}
+
+fn state_code(state: &State) -> i32 {
+    match state {
+        State::Pending => DLF_POINTER_PENDING,
+        State::Ready => DLF_POINTER_READY,
+        State::Failed(_) => DLF_POINTER_FAILED,
+    }
+}
 
 impl dlf_pointer {
     pub(super) fn new(pointer: Pointer) -> Self {
@@ -193,13 +228,48 @@ pub unsafe extern "C" fn dlf_pointer_state(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_value(out, || {
-            Ok(match pointer_of(pointer, "pointer")?.info()?.state {
-                State::Pending => DLF_POINTER_PENDING,
-                State::Ready => DLF_POINTER_READY,
-                State::Failed(_) => DLF_POINTER_FAILED,
-            })
+            Ok(state_code(&pointer_of(pointer, "pointer")?.info()?.state))
         })
     }
+}
+
+/// As dlf_pointer_state, with all else that the location says about the object.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_pointer_info(
+    pointer: *const dlf_pointer,
+    out: *mut *mut dlf_pointer_details,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output(out, || {
+            let info = pointer_of(pointer, "pointer")?.info()?;
+            let owner = to_c(&info.owner);
+            let error = match &info.state {
+                State::Failed(error) => Some(to_c(error.message())),
+                _ => None,
+            };
+            let details = dlf_pointer_details {
+                owner: owner.as_ptr(),
+                error: error.as_ref().map_or(ptr::null(), |error| error.as_ptr()),
+                nbytes: info.nbytes,
+                state: state_code(&info.state),
+                published: info.published,
+            };
+            let whole = Details {
+                details,
+                owner,
+                error,
+            };
+            Ok(Box::into_raw(Box::new(whole)).cast())
+        })
+    }
+}
+
+/// Frees details, with their strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_pointer_details_free(details: *mut dlf_pointer_details) {
+    // SAFETY: only `dlf_pointer_info` makes details, as the start of a boxed `Details`.
+    unsafe { args::close(details.cast::<Details>()) }
 }
 
 /// Waits until the object is ready, and gives its call's failure, without getting it.
@@ -292,7 +362,7 @@ pub unsafe extern "C" fn dlf_pointer_call(
 ) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     unsafe {
-        output_each(outputs, output_count, || {
+        args::output_each(outputs, output_count, || {
             let plan = pointer_of(plan, "plan")?;
             let inputs = (args::array(inputs, input_count, "inputs")?
                 .iter()

@@ -10,9 +10,10 @@ use std::{
 
 use super::{
     args,
+    create::{Callback, dlf_release_fn},
     remote::{dlf_location, limit},
-    remote_plan::to_c,
-    status::{dlf_status, guard},
+    status::{catch, dlf_status, guard},
+    text::to_c,
 };
 use crate::{
     error::bail,
@@ -47,21 +48,27 @@ pub struct dlf_worker_options {
     /// May be called until the worker has stopped, and must not stop or free it.
     pub log: dlf_log_fn,
     pub log_context: *mut c_void,
+    /// Is given `log_context` once, on any thread: after the last line, or when dlf_worker_start
+    /// fails for any reason but a `struct_size` or a byte that it does not know.
+    pub log_release: dlf_release_fn,
 }
 
-struct Logger(dlf_worker_options);
+struct Logger {
+    options: dlf_worker_options,
+    _release: Callback,
+}
 
 // SAFETY: the header says that the callback is given its context on the worker's thread.
 unsafe impl Send for Logger {}
 
 impl Logger {
     fn write(&self, event: &Event<'_>) {
-        if self.0.flags & DLF_WORKER_LOG != 0 {
+        if self.options.flags & DLF_WORKER_LOG != 0 {
             let _ = io::stderr().write_all(format!("dlferry: {event}\n").as_bytes());
         }
-        if let Some(log) = self.0.log {
+        if let Some(log) = self.options.log {
             // SAFETY: the caller vouched for the callback, and the line outlives the call.
-            unsafe { log(self.0.log_context, to_c(&event.to_string()).as_ptr()) };
+            unsafe { log(self.options.log_context, to_c(&event.to_string()).as_ptr()) };
         }
     }
 }
@@ -74,10 +81,17 @@ pub unsafe extern "C" fn dlf_worker_start(
     options: *const dlf_worker_options,
     out: *mut *mut dlf_worker,
 ) -> dlf_status {
-    // SAFETY: the header's rules cover each pointer.
+    // SAFETY: the header's rules cover each pointer. The logger comes first, so that its context is
+    // released even when `out` is NULL.
     unsafe {
+        let logger = catch(|| {
+            let options = args::options(options)?;
+            let _release = Callback::new(options.log_release, options.log_context);
+            Ok(Logger { options, _release })
+        });
         args::output_boxed(out, || {
-            let given = args::options(options)?;
+            let logger = logger?;
+            let given = logger.options;
             args::known_flags(given.flags, DLF_WORKER_LOG, "options->flags")?;
             let mut options = WorkerOptions::new().threads(given.threads);
             if let Some(limit) = limit(given.time_limit_ms, "options->time_limit_ms")? {
@@ -86,7 +100,7 @@ pub unsafe extern "C" fn dlf_worker_start(
             if given.cached_plans != 0 {
                 options = options.cached_plans(given.cached_plans as usize);
             }
-            let logger = Mutex::new(Logger(given));
+            let logger = Mutex::new(logger);
             options = options.log(move |event| {
                 logger
                     .lock()

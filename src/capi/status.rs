@@ -7,6 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
+use super::text::to_c;
 use crate::error::{Error, Result, error};
 
 /// Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.
@@ -60,7 +61,7 @@ thread_local! {
 /// Keeps the message for `dlf_last_error`, and returns the status.
 #[cold]
 pub(super) fn report(error: Error) -> dlf_status {
-    let message = CString::new(error.message().replace('\0', "\\0")).unwrap_or_default();
+    let message = to_c(error.message());
     // A thread that is exiting may have no storage left. It still gets the status.
     let _ = LAST_ERROR.try_with(|last| last.replace(message));
     error.kind() as dlf_status

@@ -10,6 +10,7 @@ use super::{
     desc::{dlf_dtype, dlf_tensor},
     status::{dlf_status, guard},
     store_cancel,
+    text::to_c,
 };
 use crate::{
     DType, Tensor,
@@ -144,7 +145,7 @@ pub unsafe extern "C" fn dlf_store_open(
                 Some(name) => Store::open(name, &options)?,
                 None => Store::temporary(&options)?,
             };
-            let name = CString::new(store.name()).unwrap_or_default();
+            let name = to_c(store.name());
             Ok(dlf_store { store, name })
         })
     }

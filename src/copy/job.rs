@@ -13,8 +13,8 @@ use super::{
 const FEW_CELLS: usize = 128;
 
 /// # Safety
-/// `plan` is in bytes and is of the tensors whose first elements these are. Its two sides are valid and disjoint, and the
-/// destination is writable and does not overlap itself.
+/// `plan` is in bytes and is of the tensors whose first elements these are. Its two sides are valid
+/// and disjoint, and the destination is writable and does not overlap itself.
 #[inline]
 pub(super) unsafe fn copy(
     plan: &mut Plan,
@@ -47,6 +47,8 @@ pub(super) unsafe fn copy(
     }
 }
 
+/// # Safety
+/// From these addresses, `axes` walk cells of `size` bytes that are as [`copy`] asks.
 #[inline]
 unsafe fn in_loops(axes: &[Axis], size: usize, dst: *mut u8, src: *const u8, settings: &Settings) {
     let [columns, rows] = [0, 1].map(|at| *axes.get(at).unwrap_or(&Axis::ONCE));
@@ -167,6 +169,8 @@ impl Size {
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 #[inline(never)]
 unsafe fn in_tiles(
     plan: &mut Plan,

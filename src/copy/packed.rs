@@ -73,7 +73,8 @@ impl Side {
 
     /// Puts `count` elements in `buffer`, each in whole bytes.
     unsafe fn read(&self, buffer: *mut u8, start: isize, count: usize) {
-        // SAFETY: only bytes that hold the caller's elements are read.
+        // SAFETY: only bytes that hold the caller's elements are read, and `buffer` has room for
+        // `count` of them.
         unsafe {
             if !self.is_packed() {
                 return self.move_bytes(

@@ -165,7 +165,9 @@ impl Tensor {
     /// user, on that user's thread, or before a failure returns.
     ///
     /// # Safety
-    /// The memory stays valid, and writable unless flagged read-only, until `owner` is dropped.
+    /// The whole storage, with any gaps between the elements, is one allocation. Until `owner` is
+    /// dropped it stays valid, and writable unless flagged read-only, and no Rust reference to it is
+    /// live while a tensor writes to it.
     #[inline]
     pub unsafe fn wrap<O: Any + Send>(
         desc: &Desc<'_>,
@@ -176,10 +178,11 @@ impl Tensor {
         unsafe { Self::adopt(desc, nbytes, Origin::Wrapped, owner) }
     }
 
-    /// [`Tensor::wrap`], with another origin.
+    /// [`Tensor::wrap`], with another origin. It is for this project's bindings, and may change.
     ///
     /// # Safety
     /// As for [`Tensor::wrap`].
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn adopt<O: Any + Send>(
         desc: &Desc<'_>,

@@ -2,7 +2,7 @@
 
 use std::{
     alloc::{self, Layout},
-    ptr::NonNull,
+    ptr::{self, NonNull},
     slice,
 };
 
@@ -114,7 +114,7 @@ impl Tensor {
     ///
     /// # Safety
     /// `managed` is NULL, or a DLPack tensor that the caller owns and whose deleter may be called on
-    /// any thread. It is consumed even on failure.
+    /// any thread. Until then its memory is as [`Tensor::wrap`] asks. It is consumed even on failure.
     #[inline]
     pub unsafe fn import(managed: *mut DLManagedTensorVersioned) -> Result<Self> {
         // SAFETY: the conditions are the caller's. The rank is read only in a version that we know.
@@ -228,8 +228,12 @@ impl Tensor {
         if place.is_null() {
             bail!(NoMemory, "cannot allocate a tensor handle");
         }
+        let mut dl_tensor = self.header().dl_tensor;
+        if self.numel() == 0 {
+            (dl_tensor.data, dl_tensor.byte_offset) = (ptr::null_mut(), 0);
+        }
         let managed = DLManagedTensor {
-            dl_tensor: self.header().dl_tensor,
+            dl_tensor,
             manager_ctx: place.cast(),
             deleter: Some(legacy_deleter),
         };

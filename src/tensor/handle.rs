@@ -395,8 +395,9 @@ impl Tensor {
         self.storage_ptr() == other.storage_ptr()
     }
 
-    /// What keeps the storage alive, if it is an `O`.
-    pub fn owner<O: Any + Sync>(&self) -> Option<&O> {
+    /// What keeps the storage alive, if it is an `O`. It must stay private: an owner such as a `Vec`
+    /// would lend references to elements that any handle can write.
+    pub(crate) fn owner<O: Any + Sync>(&self) -> Option<&O> {
         self.storage().owner()
     }
 

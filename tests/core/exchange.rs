@@ -85,3 +85,11 @@ fn the_legacy_struct_round_trips_and_never_drops_read_only_silently() {
     drop(back);
     assert_eq!(releases.count(), 1);
 }
+
+#[test]
+fn an_empty_tensor_has_no_address_in_the_legacy_struct() {
+    let empty = Releases::default().tensor().slice(0, 1, 1, 1).unwrap();
+    // SAFETY: the export was just made.
+    let back = unsafe { Tensor::import_legacy(empty.into_legacy(false).unwrap()) }.unwrap();
+    assert!(back.data().is_null() && back.numel() == 0);
+}

@@ -150,7 +150,7 @@ static void a_plan_is_described_fetched_and_run(void) {
   CHECK_TEXT(x->dim_names[0], "n");
 
   dlf_tensor *input = one_float(5), *output;
-  CHECK_OK(dlf_load_runtime(NULL));
+  CHECK_OK(dlf_load_runtime(NULL, NULL));
   CHECK_OK(dlf_plan_run(fetched, 1, (const dlf_tensor *[]){input}, 1, &output));
   dlf_plan *all[] = {built, copied, tagged, fetched, NULL};
   for (size_t at = 0; at < COUNT(all); at++) dlf_plan_free(all[at]);

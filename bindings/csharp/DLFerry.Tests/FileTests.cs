@@ -63,6 +63,17 @@ internal static class FileTests
     }
 
     [Test]
+    public static void AMemberThatIsNotAlignedIsAViewOnRequest()
+    {
+        using var t = Counting(3);
+        byte[] shifted = [0, .. t.SaveBytes().ToArray()];
+        using var strict = TensorBundle.OpenBytes(shifted.AsMemory(1), CopyMode.Never);
+        Assert.Fails(Status.NeedsCopy, () => strict.Get(""), "not aligned");
+        using var lenient = TensorBundle.OpenBytes(shifted.AsMemory(1), CopyMode.Never, unaligned: true);
+        Assert.Sequence<int>([0, 1, 2], Values(lenient, ""));
+    }
+
+    [Test]
     public static void AShardedCheckpointOpensByItsFolderAndConverts()
     {
         using var folder = new TempFolder();

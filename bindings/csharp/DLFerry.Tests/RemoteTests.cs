@@ -103,6 +103,70 @@ internal static class RemoteTests
     }
 
     [Test]
+    private static void ADTypeIsAnAttribute()
+    {
+        using var builder = new PlanBuilder("cast").Input("x", DType.Float32, 1);
+        Assert.Throws<ArgumentException>(() => builder.Op("Cast", ["x"], ["y"], ("to", DType.Parse("complex32"))), "complex32");
+        using var plan = builder.Op("Cast", ["x"], ["y"], ("to", DType.Int16)).Output("y").Build();
+        Assert.Equal((short)2, plan.Run(Floats(2.5f))[0].As<short>()[0]);
+        Assert.True(Plan.LoadRuntime().StartsWith("1."));
+    }
+
+    [Test]
+    private static void TheLocationTellsHowAnObjectStands()
+    {
+        using var alice = Open("alice");
+        using var published = alice.Send(Floats(1, 2), keep: true);
+        Assert.True(published.GetInfo() is { State: PointerState.Ready, Error: null, Owner: "me", IsPublished: true, ByteLength: 8 });
+        published.Delete();
+        Assert.Throws<KeyNotFoundException>(() => published.GetInfo(), published.Id);
+        using var builder = new PlanBuilder("bad").Op("Nonesuch", [], ["y"]).Output("y");
+        using var failed = alice.Send(builder.Build()).Call()[0];
+        Assert.Fails(Status.Remote, () => failed.Wait(), "Nonesuch");
+        Assert.True(failed.GetInfo() is { State: PointerState.Failed, Error: string error } && error.Contains("Nonesuch"));
+    }
+
+    [Test]
+    private static void WhatIsDisposedIsRefusedAndLeavesTheRestUsable()
+    {
+        using var alice = Open("alice");
+        Plan plan = BiasPlan();
+        using var there = alice.Send(plan);
+        RemotePointer input = alice.Send(Floats(1));
+        using var result = there.Call(input)[0];
+        var closed = Open("bob");
+        var builder = new PlanBuilder("gone");
+        Array.ForEach<IDisposable>([plan, input, closed, builder], each => each.Dispose());
+        Array.ForEach<Action>(
+            [() => alice.Send(plan), () => plan.Run(Floats(1)), () => there.Call(input), () => result.MoveTo(closed), () => closed.Serve(), () => builder.Build()],
+            use => Assert.Throws<ObjectDisposedException>(use));
+        Holds(result.Get(), 2);
+    }
+
+    [Test]
+    private static void AWorkerThatIsNotKeptServesAndLogsUntilItIsStopped()
+    {
+        using var location = Open("csharp logger");
+        var finished = new Counter();
+        void Log(string line)
+        {
+            if (line.Contains("finished"))
+            {
+                finished.Add();
+                throw new InvalidOperationException("this goes no further");
+            }
+        }
+        WeakReference<Worker>? weak = null;
+        Fixtures.Collect(() => weak = new(location.Serve(new() { OnLog = Log })));
+        Assert.True(weak!.TryGetTarget(out Worker? worker));
+        using var result = location.Send(BiasPlan()).Call(location.Send(Floats(2)))[0];
+        result.Wait();
+        worker!.Dispose();
+        Assert.Equal(1, finished.Count);
+        Assert.Throws<ObjectDisposedException>(() => worker.Stop());
+    }
+
+    [Test]
     private static void AWorkerInThisProcessServesItsLocation()
     {
         using var location = Open("csharp worker");

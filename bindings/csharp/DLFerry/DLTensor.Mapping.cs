@@ -29,9 +29,9 @@ public unsafe partial class DLTensor
         where T : unmanaged => (DLTensor<T>)Map(path, DType.Of<T>(), shape, mode, byteOffset);
 
     /// <summary>The tensor of a file that holds exactly one, such as a .npy file. See <see cref="TensorBundle.Open"/>.</summary>
-    public static DLTensor Load(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
+    public static DLTensor Load(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
-        using var bundle = TensorBundle.Open(path, mode, copy);
+        using var bundle = TensorBundle.Open(path, mode, copy, unaligned);
         return bundle.Count == 1
             ? bundle.Get(bundle.Names[0])
             : throw new ArgumentException($"{path} holds {bundle.Count} tensors; use TensorBundle.Open to choose one", nameof(path));

@@ -10,12 +10,13 @@ public sealed unsafe partial class TensorBundle
     /// <param name="path">A .npy, .npz, .safetensors or .t7 file, or a sharded checkpoint's index or folder.</param>
     /// <param name="mode">Whether the tensors are writable, and whether writes reach the file.</param>
     /// <param name="copy">When getting a member copies it.</param>
-    public static TensorBundle Open(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
+    /// <param name="unaligned">Views a member that is not aligned to its element too. Code that is given its address must allow for that.</param>
+    public static TensorBundle Open(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
         dlf_bundle* made;
         fixed (byte* file = Utf8.Encode(path))
         {
-            Native.Check(Native.dlf_file_open(file, (uint)mode | (uint)copy, &made), path);
+            Native.Check(Native.dlf_file_open(file, ModeBits(mode, copy, unaligned), &made), path);
         }
         return new TensorBundle(made);
     }
@@ -24,20 +25,21 @@ public sealed unsafe partial class TensorBundle
     /// <param name="bytes">A contiguous tensor of bytes.</param>
     /// <param name="mode"><see cref="MapMode.Shared"/> gives writable views of writable bytes.</param>
     /// <param name="copy">When getting a member copies it.</param>
-    public static TensorBundle OpenBytes(DLTensor bytes, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded)
+    /// <param name="unaligned">Views a member that is not aligned to its element too. Code that is given its address must allow for that.</param>
+    public static TensorBundle OpenBytes(DLTensor bytes, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
         ArgumentNullException.ThrowIfNull(bytes);
         using var source = bytes.Hold();
         dlf_bundle* made;
-        Native.Check(Native.dlf_file_open_bytes(source, (uint)mode | (uint)copy, &made));
+        Native.Check(Native.dlf_file_open_bytes(source, ModeBits(mode, copy, unaligned), &made));
         return new TensorBundle(made);
     }
 
     /// <summary>As <see cref="Open"/>, from a file's contents, which stay pinned and must not change while they are viewed.</summary>
-    public static TensorBundle OpenBytes(ReadOnlyMemory<byte> bytes, CopyMode copy = CopyMode.IfNeeded)
+    public static TensorBundle OpenBytes(ReadOnlyMemory<byte> bytes, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
         using var source = DLTensor.Wrap(bytes, [bytes.Length]);
-        return OpenBytes(source, MapMode.Read, copy);
+        return OpenBytes(source, MapMode.Read, copy, unaligned);
     }
 
     /// <summary>
@@ -76,4 +78,7 @@ public sealed unsafe partial class TensorBundle
 
     /// <summary>Gets each member when its turn comes. Each tensor is the caller's to dispose.</summary>
     public IEnumerable<KeyValuePair<string, DLTensor>> GetAll() => Names.Select(name => KeyValuePair.Create(name, Get(name)));
+
+    private static uint ModeBits(MapMode mode, CopyMode copy, bool unaligned) =>
+        (uint)mode | (uint)copy | (unaligned ? Native.DLF_FILE_UNALIGNED : 0);
 }

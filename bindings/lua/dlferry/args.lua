@@ -72,6 +72,9 @@ end
 --- A list's length. `#` alone may stop at a hole, and never counts index 0: entries would be lost.
 function args.length(list, name)
   local length = #list
+  if length == 0 and type(next(list)) == "string" then
+    fail("%s has the key %s, but it must be a list", name, args.show((next(list))))
+  end
   for key in pairs(list) do
     if type(key) == "number" and (key < 1 or key > length) then
       fail("%s has an entry at index %s, but a list counts from 1 and has no nil", name, key)
@@ -100,7 +103,7 @@ function args.list(...)
   end
   local list = { ... }
   if #list < select("#", ...) then
-    args.refuse(nil, "argument " .. #list + 1, "an integer")
+    fail("argument %d is nil", #list + 1)
   end
   return list
 end

@@ -172,6 +172,13 @@ typedef struct dlf_port {
   const int64_t *shape;
   const char *const *dim_names;
 } dlf_port;
+typedef struct dlf_pointer_details {
+  const char *owner;
+  const char *error;
+  uint64_t nbytes;
+  int32_t state;
+  bool published;
+} dlf_pointer_details;
 typedef void (*dlf_log_fn)(void *context, const char *line);
 typedef struct dlf_worker_options {
   uint32_t struct_size;
@@ -181,6 +188,7 @@ typedef struct dlf_worker_options {
   uint32_t cached_plans;
   dlf_log_fn log;
   void *log_context;
+  dlf_release_fn log_release;
 } dlf_worker_options;
 typedef struct dlf_store_options {
   uint32_t struct_size;
@@ -427,7 +435,7 @@ dlf_status dlf_plan_builder_output(struct dlf_plan_builder *builder,
                                    const char *const *dim_names);
 dlf_status dlf_plan_builder_build(const struct dlf_plan_builder *builder, struct dlf_plan **out);
 void dlf_plan_builder_free(struct dlf_plan_builder *builder);
-dlf_status dlf_load_runtime(const char *path);
+dlf_status dlf_load_runtime(const char *path, const char **version);
 dlf_status dlf_plan_load(const char *onnx_path, struct dlf_plan **out);
 dlf_status dlf_plan_from_bytes(const void *bytes, size_t size, struct dlf_plan **out);
 const void *dlf_plan_bytes(const struct dlf_plan *plan, size_t *size);
@@ -467,6 +475,8 @@ const struct dlf_signature *dlf_pointer_signature(const struct dlf_pointer *poin
 bool dlf_pointer_garbage_collect(const struct dlf_pointer *pointer);
 dlf_status dlf_pointer_set_garbage_collect(struct dlf_pointer *pointer, bool garbage_collect);
 dlf_status dlf_pointer_state(const struct dlf_pointer *pointer, int32_t *out);
+dlf_status dlf_pointer_info(const struct dlf_pointer *pointer, struct dlf_pointer_details **out);
+void dlf_pointer_details_free(struct dlf_pointer_details *details);
 dlf_status dlf_pointer_wait(const struct dlf_pointer *pointer, int64_t timeout_ms);
 dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
                            uint32_t flags,

@@ -1,4 +1,4 @@
--- Locations, and the workers that serve them. A collected one is released, which never waits.
+-- Locations: opening them, and sending and finding objects. A collected one is released, which never waits.
 
 local ffi = require("ffi")
 local args = require("dlferry.args")
@@ -8,12 +8,12 @@ local native = require("dlferry.native")
 local plan = require("dlferry.plan")
 local pointer = require("dlferry.pointer")
 local tensor = require("dlferry.tensor")
+local worker = require("dlferry.worker")
 
 local C, check, keeping = native.C, native.check, native.keeping
 
 local location = class({ name = "location", ctype = "dlf_location", closed = "closed", close = C.dlf_location_release })
-local worker = class({ name = "worker", ctype = "dlf_worker", closed = "freed", close = C.dlf_worker_release })
-local Location, Worker, handle = location.methods, worker.methods, location.handle
+local Location, handle = location.methods, location.handle
 
 local public = {}
 
@@ -92,16 +92,9 @@ function pointer.methods:move(to, options)
   end)
 end
 
---- Starts a worker, which serves for as long as it is kept.
-function Location:serve(given)
-  local options, flags =
-    args.options(given, { log = C.DLF_WORKER_LOG, time_limit = true, threads = true, cached_plans = true })
-  local raw, box = ffi.new("dlf_worker_options"), worker.box()
-  raw.struct_size, raw.flags = ffi.sizeof(raw), flags
-  raw.time_limit_ms = args.timeout(options.time_limit, 0, "time_limit")
-  raw.threads = args.count(options.threads or 0, "threads", 2 ^ 32 - 1)
-  raw.cached_plans = args.count(options.cached_plans or 0, "cached_plans", 2 ^ 32 - 1)
-  return worker.adopt(box, C.dlf_worker_start(handle(self), raw, box), self)
+--- Starts a worker, which serves until it is stopped or the state closes.
+function Location:serve(options)
+  return keeping(worker.start(handle(self), options), self)
 end
 
 --- Deletes the objects that this client owns, and waits for that. Its pointers stop working.
@@ -111,21 +104,8 @@ function Location:close()
   end
 end
 
---- The name that it has in the errors of its calls.
-function Worker:name()
-  return keeping(ffi.string(C.dlf_worker_name(worker.handle(self))), self)
-end
-
---- How many calls it has run, failed ones included.
-function Worker:calls()
-  return keeping(tonumber(C.dlf_worker_calls(worker.handle(self))), self)
-end
-
---- Asks it to stop after its current call, and waits for that.
-function Worker:stop(options)
-  return pointer.await(args.options(options, { timeout = true }).timeout, function(timeout)
-    return keeping(C.dlf_worker_stop(worker.handle(self), timeout), self)
-  end)
+function location.metatable:__tostring()
+  return self._box[0] == nil and "location (closed)" or ("location %q"):format(self:name())
 end
 
 return public

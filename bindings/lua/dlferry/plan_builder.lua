@@ -30,6 +30,13 @@ function public.plan_from_bytes(bytes)
   return plan.adopt_graph(box, C.dlf_plan_from_bytes(bytes, #bytes, box))
 end
 
+--- Loads ONNX Runtime now, from `path` or the usual places, and returns its version.
+function public.load_runtime(path)
+  local version = ffi.new("const char *[1]")
+  check(C.dlf_load_runtime(path ~= nil and args.text(path, "path") or nil, version))
+  return ffi.string(version[0])
+end
+
 --- Starts an empty plan. Each step returns the builder.
 function public.plan_builder(name)
   local box = builder.box()
@@ -47,16 +54,17 @@ local function axes(shape)
   if type(shape) ~= "table" then
     args.refuse(shape, "shape", "a list of extents and axis names")
   end
-  local extents, names = ffi.new("int64_t[?]", #shape), ffi.new("const char *[?]", #shape)
-  for at, axis in ipairs(shape) do
-    local name = ("shape[%d]"):format(at)
+  local ndim = args.length(shape, "shape")
+  local extents, names = ffi.new("int64_t[?]", ndim), ffi.new("const char *[?]", ndim)
+  for at = 1, ndim do
+    local axis, name = shape[at], ("shape[%d]"):format(at)
     if type(axis) == "string" then
       extents[at - 1], names[at - 1] = -1, args.text(axis, name)
     else
       extents[at - 1] = args.integer(axis, name)
     end
   end
-  return #shape, extents, names
+  return ndim, extents, names
 end
 
 --- Adds the next input. An axis that is a name, or -1, takes any extent.
@@ -72,12 +80,14 @@ function Builder:state(name, t)
 end
 
 local function floats(list, name)
-  for _, value in ipairs(list) do
-    if type(value) ~= "number" then
-      args.refuse(value, name, "a number")
+  local array = ffi.new("float[?]", args.length(list, name))
+  for at = 1, #list do
+    if type(list[at]) ~= "number" then
+      args.refuse(list[at], ("%s[%d]"):format(name, at), "a number")
     end
+    array[at - 1] = list[at]
   end
-  return #list, ffi.new("float[?]", #list, list)
+  return #list, array
 end
 
 local function is_whole(list)
@@ -90,7 +100,7 @@ local function is_whole(list)
 end
 
 -- An attribute's kind, count and value. Lua has one type of number, so a whole one is an integer
--- unless it is given as `{float = value}`.
+-- unless it is given as `{float = value}`. An element type is `{dtype = name}`.
 local function attribute(value, name)
   if tensor.is(value) then
     return C.DLF_ATTRIBUTE_TENSOR, 1, tensor.handle(value, name)
@@ -98,6 +108,9 @@ local function attribute(value, name)
     return C.DLF_ATTRIBUTE_TEXT, 1, args.text(value, name)
   elseif type(value) == "boolean" then
     value = value and 1 or 0
+  elseif type(value) == "table" and value.dtype ~= nil then
+    local code = C.dlf_onnx_element_type(args.dtype(value.dtype))
+    value = code ~= 0 and code or args.refuse(value.dtype, name, "a dtype that ONNX has")
   end
   local float = type(value) == "table" and value.float
   value = float or value

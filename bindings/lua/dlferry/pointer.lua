@@ -6,32 +6,12 @@ local class = require("dlferry.class")
 local native = require("dlferry.native")
 local plan = require("dlferry.plan")
 local tensor = require("dlferry.tensor")
+local wait = require("dlferry.wait")
 
 local C, check, keeping = native.C, native.check, native.keeping
 
 local pointer = class({ name = "pointer", ctype = "dlf_pointer", closed = "freed", close = C.dlf_pointer_free })
 local Pointer, handle = pointer.methods, pointer.handle
-
-local SLICE_MS = 100
-
---- Waits for `seconds` (nil: no limit) in calls of `attempt(timeout_ms)` short enough for Ctrl-C to
---- be seen. Returns true, or `nil, message` on a timeout, and raises any other failure.
-function pointer.await(seconds, attempt)
-  local left = args.timeout(seconds, C.DLF_FOREVER)
-  left = left == C.DLF_FOREVER and math.huge or left
-  repeat
-    local status = attempt(math.min(left, SLICE_MS))
-    if status ~= C.DLF_E_TIMEOUT then
-      check(status)
-      return true
-    end
-    left = left - SLICE_MS
-  until left <= 0
-  return nil, native.last_error()
-end
-
--- Compiled code does not look for an interrupt.
-jit.off(pointer.await)
 
 for name, read in pairs({ id = C.dlf_pointer_id, owner = C.dlf_pointer_owner, location = C.dlf_pointer_location }) do
   Pointer[name] = function(self)
@@ -93,23 +73,35 @@ function Pointer:state()
   return STATES[out[0]]
 end
 
-local TIMEOUT_ONLY = { timeout = true }
+--- Asks the location for the object's `state`, `error`, `owner`, `published` and `nbytes`.
+function Pointer:info()
+  local out = ffi.new("dlf_pointer_details *[1]")
+  check(C.dlf_pointer_info(handle(self), out), self)
+  local raw = ffi.gc(out[0], C.dlf_pointer_details_free)
+  return keeping({
+    state = STATES[raw.state],
+    error = native.string(raw.error),
+    owner = ffi.string(raw.owner),
+    published = raw.published,
+    nbytes = tonumber(raw.nbytes),
+  }, raw)
+end
 
 --- Waits for `options.timeout` in calls of `attempt(handle, timeout_ms, box)`, and adopts the box.
 function pointer.receive(self, options, box, adopt, attempt)
-  local done, message = pointer.await(args.options(options, TIMEOUT_ONLY).timeout, function(timeout)
+  local done, message = wait.for_call(options, function(timeout)
     return keeping(attempt(handle(self), timeout, box), self)
   end)
   if not done then
     return nil, message
   end
-  return not box or adopt(box, C.DLF_OK)
+  return adopt(box, C.DLF_OK)
 end
 
 --- Waits until the object is ready, and raises its call's failure.
 function Pointer:wait(options)
-  return pointer.receive(self, options, nil, nil, function(raw, timeout)
-    return C.dlf_pointer_wait(raw, timeout)
+  return wait.for_call(options, function(timeout)
+    return keeping(C.dlf_pointer_wait(handle(self), timeout), self)
   end)
 end
 

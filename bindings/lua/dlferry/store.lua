@@ -9,6 +9,7 @@ local native = require("dlferry.native")
 local pins = require("dlferry.store_pins")
 local records = require("dlferry.store_records")
 local tensor = require("dlferry.tensor")
+local wait = require("dlferry.wait")
 
 local C, check, keeping = native.C, native.check, native.keeping
 
@@ -74,8 +75,14 @@ local function with_room(given, add)
   local status = add(raw)
   local blocked = status == C.DLF_E_FULL or status == C.DLF_E_TIMEOUT
   if status == C.DLF_E_FULL and pins.collect_any() or blocked and timeout ~= 0 then
-    raw.timeout_ms = timeout
-    status = add(raw)
+    local _, message = wait.repeatedly(timeout, function(slice)
+      raw.timeout_ms = slice
+      return add(raw)
+    end, true)
+    if message then
+      error(message, 0)
+    end
+    status = C.DLF_OK
   end
   check(status, metadata)
 end
@@ -120,13 +127,15 @@ end
 -- `nil, message`, and any other failure is raised.
 local function await(timeout, missing, attempt)
   missing = timeout == 0 and missing or C.DLF_E_TIMEOUT
-  local status = attempt(first_try(timeout))
+  local status, message = attempt(first_try(timeout)), nil
   if status == missing and timeout ~= 0 then
     pins.collect_new()
-    status = attempt(timeout)
+    status, message = wait.repeatedly(timeout, attempt)
   end
   if status == missing then
-    return nil, native.last_error()
+    return nil, message or native.last_error()
+  elseif message then
+    error(message, 0)
   end
   check(status)
   return true

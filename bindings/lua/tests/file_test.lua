@@ -30,6 +30,12 @@ return function(test)
     raises("read-only", t.set, t, 1, 1, 0)
   end)
 
+  test("a member that is not aligned is a view on request", function()
+    local path = support.data .. "/files/unpadded.safetensors"
+    local copied, view = dlf.open(path):get("ids"), dlf.open(path, { copy = false, unaligned = true }):get("ids")
+    equal({ copied:origin(), view:origin(), view:to_table() }, { "allocated", "mapped", copied:to_table() })
+  end)
+
   test("a sparse file of 5 GiB is indexed at its far end", function()
     local size = 5 * 2 ^ 30
     local path = sparse(size, { [size - 8] = { 1.5 } })

@@ -1,4 +1,4 @@
-"""The one exception that is not built in."""
+"""The exceptions that are two built-in ones at once."""
 
 
 class NeedsCopyError(BufferError, ValueError):
@@ -8,3 +8,7 @@ class NeedsCopyError(BufferError, ValueError):
     """
 
     __module__ = "dlferry"
+
+
+class NotATensorError(TypeError, AttributeError):
+    """An argument has neither `__dlpack__` nor a buffer. The array API raises AttributeError."""

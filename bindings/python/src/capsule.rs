@@ -1,6 +1,9 @@
 //! DLPack capsules of both kinds. A capsule owns its tensor until a consumer renames it.
 
-use std::ffi::{CStr, c_void};
+use std::{
+    ffi::{CStr, c_void},
+    ptr,
+};
 
 use dlferry::{DLManagedTensor, DLManagedTensorVersioned, Tensor};
 use dlpark::DlpackFlags;
@@ -62,9 +65,15 @@ pub fn consume(capsule: &Bound<'_, PyAny>) -> PyResult<Tensor> {
 /// A capsule for DLPack 1. `copied` tells the consumer that nobody else has this memory.
 #[inline]
 pub fn versioned(py: Python<'_>, tensor: Tensor, copied: bool) -> PyResult<Bound<'_, PyAny>> {
+    let is_empty = tensor.numel() == 0;
     let managed = tensor.into_raw();
-    // SAFETY: the handle is ours alone, and is of the kind named.
+    // SAFETY: the handle is ours alone, and is of the kind named. Nothing reads the address of an
+    // empty tensor, which DLPack asks to be NULL.
     unsafe {
+        if is_empty {
+            let tensor = &mut (*managed).dl_tensor;
+            (tensor.data, tensor.byte_offset) = (ptr::null_mut(), 0);
+        }
         (*managed).flags.set(DlpackFlags::IS_COPIED, copied);
         new(py, managed.cast(), VERSIONED)
     }

@@ -13,6 +13,10 @@ use crate::{
 /// The stream of a consumer that does its own ordering.
 const UNORDERED: i64 = -1;
 
+const CUDA: i32 = 2;
+const ROCM: i32 = 10;
+const CUDA_MANAGED: i32 = 13;
+
 /// The arguments of `__dlpack__`.
 #[derive(Default)]
 pub struct Request {
@@ -26,8 +30,8 @@ pub struct Request {
 /// The number of the stream that `None` stands for, on devices that have one.
 fn resolve(device: Device, stream: Option<i64>) -> Option<i64> {
     stream.or(match device.kind {
-        2 | 13 => Some(1),
-        10 => Some(0),
+        CUDA | CUDA_MANAGED => Some(1),
+        ROCM => Some(0),
         _ => None,
     })
 }
@@ -79,7 +83,7 @@ pub fn dlpack<'py>(
     let copied = !tensor.same_storage(source);
     if copied && request.device.unwrap_or(source.device()) != tensor.device() {
         return Err(PyBufferError::new_err(format!(
-            "a copy is needed, which cannot be made on {}; pass dl_device=(1, 0)",
+            "a copy is needed, which cannot be made on {}; ask for one on the CPU",
             source.device()
         )));
     }
@@ -89,13 +93,14 @@ pub fn dlpack<'py>(
     }
 }
 
-/// Pinned or managed memory as ordinary memory, the one change of device that needs no driver.
+/// Pinned memory as ordinary memory, the one change of device that needs no driver. For managed
+/// memory, the array API asks for a wait on its stream first.
 #[cold]
 fn on_device(tensor: &Tensor, device: Device) -> PyResult<Tensor> {
-    if device != Device::CPU || !tensor.device().is_host_accessible() {
+    let own = tensor.device();
+    if device != Device::CPU || !own.is_host_accessible() || own.kind == CUDA_MANAGED {
         return Err(PyBufferError::new_err(format!(
-            "the tensor is on {}, and cannot be moved to {device}",
-            tensor.device()
+            "the tensor is on {own}, and cannot be moved to {device}"
         )));
     }
     let desc = Desc {

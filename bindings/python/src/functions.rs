@@ -20,11 +20,13 @@ type Made<'py> = PyResult<Bound<'py, PyTensor>>;
 
 /// A view of an object with `__dlpack__`, a DLPack capsule or a buffer.
 ///
-/// `copy=True` gives a copy, and `copy=False` forbids the producer to make one. `stream` is the
-/// stream on which a GPU's tensor will be used; None is the default one.
-#[pyfunction(signature = (source, /, *, copy = None, stream = None))]
+/// `copy=True` gives a copy, and `copy=False` forbids the producer to make one. `device="cpu"` asks
+/// the producer to bring another device's tensor there. `stream` is the stream on which a GPU's
+/// tensor will be used; None is the default one.
+#[pyfunction(signature = (source, /, *, device = None, copy = None, stream = None))]
 fn from_dlpack<'py>(
     source: &Bound<'py, PyAny>,
+    device: Option<&Bound<'py, PyAny>>,
     copy: Option<bool>,
     stream: Option<i64>,
 ) -> Made<'py> {
@@ -42,7 +44,11 @@ fn from_dlpack<'py>(
             (import::foreign(source, stream, forbidden)?, stream)
         }
     };
-    if copy == Some(true) {
+    let target = import::target_device(device, tensor.device())?;
+    if target != tensor.device() || (copy == Some(true) && !target.is_cpu()) {
+        let view = tensor::wrap_on_stream(py, tensor, stream)?;
+        tensor = import::transferred(source, &view, target, copy)?;
+    } else if copy == Some(true) {
         tensor = tensor::require(py, &tensor, Needs::COPY, None).map_err(buffer_error)?;
     }
     tensor::wrap_on_stream(py, tensor, stream)

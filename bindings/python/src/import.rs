@@ -1,11 +1,11 @@
 //! Any Python object as a tensor: through the C exchange API, `__dlpack__`, a capsule or a buffer.
 
-use dlferry::{DType, Desc, Flags, Tensor};
+use dlferry::{DType, Desc, Device, Flags, Tensor};
 use pyo3::{
     exceptions::{PyAttributeError, PyBufferError, PyTypeError},
     intern,
     prelude::*,
-    types::PyCapsule,
+    types::{PyCapsule, PyDict},
 };
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
     tensor::PyTensor,
     torch,
 };
+
+pyo3::import_exception!(dlferry._errors, NotATensorError);
 
 /// A view of `object`. On another device, it is ordered on the default stream.
 #[inline]
@@ -74,15 +76,14 @@ fn another_way(object: &Bound<'_, PyAny>, stream: Option<i64>, error: PyErr) -> 
     let py = object.py();
     if error.is_instance_of::<PyAttributeError>(py) && !object.hasattr(intern!(py, "__dlpack__"))? {
         if !buffer::is_offered(object) {
-            return Err(PyTypeError::new_err(format!(
+            return Err(NotATensorError::new_err(format!(
                 "expected an object with __dlpack__, a DLPack capsule or a buffer, not {}",
                 type_name(object)
             )));
         }
         return buffer::import(object).or_else(|error| through_integers(object)?.ok_or(error));
     }
-    // An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.
-    if error.get_type(py).is(py.get_type::<PyTypeError>()) {
+    if lacks_keyword(py, &error) {
         let capsule = producer::call_legacy_dlpack(object, stream)?;
         return capsule::consume(&capsule);
     }
@@ -90,6 +91,69 @@ fn another_way(object: &Bound<'_, PyAny>, stream: Option<i64>, error: PyErr) -> 
         return through_integers(object)?.ok_or(error);
     }
     Err(error)
+}
+
+/// The device that `from_dlpack`'s argument names, for a tensor that is on `own`.
+pub fn target_device(device: Option<&Bound<'_, PyAny>>, own: Device) -> PyResult<Device> {
+    let Some(device) = device else {
+        return Ok(own);
+    };
+    match device.str()?.to_str()? {
+        "cpu" => Ok(Device::CPU),
+        name if name == own.to_string() => Ok(own),
+        name => Err(PyBufferError::new_err(format!(
+            "device is {name:?}, but the tensor is on {own}, and can be moved only to \"cpu\""
+        ))),
+    }
+}
+
+/// `source`, of which `view` is a view, moved to `device` or copied there by its own producer: only
+/// that has the device's driver.
+#[cold]
+pub fn transferred(
+    source: &Bound<'_, PyAny>,
+    view: &Bound<'_, PyTensor>,
+    device: Device,
+    copy: Option<bool>,
+) -> PyResult<Tensor> {
+    let (py, original) = (source.py(), view.get().tensor());
+    let refusal = || {
+        PyBufferError::new_err(format!(
+            "the tensor is on {}, and {} cannot {} it to {device}",
+            original.device(),
+            type_name(source),
+            if copy == Some(true) { "copy" } else { "move" }
+        ))
+    };
+    // A capsule has no producer left to ask.
+    let producer = match source.is_exact_instance_of::<PyCapsule>() {
+        true => view.as_any(),
+        false => source,
+    };
+    let keywords = PyDict::new(py);
+    keywords.set_item("stream", view.get().stream().filter(|_| !device.is_cpu()))?;
+    keywords.set_item("max_version", &producer::max_version(py)?.0)?;
+    keywords.set_item("dl_device", (device.kind, device.id))?;
+    keywords.set_item("copy", copy)?;
+    let tensor = match producer.call_method("__dlpack__", (), Some(&keywords)) {
+        Ok(capsule) => capsule::consume(&capsule)?,
+        Err(cause) if lacks_keyword(py, &cause) => {
+            let error = refusal();
+            error.set_cause(py, Some(cause));
+            return Err(error);
+        }
+        Err(error) => return Err(error),
+    };
+    let is_view = tensor.numel() != 0 && tensor.data() == original.data();
+    match tensor.device() == device && !(is_view && copy == Some(true)) {
+        true => Ok(tensor),
+        false => Err(refusal()),
+    }
+}
+
+/// An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.
+fn lacks_keyword(py: Python<'_>, error: &PyErr) -> bool {
+    error.get_type(py).is(py.get_type::<PyTypeError>())
 }
 
 /// A NumPy array or scalar of an ml_dtypes type, which NumPy exports only as integers.

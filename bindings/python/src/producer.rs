@@ -149,7 +149,7 @@ fn exchange_table(api: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> 
 
 /// The value of the argument `max_version`, and the names of that and of `stream`.
 #[inline]
-fn max_version(py: Python<'_>) -> PyResult<&'static (Py<PyTuple>, Py<PyTuple>)> {
+pub fn max_version(py: Python<'_>) -> PyResult<&'static (Py<PyTuple>, Py<PyTuple>)> {
     static ARGUMENT: PyOnceLock<(Py<PyTuple>, Py<PyTuple>)> = PyOnceLock::new();
     ARGUMENT.get_or_try_init(py, || {
         let DLPackVersion { major, minor } = DLPackVersion::CURRENT;

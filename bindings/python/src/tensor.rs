@@ -171,6 +171,12 @@ impl PyTensor {
         self.tensor.origin().name()
     }
 
+    /// Whether both are views of one storage. Each import of a foreign array has its own.
+    #[pyo3(signature = (other, /))]
+    fn same_storage(&self, other: &Bound<'_, Self>) -> bool {
+        self.tensor.same_storage(other.get().tensor())
+    }
+
     /// A view with the axes in reverse order.
     #[getter(T)]
     fn reversed_axes<'py>(&self, py: Python<'py>) -> View<'py> {

@@ -45,7 +45,8 @@ pub fn nested<'py>(
         return number(py, tensor, index);
     };
     py.check_signals()?;
-    // SAFETY: the result is a new list or an error. Its slots are filled before anyone sees it.
+    // SAFETY: the result is a new list or an error. It is returned only once its slots are filled,
+    // and until then the collector and a drop both allow for empty ones.
     let list = unsafe {
         Bound::from_owned_ptr_or_err(py, ffi::PyList_New(extent as isize))?
             .cast_into_unchecked::<PyList>()

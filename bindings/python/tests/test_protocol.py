@@ -121,6 +121,11 @@ def test_what_is_no_tensor_is_a_type_error(source):
         dlferry.from_dlpack(source)
 
 
+def test_no_dlpack_method_is_an_attribute_error_too_as_the_array_api_asks():
+    with pytest.raises(AttributeError, match="not list"):
+        dlferry.from_dlpack([1, 2])
+
+
 def test_a_producer_from_before_dlpack_1_is_asked_again(array):
     class Old:
         def __dlpack__(self, stream=None):
@@ -215,13 +220,28 @@ def test_bad_arguments_are_type_errors(array):
             call()
     with pytest.raises(TypeError):
         dlferry.Tensor.__dlpack__(array)
-    assert list(inspect.signature(dlferry.from_dlpack).parameters) == ["source", "copy", "stream"]
+    names = list(inspect.signature(dlferry.from_dlpack).parameters)
+    assert names == ["source", "device", "copy", "stream"]
 
 
 def test_exports_have_strides_and_no_offset(array):
     exported = header(dlferry.from_dlpack(array)[1:, 1:].__dlpack__(**V1))
     assert (exported.data, exported.byte_offset) == (array.ctypes.data + 16, 0)
     assert (exported.strides[:2], exported.flags) == ([3, 1], 0)
+
+
+def test_an_empty_tensor_is_exported_with_no_address(array):
+    for t in (dlferry.zeros((0, 3)), dlferry.from_dlpack(array)[1, 3:]):
+        assert header(t.__dlpack__(**V1)).data is None
+        for capsule in (t.__dlpack__(), t.__dlpack__(**V1)):
+            back = dlferry.from_dlpack(capsule)
+            assert (back.data_ptr, back.copy().shape, back[::-1].tolist()) == (0, t.shape, [])
+        assert np.from_dlpack(t).shape == t.shape
+
+
+def test_views_share_a_storage_and_copies_do_not(array):
+    t = dlferry.from_dlpack(array)
+    assert t.same_storage(t.T[1]) and not t.same_storage(t.copy())
 
 
 def test_a_copy_is_real_writable_and_flagged(array):
@@ -296,6 +316,56 @@ def test_pinned_memory_can_be_exported_as_ordinary_memory():
     t = dlferry.from_dlpack(Producer(device_type=3))
     exported = header(t.__dlpack__(dl_device=(1, 0), copy=False, **V1))
     assert (exported.device_type, exported.data) == (1, t.data_ptr)
+
+
+def test_managed_memory_is_not_called_ordinary_since_its_stream_may_still_write():
+    t = dlferry.from_dlpack(Producer(device_type=13))
+    with pytest.raises(BufferError, match="cuda_managed:0, and cannot be moved"):
+        t.__dlpack__(dl_device=(1, 0), **V1)
+
+
+class Gpu:
+    """A producer on a GPU that honours `dl_device` and `copy`."""
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        self.stream = stream
+        if dl_device == (1, 0):
+            if copy is False:
+                raise BufferError("their reason")
+            return Producer().__dlpack__()
+        return Producer(**(CUDA | {"data": 0x2000 if copy else 0x1000})).__dlpack__()
+
+
+def test_the_producer_moves_and_copies_what_is_on_its_device():
+    gpu = Gpu()
+    for copy in (None, True):
+        moved = dlferry.from_dlpack(gpu, device="cpu", copy=copy, stream=7)
+        assert (moved.device, moved.tolist(), gpu.stream) == ("cpu", [[0, 1, 2], [3, 4, 5]], None)
+    copied = dlferry.from_dlpack(gpu, copy=True, stream=7)
+    assert (copied.device, copied.data_ptr, gpu.stream) == ("cuda:1", 0x2000, 7)
+    assert dlferry.from_dlpack(gpu, device=copied.device).data_ptr == 0x1000
+    with pytest.raises(BufferError, match="their reason"):
+        dlferry.from_dlpack(gpu, device="cpu", copy=False)
+
+
+def test_a_device_or_a_copy_that_cannot_be_had_is_refused(array):
+    class Deaf:
+        def __dlpack__(self, **request):
+            return Producer(**CUDA).__dlpack__()
+
+    class Old:
+        def __dlpack__(self, stream=None):
+            return Producer(**CUDA).__dlpack__()
+
+    for request in ({"device": "cpu"}, {"copy": True}):
+        for source in (Deaf(), Old(), Old().__dlpack__(), dlferry.from_dlpack(Old())):
+            with pytest.raises(BufferError, match="cuda:1"):
+                dlferry.from_dlpack(source, **request)
+    with pytest.raises(BufferError, match='device is "cuda:0"'):
+        dlferry.from_dlpack(array, device="cuda:0")
+    assert dlferry.from_dlpack(array, device="cpu").data_ptr == array.ctypes.data
+    pinned = Producer(device_type=3)
+    assert dlferry.from_dlpack(pinned.__dlpack__(), device="cpu").device == "cpu"
 
 
 def test_from_address_consumes_and_to_address_makes_a_new_handle():

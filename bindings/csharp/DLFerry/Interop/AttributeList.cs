@@ -31,12 +31,17 @@ internal sealed unsafe class AttributeList : IDisposable
         _tensors.ForEach(tensor => tensor.DangerousRelease());
     }
 
+    private static long ElementType(DType dtype, string name) => Native.dlf_onnx_element_type(dtype.Raw) is not 0 and int code
+        ? code
+        : throw new ArgumentException($"attribute \"{name}\" is {dtype}, which a plan cannot hold");
+
     private dlf_attribute Encode(string name, object value)
     {
         CultureInfo plain = CultureInfo.InvariantCulture;
         (int kind, nint data) = value switch
         {
-            bool or int or long => (Native.DLF_ATTRIBUTE_INT, Pin(new[] { Convert.ToInt64(value, plain) })),
+            bool or sbyte or byte or short or ushort or int or uint or long => (Native.DLF_ATTRIBUTE_INT, Pin(new[] { Convert.ToInt64(value, plain) })),
+            DType dtype => (Native.DLF_ATTRIBUTE_INT, Pin(new[] { ElementType(dtype, name) })),
             float or double => (Native.DLF_ATTRIBUTE_FLOAT, Pin(new[] { Convert.ToSingle(value, plain) })),
             string text => (Native.DLF_ATTRIBUTE_TEXT, Pin(Utf8.Encode(text, name))),
             DLTensor tensor => (Native.DLF_ATTRIBUTE_TENSOR, Retain(tensor)),

@@ -112,6 +112,15 @@ internal unsafe struct dlf_port
     internal byte** dim_names;
 }
 
+internal unsafe struct dlf_pointer_details
+{
+    internal byte* owner;
+    internal byte* error;
+    internal ulong nbytes;
+    internal int state;
+    internal bool published;
+}
+
 internal unsafe struct dlf_worker_options
 {
     internal uint struct_size;
@@ -121,6 +130,7 @@ internal unsafe struct dlf_worker_options
     internal uint cached_plans;
     internal delegate* unmanaged<void*, byte*, void> log;
     internal void* log_context;
+    internal delegate* unmanaged<void*, void> log_release;
 }
 
 internal unsafe struct dlf_store_options
@@ -551,7 +561,7 @@ internal static unsafe partial class Native
     internal static extern void dlf_plan_builder_free(dlf_plan_builder* builder);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_load_runtime(byte* path);
+    internal static extern int dlf_load_runtime(byte* path, byte** version);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_plan_load(byte* onnx_path, dlf_plan** @out);
@@ -639,6 +649,12 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_pointer_state(dlf_pointer* pointer, int* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_info(dlf_pointer* pointer, dlf_pointer_details** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_pointer_details_free(dlf_pointer_details* details);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_pointer_wait(dlf_pointer* pointer, long timeout_ms);

@@ -78,5 +78,11 @@ internal sealed unsafe class Utf8Array
 
     internal nuint Count { get; }
 
-    public ref byte* GetPinnableReference() => ref *(byte**)Unsafe.AsPointer(ref _block[0]);
+    public ref byte* GetPinnableReference()
+    {
+        // Until the pointer has become a reference again, nothing else keeps a temporary alive.
+        ref byte* first = ref *(byte**)Unsafe.AsPointer(ref _block[0]);
+        GC.KeepAlive(_block);
+        return ref first;
+    }
 }

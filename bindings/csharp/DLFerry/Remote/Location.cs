@@ -106,7 +106,7 @@ public sealed unsafe class Location : IDisposable
         return found;
     }
 
-    /// <summary>Starts a worker in this process. It outlasts this location, and serves for as long as it is kept.</summary>
+    /// <summary>Starts a worker in this process. It outlasts this location, and serves until it is stopped or disposed.</summary>
     public Worker Serve(WorkerOptions? options = null) => new(this, options ?? new());
 
     /// <summary>Deletes the objects that this client owns, and waits for that. Its pointers stop working.</summary>

@@ -43,6 +43,18 @@ public sealed unsafe class Plan : IDisposable
         return new Plan(made);
     }
 
+    /// <summary>Loads ONNX Runtime now rather than when a plan first runs, and returns its version. Once one is loaded, it stays.</summary>
+    /// <param name="path">Its library. The default is the one that <c>ORT_DYLIB_PATH</c> names, or the first in the usual places.</param>
+    public static string LoadRuntime(string? path = null)
+    {
+        byte* version;
+        fixed (byte* file = Utf8.EncodeOptional(path))
+        {
+            Native.Check(Native.dlf_load_runtime(file, &version));
+        }
+        return Utf8.Decode(version);
+    }
+
     /// <summary>The contents of an ONNX file.</summary>
     public byte[] ToBytes()
     {

@@ -53,7 +53,7 @@ public sealed unsafe class PlanBuilder : IDisposable
     /// <param name="type">Such as <c>Add</c>, or <c>ai.onnx.ml.Scaler</c> for one of another domain.</param>
     /// <param name="inputs">The values that it reads. An empty name leaves out an optional one.</param>
     /// <param name="outputs">The values that it defines.</param>
-    /// <param name="attributes">Each is an integer, a boolean, a float, a string, a tensor, or an array of integers, floats or strings.</param>
+    /// <param name="attributes">Each is an integer, a boolean, a float, a string, a dtype, a tensor, or an array of integers, floats or strings.</param>
     public PlanBuilder Op(string type, IEnumerable<string> inputs, IEnumerable<string> outputs, params (string Name, object Value)[] attributes)
     {
         Utf8Array reads = new(inputs), defines = new(outputs);

@@ -4,32 +4,6 @@ using DLFerry.Interop;
 
 namespace DLFerry.Remote;
 
-/// <summary>What a pointer refers to.</summary>
-public enum PointerKind
-{
-    /// <summary>A tensor that was sent.</summary>
-    Tensor = Native.DLF_KIND_TENSOR,
-
-    /// <summary>A plan.</summary>
-    Plan = Native.DLF_KIND_PLAN,
-
-    /// <summary>A call's output: a tensor, once the call has run.</summary>
-    Result = Native.DLF_KIND_RESULT,
-}
-
-/// <summary>How far an object has come.</summary>
-public enum PointerState
-{
-    /// <summary>Its call has not run yet.</summary>
-    Pending = Native.DLF_POINTER_PENDING,
-
-    /// <summary>It can be got.</summary>
-    Ready = Native.DLF_POINTER_READY,
-
-    /// <summary>Its call failed. A get throws the reason.</summary>
-    Failed = Native.DLF_POINTER_FAILED,
-}
-
 /// <summary>Refers to one tensor or plan at a location.</summary>
 /// <remarks>
 /// A timeout limits the wait for a result's call, and null has no limit. A wait that times out, is
@@ -113,6 +87,22 @@ public sealed unsafe class RemotePointer : IDisposable
         int state;
         Native.Check(Native.dlf_pointer_state(pointer, &state));
         return (PointerState)state;
+    }
+
+    /// <summary>As <see cref="GetState"/>, with all else that the location says about the object.</summary>
+    public PointerInfo GetInfo()
+    {
+        using var pointer = _handle.Hold();
+        dlf_pointer_details* details;
+        Native.Check(Native.dlf_pointer_info(pointer, &details));
+        try
+        {
+            return new PointerInfo(details);
+        }
+        finally
+        {
+            Native.dlf_pointer_details_free(details);
+        }
     }
 
     /// <summary>Waits until the object is ready, and throws its call's failure.</summary>

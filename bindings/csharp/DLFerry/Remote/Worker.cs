@@ -1,5 +1,8 @@
 // Workers inside a program.
 
+using System.Collections.Concurrent;
+using System.Diagnostics;
+using System.Runtime.InteropServices;
 using DLFerry.Interop;
 
 namespace DLFerry.Remote;
@@ -18,11 +21,20 @@ public sealed record WorkerOptions
 
     /// <summary>Whether to write each call to standard error.</summary>
     public bool Log { get; init; }
+
+    /// <summary>
+    /// Is given each line of the log, on the worker's thread. It must not stop or dispose the worker.
+    /// What it throws is written to <see cref="Trace"/>.
+    /// </summary>
+    public Action<string>? OnLog { get; init; }
 }
 
-/// <summary>Runs a location's calls on a thread of this process. One that is collected stops after its current call.</summary>
+/// <summary>Runs a location's calls on a thread of this process, until it is stopped or disposed, whether or not it is kept.</summary>
 public sealed unsafe class Worker : IDisposable
 {
+    // Those that have not been asked to stop. Collecting one would stop it at a time that no one chose.
+    private static readonly ConcurrentDictionary<Worker, bool> s_serving = new();
+
     private readonly NativeHandle<dlf_worker> _handle;
 
     internal Worker(Location location, WorkerOptions options)
@@ -38,11 +50,17 @@ public sealed unsafe class Worker : IDisposable
             cached_plans = (uint)options.CachedPlans,
         };
         using var held = location.Handle.Hold();
+        if (options.OnLog is not null)
+        {
+            raw.log = &OnLog;
+            raw.log_release = &OnLogRelease;
+            raw.log_context = (void*)GCHandle.ToIntPtr(GCHandle.Alloc(options.OnLog));
+        }
         dlf_worker* made;
         Native.Check(Native.dlf_worker_start(held, &raw, &made));
         _handle = new(made, &Native.dlf_worker_free, nameof(Worker), &Native.dlf_worker_release);
         Name = Utf8.Decode(Native.dlf_worker_name(made));
-        GC.KeepAlive(_handle);
+        s_serving[this] = true;
     }
 
     /// <summary>The name that it has in the errors of its calls.</summary>
@@ -63,9 +81,37 @@ public sealed unsafe class Worker : IDisposable
         SlicedWait.Run(timeout, milliseconds =>
         {
             using var worker = _handle.Hold();
+            s_serving.TryRemove(this, out _);
             return Native.dlf_worker_stop(worker, milliseconds);
         }, cancellationToken);
 
     /// <summary>Stops it, and waits for its current call.</summary>
-    public void Dispose() => _handle.Dispose();
+    public void Dispose()
+    {
+        s_serving.TryRemove(this, out _);
+        _handle.Dispose();
+    }
+
+    [UnmanagedCallersOnly]
+    private static void OnLog(void* context, byte* line)
+    {
+        try
+        {
+            try
+            {
+                ((Action<string>)GCHandle.FromIntPtr((nint)context).Target!)(Utf8.Decode(line));
+            }
+            catch (Exception error)
+            {
+                Trace.TraceError($"A worker's log callback threw: {error}");
+            }
+        }
+        catch
+        {
+            // A listener threw too, and an exception that reached native code would end the process.
+        }
+    }
+
+    [UnmanagedCallersOnly]
+    private static void OnLogRelease(void* context) => GCHandle.FromIntPtr((nint)context).Free();
 }
