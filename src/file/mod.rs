@@ -20,6 +20,7 @@
 //! ```
 
 mod block;
+mod contents;
 mod format;
 mod mode;
 mod npy;
@@ -39,6 +40,8 @@ mod safetensors;
 mod save;
 #[cfg(feature = "files")]
 mod t7;
+#[cfg(feature = "files")]
+mod trail;
 
 pub use format::Format;
 pub use mode::{Mode, OpenOptions};

@@ -7,8 +7,9 @@ use std::{
 
 use super::{
     block::{self, Block, Coding, Decoder},
-    reader::{Label, Place, Storage},
-    source::{Source, Trail, mapping_of},
+    contents::{Label, Place, Storage},
+    source::{Source, mapping_of},
+    trail::Trail,
 };
 use crate::{
     DType, Flags, MemberInfo, Tensor, copy,

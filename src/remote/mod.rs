@@ -40,6 +40,8 @@ use std::{
     time::Duration,
 };
 
+#[cfg(fuzzing)]
+pub use engine::fuzzing;
 pub use location::{Location, LocationOptions, SendOptions};
 pub use name::Kind;
 pub use plan::{Attribute, Dim, Plan, PlanBuilder, Port, Signature, onnx::onnx_element_type};

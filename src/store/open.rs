@@ -56,7 +56,10 @@ impl Store {
 
     fn open_at(place: &Place, options: &OpenOptions) -> Result<Self> {
         let wanted = preamble(options)?;
-        place::sweep();
+        // A fuzzer opens stores without pause, and must leave those of other processes alone.
+        if !cfg!(fuzzing) {
+            place::sweep();
+        }
         let patience = Patience::new(Some(Duration::ZERO), options.interrupt.as_ref());
         let (started, creates) = (Instant::now(), options.create || options.create_new);
         loop {

@@ -8,7 +8,8 @@ use crate::{
     error::{Result, bail, error},
     file::{
         block::{Coding, Decoder},
-        source::{Source, Trail},
+        source::Source,
+        trail::Trail,
     },
 };
 

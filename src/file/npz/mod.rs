@@ -8,10 +8,11 @@ use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord};
 
 use super::{
     block::{Block, Coding},
+    contents::{Contents, Member, check_count},
     json::{Metadata, Named},
     npy,
-    reader::{Contents, Member, check_count},
-    source::{Source, Trail},
+    source::Source,
+    trail::Trail,
 };
 use crate::error::{Result, bail, error};
 use inflate::{Stream, Zipped};

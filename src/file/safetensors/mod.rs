@@ -3,16 +3,18 @@
 //! The header is parsed here and not by the `safetensors` crate, which refuses a whole file for one
 //! dtype that it does not know, and cannot tell a truncated file from a damaged one.
 
-pub(super) mod index;
+mod index;
+pub(super) mod locate;
+pub(super) mod shards;
 pub(super) mod write;
 
 use std::ops::Range;
 
 use super::{
     block::Block,
+    contents::{Contents, Member, check_count},
     format::MAX_JSON,
     json::{self, Metadata, Named},
-    reader::{Contents, Member, check_count},
     source::Source,
 };
 use crate::{
@@ -78,6 +80,8 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
     json::pairs(header, WHAT, |name, value| match (&*name, value) {
         (METADATA_KEY, "null") => Ok(()),
         (METADATA_KEY, _) => metadata.extend(value.as_bytes(), "its metadata"),
+        // The format forbids it, since readers could disagree on which one counts.
+        _ if records.contains(&name) => bail!(Format, "two of its members are named {name:?}"),
         _ => {
             let record = record(value).map_err(|e| e.context(format_args!("member {name:?}")))?;
             records.insert(name, record);

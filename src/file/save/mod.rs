@@ -14,11 +14,11 @@ pub(super) use target::{Finished, Target};
 
 use super::{
     Format,
+    contents::check_count,
     json::Metadata,
     npy,
     npz::write::Archive,
-    reader::check_count,
-    safetensors::write::{self as safetensors, Layout},
+    safetensors::{shards, write::Layout},
     t7,
 };
 use crate::{
@@ -190,15 +190,15 @@ fn save_entries(
     let metadata = options.check(format)?;
     let mut progress = Progress::new(check(&entries)?, report);
     if format == Format::Safetensors {
-        safetensors::check_absent(path, options)?;
+        shards::check_absent(path, options)?;
     }
     if let Some(limit) = options.shard_bytes {
-        return safetensors::save_shards(path, entries, metadata, limit, options, &mut progress);
+        return shards::save(path, entries, metadata, limit, options, &mut progress);
     }
     let plan = Plan::new(format, entries, &metadata, options)?;
     Target::new(path, options)?.save(|output| plan.write(output, &mut progress))?;
     if format == Format::Safetensors {
-        safetensors::remove_shards(path);
+        shards::remove(path);
     }
     Ok(())
 }

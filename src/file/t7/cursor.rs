@@ -4,7 +4,7 @@ use std::{ops::Range, str::FromStr};
 
 use crate::{
     error::{Error, Result, error},
-    file::source::Trail,
+    file::trail::Trail,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

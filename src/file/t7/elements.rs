@@ -8,7 +8,8 @@ use crate::{
     error::{Result, bail, error},
     file::{
         block::{Block, Coding, Decoder},
-        source::{Source, Trail},
+        source::Source,
+        trail::Trail,
     },
     tensor::minifloat::Minifloat,
 };

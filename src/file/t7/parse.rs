@@ -13,9 +13,10 @@ use crate::{
     error::{Result, bail, error},
     file::{
         block::Block,
+        contents::{Member, Place, Storage},
         format::without_bom,
-        reader::{Member, Place, Storage},
-        source::{Source, Trail},
+        source::Source,
+        trail::Trail,
     },
     sys::mapping::Access,
     tensor::layout,

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     error::{Result, bail},
     file::{
+        contents::{Contents, check_count},
         json,
-        reader::{Contents, check_count},
         source::Source,
     },
 };

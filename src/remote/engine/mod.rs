@@ -9,6 +9,9 @@
 mod memory;
 mod valkey;
 
+#[cfg(fuzzing)]
+pub use valkey::fuzzing;
+
 use std::{
     sync::Arc,
     time::{Duration, Instant},

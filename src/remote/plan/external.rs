@@ -4,16 +4,19 @@
 
 use std::{
     fs::File,
-    io::{Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom},
     path::{Component, Path},
 };
 
 use super::{
     check_size,
-    onnx::{attribute, function, graph, model, node, tensor},
-    wire::{Message, damaged, fields},
+    onnx::{attribute, entry, function, graph, model, node, sparse, tensor},
+    wire::{Message, Value, damaged, fields, last, text},
 };
-use crate::error::{Error, Result, bail, error};
+use crate::{
+    error::{Error, Result, bail, error},
+    sys::mapping::{self, Access},
+};
 
 /// Protobuf's own limit.
 const MAX_DEPTH: usize = 100;
@@ -48,22 +51,22 @@ impl Part {
             | (Self::Attribute, SPARSE_TENSOR | SPARSE_TENSORS) => Self::Sparse,
             (Self::Graph, graph::INITIALIZER)
             | (Self::Attribute, TENSOR | TENSORS)
-            | (Self::Sparse, 1 | 2) => Self::Tensor,
+            | (Self::Sparse, sparse::VALUES | sparse::INDICES) => Self::Tensor,
             _ => return None,
         })
     }
 }
 
-/// The model with its external weights read from `folder`, or `None` if it has none. Without a
-/// folder, external weights are an error.
-pub(super) fn embed(model: &[u8], folder: Option<&Path>) -> Result<Option<Vec<u8>>> {
+/// The model with its external weights read from beside its `path`, or `None` if it has none.
+/// Without a path, external weights are an error.
+pub(super) fn embed(model: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
     let size = model.len() as u64;
-    let embedded = Embedder { folder, size }.rewrite(model, Part::Model, 0)?;
+    let embedded = Embedder { path, size }.rewrite(model, Part::Model, 0)?;
     Ok(embedded.map(|message| message.0))
 }
 
 struct Embedder<'a> {
-    folder: Option<&'a Path>,
+    path: Option<&'a Path>,
     /// The model's size with the weights read so far.
     size: u64,
 }
@@ -80,9 +83,9 @@ impl Embedder<'_> {
         let mut offset = 0;
         for field in fields(message) {
             let field = field?;
-            let changed = match part.child(field.number) {
-                Some(child) => self.rewrite(field.bytes, child, depth + 1)?,
-                None => None,
+            let changed = match (part.child(field.number), field.value) {
+                (Some(child), Value::Bytes(bytes)) => self.rewrite(bytes, child, depth + 1)?,
+                _ => None,
             };
             if let Some(changed) = changed {
                 let output = rewritten.get_or_insert_with(|| Message(message[..offset].to_vec()));
@@ -100,16 +103,16 @@ impl Embedder<'_> {
         let mut place = Place::default();
         for field in fields(message) {
             let field = field?;
-            match field.number {
-                tensor::DATA_LOCATION => external |= field.integer != 0,
-                tensor::EXTERNAL_DATA => place.read_entry(field.bytes)?,
+            match (field.number, field.value) {
+                (tensor::DATA_LOCATION, Value::Integer(1..)) => external = true,
+                (tensor::EXTERNAL_DATA, Value::Bytes(entry)) => place.read_entry(entry)?,
                 _ => {}
             }
         }
         if !external {
             return Ok(None);
         }
-        let Some(folder) = self.folder else {
+        let Some(path) = self.path else {
             bail!(
                 Unsupported,
                 "the model names the external file {:?}; load it from its path, which takes the \
@@ -124,26 +127,14 @@ impl Embedder<'_> {
                 output.0.extend_from_slice(field.encoded);
             }
         }
-        self.append_weights(folder, &place, &mut output)?;
+        self.append_weights(path, &place, &mut output)?;
         Ok(Some(output))
     }
 
-    fn append_weights(&mut self, folder: &Path, place: &Place<'_>, to: &mut Message) -> Result<()> {
+    fn append_weights(&mut self, model: &Path, place: &Place<'_>, to: &mut Message) -> Result<()> {
         let name = place.file;
-        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if name.is_empty() || !Path::new(name).components().all(inside) {
-            bail!(
-                Format,
-                "the external file {name:?} is not in the model's folder"
-            );
-        }
-        let failed = |cause| {
-            Error::io(
-                format_args!("cannot read the external file {name:?}"),
-                &cause,
-            )
-        };
-        let mut file = File::open(folder.join(name)).map_err(failed)?;
+        let failed = |cause| unreadable(name, &cause);
+        let mut file = open_beside(model, name)?;
         let size = file.metadata().map_err(failed)?.len();
         let len = size
             .checked_sub(place.offset)
@@ -164,6 +155,42 @@ impl Embedder<'_> {
     }
 }
 
+fn unreadable(name: &str, cause: &io::Error) -> Error {
+    Error::io(
+        format_args!("cannot read the external file {name:?}"),
+        cause,
+    )
+}
+
+/// Opens a regular file in a model's folder. Its bytes may be sent anywhere, so a link must not lead
+/// out, except to where the model itself is linked, as in a Hugging Face cache.
+fn open_beside(model: &Path, name: &str) -> Result<File> {
+    let failed = |cause| unreadable(name, &cause);
+    let outside = || {
+        error!(
+            Format,
+            "the external file {name:?} is not in the model's folder"
+        )
+    };
+    let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    if name.is_empty() || !Path::new(name).components().all(inside) {
+        return Err(outside());
+    }
+    let real = |path: &Path| path.canonicalize().map_err(failed);
+    let (path, folder) = (
+        real(&model.with_file_name(name))?,
+        real(&model.with_file_name("."))?,
+    );
+    if !path.starts_with(folder) && !path.starts_with(real(model)?.with_file_name("")) {
+        return Err(outside());
+    }
+    let file = mapping::open(&path, Access::Read).map_err(failed)?;
+    if !file.metadata().map_err(failed)?.is_file() {
+        bail!(Format, "the external file {name:?} is not a regular file");
+    }
+    Ok(file)
+}
+
 /// Where an external tensor's bytes are.
 #[derive(Default)]
 struct Place<'a> {
@@ -173,22 +200,14 @@ struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    fn read_entry(&mut self, entry: &'a [u8]) -> Result<()> {
-        let (mut key, mut value) = ("", "");
-        for field in fields(entry) {
-            let field = field?;
-            match field.number {
-                1 => key = field.text()?,
-                2 => value = field.text()?,
-                _ => {}
-            }
-        }
+    fn read_entry(&mut self, pair: &'a [u8]) -> Result<()> {
+        let value = text(last(pair, entry::VALUE)?)?;
         let number = || {
             value
                 .parse()
                 .map_err(|_| damaged("an external range is not a number"))
         };
-        match key {
+        match text(last(pair, entry::KEY)?)? {
             "location" => self.file = value,
             "offset" => self.offset = number()?,
             "length" => self.len = Some(number()?),

@@ -4,6 +4,7 @@ mod builder;
 pub(super) mod division;
 mod external;
 pub(super) mod onnx;
+mod ports;
 mod signature;
 mod wire;
 
@@ -64,7 +65,7 @@ impl Plan {
             file.take(MAX_BYTES + 1)
                 .read_to_end(&mut model)
                 .map_err(failed)?;
-            let embedded = external::embed(&model, path.parent())?;
+            let embedded = external::embed(&model, Some(path))?;
             Self::from_vec(embedded.unwrap_or(model))
         };
         read().map_err(|error| error.context(format_args!("{path:?}")))

@@ -65,12 +65,24 @@ pub(super) mod tensor {
     pub const DATA_LOCATION: u64 = 14;
 }
 
+pub(super) mod sparse {
+    pub const VALUES: u64 = 1;
+    pub const INDICES: u64 = 2;
+}
+
+/// `StringStringEntryProto`.
+pub(super) mod entry {
+    pub const KEY: u64 = 1;
+    pub const VALUE: u64 = 2;
+}
+
 /// `ValueInfoProto`, and the messages nested in it.
 pub(super) mod value {
     pub const NAME: u64 = 1;
     pub const TYPE: u64 = 2;
     pub const TENSOR_TYPE: u64 = 1;
-    pub const DENOTATION: u64 = 6;
+    /// A sequence, a map, an opaque value, a sparse tensor and an optional value.
+    pub const OTHER_TYPES: [u64; 5] = [4, 5, 7, 8, 9];
     pub const ELEMENT_TYPE: u64 = 1;
     pub const SHAPE: u64 = 2;
     pub const DIM: u64 = 1;

@@ -7,21 +7,26 @@ use crate::error::{Error, Result, error};
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     pub number: u64,
-    /// The value of an integer field; otherwise 0.
-    pub integer: u64,
-    /// The contents of a string or a message; otherwise empty.
-    pub bytes: &'a [u8],
+    pub value: Value<'a>,
     /// The whole field as it was encoded.
     pub encoded: &'a [u8],
 }
 
-impl<'a> Field<'a> {
-    pub fn text(&self) -> Result<&'a str> {
-        str::from_utf8(self.bytes)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .ok_or_else(|| damaged("a name is not UTF-8 text"))
-    }
+/// What a field holds. To Protobuf, a known number with another kind of value is an unknown field.
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Integer(u64),
+    /// A string or a message.
+    Bytes(&'a [u8]),
+    /// Four or eight bytes, which nothing here reads.
+    Fixed,
+}
+
+pub(super) fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| damaged("a name is not UTF-8 text"))
 }
 
 pub(super) fn damaged(reason: &str) -> Error {
@@ -43,22 +48,20 @@ fn varint(input: &mut &[u8]) -> Option<u64> {
 fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
     let start = *input;
     let key = varint(input)?;
-    let (mut integer, mut bytes) = (0, &[][..]);
-    match key & 7 {
-        0 => integer = varint(input)?,
-        1 => _ = input.split_off(..8)?,
+    let value = match key & 7 {
+        0 => Value::Integer(varint(input)?),
+        1 => input.split_off(..8).and(Some(Value::Fixed))?,
         2 => {
             let len = varint(input)? as usize;
-            bytes = input.split_off(..len)?;
+            Value::Bytes(input.split_off(..len)?)
         }
-        5 => _ = input.split_off(..4)?,
+        5 => input.split_off(..4).and(Some(Value::Fixed))?,
         _ => return None,
-    }
+    };
     // Protobuf's own parsers cut a key to 32 bits, and would see another field than we do.
     (8..=u64::from(u32::MAX)).contains(&key).then(|| Field {
         number: key >> 3,
-        integer,
-        bytes,
+        value,
         encoded: &start[..start.len() - input.len()],
     })
 }
@@ -73,6 +76,30 @@ pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_
             })
         })
     })
+}
+
+/// The number and the contents of each field that is a string or a message.
+pub(super) fn strings(message: &[u8]) -> impl Iterator<Item = Result<(u64, &[u8])>> {
+    let string = |field| match field {
+        Field {
+            number,
+            value: Value::Bytes(bytes),
+            ..
+        } => Some((number, bytes)),
+        _ => None,
+    };
+    fields(message).filter_map(move |field| field.map(string).transpose())
+}
+
+/// The contents of each occurrence of a string or a message.
+pub(super) fn each(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<&[u8]>> {
+    let contents = move |(number, bytes)| (number == wanted).then_some(bytes);
+    strings(message).filter_map(move |field| field.map(contents).transpose())
+}
+
+/// The value of a string that is not repeated: its last occurrence, or else nothing.
+pub(super) fn last(message: &[u8], number: u64) -> Result<&[u8]> {
+    each(message, number).try_fold(&[][..], |_, bytes| bytes)
 }
 
 /// A message being written.

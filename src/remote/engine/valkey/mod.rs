@@ -3,6 +3,8 @@
 mod chunks;
 mod descriptor;
 mod escape;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod jobs;
 mod link;
 mod resp;

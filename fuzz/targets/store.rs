@@ -1,0 +1,151 @@
+//! A damaged store: a sound one is copied, overwritten in a few places, opened and used.
+
+#![no_main]
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use dlferry::{
+    DType, Tensor,
+    store::{GetOptions, Object, OpenOptions, PutOptions, Store},
+};
+use dlferry_fuzz::{allow, read, scratch, seed, tensor_of};
+
+/// Where the header, the seats, the events, the index, the records and the data start, and how much
+/// of each is in use. docs/store-format.md gives the layout.
+const SECTIONS: [(u64, usize); 6] = [
+    (0, 3144),
+    (4096, 128),
+    (64 << 10, 2048),
+    (2 << 20, 1024),
+    (4 << 20, 6144),
+    (6 << 20, 2048),
+];
+const KEYS: [&str; 8] = ["a", "b", "c", "deep", "bundle", "cache", "unsealed", "new"];
+
+struct Original {
+    path: PathBuf,
+    len: u64,
+    sections: [Vec<u8>; 6],
+}
+
+static ORIGINAL: LazyLock<Original> = LazyLock::new(|| original().unwrap());
+
+libfuzzer_sys::fuzz_target!(init: seeds(), |input: &[u8]| run(input));
+
+fn seeds() {
+    for section in 0..SECTIONS.len() as u8 {
+        let damage = [1, section, 20, 0, 1, 0, 0, 0];
+        let steps = (0..12).map(|step| step << 3 | step & 7);
+        seed(
+            &section.to_string(),
+            [&damage[..], &Vec::from_iter(steps)].concat(),
+        );
+    }
+}
+
+/// A store with each kind of record, as a client that is killed would leave it.
+fn original() -> dlferry::Result<Original> {
+    let path = scratch().join("store");
+    let options = OpenOptions::new().create(true).capacity(128 << 10);
+    let store = Store::open(
+        path.to_str().unwrap(),
+        &options.max_objects(100).max_clients(4),
+    )?;
+    let (small, put) = (tensor_of(&[1; 24]), PutOptions::new());
+    let _subscription = store.subscribe("")?;
+    for key in ["a", "gap", "b", "c"] {
+        store.put(key, &small, &put.metadata(b"text"))?;
+    }
+    store.put("deep", &small.reshape(&[1, 1, 1, 1, 1, 1, 2, 3, 4])?, &put)?;
+    store.put_bundle("bundle", &[("x", &small), ("y", &small)], &put)?;
+    store.put("cache", &small, &put.evictable(true))?;
+    let _unsealed = store.create("unsealed", DType::INT32, &[4], &put)?;
+    let _removed = store.get("c", &GetOptions::new().take(true))?;
+    store.remove("gap")?;
+    let whole = fs::read(&path).unwrap();
+    Ok(Original {
+        path,
+        len: whole.len() as u64,
+        sections: SECTIONS.map(|(start, len)| whole[start as usize..][..len].to_vec()),
+    })
+}
+
+/// The input is a count, that many writes of a section, a word in it and a value, and then steps.
+fn run(input: &[u8]) {
+    let Some((&count, rest)) = input.split_first() else {
+        return;
+    };
+    let (damage, steps) = rest.split_at(rest.len().min(usize::from(count % 16) * 7));
+    let mut sections = ORIGINAL.sections.clone();
+    for &[section, low, high, ref value @ ..] in damage.as_chunks::<7>().0 {
+        let section = &mut sections[usize::from(section) % SECTIONS.len()];
+        let words = section.as_chunks_mut().0;
+        words[usize::from(u16::from_le_bytes([low, high])) % words.len()] = *value;
+    }
+    let path = &ORIGINAL.path;
+    drop(fs::remove_file(path));
+    let file = File::create_new(path).unwrap();
+    file.set_len(ORIGINAL.len).unwrap();
+    for ((start, _), section) in SECTIONS.iter().zip(&sections) {
+        file.write_all_at(section, *start).unwrap();
+    }
+    // A damaged lock can seem to be held for ever.
+    let asked = AtomicU32::new(0);
+    let give_up = move || asked.fetch_add(1, Ordering::Relaxed) > 1;
+    let options = OpenOptions::new().interrupt(give_up);
+    if let Some(store) = allow(Store::open(path.to_str().unwrap(), &options)) {
+        let mut held = Vec::new();
+        for &choice in steps.iter().take(32) {
+            step(&store, choice, &mut held);
+        }
+    }
+}
+
+fn step(store: &Store, choice: u8, held: &mut Vec<Tensor>) -> Option<()> {
+    let key = KEYS[usize::from(choice & 7)];
+    let (get, put) = (GetOptions::new(), PutOptions::new().replace(true));
+    let mut receive = |object| {
+        let tensors = match allow(object)? {
+            Object::Tensor(tensor) => vec![tensor],
+            Object::Bundle(all) => all
+                .names()
+                .filter_map(|name| allow(all.get(name)))
+                .collect(),
+        };
+        tensors.iter().for_each(|tensor| drop(read(tensor)));
+        held.extend(tensors);
+        Some(())
+    };
+    match (choice >> 3) % 12 {
+        0 => receive(store.get_any(key, &get))?,
+        1 => receive(store.get_any(key, &get.private(true).take(true)))?,
+        2 => receive(store.take_oldest("", &get))?,
+        3 => allow(store.put(key, &tensor_of(&[2; 100]), &put))?,
+        4 => allow(store.put_bundle(key, &[("x", &tensor_of(&[3; 9]))], &put))?,
+        5 => {
+            let large = allow(store.create(key, DType::UINT8, &[50_000], &put.evictable(true)))?;
+            allow(large.set(&[-1], 4u8));
+            allow(store.seal(&large))?;
+        }
+        6 => allow(store.remove(key))?,
+        7 => drop(allow(store.list(""))),
+        8 => drop(allow(store.stats())),
+        9 => drop(allow(store.wait(&KEYS, 1, Duration::ZERO))),
+        10 => {
+            let events = allow(store.subscribe(""))?;
+            allow(store.remove(key));
+            allow(events.next(Duration::ZERO))?;
+        }
+        _ => held.clear(),
+    }
+    Some(())
+}
