@@ -3,7 +3,7 @@
 #
 #   make test-c C_TESTS=test_views      only some of them
 
-.PHONY: test-c test-c-linking test-c-examples test-libtorch bench-core lint-c
+.PHONY: test-c test-c-linking test-c-variant test-c-examples test-libtorch bench-core lint-c
 
 C_SOURCES := $(wildcard ctest/test_*.c ctest/test_*.cpp)
 C_TESTS ?= $(basename $(notdir $(C_SOURCES)))
@@ -11,9 +11,9 @@ C_TESTS ?= $(basename $(notdir $(C_SOURCES)))
 C_NO_VALGRIND += test_allocations
 
 C_HEADERS := $(wildcard include/*.h include/*.hpp include/dlferry/*.hpp)
-C_COMMON := $(WARNINGS) -pedantic -g -pthread -Iinclude -isystem $(TOOLS)/dlpack/include
-C_COMPILE := $(CC) -std=c11 -D_GNU_SOURCE $(C_COMMON)
-CXX_COMPILE := $(CXX) -std=c++17 $(C_COMMON)
+C_COMMON := $(WARNINGS) -pedantic -g -pthread -Iinclude -isystem $(TOOLS)/dlpack/include $(C_FLAGS)
+C_COMPILE := $(if $(C_TOOLCHAIN),$(C_TOOLCHAIN)gcc,$(CC)) -std=c11 -D_GNU_SOURCE $(C_COMMON)
+CXX_COMPILE := $(if $(C_TOOLCHAIN),$(C_TOOLCHAIN)g++,$(CXX)) -std=c++17 $(C_COMMON)
 C_LINK := -L$(OUT) -Wl,-rpath,$(OUT) -ldlferry -lm
 C_VALGRIND := CHECK_VALGRIND=1 $(TOOLS)/valgrind/bin/valgrind --quiet --error-exitcode=1 \
 	--leak-check=full --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
@@ -44,6 +44,16 @@ test: test-c-linking
 test-c-linking: $(BUILD)/ctest/static $(BUILD)/ctest/unload $(call tools,dlpack dlpack-legacy) lib
 	@CC="$(CC)" CXX="$(CXX)" ctest/run.sh $(BUILD)/ctest/static "$(BUILD)/ctest/unload $(OUT)/libdlferry.so" \
 		"ctest/interface.sh $(OUT)/libdlferry.so $(TOOLS)/dlpack/include $(TOOLS)/dlpack-legacy/include"
+
+$(BUILD)/ctest/remote_abi: tests/remote/abi.c $(C_NEEDS) | lib
+	@mkdir -p $(@D)
+	$(C_COMPILE) $< -o $@ $(C_LINK)
+
+# Every program once, for a target that brings its own library, C_TOOLCHAIN, C_FLAGS or C_EMULATOR.
+C_VARIANT_TESTS ?= $(C_TESTS) remote_abi static unload
+test-c-variant: $(addprefix $(BUILD)/ctest/,$(C_VARIANT_TESTS)) lib
+	@ctest/run.sh $(foreach name,$(C_VARIANT_TESTS), \
+		"$(C_EMULATOR) $(BUILD)/ctest/$(name)$(if $(filter unload,$(name)), $(OUT)/libdlferry.so)")
 
 $(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
 	@mkdir -p $(@D)
