@@ -5,10 +5,13 @@ PROFILE ?= release
 TOOLS ?= $(CURDIR)/.tools
 CARGO ?= cargo
 
-OUT := $(CURDIR)/target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+PROFILE_FOLDER := $(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+OUT := $(CURDIR)/target/$(PROFILE_FOLDER)
 BUILD := $(CURDIR)/target/build/$(PROFILE)
 PYTHON := $(TOOLS)/python/bin/python
 WARNINGS := -Wall -Wextra -Werror
+GENERATE := $(CARGO) run --quiet --package dlferry-generate --example generate
 
 # $(call tools,dotnet lua) is the prerequisite that installs those lists from tools/envs.
 tools = $(foreach set,$(1),$(TOOLS)/$(set)/.installed)
@@ -19,17 +22,25 @@ tools = $(foreach set,$(1),$(TOOLS)/$(set)/.installed)
 
 all: lib
 
+# The rules look in $(OUT), whatever the user's Cargo settings say.
 lib:
-	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
+	CARGO_TARGET_DIR=target CARGO_BUILD_BUILD_DIR=target $(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
 
 generate:
-	$(CARGO) run --quiet --package dlferry-generate
+	$(GENERATE)
 
 clean:
-	rm -rf target
+	rm -rf target dist LICENSE-THIRD-PARTY
 
+ifeq ($(words $(CURDIR)),1)
 .PRECIOUS: $(TOOLS)/%/.installed
 $(TOOLS)/%/.installed: tools/envs/%.txt
 	python3 tools/install.py $* "$(TOOLS)/$*"
 
 include $(sort $(wildcard mk/*.mk))
+else
+# A rule cannot name a file whose path has a space.
+include mk/install.mk
+test lint bench soak demo dist:
+	$(error make $@ needs a folder whose path has no space; make and make install do not)
+endif

@@ -39,7 +39,7 @@ CSHARP_PROJECTS := bindings/csharp/DLFerry/DLFerry.csproj \
 
 csharp: $(CSHARP_LIBRARY) lib
 
-$(CSHARP_LIBRARY): bindings/csharp/DLFerry/DLFerry.csproj bindings/csharp/Directory.Build.props \
+$(CSHARP_LIBRARY): bindings/csharp/DLFerry/DLFerry.csproj bindings/csharp/Directory.Build.props Cargo.toml \
 		$(call csharp_sources,bindings/csharp/DLFerry) | $(call tools,dotnet)
 	$(dotnet_build)
 

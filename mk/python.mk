@@ -1,32 +1,34 @@
 # The Python binding. `make python` leaves an importable package in $(PYTHON_PATH), and
 # $(RUN_PYTHON) is an interpreter that finds it. `PYTHON_FEATURES=` leaves out the heavy features.
 
-PYTHON_FEATURES ?= files remote
+PYTHON_FEATURES ?= files remote cli
 PYTHON_PATH := $(BUILD)/python
 RUN_PYTHON := PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)"
 PYTEST := $(RUN_PYTHON) -m pytest
 PYTEST_ARGS ?= bindings/python/tests
 RUFF := "$(TOOLS)/lint/bin/ruff"
 
-# The extension's build of the crate has other features, and would replace libdlferry.so.
+# The extension is linked against an old glibc, in a folder of its own. The same build of the crate
+# goes into the other binary packages.
 PYTHON_TARGET := $(CURDIR)/target/python
+PYTHON_BUILD := --profile $(PROFILE) --target-dir "$(PYTHON_TARGET)" \
+	--no-default-features --features "$(PYTHON_FEATURES)"
+PORTABLE_CC := $(CURDIR)/packaging/portable-cc
+PORTABLE_ENV := PORTABLE_TOOLS="$(TOOLS)/portable" CC="$(PORTABLE_CC)" \
+	CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER="$(PORTABLE_CC)"
+MATURIN := "$(TOOLS)/python/bin/maturin"
 # The stable ABI needs no interpreter to build against, and an extension links no libpython.
 PYTHON_CARGO := PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 $(CARGO)
 
-.PHONY: python wheel frameworks-page test-python lint-python bench-python
+.PHONY: python frameworks-page test-python lint-python bench-python
 
-python: $(call tools,python)
-	$(PYTHON_CARGO) build --profile $(PROFILE) --package dlferry-python --target-dir "$(PYTHON_TARGET)" \
-		--no-default-features --features "$(PYTHON_FEATURES)"
+# It unpacks the wheel, so that the tests run what users get.
+python: $(call tools,python portable) LICENSE-THIRD-PARTY
+	rm -rf "$(BUILD)/wheel"
+	$(PORTABLE_ENV) $(MATURIN) build $(PYTHON_BUILD) --interpreter "$(PYTHON)" \
+		--compatibility manylinux_2_17 --auditwheel check --out "$(BUILD)/wheel"
 	rm -rf "$(PYTHON_PATH)"
-	mkdir -p "$(PYTHON_PATH)"
-	cp -R bindings/python/dlferry "$(PYTHON_PATH)"
-	cp "$(PYTHON_TARGET)/$(notdir $(OUT))/libdlferry_python.so" "$(PYTHON_PATH)/dlferry/_native.abi3.so"
-
-wheel: $(call tools,python)
-	"$(TOOLS)/python/bin/maturin" build --profile $(PROFILE) --interpreter "$(PYTHON)" \
-		--manifest-path bindings/python/Cargo.toml --out dist --target-dir "$(PYTHON_TARGET)" \
-		--no-default-features --features "$(PYTHON_FEATURES)"
+	"$(PYTHON)" -m zipfile --extract "$(BUILD)"/wheel/*.whl "$(PYTHON_PATH)"
 
 frameworks-page: python
 	cd bindings/python/tests && $(RUN_PYTHON) -m matrix.page

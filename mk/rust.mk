@@ -12,4 +12,4 @@ lint-rust:
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --no-deps --lib
 
 lint-generated:
-	$(CARGO) run --quiet --package dlferry-generate -- --check
+	$(GENERATE) -- --check

@@ -55,8 +55,9 @@ pub(crate) fn boot_id() -> io::Result<[u8; 36]> {
 /// Random bits from the kernel, which a forked child does not repeat.
 pub(crate) fn random() -> io::Result<u64> {
     let mut bits = 0u64;
+    // The packages link against glibc 2.17, which has no wrapper for this call.
     // SAFETY: it writes at most the eight bytes that it is given.
-    match unsafe { libc::getrandom((&raw mut bits).cast(), 8, 0) } {
+    match unsafe { libc::syscall(libc::SYS_getrandom, &raw mut bits, 8usize, 0usize) } {
         8 => Ok(bits),
         _ => Err(io::Error::last_os_error()),
     }

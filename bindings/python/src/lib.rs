@@ -8,6 +8,8 @@ mod args;
 mod buffer;
 mod bundle;
 mod capsule;
+#[cfg(feature = "cli")]
+mod cli;
 mod dtype;
 mod error;
 mod export;
@@ -56,6 +58,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let features = [
         cfg!(feature = "files").then_some("files"),
         cfg!(feature = "remote").then_some("remote"),
+        cfg!(feature = "cli").then_some("cli"),
     ];
     let features: Vec<_> = features.into_iter().flatten().collect();
     module.setattr("FEATURES", PyTuple::new(module.py(), features)?)?;
@@ -68,5 +71,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     submodule(module, "remote", remote::register)?;
     #[cfg(feature = "files")]
     submodule(module, "save", save::register)?;
+    #[cfg(feature = "cli")]
+    submodule(module, "cli", cli::register)?;
     Ok(())
 }

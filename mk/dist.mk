@@ -1,0 +1,76 @@
+# The packages, in dist/. All that hold a binary take it from the build behind `make python`.
+#
+#   make test-dist DIST_TESTS='-k lua'      only some of the tests
+
+.PHONY: dist clean-dist wheel sdist crate nupkg rock tarball portable
+.PHONY: generate-rockspec test-dist lint-dist
+
+PORTABLE := $(BUILD)/portable
+ROCKSPEC := dlferry-$(VERSION)-1.rockspec
+TARBALL := dlferry-linux-x86_64-$(VERSION)
+PACKAGING_PATH := PATH="$(TOOLS)/packaging/bin:$$PATH"
+
+dist: clean-dist wheel sdist crate nupkg rock tarball
+
+# No package of an older version is left to match a pattern.
+clean-dist:
+	rm -f dist/dlferry-* dist/DLFerry.*
+
+LICENSE-THIRD-PARTY: tools/notices.py Cargo.lock
+	python3 $< > $@
+
+wheel: python
+	install -D -m 644 -t dist "$(BUILD)"/wheel/*.whl
+
+sdist: $(call tools,python) LICENSE-THIRD-PARTY
+	$(MATURIN) sdist --out dist
+
+# The tests build it, which is what Cargo's own verification would do.
+crate:
+	$(CARGO) package --quiet --allow-dirty --no-verify --target-dir target
+	install -D -m 644 -t dist target/package/dlferry-$(VERSION).crate
+
+# Naming both packages gives the crate the dependencies that it has in the wheel, so only the command
+# is left to compile. Cargo's messages say where the libraries are.
+portable: python
+	@rm -rf "$(PORTABLE)" && mkdir -p "$(PORTABLE)"
+	$(PORTABLE_ENV) $(CARGO) build $(PYTHON_BUILD) --package dlferry --package dlferry-python \
+		--bin dlferry --message-format json-render-diagnostics > "$(PORTABLE)/messages"
+	grep -oE '/[^"]*/libdlferry\.(so|a)"' "$(PORTABLE)/messages" | tr -d '"' \
+		| xargs cp -t "$(PORTABLE)" "$(PYTHON_TARGET)/$(PROFILE_FOLDER)/dlferry"
+
+nupkg: portable $(CSHARP_LIBRARY)
+	@echo "dotnet pack"
+	@$(DOTNET) pack bindings/csharp/DLFerry --no-build --configuration Release --output dist \
+		--disable-build-servers --verbosity quiet -property:NativeLibrary="$(PORTABLE)/libdlferry.so"
+
+rock: portable $(call tools,packaging)
+	$(PACKAGING_PATH) BINARIES="$(PORTABLE)" luarocks --lua-version 5.1 --tree "$(BUILD)/rocks" \
+		make --pack-binary-rock $(ROCKSPEC)
+	mkdir -p dist && mv $(ROCKSPEC:.rockspec=).*.rock dist
+
+tarball: portable
+	@rm -rf "$(BUILD)/$(TARBALL)" && mkdir -p dist
+	$(MAKE) install BINARIES="$(PORTABLE)" DESTDIR="$(BUILD)" PREFIX=/$(TARBALL) LIBDIR=lib
+	tar -czf dist/$(TARBALL).tar.gz --owner 0 --group 0 -C "$(BUILD)" $(TARBALL)
+
+generate: generate-rockspec
+generate-rockspec:
+	@test -f $(ROCKSPEC) || mv dlferry-*.rockspec $(ROCKSPEC)
+	@sed -i 's/^version = .*/version = "$(VERSION)-1"/' $(ROCKSPEC)
+
+# What pip would fetch during the tests.
+$(TOOLS)/wheels/.installed: pyproject.toml | $(call tools,python)
+	"$(PYTHON)" -m pip download --quiet --dest $(@D) 'maturin<2' numpy
+	@touch $@
+
+test: test-dist
+test-dist: dist lib $(call tools,dotnet packaging portable wheels)
+	DLFERRY_TOOLS="$(TOOLS)" DLFERRY_PROFILE=$(PROFILE) "$(PYTHON)" -m pytest -q tests/dist $(DIST_TESTS)
+
+lint: lint-dist
+lint-dist: $(call tools,packaging)
+	@test "$(wildcard *.rockspec)" = $(ROCKSPEC) && grep -qxF 'version = "$(VERSION)-1"' $(ROCKSPEC) \
+		|| { echo 'the rockspec is out of date; run `make generate`' >&2; exit 1; }
+	$(PACKAGING_PATH) luarocks --lua-version 5.1 --tree "$(BUILD)/rocks" lint $(ROCKSPEC)
+	"$(TOOLS)/packaging/bin/shellcheck" packaging/install.sh packaging/portable-cc

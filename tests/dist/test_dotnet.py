@@ -1,0 +1,30 @@
+"""The NuGet package, restored from dist/."""
+
+from user import TOOLS, VERSION, check_licences, documented
+
+
+def test_a_new_project_runs_with_the_package(user):
+    user.add_path(TOOLS / "dotnet/lib/dotnet")
+    user.env.update(
+        DOTNET_ROOT=str(TOOLS / "dotnet/lib/dotnet"),
+        DOTNET_CLI_HOME=str(user.home),
+        DOTNET_NOLOGO="1",
+        DOTNET_CLI_TELEMETRY_OPTOUT="1",
+        DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE="1",
+        DOTNET_GENERATE_ASPNET_CERTIFICATE="0",
+        DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1",
+        MSBUILDDISABLENODEREUSE="1",
+        UseSharedCompilation="false",
+    )
+    user.run("dotnet new console --no-restore --no-update-check")
+    user.write_example("csharp", "Program.cs")
+    user.run(documented("dotnet add"))
+    # A new configuration lists the public registry, which a test must not need.
+    user.run("dotnet nuget remove source nuget")
+    user.check_example("csharp", "dotnet run")
+
+    package = user.home / ".nuget/packages/dlferry" / VERSION
+    user.check_portable(package / "runtimes/linux-x64/native/libdlferry.so")
+    assert "T:DLFerry.DLTensor" in (package / "lib/net8.0/DLFerry.xml").read_text()
+    assert (package / "README.md").is_file()
+    check_licences(package)
