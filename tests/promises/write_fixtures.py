@@ -1,0 +1,175 @@
+"""Keeps what this version stores, in stored/VERSION, for every later version to open.
+
+The tests state the values again for themselves, and import nothing from here.
+"""
+
+import lzma
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import dlferry
+
+HERE = Path(__file__).parent
+sys.path.append(str(HERE.parents[1] / "bindings/python/tests"))
+
+from servers import python, until, valkey  # noqa: E402
+
+MATRIX = np.arange(6, dtype="float32").reshape(2, 3) / 2
+PAIR = {"w": MATRIX, "b": np.array([-1, 2**40], "int64")}
+
+
+def assorted():
+    """A tensor for each way in which a format lays one out."""
+    return {
+        "matrix": MATRIX,
+        "transposed": np.arange(6, dtype="int16").reshape(2, 3).T,
+        "scalar": np.array(-0.125),
+        "empty": np.zeros((0, 4), "uint32"),
+        "mask": np.array([True, False, True]),
+        "complex": np.array([1 - 2j], "complex64"),
+        "rank9": np.arange(4, dtype="uint8").reshape(2, 1, 1, 1, 1, 1, 1, 1, 2),
+        "température/温度": np.array([36.5], "float16"),
+    }
+
+
+def beyond_numpy():
+    return {
+        "bfloat16": dlferry.from_dlpack(np.array([1, -2.5], "float32")).require(dtype="bfloat16"),
+        "float8": dlferry.from_buffer(b"\x38\xc0", "float8_e4m3fn", (2,)),
+        "float4": dlferry.from_buffer(b"\x21\x43", "float4_e2m1fn", (4,)),
+    }
+
+
+def affine():
+    return (
+        dlferry.PlanBuilder("affine")
+        .input("x", "float32", ["batch", 2])
+        .state("w", np.array([[1, 2], [3, 4]], "float32"))
+        .state("b", np.array([10, 20], "float32"))
+        .op("Gemm", ["x", "w", "b"], ["y"], alpha=2.0)
+        .output("y", "float32", ["batch", 2])
+        .build(tags=["model"])
+    )
+
+
+def write_files(folder):
+    metadata = {"epoch": "3", "note": "été"}
+    dlferry.save(folder / "matrix.npy", MATRIX)
+    dlferry.save(folder / "stored.npz", assorted(), metadata=metadata)
+    dlferry.save(folder / "deflated.npz", assorted(), metadata=metadata, compress=True)
+    dlferry.save(folder / "whole.safetensors", assorted() | beyond_numpy(), metadata=metadata)
+    (folder / "sharded").mkdir()
+    dlferry.save(folder / "sharded/model.safetensors", PAIR, metadata=metadata, shard_bytes=24)
+    dlferry.save(folder / "named.t7", PAIR, metadata=metadata)
+    subprocess.run([os.environ["LUAJIT"], HERE / "write_graph.lua", folder / "graph.t7"], check=True)
+    (folder / "plan.onnx").write_bytes(bytes(affine()))
+
+    tensors = {name: dlferry.from_dlpack(x) for name, x in (assorted() | beyond_numpy()).items()}
+    values = {
+        "tensors": tensors,
+        "readonly": tensors["matrix"].as_readonly(),
+        "dtype": dlferry.DType("bfloat16"),
+        "plan": affine(),
+    }
+    for protocol in (4, 5):
+        (folder / f"protocol{protocol}.pickle").write_bytes(pickle.dumps(values, protocol))
+
+
+DIES_HOLDING_OBJECTS = """
+    import os, signal, sys, dlferry
+    store = dlferry.Store(sys.argv[1])
+    held = [store.get("matrix", readonly=True), store.take("taken", readonly=True)]
+    held.append(store.create("unsealed", (8192,), "uint8"))
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def write_store(folder, scratch):
+    path = scratch / "store"
+    with dlferry.Store(path, create=True, capacity=2**16, max_objects=64, max_clients=4) as store:
+        for key, value in (assorted() | beyond_numpy()).items():
+            store.put(key, value)
+        store.put("gap", np.zeros(256, "uint8"))
+        store.put("bundle", PAIR, metadata=b"\x00step 7\xff")
+        store.put("replaced", np.array(1))
+        store.put("replaced", np.array(2), replace=True, metadata=b"second")
+        store.remove("gap")
+        for number in (2, 0, 1):
+            store.put(f"queue/{number}", np.array(number))
+        store.put("cache", np.full(16384, 7, "uint8"), evictable=True)
+        store.put("taken", np.zeros(8192, "uint8"))
+    with python(DIES_HOLDING_OBJECTS, path) as client:
+        assert client.wait() == -signal.SIGKILL, client.stderr.read()
+    image = bytearray(path.read_bytes())
+    image[32:68] = b"00000000-0000-0000-0000-000000000000"
+    (folder / "store.xz").write_bytes(lzma.compress(image))
+
+
+def publish(pointer):
+    pointer.garbage_collect = False
+    return pointer
+
+
+def fill_location(location):
+    """Publishes everything, since the server would drop a lease's objects by the date."""
+    for name, value in (assorted() | beyond_numpy()).items():
+        location.send(value, tags=["assorted", name], garbage_collect=False)
+    large = (np.arange(150_000) % 251).astype("int32").reshape(3, -1)
+    location.send(large, tags=["chunked"], garbage_collect=False)
+    plan = location.send(affine(), garbage_collect=False)
+    x = location.send(np.array([[1, 1]], "float32"), tags=["x"], garbage_collect=False)
+
+    # The only way to fail on the worker is with a value that the signature allows.
+    pick = dlferry.PlanBuilder("pick").input("at", "int64", [1]).state("from", np.arange(2))
+    pick = location.send(pick.op("Gather", ["from", "at"], ["y"]).output("y").build())
+    with dlferry.Worker(location):
+        done, failed = publish(plan(x)), publish(pick(location.send(np.array([9]))))
+        until(lambda: (done.info().state, failed.info().state) == ("ready", "failed"))
+
+    # The first is its plan's only call. The last needs an input and a result that nobody owns.
+    queued = publish(plan(x))
+    waiting = publish(plan(queued))
+    orphaned = publish(plan(plan(location.send(np.array([[0, 1]], "float32")))))
+    return {
+        "done": done.id,
+        "failed": failed.id,
+        "queued": queued.id,
+        "waiting": waiting.id,
+        "orphaned": orphaned.id,
+    }
+
+
+def write_dump(folder, scratch):
+    with valkey(scratch) as (url, _, client):
+        with dlferry.Location("équipe 1", url, owner="ann b") as location:
+            results = fill_location(location)
+        until(lambda: all(client.pttl(key) == -1 for key in client.keys()))
+        client.save()
+    (folder / "dump.rdb.xz").write_bytes(lzma.compress((scratch / "dump.rdb").read_bytes()))
+    (folder / "results.txt").write_text("".join(f"{name} {id}\n" for name, id in results.items()))
+
+
+def main():
+    final = HERE / "stored" / dlferry.__version__
+    if final.exists():
+        sys.exit(f"{final} exists, and what a release stored never changes; raise the version")
+    with tempfile.TemporaryDirectory(dir=final.parent, prefix=".") as name:
+        scratch = Path(name)
+        folder = scratch / "fixtures"
+        folder.mkdir()
+        write_files(folder)
+        write_store(folder, scratch)
+        write_dump(folder, scratch)
+        folder.rename(final)
+    print(f"wrote {final}")
+
+
+if __name__ == "__main__":
+    main()
