@@ -11,7 +11,7 @@ use std::{collections::HashMap, ffi::CStr};
 use super::{
     Plan,
     onnx::{attribute, dtype_of, function, graph, model, node, opset, tensor, value},
-    wire::{Message, fields},
+    wire::{Message, Value, each, fields},
 };
 use crate::DType;
 
@@ -57,8 +57,7 @@ impl Scope<'_> {
 }
 
 fn all(message: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
-    (fields(message).flatten())
-        .filter_map(move |field| (field.number == number).then_some(field.bytes))
+    each(message, number).flatten()
 }
 
 fn contents(message: &[u8], number: u64) -> &[u8] {
@@ -68,8 +67,11 @@ fn contents(message: &[u8], number: u64) -> &[u8] {
 fn integer(message: &[u8], number: u64) -> Option<u64> {
     let found = fields(message)
         .flatten()
-        .filter(|field| field.number == number);
-    found.last().map(|field| field.integer)
+        .filter_map(|field| match field.value {
+            Value::Integer(value) if field.number == number => Some(value),
+            _ => None,
+        });
+    found.last()
 }
 
 fn of_type(code: Option<u64>) -> Known {
@@ -126,7 +128,9 @@ fn rewritten<'a>(
 ) -> Option<Message> {
     let (mut output, mut offset): (Option<Message>, _) = (None, 0);
     for field in fields(message).flatten() {
-        if let Some(changed) = change(field.number, field.bytes) {
+        if let Value::Bytes(bytes) = field.value
+            && let Some(changed) = change(field.number, bytes)
+        {
             let output = output.get_or_insert_with(|| Message(message[..offset].to_vec()));
             output.0.extend(changed.0);
         } else if let Some(output) = &mut output {
