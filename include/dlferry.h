@@ -302,10 +302,11 @@ struct DLManagedTensorVersioned;
 // Named tensors, from a file or from a store. The tensors that it gives outlive it.
 typedef struct dlf_bundle dlf_bundle;
 
-// A flag that ends waits on stores. A thread binds it, makes its calls, and binds the previous one
-// again. Once the flag is triggered, a call that waits for an object, an event, room or the lock
-// returns DLF_E_CANCELLED within about 50 ms, having put, taken and removed nothing. A call that
-// need not wait still succeeds. It cannot be reset, and any number of threads may bind it.
+// A flag that ends waits on stores and locations. A thread binds it, makes its calls, and binds the
+// previous one again. Once the flag is triggered, a call that waits for an object, an event, room,
+// the lock or a server returns DLF_E_CANCELLED within about 50 ms. In a store it has then changed
+// nothing; a send, a call or a delete may have reached its server all the same. A call that need
+// not wait still succeeds. It cannot be reset, and any number of threads may bind it.
 typedef struct dlf_cancel dlf_cancel;
 
 // The nodes of a .t7 file, and the memory that they point to.

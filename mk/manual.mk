@@ -2,7 +2,7 @@
 #
 #   make test-manual MANUAL_TESTS="-k lua.md"      pytest's arguments
 
-.PHONY: test-manual
+.PHONY: test-manual chart lint-chart
 
 # Other parts define some of these later, so they are expanded only in the recipe.
 MANUAL_ENV = $(WITH_REMOTE_TOOLS) $(DOTNET_ENV) $(LUA_ENV) $(TF_ENV) \
@@ -17,3 +17,11 @@ MANUAL_ENV = $(WITH_REMOTE_TOOLS) $(DOTNET_ENV) $(LUA_ENV) $(TF_ENV) \
 test: test-manual
 test-manual: lib python csharp tensorflow $(call tools,dotnet lua valkey)
 	@$(MANUAL_ENV) "$(PYTHON)" -m pytest -o pythonpath=bindings/python/tests tests/manual $(MANUAL_TESTS)
+
+generate: chart
+chart:
+	python3 benches/chart.py
+
+lint: lint-chart
+lint-chart:
+	python3 benches/chart.py --check

@@ -12,9 +12,9 @@ UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "MB": 10
 LIMITS = [
     ("Axes", "tensor/layout.rs", "MAX_RANK"),
     ("Threads in one copy", "copy/pool.rs", "MOST_HELPERS+1"),
-    ("Members of a file", "file/reader.rs", "MAX_MEMBERS"),
+    ("Members of a file", "file/contents.rs", "MAX_MEMBERS"),
     ("Shards", "file/safetensors/index.rs", "MAX_SHARDS"),
-    ("A .npy header", "file/npy.rs", "MAX_HEADER"),
+    ("A .npy header", "file/npy/mod.rs", "MAX_HEADER"),
     ("A safetensors header", "file/format.rs", "MAX_JSON"),
     ("Metadata in JSON", "file/json.rs", "MAX_KEYS MAX_DEPTH"),
     ("Metadata of an .npz", "file/npz/write.rs", "LONGEST"),
@@ -30,7 +30,7 @@ LIMITS = [
     ("A name or a tag", "remote/name.rs", "MAX_NAME_BYTES"),
     ("Tags", "remote/name.rs", "MAX_TAGS"),
     ("A plan,", "remote/plan/mod.rs", "MAX_BYTES+1"),
-    ("Inputs of a plan", "remote/plan/signature.rs", "MAX_PORTS"),
+    ("Inputs of a plan", "remote/plan/ports.rs", "MAX_PORTS"),
     ("Nesting in an ONNX", "remote/plan/external.rs", "MAX_DEPTH"),
 ]
 
