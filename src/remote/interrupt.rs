@@ -3,7 +3,7 @@
 //! The caller is asked only once an operation has lasted a [`TICK`], so one that need not wait
 //! succeeds. It is never asked on our own threads, nor where giving up could lose an object.
 
-use std::{cell::Cell, fmt, sync::Arc, time::Instant};
+use std::{cell::Cell, fmt, process, sync::Arc, time::Instant};
 
 use crate::{
     error::{Error, Result, error},
@@ -26,8 +26,13 @@ impl Interrupt {
 
     /// Asks the caller now.
     pub fn check(&self) -> Result<()> {
+        // The caller may fork, and its child must not go on with the parent's connection.
+        let stops = |ask: &GiveUp| {
+            let before = process::id();
+            ask() || before != process::id()
+        };
         match &self.0 {
-            Some(ask) if !SHIELDED.get() && ask() => Err(cancelled()),
+            Some(ask) if !SHIELDED.get() && stops(ask) => Err(cancelled()),
             _ => Ok(()),
         }
     }

@@ -173,15 +173,14 @@ impl Keeper {
 }
 
 /// Applies `action` to all the ids. One that the server refuses must not hold up the others, so
-/// only a server that is out of reach is an error.
+/// only a server that is out of reach, or an interrupt, is an error.
 fn each_allowed(ids: &[Id], action: impl Fn(&[Id]) -> Result<()> + Copy) -> Result<()> {
+    use ErrorKind::{Cancelled, Timeout, Unavailable};
     if ids.is_empty() {
         return Ok(());
     }
     match action(ids) {
-        Err(error) if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Timeout) => {
-            Err(error)
-        }
+        Err(error) if matches!(error.kind(), Unavailable | Timeout | Cancelled) => Err(error),
         Err(_) if ids.len() > 1 => ids.chunks(1).try_for_each(|id| each_allowed(id, action)),
         _ => Ok(()),
     }

@@ -5,8 +5,11 @@ use std::{
     io::{self, IoSlice, Read, Write},
     net::{TcpStream, ToSocketAddrs},
     os::{
-        fd::{AsRawFd, OwnedFd, RawFd},
-        unix::net::UnixStream,
+        fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+        unix::{
+            ffi::OsStrExt,
+            net::{SocketAddr, UnixStream},
+        },
     },
     path::Path,
     sync::{
@@ -17,7 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::threads::without_signals;
+use super::{checked, threads::without_signals};
 
 /// The longest that a socket blocks before it asks whether to give up.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
@@ -77,9 +80,9 @@ impl Socket {
     }
 
     pub fn unix(path: &Path, limits: Limits) -> io::Result<Self> {
-        let path = path.to_owned();
+        let (path, time) = (path.to_owned(), limits.time);
         Self::connect(limits, move |nap| {
-            let stream = UnixStream::connect(path)?;
+            let stream = connect_within(&path, time)?;
             stream.set_read_timeout(Some(nap))?;
             stream.set_write_timeout(Some(nap))?;
             Ok(stream.into())
@@ -125,14 +128,16 @@ impl Socket {
             if self.given_up {
                 return Err(io::Error::other(GivenUp));
             }
+            // Judged before the call, so that a process that was stopped in it tries once more.
+            let in_time = start.elapsed() < self.limits.time;
             if let Ok(count) = usize::try_from(call(self.descriptor.as_raw_fd())) {
                 return Ok(count);
             }
             let error = io::Error::last_os_error();
             let ticks = self.limits.give_up.is_some();
             match error.kind() {
-                io::ErrorKind::Interrupted if start.elapsed() < self.limits.time => {}
-                io::ErrorKind::WouldBlock if ticks && start.elapsed() < self.limits.time => {}
+                io::ErrorKind::Interrupted if in_time => {}
+                io::ErrorKind::WouldBlock if ticks && in_time => {}
                 io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock => {
                     return Err(io::ErrorKind::TimedOut.into());
                 }
@@ -140,6 +145,37 @@ impl Socket {
             }
         }
     }
+}
+
+/// `UnixStream::connect` would wait without limit while the server's backlog is full.
+fn connect_within(path: &Path, limit: Duration) -> io::Result<UnixStream> {
+    use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    // This refuses a path that has a NUL, or leaves no room for one.
+    SocketAddr::from_pathname(path)?;
+    let mut address = libc::sockaddr_un {
+        sun_family: libc::AF_UNIX as _,
+        sun_path: [0; 108],
+    };
+    for (to, &from) in address.sun_path.iter_mut().zip(path.as_os_str().as_bytes()) {
+        *to = from as _;
+    }
+    // SAFETY: the descriptor is new, and is checked before it is owned.
+    let stream = unsafe {
+        let raw = libc::socket(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0);
+        checked(raw)?;
+        UnixStream::from_raw_fd(raw)
+    };
+    stream.set_write_timeout(Some(TICK))?;
+    let (start, len) = (Instant::now(), size_of_val(&address) as _);
+    while start.elapsed() < limit {
+        // SAFETY: the address has that length.
+        let status = unsafe { libc::connect(stream.as_raw_fd(), (&raw const address).cast(), len) };
+        match checked(status) {
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {}
+            outcome => return outcome.map(|()| stream),
+        }
+    }
+    Err(TimedOut.into())
 }
 
 impl Read for Socket {

@@ -426,3 +426,25 @@ fn the_runtime_is_found_in_its_pip_and_conda_packages() {
         .expect_success();
     }
 }
+
+#[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn a_wait_goes_on_after_its_process_was_stopped_for_longer_than_the_network_timeout() {
+    if let Some(url) = child::argument() {
+        let options = LocationOptions::new().network_timeout(Duration::from_millis(2500));
+        let alice = Location::open(Some(&url), "alice", &options).unwrap();
+        let plan = send_plan(&alice, &bias_plan());
+        let result = call(&plan, &send(&alice, &floats(&[1.0])));
+        return assert_eq!(values(&result), [2.0]);
+    }
+    let (server, gate) = (Server::start(&[]), Gate::shut());
+    let _worker = gate.serve(&open(&server.url()));
+    let waiter = Child::start(&server.url());
+    gate.await_start();
+    thread::sleep(Duration::from_millis(100));
+    waiter.process.signal(libc::SIGSTOP);
+    thread::sleep(Duration::from_secs(3));
+    gate.open();
+    waiter.process.signal(libc::SIGCONT);
+    waiter.expect_success();
+}

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicI32, Ordering::SeqCst},
     },
     thread,
     time::Duration,
@@ -15,7 +15,11 @@ use dlferry::{
     remote::{Location, LocationOptions, SendOptions},
 };
 
-use crate::{server::Server, support::*};
+use crate::{
+    relay::{Fault, Relay},
+    server::Server,
+    support::*,
+};
 
 const LEASE: Duration = Duration::from_secs(2);
 
@@ -91,4 +95,52 @@ fn an_interrupt_is_asked_only_on_its_callers_thread() {
     let plan = send_plan(&alice, &bias_plan());
     assert_eq!(values(&call(&plan, &send(&alice, &floats(&[1.0])))), [2.0]);
     assert!(!elsewhere.load(SeqCst));
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn an_interrupt_loses_no_delete() {
+    let (server, flag) = (Server::start(&[]), Arc::default());
+    let relay = Relay::start(&server);
+    let alice = Location::open(Some(&relay.url()), "alice", &interrupted_by(&flag)).unwrap();
+    let x = send(&alice, &floats(&[1.0]));
+    relay.set(Fault::Down);
+    drop(x);
+    flag.store(true, SeqCst);
+    assert_fails(alice.search(&[]), Cancelled, "interrupted");
+    flag.store(false, SeqCst);
+    // Long enough for the keeper's own attempt to end.
+    thread::sleep(Duration::from_millis(500));
+    relay.set(Fault::None);
+    server.await_keys("*", 0);
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn a_child_forked_by_the_interrupt_leaves_the_connection_alone() {
+    const ARMED: i32 = -2;
+    static FORKED: AtomicI32 = AtomicI32::new(ARMED - 1);
+    let server = Server::start(&[]);
+    let options = LocationOptions::new()
+        .network_timeout(PATIENCE)
+        .interrupt(|| {
+            if FORKED.load(SeqCst) == ARMED {
+                // SAFETY: the child only ends its wait and exits.
+                FORKED.store(unsafe { libc::fork() }, SeqCst);
+            }
+            FORKED.load(SeqCst) > 0
+        });
+    let alice = Location::open(Some(&server.url()), "alice", &options).unwrap();
+    server.process.signal(libc::SIGSTOP);
+    FORKED.store(ARMED, SeqCst);
+    let (kind, mut status) = (alice.search(&[]).unwrap_err().kind(), -1);
+    // SAFETY: the child exits, and the parent waits for it.
+    unsafe {
+        match FORKED.load(SeqCst) {
+            0 => libc::_exit(i32::from(kind != Cancelled)),
+            child => libc::waitpid(child, &raw mut status, 0),
+        }
+    };
+    server.process.signal(libc::SIGCONT);
+    assert_eq!((kind, status), (Cancelled, 0));
 }

@@ -250,3 +250,25 @@ fn a_take_or_a_move_that_is_cut_off_loses_nothing() {
     assert_eq!(x.take(None).unwrap().to_vec::<f32>().unwrap(), [1.0]);
     server.await_keys("*", 0);
 }
+
+#[test]
+fn a_socket_whose_backlog_is_full_is_given_up() {
+    use std::os::{
+        fd::AsRawFd,
+        unix::net::{UnixListener, UnixStream},
+    };
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("socket");
+    let listener = UnixListener::bind(&path).unwrap();
+    // SAFETY: the descriptor is open.
+    unsafe { libc::listen(listener.as_raw_fd(), 0) };
+    let _queued = UnixStream::connect(&path).unwrap();
+    let options = LocationOptions::new().network_timeout(Duration::from_millis(300));
+    let url = format!("unix://{}", path.display());
+    assert_fails(
+        Location::open(Some(&url), "alice", &options),
+        Unavailable,
+        "did not answer",
+    );
+}
