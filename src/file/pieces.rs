@@ -237,6 +237,12 @@ impl Pieces {
         }
         let mut piece = Tensor::empty(dtype, &[len])?;
         match &mut self.supply {
+            // A view cannot start inside a byte, so these are packed once they are gathered.
+            Supply::Strided(tensor) if tensor.flags().contains(Flags::SUBBYTE_PADDED) => {
+                let padded = Tensor::allocate(dtype, &[len], Flags::SUBBYTE_PADDED, false)?;
+                gather(&padded, tensor, start)?;
+                copy(&piece, &padded)?;
+            }
             Supply::Flat(tensor, _) | Supply::Strided(tensor) => gather(&piece, tensor, start)?,
             Supply::Decoded(decoder) => {
                 // SAFETY: it was allocated just above.

@@ -221,3 +221,9 @@ fn shared_writes_are_refused_where_they_would_only_reach_a_copy() {
     assert!(!open(text).unwrap().get("").unwrap().is_read_only());
     assert_fails(open(&text.replace('\n', "\r\n")), NeedsCopy, "line ends");
 }
+
+#[test]
+fn a_safetensors_member_cannot_repeat_a_key() {
+    let header = r#"{"a":{"dtype":"U8","dtype":"I8","shape":[1],"data_offsets":[0,1]}}"#;
+    assert_fails(safetensors(header, 1), ErrorKind::Format, "twice");
+}

@@ -238,3 +238,14 @@ fn what_could_not_be_read_back_is_not_written() {
         assert!(file::open_bytes(&saved, Mode::Read).unwrap().is_empty());
     }
 }
+
+#[test]
+fn a_cast_that_changes_the_shape_is_refused() {
+    let options = options(|options| options.format = Some(Format::Safetensors));
+    let (pair, float) = (DType::FLOAT4_E2M1FN_X2, DType::FLOAT32);
+    for (from, to) in [(float, pair), (pair, float)] {
+        let entry = Entry::new("w", &Tensor::zeros(from, &[4]).unwrap()).cast(to);
+        let saved = file::save_bytes([entry], &options);
+        assert_fails(saved, ErrorKind::Unsupported, "changes the shape");
+    }
+}

@@ -5,7 +5,7 @@
 use std::{env, fs, path::Path, process::Command};
 
 use dlferry::{
-    DType, Needs, Tensor,
+    DType, Desc, Flags, Needs, Tensor,
     file::{self, Entry, Mode, Pieces, Reader},
 };
 use fastrand::Rng;
@@ -189,4 +189,20 @@ fn a_large_member_that_is_deflated_and_in_fortran_order_comes_in_row_major_piece
         .map(|piece| piece.unwrap().get(&[0]).unwrap())
         .collect();
     assert_eq!(firsts, [0, 100, 200, 300, 400]);
+}
+
+#[test]
+fn padded_rows_may_end_inside_a_byte_of_a_piece() {
+    let mut bytes: Vec<u8> = (0..10).collect();
+    let desc = Desc {
+        flags: Flags::SUBBYTE_PADDED,
+        ..Desc::new(bytes.as_mut_ptr().cast(), DType::UINT4, &[2, 5])
+    };
+    // SAFETY: the vector is the owner.
+    let padded = unsafe { Tensor::wrap(&desc, None, bytes) }.unwrap();
+    let values: Vec<u8> = (Pieces::new(&padded, 8).unwrap())
+        .map(|piece| piece.unwrap().require(Needs::NONE, Some(DType::UINT8)))
+        .flat_map(|wide| wide.unwrap().to_vec::<u8>().unwrap())
+        .collect();
+    assert_eq!(values, (0..10).collect::<Vec<u8>>());
 }

@@ -64,7 +64,7 @@ def test_c_names_exist(page):
 
 @pytest.mark.parametrize("language", SOURCES)
 def test_every_capability_names_a_call(language):
-    known = words(language) | {"dlf", "t", "ORT_DYLIB_PATH"}
+    known = words(language) | {"dlf", "t"}
     for row in pages.rows(ROOT / "docs/capabilities.md"):
         assert [cell.content for cell in row[1:]] == list(SOURCES) or all(
             pages.inline([cell], "code_inline") for cell in row[1:]

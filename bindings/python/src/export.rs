@@ -83,7 +83,7 @@ pub fn dlpack<'py>(
     let copied = !tensor.same_storage(source);
     if copied && request.device.unwrap_or(source.device()) != tensor.device() {
         return Err(PyBufferError::new_err(format!(
-            "a copy is needed, which cannot be made on {}; ask for one on the CPU",
+            "a copy is needed, which cannot be made on {}; tensor.copy() makes one on the CPU",
             source.device()
         )));
     }

@@ -41,7 +41,9 @@ fn from_dlpack<'py>(
         }
         Err(_) => {
             let forbidden = copy.filter(|&copy| !copy);
-            (import::foreign(source, stream, forbidden)?, stream)
+            let tensor = import::foreign(source, stream, forbidden)
+                .or_else(|error| import::only_on_cpu(source, device, forbidden, error))?;
+            (tensor, stream)
         }
     };
     let target = import::target_device(device, tensor.device())?;

@@ -202,3 +202,28 @@ pub fn is_packed(tensor: &Tensor) -> bool {
     let bits = u32::from(dtype.bits()) * u32::from(dtype.lanes());
     !bits.is_multiple_of(8) && !tensor.flags().contains(Flags::SUBBYTE_PADDED)
 }
+
+/// The tensor of a producer that refused its own device with `error`, if the CPU was asked for.
+#[cold]
+pub fn only_on_cpu(
+    source: &Bound<'_, PyAny>,
+    device: Option<&Bound<'_, PyAny>>,
+    copy: Option<bool>,
+    error: PyErr,
+) -> PyResult<Tensor> {
+    let py = source.py();
+    let wanted = device.is_some() && target_device(device, Device::CPU).is_ok();
+    // For the other families, the refusal may be one of our own guards.
+    if !wanted
+        || !error.is_instance_of::<PyBufferError>(py)
+        || Producer::of(source)?.family != Family::Other
+    {
+        return Err(error);
+    }
+    let keywords = PyDict::new(py);
+    keywords.set_item("max_version", &producer::max_version(py)?.0)?;
+    keywords.set_item("dl_device", (Device::CPU.kind, Device::CPU.id))?;
+    keywords.set_item("copy", copy)?;
+    let capsule = source.call_method("__dlpack__", (), Some(&keywords));
+    capsule::consume(&capsule.map_err(|_| error)?)
+}

@@ -322,6 +322,21 @@ def test_managed_memory_is_not_called_ordinary_since_its_stream_may_still_write(
     t = dlferry.from_dlpack(Producer(device_type=13))
     with pytest.raises(BufferError, match="cuda_managed:0, and cannot be moved"):
         t.__dlpack__(dl_device=(1, 0), **V1)
+    with pytest.raises(BufferError, match=r"tensor\.copy\(\)"):
+        t.__dlpack__(copy=True, **V1)
+    assert t.copy().device == "cpu"
+
+
+def test_a_device_that_dlpack_cannot_name_still_reaches_the_cpu():
+    class Other:
+        def __dlpack__(self, *, dl_device=None, **request):
+            if dl_device != (1, 0):
+                raise BufferError("their reason")
+            return Producer().__dlpack__()
+
+    assert dlferry.from_dlpack(Other(), device="cpu").tolist() == [[0, 1, 2], [3, 4, 5]]
+    with pytest.raises(BufferError, match="their reason"):
+        dlferry.from_dlpack(Other())
 
 
 class Gpu:

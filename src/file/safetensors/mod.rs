@@ -136,11 +136,14 @@ fn numbers(key: &str, value: &str) -> Result<Vec<i64>> {
 fn record(text: &str) -> Result<Record> {
     let (mut name, mut shape, mut offsets) = (None, None, None);
     json::pairs(text.as_bytes(), "its description", |key, value| {
-        match &*key {
-            "dtype" => name = json::string(value),
-            "shape" => shape = Some(numbers(&key, value)?),
-            "data_offsets" => offsets = Some(numbers(&key, value)?),
-            _ => {}
+        let repeated = match &*key {
+            "dtype" => std::mem::replace(&mut name, json::string(value)).is_some(),
+            "shape" => shape.replace(numbers(&key, value)?).is_some(),
+            "data_offsets" => offsets.replace(numbers(&key, value)?).is_some(),
+            _ => false,
+        };
+        if repeated {
+            bail!(Format, "its description has {key:?} twice");
         }
         Ok(())
     })?;

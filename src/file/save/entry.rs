@@ -144,6 +144,15 @@ impl<'a> Entry<'a> {
             tensor.strided().check_readable("it")?;
         }
         if self.given != self.dtype {
+            if [self.given, self.dtype].contains(&DType::FLOAT4_E2M1FN_X2) {
+                bail!(
+                    Unsupported,
+                    "cannot cast {} to {} while saving, since that changes the shape; use \
+                     float4_e2m1fn, which has the same bytes",
+                    self.given,
+                    self.dtype
+                );
+            }
             // Copying nothing refuses a cast that does not exist.
             let nothing = |dtype| Tensor::empty(dtype, &[0]);
             copy(&nothing(self.dtype)?, &nothing(self.given)?)?;
