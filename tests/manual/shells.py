@@ -7,13 +7,16 @@ import uuid
 import targets
 from pages import ROOT
 from programs import PATIENCE, run, write
+
 from servers import until
 
 
 def lines(code):
     """The commands in a script, without comments."""
     joined = code.replace("\\\n", " ")
-    return [text for line in joined.splitlines() if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
+    return [
+        text for line in joined.splitlines() if (text := re.sub(r"(^|\s)#.*", "", line).strip())
+    ]
 
 
 def without_make(code):

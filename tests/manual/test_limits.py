@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from pages import ROOT, rows
 
 UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "MB": 10**6}

@@ -3,9 +3,8 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-import pytest
-
 import pages
+import pytest
 import targets
 from pages import PAGES, ROOT
 

@@ -10,11 +10,11 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-import pytest
-
 import programs
+import pytest
 import shells
 from pages import PAGES, ROOT, samples
+
 from servers import valkey
 
 SAMPLES = [sample for page in PAGES for sample in samples(page)]

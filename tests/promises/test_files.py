@@ -7,7 +7,18 @@ import sys
 from pathlib import Path
 
 import pytest
-from expected import ASSORTED, EVERY_KIND, MATRIX, METADATA, PAIR, SIGNATURE, X, Y, content, contents
+from expected import (
+    ASSORTED,
+    EVERY_KIND,
+    MATRIX,
+    METADATA,
+    PAIR,
+    SIGNATURE,
+    X,
+    Y,
+    content,
+    contents,
+)
 
 import dlferry
 

@@ -5,9 +5,9 @@ from struct import pack
 
 import pytest
 from expected import EVERY_KIND, SIGNATURE, X, Y, content
-from servers import PATIENCE, valkey
 
 import dlferry
+from servers import PATIENCE, valkey
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def results(stored, location):
 def test_nothing_in_the_dump_depends_on_the_date(server):
     client = server[1]
     assert client.info("persistence")["rdb_last_load_keys_expired"] == 0
-    assert {client.pttl(key) for key in client.keys()} == {-1}
+    assert {client.pttl(key) for key in client.scan_iter()} == {-1}
 
 
 def test_tensors_are_found_by_their_tags_oldest_first(location):

@@ -68,7 +68,9 @@ def write_files(folder):
     (folder / "sharded").mkdir()
     dlferry.save(folder / "sharded/model.safetensors", PAIR, metadata=metadata, shard_bytes=24)
     dlferry.save(folder / "named.t7", PAIR, metadata=metadata)
-    subprocess.run([os.environ["LUAJIT"], HERE / "write_graph.lua", folder / "graph.t7"], check=True)
+    subprocess.run(
+        [os.environ["LUAJIT"], HERE / "write_graph.lua", folder / "graph.t7"], check=True
+    )
     (folder / "plan.onnx").write_bytes(bytes(affine()))
 
     tensors = {name: dlferry.from_dlpack(x) for name, x in (assorted() | beyond_numpy()).items()}
@@ -150,7 +152,7 @@ def write_dump(folder, scratch):
     with valkey(scratch) as (url, _, client):
         with dlferry.Location("équipe 1", url, owner="ann b") as location:
             results = fill_location(location)
-        until(lambda: all(client.pttl(key) == -1 for key in client.keys()))
+        until(lambda: all(client.pttl(key) == -1 for key in client.scan_iter()))
         client.save()
     (folder / "dump.rdb.xz").write_bytes(lzma.compress((scratch / "dump.rdb").read_bytes()))
     (folder / "results.txt").write_text("".join(f"{name} {id}\n" for name, id in results.items()))
