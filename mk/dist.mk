@@ -8,7 +8,7 @@
 PORTABLE := $(BUILD)/portable
 ROCKSPEC := dlferry-$(VERSION)-1.rockspec
 TARBALL := dlferry-linux-x86_64-$(VERSION)
-PACKAGING_PATH := PATH="$(TOOLS)/packaging/bin:$$PATH"
+LUAROCKS := PATH="$(TOOLS)/packaging/bin:$$PATH" luarocks --lua-version 5.1 --tree "$(BUILD)/rocks"
 
 dist: clean-dist wheel sdist crate nupkg rock tarball
 
@@ -44,9 +44,11 @@ nupkg: portable $(CSHARP_LIBRARY)
 	@$(DOTNET) pack bindings/csharp/DLFerry --no-build --configuration Release --output dist \
 		--disable-build-servers --verbosity quiet -property:NativeLibrary="$(PORTABLE)/libdlferry.so"
 
+# `--pack-binary-rock` would leave out all that the rockspec's command installs.
 rock: portable $(call tools,packaging)
-	$(PACKAGING_PATH) BINARIES="$(PORTABLE)" luarocks --lua-version 5.1 --tree "$(BUILD)/rocks" \
-		make --pack-binary-rock $(ROCKSPEC)
+	@rm -rf "$(BUILD)/rocks"
+	BINARIES="$(PORTABLE)" $(LUAROCKS) make $(ROCKSPEC)
+	$(LUAROCKS) pack dlferry
 	mkdir -p dist && mv $(ROCKSPEC:.rockspec=).*.rock dist
 
 tarball: portable
@@ -72,5 +74,5 @@ lint: lint-dist
 lint-dist: $(call tools,packaging)
 	@test "$(wildcard *.rockspec)" = $(ROCKSPEC) && grep -qxF 'version = "$(VERSION)-1"' $(ROCKSPEC) \
 		|| { echo 'the rockspec is out of date; run `make generate`' >&2; exit 1; }
-	$(PACKAGING_PATH) luarocks --lua-version 5.1 --tree "$(BUILD)/rocks" lint $(ROCKSPEC)
+	$(LUAROCKS) lint $(ROCKSPEC)
 	"$(TOOLS)/packaging/bin/shellcheck" packaging/install.sh packaging/portable-cc

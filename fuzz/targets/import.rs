@@ -186,7 +186,7 @@ fn run(choose: &mut Choices<'_>) {
         }
         assert_eq!(DELETIONS.load(Ordering::Relaxed), 0);
     }
-    assert_eq!(DELETIONS.swap(0, Ordering::Relaxed), (!no_deleter).into());
+    assert_eq!(DELETIONS.swap(0, Ordering::Relaxed), u32::from(!no_deleter));
 }
 
 /// A view, or the same tensor if that is refused.

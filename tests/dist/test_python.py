@@ -50,7 +50,9 @@ def environment(tmp_path_factory):
 
 def test_the_wheel(with_wheel):
     (wheel,) = DIST.glob("*.whl")
-    assert wheel.name.startswith(f"dlferry-{VERSION}-cp311-abi3-manylinux_2_17_x86_64")
+    *tags, platforms = wheel.stem.split("-")
+    assert tags == ["dlferry", VERSION, "cp311", "abi3"]
+    assert "manylinux_2_17_x86_64" in platforms.split(".")
     check_installed(with_wheel, with_wheel.packages, binary=True)
     with_wheel.check_portable(with_wheel.packages / "dlferry/_native.abi3.so")
 

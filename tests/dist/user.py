@@ -35,7 +35,7 @@ def documented(words):
 def example(language):
     """The README's program, and what the comment on its last such line says that it prints."""
     program = blocks("README.md", language)[0]
-    prints = re.findall(r"(?:print|cout|WriteLine).*(?:#|//|-->) (.+)", program)
+    prints = re.findall(r"(?:print|cout|WriteLine).*(?:=>|-->) (.+)", program)
     return program, prints[-1]
 
 

@@ -13,7 +13,7 @@ use super::{
     quoted,
     waiting::{exchange, interrupt},
 };
-use crate::{args::Timeout, error::OrRaise, import};
+use crate::{args::Timeout, import};
 
 /// A named place that holds tensors and plans, and runs plans: in this process, or at the URL of a
 /// Valkey or Redis server or cluster.
