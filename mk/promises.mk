@@ -8,7 +8,7 @@
 API_RECORD := tests/promises/api
 API_BUILT := $(BUILD)/api
 API_READER := $(call assembly,ApiFacts)
-API_TOOL := PYTHONPATH="$(CURDIR)/tools:$(PYTHON_PATH)" CC="$(CC)" "$(PYTHON)"
+API_TOOL = PYTHONPATH="$(CURDIR)/tools:$(PYTHON_PATH)" CC="$(CC)" "$(PYTHON)"
 PROMISES_TESTS ?= tests/promises
 WITH_PROMISES = $(WITH_REMOTE_TOOLS) $(LUA_ENV) LUAJIT="$(TOOLS)/lua/bin/luajit" $(API_TOOL)
 

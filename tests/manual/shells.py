@@ -30,11 +30,10 @@ def without_make(code):
 
 
 def check_install(sample):
-    """tests/dist runs the page's `sh` blocks against the packages. It must hold any other block."""
+    """tests/dist runs the page's blocks against the packages, so it must read each kind."""
     files = [path for path in (ROOT / "tests/dist").rglob("*") if path.is_file()]
     text = "".join(path.read_text(encoding="utf-8", errors="replace") for path in files)
-    for line in ["install.md"] if sample.language == "sh" else sample.code.splitlines():
-        assert line.strip() in text, f"nothing in tests/dist has {line!r}"
+    assert f'blocks("docs/install.md", "{sample.language}")' in text
 
 
 def bash(commands, folder):

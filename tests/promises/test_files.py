@@ -50,7 +50,8 @@ def test_npy(stored):
 def test_named_tensors_and_metadata(stored, name, tensors):
     with dlferry.open(stored / name) as bundle:
         assert contents(bundle) == tensors
-        assert bundle.metadata == METADATA
+        of_an_index = {"total_size": 40} if name.startswith("sharded") else {}
+        assert bundle.metadata == METADATA | of_an_index
 
 
 def test_a_lua_graph_keeps_its_values_cycles_and_shared_storage(stored):

@@ -81,7 +81,7 @@ def test_a_put_gets_the_room_of_the_dead_client_and_of_the_evictable_object(path
 def test_a_later_format_is_refused_and_left_as_it_is(path, offset, data, message, create):
     stamp(path, offset, data)
     before = path.read_bytes()
-    with pytest.raises(TypeError, match=message):
+    with pytest.raises(ValueError, match=message):
         dlferry.Store(path, create=create)
     assert path.read_bytes() == before
 
