@@ -4,6 +4,7 @@
 PROFILE ?= release
 TOOLS ?= $(CURDIR)/.tools
 CARGO ?= cargo
+LIB_TARGET := target
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
 PROFILE_FOLDER := $(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
@@ -24,7 +25,8 @@ all: lib
 
 # The rules look in $(OUT), whatever the user's Cargo settings say.
 lib:
-	CARGO_TARGET_DIR=target CARGO_BUILD_BUILD_DIR=target $(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
+	CARGO_TARGET_DIR="$(LIB_TARGET)" CARGO_BUILD_BUILD_DIR="$(LIB_TARGET)" \
+		$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
 
 generate:
 	$(GENERATE)

@@ -16,11 +16,11 @@ AARCH64_QEMU = CHECK_QEMU=1 $(TOOLS)/aarch64/bin/qemu-execve-aarch64 -L $(AARCH6
 $(call tools,aarch64): export PIP_TARGET := $(AARCH64_WHEELS)
 
 test-aarch64: $(call tools,rust-checks aarch64 dlpack)
-	RUSTC="$(TOOLS)/rust-checks/bin/rustc" CARGO_TARGET_DIR="$(AARCH64_FOLDER)" \
+	RUSTC="$(TOOLS)/rust-checks/bin/rustc" \
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER="$(AARCH64_PREFIX)gcc" \
 	TARGET_CC="$(AARCH64_PREFIX)gcc" TARGET_AR="$(AARCH64_PREFIX)ar" \
 	ORT_DYLIB_PATH="$$(echo "$(AARCH64_WHEELS)"/onnxruntime/capi/libonnxruntime.so.*)" \
 	$(MAKE) test-c-variant PROFILE=dev CARGO="$(TOOLS)/rust-checks/bin/cargo" \
 		CARGO_FLAGS="--target $(AARCH64_TARGET)" C_TOOLCHAIN="$(AARCH64_PREFIX)" \
 		C_EMULATOR="$(AARCH64_QEMU)" OUT="$(AARCH64_FOLDER)/$(AARCH64_TARGET)/debug" \
-		BUILD="$(AARCH64_FOLDER)/build"
+		BUILD="$(AARCH64_FOLDER)/build" LIB_TARGET="$(AARCH64_FOLDER)"

@@ -37,6 +37,6 @@ test-asan-rust test-tsan-rust: $(call tools,rust-checks valkey python)
 # Naming a test gives the dependencies the features that they have above, so one build serves both.
 test-asan-c test-tsan-c: $(call tools,rust-checks sanitizers dlpack valkey python)
 	$(SANITIZED) $(MAKE) test-c-variant PROFILE=dev CARGO="$(SANITIZED_CARGO)" \
-		CARGO_FLAGS="$(SANITIZED_FLAGS) --lib --test core" \
+		CARGO_FLAGS="$(SANITIZED_FLAGS) --lib --test core" LIB_TARGET="$(SANITIZED_FOLDER)" \
 		C_TOOLCHAIN="$(SANITIZED_PREFIX)" C_FLAGS="-fsanitize=$(SANITIZER) $(SANITIZED_C_FLAGS)" \
 		OUT="$(SANITIZED_FOLDER)/$(SANITIZED_TARGET)/debug" BUILD="$(SANITIZED_FOLDER)/build"

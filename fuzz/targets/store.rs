@@ -120,6 +120,7 @@ fn step(store: &Store, choice: u8, held: &mut Vec<Tensor>) -> Option<()> {
                 .names()
                 .filter_map(|name| allow(all.get(name)))
                 .collect(),
+            _ => unreachable!("this version has no other kind of object"),
         };
         tensors.iter().for_each(|tensor| drop(read(tensor)));
         held.extend(tensors);

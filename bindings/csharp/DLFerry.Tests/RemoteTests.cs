@@ -93,7 +93,7 @@ internal static class RemoteTests
         Assert.Throws<ArgumentException>(() => builder.Op("Relu", ["x"], ["r"], ("bad", new object())), "\"bad\"");
         File.WriteAllBytes(folder["many.onnx"], Plan.FromBytes(builder.Build().ToBytes()).ToBytes());
         using var plan = Plan.Load(folder["many.onnx"]);
-        Assert.Sequence<Dim>(["batch", 2], plan.Signature.Inputs.Single().Shape!.ToArray());
+        Assert.Sequence<Dimension>(["batch", 2], plan.Signature.Inputs.Single().Shape!.ToArray());
         Assert.True(plan.ToString().StartsWith("many(x: float32[batch, 2])"));
         DLTensor[] outputs = plan.Run(Floats(-1, 5).Reshape(1, 2));
         Holds(outputs[0], -2, 5);

@@ -30,7 +30,7 @@ public sealed unsafe class PlanBuilder : IDisposable
     }
 
     /// <summary>Adds the next input, as in <c>Input("x", DType.Float32, "batch", 3)</c>.</summary>
-    public PlanBuilder Input(string name, DType dtype, params Dim[] shape)
+    public PlanBuilder Input(string name, DType dtype, params Dimension[] shape)
     {
         ArgumentNullException.ThrowIfNull(shape);
         return AddPort(&Native.dlf_plan_builder_input, name, dtype, shape);
@@ -69,7 +69,7 @@ public sealed unsafe class PlanBuilder : IDisposable
     }
 
     /// <summary>Makes a value the next output. Its dtype, and then its shape, may be given to show in the signature.</summary>
-    public PlanBuilder Output(string name, DType? dtype = null, Dim[]? shape = null) =>
+    public PlanBuilder Output(string name, DType? dtype = null, Dimension[]? shape = null) =>
         AddPort(&Native.dlf_plan_builder_output, name, dtype, shape);
 
     /// <summary>The plan so far.</summary>
@@ -84,9 +84,9 @@ public sealed unsafe class PlanBuilder : IDisposable
     /// <summary>Frees the builder. Its plans are not affected.</summary>
     public void Dispose() => _handle.Dispose();
 
-    private PlanBuilder AddPort(delegate*<dlf_plan_builder*, byte*, uint, int, long*, byte**, int> add, string name, DType? dtype, Dim[]? shape)
+    private PlanBuilder AddPort(delegate*<dlf_plan_builder*, byte*, uint, int, long*, byte**, int> add, string name, DType? dtype, Dimension[]? shape)
     {
-        Dim[] axes = shape ?? [];
+        Dimension[] axes = shape ?? [];
         using var builder = _handle.Hold();
         fixed (byte* text = Utf8.Encode(name))
         fixed (long* extents = axes.Select(axis => axis.Extent).ToArray())

@@ -7,13 +7,13 @@ namespace DLFerry.Remote;
 /// <summary>One axis of a plan's input or output. A number converts to a fixed axis, and a name to a dynamic one.</summary>
 /// <param name="Extent">The extent, or -1 for an axis that takes any.</param>
 /// <param name="Name">The name of such an axis, if it has one.</param>
-public readonly record struct Dim(long Extent, string? Name = null)
+public readonly record struct Dimension(long Extent, string? Name = null)
 {
     /// <summary>An axis of this extent; -1 takes any.</summary>
-    public static implicit operator Dim(long extent) => new(extent);
+    public static implicit operator Dimension(long extent) => new(extent);
 
     /// <summary>A named axis that takes any extent.</summary>
-    public static implicit operator Dim(string name) => new(-1, name);
+    public static implicit operator Dimension(string name) => new(-1, name);
 }
 
 /// <summary>An input or an output of a plan.</summary>
@@ -25,10 +25,10 @@ public sealed class Port
         DType = raw->dtype == 0 ? null : DLFerry.DType.FromRaw(raw->dtype);
         if (raw->ndim >= 0)
         {
-            var shape = new Dim[raw->ndim];
+            var shape = new Dimension[raw->ndim];
             for (int axis = 0; axis < shape.Length; axis++)
             {
-                shape[axis] = new Dim(raw->shape[axis], Utf8.DecodeOptional(raw->dim_names[axis]));
+                shape[axis] = new Dimension(raw->shape[axis], Utf8.DecodeOptional(raw->dim_names[axis]));
             }
             Shape = shape;
         }
@@ -41,7 +41,7 @@ public sealed class Port
     public DType? DType { get; }
 
     /// <summary>The axes, if the plan declares them.</summary>
-    public IReadOnlyList<Dim>? Shape { get; }
+    public IReadOnlyList<Dimension>? Shape { get; }
 }
 
 /// <summary>What a plan takes and gives.</summary>
