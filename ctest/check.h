@@ -27,6 +27,12 @@
 #define RUN(test) check_run(#test, test)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define CHECK_SANITIZED 1
+#else
+#define CHECK_SANITIZED 0
+#endif
+
 enum check_outcome { CHECK_PASSED, CHECK_FAILED, CHECK_SKIPPED };
 
 static struct {

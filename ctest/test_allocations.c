@@ -8,6 +8,7 @@ void *__libc_calloc(size_t count, size_t size);
 static long allocations;
 static bool fail_next;
 
+#if !CHECK_SANITIZED
 static bool allowed(void) {
   bool fail = fail_next;
   allocations++, fail_next = false;
@@ -16,6 +17,7 @@ static bool allowed(void) {
 
 void *malloc(size_t size) { return allowed() ? __libc_malloc(size) : NULL; }
 void *calloc(size_t count, size_t size) { return allowed() ? __libc_calloc(count, size) : NULL; }
+#endif
 
 static int32_t values[6];
 static int releases;
@@ -37,6 +39,7 @@ static int releases;
 static void count_only(DLManagedTensorVersioned *self) { count_release(self->manager_ctx); }
 
 static void each_handle_is_one_allocation_that_may_fail(void) {
+  if (CHECK_SANITIZED) skip("a sanitizer has its own malloc");
   dlf_desc desc = on_cpu(values, DLF_INT32, 2, DIMS(3, 2));
   desc.strides = DIMS(2, 1);
   DLManagedTensorVersioned theirs = {{1, 3}, &releases, count_only, 0, as_dltensor(desc)};

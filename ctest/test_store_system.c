@@ -23,6 +23,7 @@ static struct {
 } second;
 
 static void load_second_copy(void) {
+  if (CHECK_SANITIZED) skip("a sanitizer refuses RTLD_DEEPBIND");
   Dl_info ours;
   CHECK(dladdr(dlf_version(), &ours));
   const char *path = scratch("libsecond.so");
