@@ -223,7 +223,9 @@ static void members_come_from_a_list_or_a_range_of_pairs() {
   std::vector<std::pair<std::string, Tensor>> pairs;
   pairs.emplace_back("c", t.share());
   CHECK(describe({{"a", t}, {std::string("b"), t.flip(0)}}) == "a[0 1]b[1 0]");
-  CHECK(describe({{"a", t}}) == "a[0 1]" && describe(pairs) == "c[0 1]" && describe({}).empty());
+  CHECK(describe({{"a", t}}) == "a[0 1]");
+  CHECK(describe(pairs) == "c[0 1]");
+  CHECK(describe({}).empty());
   CHECK_THROWS(describe({{std::string("a\0b", 3), t}}), Error, "NUL at byte 1");
 }
 
