@@ -10,7 +10,7 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     ptr::{self, NonNull},
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use super::thread::{SPARE, ThreadState};
@@ -200,7 +200,8 @@ impl Storage {
             if references.fetch_sub(1, Ordering::Release) != 1 {
                 return;
             }
-            fence(Ordering::Acquire);
+            // As good as a fence, which ThreadSanitizer does not understand.
+            references.load(Ordering::Acquire);
         }
         // SAFETY: that was the last reference, so the block is ours alone.
         unsafe {

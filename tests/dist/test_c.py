@@ -90,7 +90,12 @@ def test_a_staged_tree_with_spaces_works_after_a_move(user, libdir):
     user.run('cmake -S . -B build -DCMAKE_PREFIX_PATH="$PWD/moved on" && cmake --build build')
     user.check_example("c", "build/main")
     user.env["PKG_CONFIG_PATH"] = str(next(user.work.glob("moved on/**/pkgconfig")))
-    user.check_example("c", 'eval "cc main.c $(pkg-config --cflags --libs dlferry)" && ./a.out')
+    user.check_example("c", 'eval "cc main.c $(pkgconf --cflags --libs dlferry)" && ./a.out')
+
+    # The older program does not escape a space in its own folder.
+    (user.work / "moved on").rename(user.work / "plain")
+    user.env["PKG_CONFIG_PATH"] = str(next(user.work.glob("plain/**/pkgconfig")))
+    user.check_example("c", "cc main.c $(pkg-config --cflags --libs dlferry) && ./a.out")
 
 
 def test_sudo_installs_for_a_distribution_without_cargo(user):
