@@ -85,6 +85,8 @@ static void check_what_a_kill_leaves(const uint8_t *image) {
 static void a_kill_at_any_instruction_leaves_a_sound_store(void) {
 #ifndef __x86_64__
   skip("a single step can restart an atomic instruction for ever on this processor");
+#elif defined(__SANITIZE_THREAD__)
+  skip("it has one thread, and a sanitizer gives it too many instructions to step through");
 #endif
   dlf_store_options options = {sizeof options, DLF_STORE_CREATE, CAPACITY, 15, 0, 4};
   CHECK_OK(dlf_store_open(scratch("stepped"), &options, &store));
