@@ -248,6 +248,7 @@ static void fill_a_small_dev_shm(void) {
   pthread_t thread;
   CHECK_EQ(pthread_create(&thread, NULL, delete_ballast_soon, NULL), 0);
   CHECK_OK(put_filled(store, "more", 1, 500000, 0, PATIENCE_MS));
+  pthread_join(thread, NULL);
   for (int number = 0; number < count; number++) CHECK_EQ(filling(store, numbered(number)), number);
 }
 
