@@ -130,11 +130,8 @@ pub fn transferred(
         true => view.as_any(),
         false => source,
     };
-    let keywords = PyDict::new(py);
+    let keywords = asking_for(py, device, copy)?;
     keywords.set_item("stream", view.get().stream().filter(|_| !device.is_cpu()))?;
-    keywords.set_item("max_version", &producer::max_version(py)?.0)?;
-    keywords.set_item("dl_device", (device.kind, device.id))?;
-    keywords.set_item("copy", copy)?;
     let tensor = match producer.call_method("__dlpack__", (), Some(&keywords)) {
         Ok(capsule) => capsule::consume(&capsule)?,
         Err(cause) if lacks_keyword(py, &cause) => {
@@ -149,6 +146,15 @@ pub fn transferred(
         true => Ok(tensor),
         false => Err(refusal()),
     }
+}
+
+/// The keywords with which `__dlpack__` is asked for a tensor on `device`.
+fn asking_for(py: Python<'_>, device: Device, copy: Option<bool>) -> PyResult<Bound<'_, PyDict>> {
+    let keywords = PyDict::new(py);
+    keywords.set_item("max_version", &producer::max_version(py)?.0)?;
+    keywords.set_item("dl_device", (device.kind, device.id))?;
+    keywords.set_item("copy", copy)?;
+    Ok(keywords)
 }
 
 /// An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.
@@ -220,10 +226,7 @@ pub fn only_on_cpu(
     {
         return Err(error);
     }
-    let keywords = PyDict::new(py);
-    keywords.set_item("max_version", &producer::max_version(py)?.0)?;
-    keywords.set_item("dl_device", (Device::CPU.kind, Device::CPU.id))?;
-    keywords.set_item("copy", copy)?;
+    let keywords = asking_for(py, Device::CPU, copy)?;
     let capsule = source.call_method("__dlpack__", (), Some(&keywords));
     capsule::consume(&capsule.map_err(|_| error)?)
 }
