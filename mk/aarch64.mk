@@ -10,7 +10,7 @@ AARCH64_FOLDER := $(CURDIR)/target/aarch64
 AARCH64_PREFIX := $(TOOLS)/aarch64/bin/aarch64-conda-linux-gnu-
 AARCH64_ROOT := $(TOOLS)/aarch64/aarch64-conda-linux-gnu
 AARCH64_WHEELS := $(TOOLS)/aarch64/wheels
-AARCH64_QEMU = CHECK_QEMU=1 $(TOOLS)/aarch64/bin/qemu-execve-aarch64 -L $(AARCH64_ROOT)/sysroot \
+AARCH64_QEMU = $(TOOLS)/aarch64/bin/qemu-execve-aarch64 -L $(AARCH64_ROOT)/sysroot \
 	-E LD_LIBRARY_PATH=$(dir $(shell $(AARCH64_PREFIX)g++ -print-file-name=libstdc++.so.6))
 
 $(call tools,aarch64): export PIP_TARGET := $(AARCH64_WHEELS)

@@ -12,10 +12,8 @@ test-remote: $(call tools,valkey python)
 	$(WITH_REMOTE_TOOLS) $(CARGO) test $(CARGO_FLAGS) --test remote -- --include-ignored --test-threads 4 $(REMOTE_TESTS)
 
 test: test-remote-abi
-test-remote-abi: $(call tools,valkey python dlpack) lib
-	@mkdir -p $(BUILD)/remote
-	$(C_COMPILE) tests/remote/abi.c -o $(BUILD)/remote/abi $(C_LINK)
-	$(WITH_REMOTE_TOOLS) $(BUILD)/remote/abi
+test-remote-abi: $(BUILD)/ctest/remote_abi $(call tools,valkey python) lib
+	$(WITH_REMOTE_TOOLS) $<
 
 bench: bench-remote
 bench-remote: $(call tools,valkey python)
