@@ -107,6 +107,155 @@ struct DLManagedTensorVersioned;
 
 #define DLF_DEVICE_TRN 18
 
+// Lua's nil. A pair with it as key or value is not saved, and is never read.
+#define DLF_NODE_NIL 0
+
+// `number` is 1 or 0.
+#define DLF_NODE_BOOLEAN 1
+
+// `number` is the value.
+#define DLF_NODE_NUMBER 2
+
+// `text` has `text_size` bytes of any value, and no NUL after them.
+#define DLF_NODE_STRING 3
+
+// `pairs` has `pair_count` keys, each followed by its value. If `text_size` is not 0, the table is
+// an instance of the Torch7 class that `text` names, such as nn.Linear.
+#define DLF_NODE_TABLE 4
+
+// `tensor` is the value. Those that share a storage and a dtype share one in the file too.
+#define DLF_NODE_TENSOR 5
+
+// A bare Torch7 storage, such as a torch.LongStorage of sizes, as a `tensor` of one axis.
+#define DLF_NODE_STORAGE 6
+
+// The tensors are read-only, copies included.
+#define DLF_MAP_READ 0
+
+// The tensors are writable and copy-on-write: the file never changes.
+#define DLF_MAP_PRIVATE 1
+
+// Writes reach the file. It implies `DLF_FILE_NO_COPY`, and is refused for .npz, whose checksums a
+// write would break.
+#define DLF_MAP_SHARED 2
+
+// For `dlf_map` only: as `DLF_MAP_SHARED`, on a new file of zeros whose blocks are reserved. An
+// existing file is `DLF_E_EXISTS`.
+#define DLF_MAP_CREATE 3
+
+// Added to the mode of a bundle: getting a member that is compressed, byte-swapped, text or not
+// aligned to its element is `DLF_E_NEEDS_COPY`, and not a copy.
+#define DLF_FILE_NO_COPY 16
+
+// Added to the mode of a bundle or a graph: every tensor is a writable copy, which neither keeps
+// the file or the bytes alive nor changes with them. Those that shared a storage still share one.
+#define DLF_FILE_COPY 32
+
+// Added to the mode of a bundle or a graph: a member that is not aligned to its element is a view
+// too. This library reads it safely, but in C it must be read with `memcpy`.
+#define DLF_FILE_UNALIGNED 64
+
+// Deflate the members of an .npz file.
+#define DLF_SAVE_COMPRESS 1
+
+// Do not wait for the disk. The save is still atomic, but not across a power cut.
+#define DLF_SAVE_NO_SYNC 2
+
+// `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
+#define DLF_SAVE_NO_OVERWRITE 4
+
+// The kinds of attribute, each with what its `value` points to. One int64_t, which is also how
+// ONNX gives a boolean or an element type.
+#define DLF_ATTRIBUTE_INT 1
+
+// One float.
+#define DLF_ATTRIBUTE_FLOAT 2
+
+// The characters of one string.
+#define DLF_ATTRIBUTE_TEXT 3
+
+// A dlf_tensor, which is copied.
+#define DLF_ATTRIBUTE_TENSOR 4
+
+// `count` of int64_t.
+#define DLF_ATTRIBUTE_INTS 5
+
+// `count` of float.
+#define DLF_ATTRIBUTE_FLOATS 6
+
+// `count` of const char *.
+#define DLF_ATTRIBUTE_TEXTS 7
+
+// Publish: the object outlives its pointer and its sender.
+#define DLF_SEND_KEEP 1
+
+// What a pointer refers to. A result is a tensor, once its call has run.
+#define DLF_KIND_TENSOR 1
+
+#define DLF_KIND_PLAN 2
+
+#define DLF_KIND_RESULT 3
+
+// How far an object has come. A get gives the reason for DLF_POINTER_FAILED.
+#define DLF_POINTER_PENDING 1
+
+#define DLF_POINTER_READY 2
+
+#define DLF_POINTER_FAILED 3
+
+// Write the log to standard error.
+#define DLF_WORKER_LOG 1
+
+// A `timeout_ms` with no limit.
+#define DLF_FOREVER -1
+
+// Rises when functions are added. A binding needs a library with at least its own.
+#define DLF_ABI_VERSION 1
+
+// An object that is being filled.
+#define DLF_STATE_UNSEALED 1
+
+// An object that is visible.
+#define DLF_STATE_SEALED 2
+
+// An object that was removed, taken or replaced, and is still being read.
+#define DLF_STATE_REMOVED 3
+
+// A key appeared, or was replaced.
+#define DLF_EVENT_SEALED 1
+
+// A key was removed or taken.
+#define DLF_EVENT_REMOVED 2
+
+// A key was dropped for room.
+#define DLF_EVENT_EVICTED 3
+
+// Events may have been missed: the subscriber fell 4096 behind, or a client died in the middle of
+// a change. List the store to catch up. This event has no key.
+#define DLF_EVENT_LAGGED 4
+
+// The longest key, in bytes.
+#define DLF_STORE_MAX_KEY 255
+
+// Create the store if it is missing. The other options apply only then.
+#define DLF_STORE_CREATE 1
+
+// The store goes away with its last client.
+#define DLF_STORE_TEMPORARY 2
+
+// A cache entry: it may be dropped for room, least recently used first.
+#define DLF_PUT_EVICTABLE 1
+
+// Replace the key's object in one step. Readers keep the version that they hold.
+#define DLF_PUT_REPLACE 2
+
+// Also remove it. Of several takers, exactly one succeeds.
+#define DLF_GET_TAKE 1
+
+// Writable, unseen by others: copy-on-write, or up to 64 KiB a copy, as its origin says. Without
+// this flag the memory is read-only, and a write to it faults.
+#define DLF_GET_PRIVATE 2
+
 // Compact and row-major.
 #define DLF_NEED_CONTIGUOUS 1
 
@@ -135,63 +284,6 @@ struct DLManagedTensorVersioned;
 // An `nbytes` for memory whose size is not known: the storage is then the span of the elements.
 #define DLF_SIZE_UNKNOWN 0xFFFFFFFFFFFFFFFFull
 
-// The tensors are read-only, copies included.
-#define DLF_MAP_READ 0
-
-// The tensors are writable and copy-on-write: the file never changes.
-#define DLF_MAP_PRIVATE 1
-
-// Writes reach the file. It implies `DLF_FILE_NO_COPY`, and is refused for .npz, whose checksums a
-// write would break.
-#define DLF_MAP_SHARED 2
-
-// For `dlf_map` only: as `DLF_MAP_SHARED`, on a new file of zeros whose blocks are reserved. An
-// existing file is `DLF_E_EXISTS`.
-#define DLF_MAP_CREATE 3
-
-// Added to the mode of a bundle: getting a member that is compressed, byte-swapped, text or not
-// aligned to its element is `DLF_E_NEEDS_COPY`, and not a copy.
-#define DLF_FILE_NO_COPY 16
-
-// Added to the mode of a bundle or a graph: every tensor is a writable copy, which neither keeps
-// the file or the bytes alive nor changes with them. Those that shared a storage still share one.
-#define DLF_FILE_COPY 32
-
-// Added to the mode of a bundle or a graph: a member that is not aligned to its element is a view
-// too. This library reads it safely, but in C it must be read with `memcpy`.
-#define DLF_FILE_UNALIGNED 64
-
-// Lua's nil. A pair with it as key or value is not saved, and is never read.
-#define DLF_NODE_NIL 0
-
-// `number` is 1 or 0.
-#define DLF_NODE_BOOLEAN 1
-
-// `number` is the value.
-#define DLF_NODE_NUMBER 2
-
-// `text` has `text_size` bytes of any value, and no NUL after them.
-#define DLF_NODE_STRING 3
-
-// `pairs` has `pair_count` keys, each followed by its value. If `text_size` is not 0, the table is
-// an instance of the Torch7 class that `text` names, such as nn.Linear.
-#define DLF_NODE_TABLE 4
-
-// `tensor` is the value. Those that share a storage and a dtype share one in the file too.
-#define DLF_NODE_TENSOR 5
-
-// A bare Torch7 storage, such as a torch.LongStorage of sizes, as a `tensor` of one axis.
-#define DLF_NODE_STORAGE 6
-
-// Deflate the members of an .npz file.
-#define DLF_SAVE_COMPRESS 1
-
-// Do not wait for the disk. The save is still atomic, but not across a power cut.
-#define DLF_SAVE_NO_SYNC 2
-
-// `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
-#define DLF_SAVE_NO_OVERWRITE 4
-
 // Allocated by this library, which includes every copy.
 #define DLF_ORIGIN_ALLOCATED 1
 
@@ -206,98 +298,6 @@ struct DLManagedTensorVersioned;
 
 // An object in a store.
 #define DLF_ORIGIN_STORE 5
-
-// Publish: the object outlives its pointer and its sender.
-#define DLF_SEND_KEEP 1
-
-// The kinds of attribute, each with what its `value` points to. One int64_t, which is also how
-// ONNX gives a boolean or an element type.
-#define DLF_ATTRIBUTE_INT 1
-
-// One float.
-#define DLF_ATTRIBUTE_FLOAT 2
-
-// The characters of one string.
-#define DLF_ATTRIBUTE_TEXT 3
-
-// A dlf_tensor, which is copied.
-#define DLF_ATTRIBUTE_TENSOR 4
-
-// `count` of int64_t.
-#define DLF_ATTRIBUTE_INTS 5
-
-// `count` of float.
-#define DLF_ATTRIBUTE_FLOATS 6
-
-// `count` of const char *.
-#define DLF_ATTRIBUTE_TEXTS 7
-
-// What a pointer refers to. A result is a tensor, once its call has run.
-#define DLF_KIND_TENSOR 1
-
-#define DLF_KIND_PLAN 2
-
-#define DLF_KIND_RESULT 3
-
-// How far an object has come. A get gives the reason for DLF_POINTER_FAILED.
-#define DLF_POINTER_PENDING 1
-
-#define DLF_POINTER_READY 2
-
-#define DLF_POINTER_FAILED 3
-
-// Write the log to standard error.
-#define DLF_WORKER_LOG 1
-
-// A `timeout_ms` with no limit.
-#define DLF_FOREVER -1
-
-// Rises when functions are added. A binding needs a library with at least its own.
-#define DLF_ABI_VERSION 1
-
-// The longest key, in bytes.
-#define DLF_STORE_MAX_KEY 255
-
-// Create the store if it is missing. The other options apply only then.
-#define DLF_STORE_CREATE 1
-
-// The store goes away with its last client.
-#define DLF_STORE_TEMPORARY 2
-
-// A cache entry: it may be dropped for room, least recently used first.
-#define DLF_PUT_EVICTABLE 1
-
-// Replace the key's object in one step. Readers keep the version that they hold.
-#define DLF_PUT_REPLACE 2
-
-// Also remove it. Of several takers, exactly one succeeds.
-#define DLF_GET_TAKE 1
-
-// Writable, unseen by others: copy-on-write, or up to 64 KiB a copy, as its origin says. Without
-// this flag the memory is read-only, and a write to it faults.
-#define DLF_GET_PRIVATE 2
-
-// An object that is being filled.
-#define DLF_STATE_UNSEALED 1
-
-// An object that is visible.
-#define DLF_STATE_SEALED 2
-
-// An object that was removed, taken or replaced, and is still being read.
-#define DLF_STATE_REMOVED 3
-
-// A key appeared, or was replaced.
-#define DLF_EVENT_SEALED 1
-
-// A key was removed or taken.
-#define DLF_EVENT_REMOVED 2
-
-// A key was dropped for room.
-#define DLF_EVENT_EVICTED 3
-
-// Events may have been missed: the subscriber fell 4096 behind, or a client died in the middle of
-// a change. List the store to catch up. This event has no key.
-#define DLF_EVENT_LAGGED 4
 
 // Named tensors, from a file or from a store. The tensors that it gives outlive it.
 typedef struct dlf_bundle dlf_bundle;
@@ -363,41 +363,12 @@ typedef struct dlf_worker dlf_worker;
 // Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.
 typedef int32_t dlf_status;
 
-// Laid out as `DLDevice`.
-typedef struct dlf_device {
-  // A `DLF_DEVICE_*` value.
-  int32_t type;
-  // Which device of that type.
-  int32_t id;
-} dlf_device;
-
 // An element type: `code | bits << 8 | lanes << 16`, laid out as `DLDataType`. It is an integer
 // because LuaJIT cannot compile a call that passes a struct by value.
 typedef uint32_t dlf_dtype;
 
-// Laid out as `DLTensor`.
-typedef struct dlf_desc {
-  // The start of the memory, or a device's handle to it.
-  void *data;
-  // Where the memory lives.
-  struct dlf_device device;
-  // The rank, at most 64.
-  int32_t ndim;
-  // The element type.
-  dlf_dtype dtype;
-  // The extent of each axis.
-  const int64_t *shape;
-  // In elements. NULL means row-major on input, and is never found on a handle of ours.
-  const int64_t *strides;
-  // From `data` to the first element. Always 0 on a CPU handle of ours.
-  uint64_t byte_offset;
-} dlf_desc;
-
 // A tensor handle, which any DLPack consumer can take as it is.
 typedef struct DLManagedTensorVersioned dlf_tensor;
-
-// Releases wrapped memory. It may be called on any thread, and must not throw or jump.
-typedef void (*dlf_release_fn)(void *context);
 
 // One Lua value. A graph is an array of these, whose first is the root. Tables refer to other nodes
 // by position, so a table or tensor that is reached twice is one node, and cycles need nothing
@@ -431,27 +402,6 @@ typedef struct dlf_save_options {
   uint64_t shard_bytes;
 } dlf_save_options;
 
-typedef struct dlf_location_options {
-  uint32_t struct_size;
-  uint32_t flags;
-  // This client's name, shown on its pointers and objects. The default is a generated one.
-  const char *owner;
-  // The limit on each network exchange, on reconnecting, and on waiting for a location to have a
-  // worker at all. The default is 30 s, and the least is 100.
-  int64_t network_ms;
-  // Owned objects go this long after their owner dies. The default is 60 s, and the least is 100.
-  int64_t lease_ms;
-} dlf_location_options;
-
-typedef struct dlf_send_options {
-  uint32_t struct_size;
-  // DLF_SEND_KEEP.
-  uint32_t flags;
-  // What dlf_search finds the object by.
-  const char *const *tags;
-  size_t tag_count;
-} dlf_send_options;
-
 // An attribute of an operator.
 typedef struct dlf_attribute {
   const char *name;
@@ -475,6 +425,27 @@ typedef struct dlf_port {
   const char *const *dim_names;
 } dlf_port;
 
+typedef struct dlf_location_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  // This client's name, shown on its pointers and objects. The default is a generated one.
+  const char *owner;
+  // The limit on each network exchange, on reconnecting, and on waiting for a location to have a
+  // worker at all. The default is 30 s, and the least is 100.
+  int64_t network_ms;
+  // Owned objects go this long after their owner dies. The default is 60 s, and the least is 100.
+  int64_t lease_ms;
+} dlf_location_options;
+
+typedef struct dlf_send_options {
+  uint32_t struct_size;
+  // DLF_SEND_KEEP.
+  uint32_t flags;
+  // What dlf_search finds the object by.
+  const char *const *tags;
+  size_t tag_count;
+} dlf_send_options;
+
 // What a location says about an object, without its data. Only the library makes one. Later
 // versions may add fields at its end.
 typedef struct dlf_pointer_details {
@@ -493,6 +464,9 @@ typedef struct dlf_pointer_details {
 // Is given each line of a worker's log, without a newline, on the worker's thread.
 typedef void (*dlf_log_fn)(void *context, const char *line);
 
+// Releases wrapped memory. It may be called on any thread, and must not throw or jump.
+typedef void (*dlf_release_fn)(void *context);
+
 typedef struct dlf_worker_options {
   uint32_t struct_size;
   // DLF_WORKER_LOG.
@@ -510,33 +484,6 @@ typedef struct dlf_worker_options {
   // fails for any reason but a `struct_size` or a byte that it does not know.
   dlf_release_fn log_release;
 } dlf_worker_options;
-
-// Options for `dlf_store_open`.
-typedef struct dlf_store_options {
-  uint32_t struct_size;
-  // `DLF_STORE_*` bits.
-  uint32_t flags;
-  // The bytes for tensors and metadata, taken as they are used. Default: 1 GiB.
-  uint64_t capacity;
-  // Default: 1,048,576.
-  uint64_t max_objects;
-  // The file's mode. Default: 0600.
-  uint32_t permissions;
-  // Default: 512.
-  uint32_t max_clients;
-} dlf_store_options;
-
-// Options for putting or creating an object.
-typedef struct dlf_put_options {
-  uint32_t struct_size;
-  // `DLF_PUT_*` bits.
-  uint32_t flags;
-  // How long to wait for room before DLF_E_FULL.
-  int64_t timeout_ms;
-  // Bytes to keep with the object.
-  const void *metadata;
-  uint64_t metadata_size;
-} dlf_put_options;
 
 // What is known about an object without getting it. Later versions may add fields at its end.
 typedef struct dlf_store_entry {
@@ -610,6 +557,59 @@ typedef struct dlf_store_event {
   uint32_t key_size;
   char key[256];
 } dlf_store_event;
+
+// Options for `dlf_store_open`.
+typedef struct dlf_store_options {
+  uint32_t struct_size;
+  // `DLF_STORE_*` bits.
+  uint32_t flags;
+  // The bytes for tensors and metadata, taken as they are used. Default: 1 GiB.
+  uint64_t capacity;
+  // Default: 1,048,576.
+  uint64_t max_objects;
+  // The file's mode. Default: 0600.
+  uint32_t permissions;
+  // Default: 512.
+  uint32_t max_clients;
+} dlf_store_options;
+
+// Options for putting or creating an object.
+typedef struct dlf_put_options {
+  uint32_t struct_size;
+  // `DLF_PUT_*` bits.
+  uint32_t flags;
+  // How long to wait for room before DLF_E_FULL.
+  int64_t timeout_ms;
+  // Bytes to keep with the object.
+  const void *metadata;
+  uint64_t metadata_size;
+} dlf_put_options;
+
+// Laid out as `DLDevice`.
+typedef struct dlf_device {
+  // A `DLF_DEVICE_*` value.
+  int32_t type;
+  // Which device of that type.
+  int32_t id;
+} dlf_device;
+
+// Laid out as `DLTensor`.
+typedef struct dlf_desc {
+  // The start of the memory, or a device's handle to it.
+  void *data;
+  // Where the memory lives.
+  struct dlf_device device;
+  // The rank, at most 64.
+  int32_t ndim;
+  // The element type.
+  dlf_dtype dtype;
+  // The extent of each axis.
+  const int64_t *shape;
+  // In elements. NULL means row-major on input, and is never found on a handle of ours.
+  const int64_t *strides;
+  // From `data` to the first element. Always 0 on a CPU handle of ours.
+  uint64_t byte_offset;
+} dlf_desc;
 
 // The dtypes that have a name.
 #define DLF_BOOL 67590
@@ -733,131 +733,23 @@ typedef struct dlf_store_event {
 extern "C" {
 #endif // __cplusplus
 
-// The number of members; 0 for NULL.
-size_t dlf_bundle_count(const struct dlf_bundle *bundle);
+// A flag that is not triggered.
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
 
-// A member's name, valid until the bundle is closed; NULL past the last one.
-const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
+// Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
 
-// Whether a member has this name, even one that cannot be read; false for NULL.
-bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);
+// Triggers a flag, from any thread or from a signal handler. NULL is ignored.
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
 
-// Describes a member without reading its data: `out->data` is NULL, and its shape and strides are
-// valid until the bundle is closed.
-dlf_status dlf_bundle_describe(const struct dlf_bundle *bundle,
-                               const char *name,
-                               struct dlf_desc *out);
-
-// A member's tensor: a view where it can be, and otherwise a copy, as its origin says.
-dlf_status dlf_bundle_get(const struct dlf_bundle *bundle, const char *name, dlf_tensor **out);
-
-// The metadata as a JSON object, valid until the bundle is closed; NULL for NULL.
-const char *dlf_bundle_metadata(const struct dlf_bundle *bundle);
-
-// Closes a bundle.
-void dlf_bundle_close(struct dlf_bundle *bundle);
-
-// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype. Both
-// may be any producer's, in memory that the CPU can reach. If they overlap, the result is as if
-// `src` were read first. A destination that overlaps itself is `DLF_E_INVALID`.
-dlf_status dlf_copy(const dlf_tensor *dst, const dlf_tensor *src);
-
-// Shares `t` if it meets the `DLF_NEED_*` flags and has the dtype (0 keeps its own). Otherwise
-// makes one copy, which is row-major, writable and aligned.
-dlf_status dlf_require(const dlf_tensor *t, uint32_t needs, dlf_dtype dtype, dlf_tensor **out);
-
-// Sets the most threads that a large copy uses; 0 is one for each core. Until this is called, the
-// environment variable `DLFERRY_THREADS` decides.
-void dlf_set_threads(uint32_t count);
-
-// Allocates a row-major tensor whose contents are unspecified, aligned to 64 bytes.
-dlf_status dlf_empty(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
-
-// Allocates a row-major tensor whose bytes are zero, aligned to 64 bytes.
-dlf_status dlf_zeros(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
-
-// Views the caller's memory, on any device. Every element must lie in [data, data + nbytes).
-// `release(context)` runs exactly once: after the last user, or before a failure returns. With a
-// NULL release, the caller keeps the memory alive.
-dlf_status dlf_wrap(const struct dlf_desc *desc,
-                    uint64_t nbytes,
-                    uint64_t flags,
-                    dlf_release_fn release,
-                    void *context,
-                    dlf_tensor **out);
-
-// Validates any producer's tensor, and consumes it. One of ours comes back as it is.
-dlf_status dlf_import(dlf_tensor *consumes, dlf_tensor **out);
-
-// As `dlf_import`, for the struct from before DLPack 1.0. The result is writable.
-dlf_status dlf_import_legacy(struct DLManagedTensor *consumes, dlf_tensor **out);
-
-// A new handle in the struct from before DLPack 1.0. That struct has no flags, so padded elements
-// are refused, and so is a read-only tensor unless `drop_read_only` is set.
-dlf_status dlf_export_legacy(const dlf_tensor *t,
-                             bool drop_read_only,
-                             struct DLManagedTensor **out);
-
-// A second handle to the same elements.
-dlf_status dlf_share(const dlf_tensor *t, dlf_tensor **out);
-
-// Frees any producer's handle, by calling its deleter.
-void dlf_free(dlf_tensor *t);
-
-// Frees `*t` and sets it to NULL, so that a second call does nothing. It suits a garbage
-// collector's finalizer, and `__attribute__((cleanup))`.
-void dlf_clear(dlf_tensor **t);
-
-// Frees any producer's handle in the struct from before DLPack 1.0, by calling its deleter.
-void dlf_free_legacy(struct DLManagedTensor *t);
-
-// Makes an empty release queue.
-dlf_status dlf_release_queue_create(struct dlf_release_queue **out);
-
-// As `dlf_wrap`, but the release pushes `token` on the queue, also when this call fails.
-dlf_status dlf_wrap_queued(const struct dlf_desc *desc,
-                           uint64_t nbytes,
-                           uint64_t flags,
-                           struct dlf_release_queue *queue,
-                           uint64_t token,
-                           dlf_tensor **out);
-
-// Takes the oldest token whose memory is no longer used. False if there is none.
-bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
-
-// Closes a queue. Its tensors can still be freed, and their releases then do nothing.
-void dlf_release_queue_close(struct dlf_release_queue *queue);
+// Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
+void dlf_cancel_free(struct dlf_cancel *cancel);
 
 // Reads a dtype in NumPy's or PyTorch's spelling: "float32", "torch.half", "<f4".
 dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
 
 // The name of a dtype, such as "float32", or NULL if it has none.
 const char *dlf_dtype_name(dlf_dtype dtype);
-
-// Maps row-major elements that start at any byte `offset` of a file. `mode` is a `DLF_MAP_*`
-// value. One extent may be -1, and the tensor then covers the rest of the file.
-dlf_status dlf_map(const char *path,
-                   uint32_t mode,
-                   uint64_t offset,
-                   dlf_dtype dtype,
-                   int32_t ndim,
-                   const int64_t *shape,
-                   dlf_tensor **out);
-
-// Waits until the writes to a shared mapping are on the disk. A read-only mapping has none. Any
-// other tensor is `DLF_E_INVALID`, since no write to it can reach a file.
-dlf_status dlf_flush(const dlf_tensor *t);
-
-// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
-// checkpoint by its index or folder. The format is recognised by content, and only headers are
-// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
-// `DLF_FILE_*` flags may be added. A member that cannot be a tensor is listed,
-// and fails when it is described or got. A .t7 file's members are named by dotted paths.
-dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
-
-// As `dlf_file_open`, from a contiguous uint8 tensor, which the members view and keep alive.
-// `DLF_MAP_SHARED` gives writable views of writable bytes. `DLF_MAP_PRIVATE` needs `DLF_FILE_COPY`.
-dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
 
 // Reads a whole .t7 file, tensors included. `mode` is as for `dlf_file_open`. Saved functions are
 // left out, with the pairs that hold them. Any other format gives a table of its members, or the
@@ -892,6 +784,31 @@ dlf_status dlf_graph_save_bytes(size_t count,
                                 const struct dlf_save_options *options,
                                 dlf_tensor **out);
 
+// Maps row-major elements that start at any byte `offset` of a file. `mode` is a `DLF_MAP_*`
+// value. One extent may be -1, and the tensor then covers the rest of the file.
+dlf_status dlf_map(const char *path,
+                   uint32_t mode,
+                   uint64_t offset,
+                   dlf_dtype dtype,
+                   int32_t ndim,
+                   const int64_t *shape,
+                   dlf_tensor **out);
+
+// Waits until the writes to a shared mapping are on the disk. A read-only mapping has none. Any
+// other tensor is `DLF_E_INVALID`, since no write to it can reach a file.
+dlf_status dlf_flush(const dlf_tensor *t);
+
+// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
+// checkpoint by its index or folder. The format is recognised by content, and only headers are
+// read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
+// `DLF_FILE_*` flags may be added. A member that cannot be a tensor is listed,
+// and fails when it is described or got. A .t7 file's members are named by dotted paths.
+dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
+
+// As `dlf_file_open`, from a contiguous uint8 tensor, which the members view and keep alive.
+// `DLF_MAP_SHARED` gives writable views of writable bytes. `DLF_MAP_PRIVATE` needs `DLF_FILE_COPY`.
+dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
+
 // Saves tensors of any strides. `names` may be NULL for one tensor, which is then named "". A .npy
 // file takes one tensor, and drops its name. A dtype that the format cannot hold is refused before
 // anything is written. If the save fails or is killed, what was at the path stays whole; tensors
@@ -908,89 +825,6 @@ dlf_status dlf_save_bytes(size_t count,
                           const dlf_tensor *const *tensors,
                           const struct dlf_save_options *options,
                           dlf_tensor **out);
-
-// The description, valid while `t` is. This and the next seven functions give NULL, 0 or false for
-// NULL, and for another major version of DLPack.
-const struct dlf_desc *dlf_describe(const dlf_tensor *t);
-
-// The first element: `data + byte_offset`.
-void *dlf_data(const dlf_tensor *t);
-
-// The `DLF_FLAG_*` bits. A store object's include read-only once it has been sealed.
-uint64_t dlf_flags(const dlf_tensor *t);
-
-// The number of elements; 0 if the description is not valid.
-int64_t dlf_numel(const dlf_tensor *t);
-
-// The bytes of a compact copy; 0 if the description is not valid.
-uint64_t dlf_nbytes(const dlf_tensor *t);
-
-// Whether the elements are compact and row-major.
-bool dlf_is_contiguous(const dlf_tensor *t);
-
-// A `DLF_ORIGIN_*` value, or 0 for a handle that is not ours.
-int32_t dlf_origin(const dlf_tensor *t);
-
-// Whether both are handles of ours to one storage.
-bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
-
-// Prints the elements, as `snprintf` does: it writes at most `capacity` bytes with the NUL, and
-// never part of a character. `*length`, unless that is NULL, gets the length of the whole text.
-// A tensor that the CPU cannot reach prints its description instead.
-dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
-
-// Opens a location. With a NULL `url` it is inside this process, where all that are opened under
-// one name hold the same objects, and calls run without a worker being started. Otherwise `url` is
-// redis://, rediss://, valkey://, valkeys:// or unix://, and any node of a cluster will do.
-dlf_status dlf_location_open(const char *url,
-                             const char *name,
-                             const struct dlf_location_options *options,
-                             struct dlf_location **out);
-
-// The location's name, valid as long as the handle; NULL for NULL.
-const char *dlf_location_name(const struct dlf_location *location);
-
-// This client's name, valid as long as the handle; NULL for NULL.
-const char *dlf_location_owner(const struct dlf_location *location);
-
-// The server's URL without credentials, valid as long as the handle; NULL inside this process.
-const char *dlf_location_url(const struct dlf_location *location);
-
-// Deletes the objects that this client owns, waits for that, and frees the handle. Its pointers
-// can still be freed, and are otherwise DLF_E_UNAVAILABLE, waiting ones too. Its workers go on.
-void dlf_location_close(struct dlf_location *location);
-
-// Frees the handle and never waits, as a finalizer must not. The location closes in the background
-// once its last pointer is freed.
-void dlf_location_release(struct dlf_location *location);
-
-// Copies a tensor to a location, under a new id.
-dlf_status dlf_send(struct dlf_location *to,
-                    const dlf_tensor *t,
-                    const struct dlf_send_options *options,
-                    struct dlf_pointer **out);
-
-// Sends a plan with its state. The pointer has the plan's tags as well as those given.
-dlf_status dlf_send_plan(struct dlf_location *to,
-                         const struct dlf_plan *plan,
-                         const struct dlf_send_options *options,
-                         struct dlf_pointer **out);
-
-// Finds the objects that have all the tags, oldest first; with no tags, every object. The pointers
-// own nothing.
-dlf_status dlf_search(struct dlf_location *at,
-                      size_t tag_count,
-                      const char *const *tags,
-                      struct dlf_pointer_list **out);
-
-// How many pointers are left in the list; 0 for NULL.
-size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
-
-// Takes the next pointer out of the list, for the caller to free; NULL when none is left.
-struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
-
-// Frees a list, with the pointers that are left in it.
-void dlf_pointer_list_free(struct dlf_pointer_list *list);
 
 // ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot hold it.
 int32_t dlf_onnx_element_type(dlf_dtype dtype);
@@ -1102,6 +936,59 @@ const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature
 
 // An output; NULL past the last one.
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+
+// Opens a location. With a NULL `url` it is inside this process, where all that are opened under
+// one name hold the same objects, and calls run without a worker being started. Otherwise `url` is
+// redis://, rediss://, valkey://, valkeys:// or unix://, and any node of a cluster will do.
+dlf_status dlf_location_open(const char *url,
+                             const char *name,
+                             const struct dlf_location_options *options,
+                             struct dlf_location **out);
+
+// The location's name, valid as long as the handle; NULL for NULL.
+const char *dlf_location_name(const struct dlf_location *location);
+
+// This client's name, valid as long as the handle; NULL for NULL.
+const char *dlf_location_owner(const struct dlf_location *location);
+
+// The server's URL without credentials, valid as long as the handle; NULL inside this process.
+const char *dlf_location_url(const struct dlf_location *location);
+
+// Deletes the objects that this client owns, waits for that, and frees the handle. Its pointers
+// can still be freed, and are otherwise DLF_E_UNAVAILABLE, waiting ones too. Its workers go on.
+void dlf_location_close(struct dlf_location *location);
+
+// Frees the handle and never waits, as a finalizer must not. The location closes in the background
+// once its last pointer is freed.
+void dlf_location_release(struct dlf_location *location);
+
+// Copies a tensor to a location, under a new id.
+dlf_status dlf_send(struct dlf_location *to,
+                    const dlf_tensor *t,
+                    const struct dlf_send_options *options,
+                    struct dlf_pointer **out);
+
+// Sends a plan with its state. The pointer has the plan's tags as well as those given.
+dlf_status dlf_send_plan(struct dlf_location *to,
+                         const struct dlf_plan *plan,
+                         const struct dlf_send_options *options,
+                         struct dlf_pointer **out);
+
+// Finds the objects that have all the tags, oldest first; with no tags, every object. The pointers
+// own nothing.
+dlf_status dlf_search(struct dlf_location *at,
+                      size_t tag_count,
+                      const char *const *tags,
+                      struct dlf_pointer_list **out);
+
+// How many pointers are left in the list; 0 for NULL.
+size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
+
+// Takes the next pointer out of the list, for the caller to free; NULL when none is left.
+struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
+
+// Frees a list, with the pointers that are left in it.
+void dlf_pointer_list_free(struct dlf_pointer_list *list);
 
 // A pointer to the object with this id, or DLF_E_NOT_FOUND. It owns nothing, unless
 // `garbage_collect` asks it to, as dlf_pointer_set_garbage_collect does.
@@ -1227,68 +1114,6 @@ const char *dlf_version(void);
 // The `DLF_ABI_VERSION` that the loaded library was built with.
 uint32_t dlf_abi_version(void);
 
-// Opens a store. `name` is a plain name (in the system's shared memory), a path (it has a '/'), or
-// NULL for a new temporary store with a unique name. Too many clients is DLF_E_LIMIT.
-dlf_status dlf_store_open(const char *name,
-                          const struct dlf_store_options *options,
-                          struct dlf_store **out);
-
-// The name by which another process opens it, valid until it is closed; NULL for NULL.
-const char *dlf_store_name(const struct dlf_store *store);
-
-// Closes a store. Its tensors, bundles and subscriptions stay valid.
-void dlf_store_close(struct dlf_store *store);
-
-// Deletes a store's name. Open clients keep working. A file that is not a store is left alone.
-dlf_status dlf_store_destroy(const char *name);
-
-// Copies a tensor into the store, once, whatever its strides. A key that is there already is
-// DLF_E_EXISTS. No room in the capacity, the file system or the table of objects is DLF_E_FULL.
-dlf_status dlf_store_put(struct dlf_store *store,
-                         const char *key,
-                         const dlf_tensor *t,
-                         const struct dlf_put_options *options);
-
-// A writable row-major tensor inside the store, with unspecified contents, invisible until it is
-// sealed. Freeing it unsealed aborts it. The key is not reserved meanwhile: of two creators, the
-// second to seal gets DLF_E_EXISTS, unless it asked to replace.
-dlf_status dlf_store_create(struct dlf_store *store,
-                            const char *key,
-                            dlf_dtype dtype,
-                            int32_t ndim,
-                            const int64_t *shape,
-                            const struct dlf_put_options *options,
-                            dlf_tensor **out);
-
-// Makes a created tensor visible, given any handle to it. Its other views and exports stay valid
-// but must no longer be written: dlf_copy refuses them, and what is derived from them is
-// read-only. A forked child cannot seal what its parent created.
-dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
-
-// Copies at least one named tensor into the store as one object, which appears, is replaced and is
-// evicted as a whole.
-dlf_status dlf_store_put_bundle(struct dlf_store *store,
-                                const char *key,
-                                size_t count,
-                                const char *const *names,
-                                const dlf_tensor *const *tensors,
-                                const struct dlf_put_options *options);
-
-// Removes a key. Its readers keep their tensors, and its space comes free after the last.
-dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
-
-// A flag that is not triggered.
-dlf_status dlf_cancel_create(struct dlf_cancel **out);
-
-// Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
-struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
-
-// Triggers a flag, from any thread or from a signal handler. NULL is ignored.
-void dlf_cancel_trigger(struct dlf_cancel *cancel);
-
-// Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
-void dlf_cancel_free(struct dlf_cancel *cancel);
-
 // The tensor under a key, with `DLF_GET_*` flags. A missing key is DLF_E_NOT_FOUND when timeout_ms
 // is 0, and otherwise DLF_E_TIMEOUT after the wait. A bundle is DLF_E_INVALID, and is not taken.
 dlf_status dlf_store_get(struct dlf_store *store,
@@ -1388,6 +1213,181 @@ dlf_status dlf_subscription_next(struct dlf_subscription *subscription,
 
 // Ends a subscription.
 void dlf_subscription_close(struct dlf_subscription *subscription);
+
+// Opens a store. `name` is a plain name (in the system's shared memory), a path (it has a '/'), or
+// NULL for a new temporary store with a unique name. Too many clients is DLF_E_LIMIT.
+dlf_status dlf_store_open(const char *name,
+                          const struct dlf_store_options *options,
+                          struct dlf_store **out);
+
+// The name by which another process opens it, valid until it is closed; NULL for NULL.
+const char *dlf_store_name(const struct dlf_store *store);
+
+// Closes a store. Its tensors, bundles and subscriptions stay valid.
+void dlf_store_close(struct dlf_store *store);
+
+// Deletes a store's name. Open clients keep working. A file that is not a store is left alone.
+dlf_status dlf_store_destroy(const char *name);
+
+// Copies a tensor into the store, once, whatever its strides. A key that is there already is
+// DLF_E_EXISTS. No room in the capacity, the file system or the table of objects is DLF_E_FULL.
+dlf_status dlf_store_put(struct dlf_store *store,
+                         const char *key,
+                         const dlf_tensor *t,
+                         const struct dlf_put_options *options);
+
+// A writable row-major tensor inside the store, with unspecified contents, invisible until it is
+// sealed. Freeing it unsealed aborts it. The key is not reserved meanwhile: of two creators, the
+// second to seal gets DLF_E_EXISTS, unless it asked to replace.
+dlf_status dlf_store_create(struct dlf_store *store,
+                            const char *key,
+                            dlf_dtype dtype,
+                            int32_t ndim,
+                            const int64_t *shape,
+                            const struct dlf_put_options *options,
+                            dlf_tensor **out);
+
+// Makes a created tensor visible, given any handle to it. Its other views and exports stay valid
+// but must no longer be written: dlf_copy refuses them, and what is derived from them is
+// read-only. A forked child cannot seal what its parent created.
+dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
+
+// Copies at least one named tensor into the store as one object, which appears, is replaced and is
+// evicted as a whole.
+dlf_status dlf_store_put_bundle(struct dlf_store *store,
+                                const char *key,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *tensors,
+                                const struct dlf_put_options *options);
+
+// Removes a key. Its readers keep their tensors, and its space comes free after the last.
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+
+// The number of members; 0 for NULL.
+size_t dlf_bundle_count(const struct dlf_bundle *bundle);
+
+// A member's name, valid until the bundle is closed; NULL past the last one.
+const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
+
+// Whether a member has this name, even one that cannot be read; false for NULL.
+bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);
+
+// Describes a member without reading its data: `out->data` is NULL, and its shape and strides are
+// valid until the bundle is closed.
+dlf_status dlf_bundle_describe(const struct dlf_bundle *bundle,
+                               const char *name,
+                               struct dlf_desc *out);
+
+// A member's tensor: a view where it can be, and otherwise a copy, as its origin says.
+dlf_status dlf_bundle_get(const struct dlf_bundle *bundle, const char *name, dlf_tensor **out);
+
+// The metadata as a JSON object, valid until the bundle is closed; NULL for NULL.
+const char *dlf_bundle_metadata(const struct dlf_bundle *bundle);
+
+// Closes a bundle.
+void dlf_bundle_close(struct dlf_bundle *bundle);
+
+// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype. Both
+// may be any producer's, in memory that the CPU can reach. If they overlap, the result is as if
+// `src` were read first. A destination that overlaps itself is `DLF_E_INVALID`.
+dlf_status dlf_copy(const dlf_tensor *dst, const dlf_tensor *src);
+
+// Shares `t` if it meets the `DLF_NEED_*` flags and has the dtype (0 keeps its own). Otherwise
+// makes one copy, which is row-major, writable and aligned.
+dlf_status dlf_require(const dlf_tensor *t, uint32_t needs, dlf_dtype dtype, dlf_tensor **out);
+
+// Sets the most threads that a large copy uses; 0 is one for each core. Until this is called, the
+// environment variable `DLFERRY_THREADS` decides.
+void dlf_set_threads(uint32_t count);
+
+// Allocates a row-major tensor whose contents are unspecified, aligned to 64 bytes.
+dlf_status dlf_empty(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
+
+// Allocates a row-major tensor whose bytes are zero, aligned to 64 bytes.
+dlf_status dlf_zeros(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
+
+// Views the caller's memory, on any device. Every element must lie in [data, data + nbytes).
+// `release(context)` runs exactly once: after the last user, or before a failure returns. With a
+// NULL release, the caller keeps the memory alive.
+dlf_status dlf_wrap(const struct dlf_desc *desc,
+                    uint64_t nbytes,
+                    uint64_t flags,
+                    dlf_release_fn release,
+                    void *context,
+                    dlf_tensor **out);
+
+// Validates any producer's tensor, and consumes it. One of ours comes back as it is.
+dlf_status dlf_import(dlf_tensor *consumes, dlf_tensor **out);
+
+// As `dlf_import`, for the struct from before DLPack 1.0. The result is writable.
+dlf_status dlf_import_legacy(struct DLManagedTensor *consumes, dlf_tensor **out);
+
+// A new handle in the struct from before DLPack 1.0. That struct has no flags, so padded elements
+// are refused, and so is a read-only tensor unless `drop_read_only` is set.
+dlf_status dlf_export_legacy(const dlf_tensor *t,
+                             bool drop_read_only,
+                             struct DLManagedTensor **out);
+
+// A second handle to the same elements.
+dlf_status dlf_share(const dlf_tensor *t, dlf_tensor **out);
+
+// Frees any producer's handle, by calling its deleter.
+void dlf_free(dlf_tensor *t);
+
+// Frees `*t` and sets it to NULL, so that a second call does nothing. It suits a garbage
+// collector's finalizer, and `__attribute__((cleanup))`.
+void dlf_clear(dlf_tensor **t);
+
+// Frees any producer's handle in the struct from before DLPack 1.0, by calling its deleter.
+void dlf_free_legacy(struct DLManagedTensor *t);
+
+// Makes an empty release queue.
+dlf_status dlf_release_queue_create(struct dlf_release_queue **out);
+
+// As `dlf_wrap`, but the release pushes `token` on the queue, also when this call fails.
+dlf_status dlf_wrap_queued(const struct dlf_desc *desc,
+                           uint64_t nbytes,
+                           uint64_t flags,
+                           struct dlf_release_queue *queue,
+                           uint64_t token,
+                           dlf_tensor **out);
+
+// Takes the oldest token whose memory is no longer used. False if there is none.
+bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
+
+// Closes a queue. Its tensors can still be freed, and their releases then do nothing.
+void dlf_release_queue_close(struct dlf_release_queue *queue);
+
+// The description, valid while `t` is. This and the next seven functions give NULL, 0 or false for
+// NULL, and for another major version of DLPack.
+const struct dlf_desc *dlf_describe(const dlf_tensor *t);
+
+// The first element: `data + byte_offset`.
+void *dlf_data(const dlf_tensor *t);
+
+// The `DLF_FLAG_*` bits. A store object's include read-only once it has been sealed.
+uint64_t dlf_flags(const dlf_tensor *t);
+
+// The number of elements; 0 if the description is not valid.
+int64_t dlf_numel(const dlf_tensor *t);
+
+// The bytes of a compact copy; 0 if the description is not valid.
+uint64_t dlf_nbytes(const dlf_tensor *t);
+
+// Whether the elements are compact and row-major.
+bool dlf_is_contiguous(const dlf_tensor *t);
+
+// A `DLF_ORIGIN_*` value, or 0 for a handle that is not ours.
+int32_t dlf_origin(const dlf_tensor *t);
+
+// Whether both are handles of ours to one storage.
+bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
+
+// Prints the elements, as `snprintf` does: it writes at most `capacity` bytes with the NUL, and
+// never part of a character. `*length`, unless that is NULL, gets the length of the whole text.
+// A tensor that the CPU cannot reach prints its description instead.
+dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
 
 // A range along one axis, as in a Python slice. `INT64_MIN` and `INT64_MAX` are past either end.
 // Like every view, it never copies, works on any device and inherits read-only. A view of packed

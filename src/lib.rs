@@ -24,14 +24,21 @@
 compile_error!("dlferry needs a 64-bit little-endian target");
 
 mod capi;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod copy;
 mod error;
 pub mod file;
 #[cfg(feature = "remote")]
+mod plan;
+#[cfg(feature = "remote")]
 pub mod remote;
 pub mod store;
+mod sync;
 mod sys;
 mod tensor;
+mod wait;
 
 pub use copy::{Needs, copy, set_threads};
 pub use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned};

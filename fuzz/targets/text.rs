@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../src/bin/dlferry/command/parse.rs"]
+#[path = "../../src/cli/parse.rs"]
 mod parse;
 
 use dlferry::{DType, Tensor, file::Format};

@@ -7,32 +7,16 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod args;
-mod bundle;
+mod cancel;
 #[allow(dead_code, reason = "these exist for the header")]
 mod codes;
-mod copy;
-mod create;
 mod desc;
 mod file;
-#[cfg(feature = "files")]
-mod file_graph;
-#[cfg(feature = "files")]
-mod file_save;
-mod inspect;
+#[cfg(feature = "remote")]
+mod plan;
 #[cfg(feature = "remote")]
 mod remote;
-#[cfg(feature = "remote")]
-mod remote_builder;
-#[cfg(feature = "remote")]
-mod remote_plan;
-#[cfg(feature = "remote")]
-mod remote_pointer;
-#[cfg(feature = "remote")]
-mod remote_worker;
 mod status;
 mod store;
-mod store_cancel;
-mod store_get;
-mod store_inspect;
+mod tensor;
 mod text;
-mod view;

@@ -10,10 +10,9 @@ use std::{
 
 use super::{
     engine::{Engine, Patience},
+    id::Id,
     interrupt::Interrupt,
-    lock,
-    name::Id,
-    spawn, wait_while,
+    lock, spawn, wait_while,
 };
 use crate::{
     error::{ErrorKind, Result},

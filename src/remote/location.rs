@@ -13,10 +13,10 @@ use super::{
     Kind, Plan, Pointer, Signature, Worker,
     bytes::Compact,
     engine::{self, Descriptor, Engine, Terms},
+    id::Id,
     interrupt::Interrupt,
     keeper::Keeper,
-    lock,
-    name::{self, Id},
+    lock, name,
 };
 use crate::{
     Tensor,
@@ -147,7 +147,7 @@ impl Location {
         name::check(name, "the location's name")?;
         let process = process::id();
         let owner = (options.owner.clone())
-            .unwrap_or_else(|| format!("client-{process}-{}", &name::unique()[22..]));
+            .unwrap_or_else(|| format!("client-{process}-{}", &crate::remote::id::unique()[22..]));
         name::check(&owner, "owner")?;
         let network = checked_limit(options.network, "the network timeout")?;
         let lease = checked_limit(options.lease, "the lease")?;

@@ -23,38 +23,36 @@
 //! # Ok::<(), dlferry::Error>(())
 //! ```
 
-mod bytes;
 mod engine;
+mod id;
 mod interrupt;
 mod keeper;
 mod location;
-mod name;
-mod plan;
 mod pointer;
-mod runtime;
 mod worker;
 
 use std::{
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Condvar, MutexGuard, PoisonError},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
 #[cfg(fuzzing)]
 pub use engine::fuzzing;
+pub use id::Kind;
 pub use location::{Location, LocationOptions, SendOptions};
-pub use name::Kind;
-pub use plan::{Attribute, Dim, Plan, PlanBuilder, Port, Signature, onnx::onnx_element_type};
 pub use pointer::{Info, Pointer, State};
-pub use runtime::load_runtime;
 pub use worker::{Event, Worker, WorkerOptions};
 
-use crate::error::{Error, Result};
-
-/// A panic elsewhere has been reported already, and must not spread through a poisoned lock.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use crate::plan::{
+    Attribute, Dim, Plan, PlanBuilder, Port, Signature, onnx::onnx_element_type,
+    runtime::load_runtime,
+};
+use crate::{
+    error::{Error, Result},
+    plan::{bytes, name, runtime},
+    sync::lock,
+};
 
 /// Waits for as long as `condition` holds, but no longer than `limit`.
 fn wait_while<'a, T>(

@@ -24,7 +24,6 @@ use super::{
     place::Place,
     queue::Bookmarks,
     region::Region,
-    wait::Patience,
 };
 use crate::{
     error::{Error, Result, error},
@@ -32,6 +31,7 @@ use crate::{
         locks::{self, Mode},
         process, shm,
     },
+    wait::Deadline,
 };
 
 pub(super) const NO_SEAT: u32 = u32::MAX;
@@ -177,7 +177,7 @@ impl Client {
     }
 
     /// Gives `ticket` a free seat, or a dead client's. Only the second needs the lock.
-    pub fn claim_seat(&self, ticket: u64, patience: &Patience<'_>) -> Result<u32> {
+    pub fn claim_seat(&self, ticket: u64, deadline: &Deadline<'_>) -> Result<u32> {
         let claim = || {
             fault::point();
             self.region.seats().iter().position(|seat| {
@@ -189,7 +189,7 @@ impl Client {
         let seat = match claim() {
             Some(seat) => seat,
             None => {
-                self.lock_unseated(patience)?.reap()?;
+                self.lock_unseated(deadline)?.reap()?;
                 claim().ok_or_else(|| self.crowded())?
             }
         };

@@ -13,11 +13,11 @@ use super::{
     format::{EVENTS, Record},
     index::check_length,
     lock::Table,
-    wait::Patience,
 };
 use crate::{
     error::{Error, Result},
     sys::shm,
+    wait::Deadline,
 };
 
 /// What happened. The values are those of the C interface.
@@ -131,10 +131,12 @@ impl Subscription {
     /// The next event, or `None` if there is none in time.
     pub fn next(&self, timeout: impl Into<Option<Duration>>) -> Result<Option<Event>> {
         let client = &self.store.client;
-        let patience = Patience::new(timeout.into(), self.store.interrupt.as_ref());
-        patience.until(&client.region.header().change, || {
-            Ok(self.advance(&client.lock(&patience)?))
-        })
+        let deadline = Deadline::new(timeout.into(), self.store.interrupt.as_ref());
+        client
+            .region
+            .header()
+            .change
+            .until(&deadline, || Ok(self.advance(&client.lock(&deadline)?)))
     }
 
     fn advance(&self, table: &Table<'_>) -> Option<Event> {

@@ -26,7 +26,7 @@ use super::{
     format::{PRESENCE_BYTE, guest_byte},
     place::Place,
     region::Region,
-    wait::{LOCK_LIMIT, Patience},
+    wait::LOCK_LIMIT,
 };
 use crate::{
     error::{Error, Result, bail},
@@ -34,6 +34,7 @@ use crate::{
         locks::{self, Mode},
         process,
     },
+    wait::Deadline,
 };
 
 /// Proofs are opened and given up under this lock, so that no child inherits one unawares.
@@ -159,7 +160,7 @@ impl Inheritance {
     fn prepare(client: &Arc<Client>) -> Self {
         let paused = Paused::new(client);
         let (proof, ticket) = new_proof(&client.region).ok().flatten().unzip();
-        let brief = Patience::new(Some(Duration::from_nanos(1)), None);
+        let brief = Deadline::new(Some(Duration::from_nanos(1)), None);
         let seated =
             ticket.and_then(|ticket| Some((ticket, client.claim_seat(ticket, &brief).ok()?)));
         // SAFETY: the guard is dropped before the reference to the client that is kept beside it.

@@ -9,11 +9,12 @@ use super::{
     index::{Hashed, check_length},
     lock::Table,
     stored::{Memory, Stored},
-    wait::{Patience, Signal},
+    wait::Signal,
 };
 use crate::{
     Bundle, Tensor,
     error::{Error, Result, bail, error},
+    wait::Deadline,
 };
 
 /// What a key holds.
@@ -129,10 +130,10 @@ impl Store {
         options: &GetOptions,
         select: impl Fn(&Table<'_>) -> Result<Option<u32>>,
     ) -> Result<Option<Object>> {
-        let patience = Patience::new(options.timeout, self.interrupt.as_ref());
+        let deadline = Deadline::new(options.timeout, self.interrupt.as_ref());
         let region = &self.client.region;
-        patience.until(signal, || {
-            let table = self.client.lock(&patience)?;
+        signal.until(&deadline, || {
+            let table = self.client.lock(&deadline)?;
             let Some(slot) = select(&table)? else {
                 return Ok(None);
             };
@@ -181,9 +182,9 @@ impl Store {
         let keys = keys.iter().map(|key| region.hashed(key.as_ref()));
         let keys = keys.collect::<Result<Vec<_>>>()?;
         let mut ready = vec![false; keys.len()];
-        let patience = Patience::new(timeout.into(), self.interrupt.as_ref());
-        patience.until(&region.header().change, || {
-            let table = self.client.lock(&patience)?;
+        let deadline = Deadline::new(timeout.into(), self.interrupt.as_ref());
+        region.header().change.until(&deadline, || {
+            let table = self.client.lock(&deadline)?;
             for (key, ready) in keys.iter().zip(&mut ready) {
                 *ready = table.find(key.text.as_bytes(), key.hash)?.is_some();
             }

@@ -16,11 +16,12 @@ use super::{
     fault, fork,
     format::{Header, KEY_SIGNALS},
     region::Region,
-    wait::{LOCK_GRACE, Patience},
+    wait::LOCK_GRACE,
 };
 use crate::{
     error::{Error, Result, error},
     sys::futex,
+    wait::Deadline,
 };
 
 const SLEEPERS: u64 = 1;
@@ -73,10 +74,10 @@ impl Client {
 
     /// The lock, for a client that may have no seat yet. The table is in order.
     #[inline]
-    pub fn lock_unseated(&self, patience: &Patience<'_>) -> Result<Table<'_>> {
+    pub fn lock_unseated(&self, deadline: &Deadline<'_>) -> Result<Table<'_>> {
         let table = match self.try_lock() {
             Some(table) => table,
-            None => self.wait_for_lock(patience)?,
+            None => self.wait_for_lock(deadline)?,
         };
         if table.header.dirty.get() != 0 {
             table.rebuild()?;
@@ -89,11 +90,11 @@ impl Client {
 
     /// The lock. The table is in order.
     #[inline]
-    pub fn lock(&self, patience: &Patience<'_>) -> Result<Table<'_>> {
+    pub fn lock(&self, deadline: &Deadline<'_>) -> Result<Table<'_>> {
         loop {
             self.seat()?;
             self.recall_loans();
-            let table = self.lock_unseated(patience)?;
+            let table = self.lock_unseated(deadline)?;
             if !self.forking.load(Ordering::SeqCst) {
                 return Ok(table);
             }
@@ -108,12 +109,12 @@ impl Client {
     }
 
     #[cold]
-    fn wait_for_lock(&self, patience: &Patience<'_>) -> Result<Table<'_>> {
+    fn wait_for_lock(&self, deadline: &Deadline<'_>) -> Result<Table<'_>> {
         let word = &self.region.header().lock;
-        let (started, limit) = (Instant::now(), patience.lock_limit());
+        let (started, limit) = (Instant::now(), super::wait::lock_limit(deadline));
         let (mut suspect, mut looked, mut reprieve) = (false, Duration::ZERO, None);
         loop {
-            patience.ask(false)?;
+            deadline.ask(false)?;
             // That call may have forked, and left this process with no ticket of its own.
             if self.ticket() == 0 {
                 self.seat()?;

@@ -67,7 +67,7 @@ use crate::error::Result;
 #[derive(Clone)]
 pub struct Store {
     client: Arc<fork::Attachment>,
-    interrupt: Option<wait::Interrupt>,
+    interrupt: Option<crate::wait::Cancel>,
 }
 
 impl Store {
@@ -96,8 +96,8 @@ impl Store {
     /// The lock, for a call that waits for nothing else.
     #[inline]
     fn lock(&self) -> Result<lock::Table<'_>> {
-        let patience = wait::Patience::new(Some(Duration::ZERO), self.interrupt.as_ref());
-        self.client.lock(&patience)
+        let deadline = crate::wait::Deadline::new(Some(Duration::ZERO), self.interrupt.as_ref());
+        self.client.lock(&deadline)
     }
 }
 

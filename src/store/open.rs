@@ -19,11 +19,11 @@ use super::{
     place::{self, Place},
     preamble::{MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble},
     region::Region,
-    wait::Patience,
 };
 use crate::{
     error::{Error, Result, bail, error},
     sys::{draft::Draft, process, shm},
+    wait::Deadline,
 };
 
 impl Store {
@@ -60,7 +60,7 @@ impl Store {
         if !cfg!(fuzzing) {
             place::sweep();
         }
-        let patience = Patience::new(Some(Duration::ZERO), options.interrupt.as_ref());
+        let deadline = Deadline::new(Some(Duration::ZERO), options.interrupt.as_ref());
         let (started, creates) = (Instant::now(), options.create || options.create_new);
         loop {
             let client = match place.open()? {
@@ -77,10 +77,10 @@ impl Store {
                     match is_in_force(place, &file, found, stale)? {
                         false => None,
                         true if options.create_new => bail!(Exists, "it already exists"),
-                        true => join(place, file, found, &patience)?,
+                        true => join(place, file, found, &deadline)?,
                     }
                 }
-                None if creates => create(place, wanted, options.permissions, &patience)?,
+                None if creates => create(place, wanted, options.permissions, &deadline)?,
                 None => return Err(missing(place)),
             };
             if let Some(client) = client {
@@ -89,10 +89,10 @@ impl Store {
                     interrupt: options.interrupt.clone(),
                 });
             }
-            if started.elapsed() > patience.lock_limit() {
+            if started.elapsed() > super::wait::lock_limit(&deadline) {
                 bail!(Timeout, "another process keeps {:?} locked", place.path);
             }
-            patience.ask(false)?;
+            deadline.ask(false)?;
             thread::sleep(Duration::from_micros(200));
         }
     }
@@ -148,11 +148,11 @@ fn refuse_network(file: &File) -> Result<()> {
     }
 }
 
-fn attach(place: &Place, region: Region, patience: &Patience<'_>) -> Result<Option<Attachment>> {
+fn attach(place: &Place, region: Region, deadline: &Deadline<'_>) -> Result<Option<Attachment>> {
     let Some(client) = Attachment::new(place.clone(), region)? else {
         return Ok(None);
     };
-    let seat = client.claim_seat(client.ticket(), patience)?;
+    let seat = client.claim_seat(client.ticket(), deadline)?;
     client.seat.store(seat, Ordering::Relaxed);
     Ok(Some(client))
 }
@@ -171,9 +171,9 @@ fn join(
     place: &Place,
     file: File,
     found: Preamble,
-    patience: &Patience<'_>,
+    deadline: &Deadline<'_>,
 ) -> Result<Option<Attachment>> {
-    let client = attach(place, Region::map(file, found)?, patience)?;
+    let client = attach(place, Region::map(file, found)?, deadline)?;
     Ok(client.filter(|client| shm::is_linked(&client.region.file)))
 }
 
@@ -182,7 +182,7 @@ fn create(
     place: &Place,
     preamble: Preamble,
     permissions: u32,
-    patience: &Patience<'_>,
+    deadline: &Deadline<'_>,
 ) -> Result<Option<Attachment>> {
     let failed = |cause| Error::io(format_args!("cannot create {:?}", place.path), &cause);
     let geometry = Geometry::new(&preamble);
@@ -190,7 +190,7 @@ fn create(
     refuse_network(new.file())?;
     initialise(&new, &preamble, &geometry).map_err(failed)?;
     let region = Region::map(new.file().try_clone().map_err(failed)?, preamble)?;
-    let Some(client) = attach(place, region, patience)? else {
+    let Some(client) = attach(place, region, deadline)? else {
         return Ok(None);
     };
     fault::point();

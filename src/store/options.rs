@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::wait::Interrupt;
+use crate::wait::Cancel;
 
 macro_rules! setters {
     ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
@@ -26,7 +26,7 @@ pub struct OpenOptions {
     pub(super) max_objects: u64,
     pub(super) max_clients: u32,
     pub(super) permissions: u32,
-    pub(super) interrupt: Option<Interrupt>,
+    pub(super) interrupt: Option<Cancel>,
 }
 
 impl Default for OpenOptions {

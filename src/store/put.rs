@@ -9,12 +9,12 @@ use super::{
     fault,
     format::{ALIGN, UNSEALED},
     stored::{Hold, Stored},
-    wait::Patience,
 };
 use crate::{
     DType, Device, Flags, Tensor,
     error::{Error, Result, bail, error},
     tensor::{Strided, layout},
+    wait::Deadline,
 };
 
 /// The largest tensor that is copied without a plan.
@@ -156,8 +156,8 @@ impl Store {
         fill: impl FnOnce(*mut u8) -> Result<()>,
     ) -> Result<()> {
         let client: &Client = &self.client;
-        let patience = Patience::new(options.timeout, self.interrupt.as_ref());
-        let reserved = client.reserve(blueprint, options.replace, &patience, |table, slot| {
+        let deadline = Deadline::new(options.timeout, self.interrupt.as_ref());
+        let reserved = client.reserve(blueprint, options.replace, &deadline, |table, slot| {
             let (seat, offset) = (client.seat()?, table.record(slot)?.offset.get());
             client.set_bit(slot, seat);
             let ticket = client.ticket();
@@ -173,7 +173,7 @@ impl Store {
         fill(start)?;
         fault::point();
 
-        let table = client.lock(&patience)?;
+        let table = client.lock(&deadline)?;
         if client.ticket() != reserved.ticket {
             return Err(inherited(blueprint.key.text));
         }
@@ -207,10 +207,10 @@ impl Store {
         dtype.validate()?;
         let nbytes = layout::measure(shape, None, dtype.element_bits(false))?.end as u64;
         let blueprint = Blueprint::tensor(key, dtype, Flags::NONE, shape, nbytes, options);
-        let patience = Patience::new(options.timeout, self.interrupt.as_ref());
+        let deadline = Deadline::new(options.timeout, self.interrupt.as_ref());
         let replace = options.replace;
         let (extent, pin) =
-            (self.client).reserve(&blueprint, replace, &patience, |table, slot| {
+            (self.client).reserve(&blueprint, replace, &deadline, |table, slot| {
                 let extent = table.extent(table.record(slot)?)?;
                 Ok((extent, Pin::new(&self.client, table, slot)?))
             })?;
@@ -262,7 +262,7 @@ impl Store {
                 self.name()
             );
         }
-        let table = client.lock(&Patience::new(
+        let table = client.lock(&Deadline::new(
             Some(Duration::ZERO),
             self.interrupt.as_ref(),
         ))?;

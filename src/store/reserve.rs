@@ -9,11 +9,11 @@ use super::{
     format::{GRANULE, SECTION},
     lock::Table,
     region::Region,
-    wait::Patience,
 };
 use crate::{
     error::{Error, Result, bail, error},
     sys::shm,
+    wait::Deadline,
 };
 
 /// The most records that are backed in one step.
@@ -127,7 +127,7 @@ impl Client {
         &self,
         blueprint: &Blueprint<'_>,
         replace: bool,
-        patience: &Patience<'_>,
+        deadline: &Deadline<'_>,
         pin: impl Fn(&Table<'_>, u32) -> Result<T>,
     ) -> Result<T> {
         if blueprint.size > self.region.preamble.capacity {
@@ -141,11 +141,11 @@ impl Client {
             );
         }
         let key = blueprint.key;
-        let mut last = !patience.waits();
+        let mut last = !deadline.waits();
         loop {
             let attempt = || {
                 let mut refused = Refused::default();
-                let mut table = self.lock(patience)?;
+                let mut table = self.lock(deadline)?;
                 loop {
                     if !replace && table.find(key.text.as_bytes(), key.hash)?.is_some() {
                         return Err(table.exists(key.text.as_bytes()));
@@ -161,7 +161,7 @@ impl Client {
                         }
                         Search::Grow(growth) => {
                             drop(table);
-                            table = self.grow(growth, &mut refused, patience)?;
+                            table = self.grow(growth, &mut refused, deadline)?;
                         }
                         Search::Full if !last => return Ok(None),
                         Search::Full if table.reap()? => {}
@@ -169,7 +169,7 @@ impl Client {
                     }
                 }
             };
-            if let Some(pinned) = patience.until(&self.region.header().room, attempt)? {
+            if let Some(pinned) = self.region.header().room.until(deadline, attempt)? {
                 return Ok(pinned);
             }
             last = true;
@@ -182,7 +182,7 @@ impl Client {
         &self,
         mut growth: Growth,
         refused: &mut Refused,
-        patience: &Patience<'_>,
+        deadline: &Deadline<'_>,
     ) -> Result<Table<'_>> {
         let Region {
             file,
@@ -218,7 +218,7 @@ impl Client {
             let name = &self.place.name;
             return Err(Error::io(format_args!("cannot grow store {name:?}"), cause));
         }
-        let table = self.lock(patience)?;
+        let table = self.lock(deadline)?;
         match (growth, backed) {
             (Growth::Data { to, .. }, Ok(())) => {
                 table.header.backed.set(to.max(self.region.backed()))

@@ -4,29 +4,21 @@
 //! looks again by itself, and asks its caller whether to go on.
 
 use std::{
-    cell::Cell,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::{Duration, Instant},
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
 };
 
 use super::fault;
 use crate::{
-    error::{Result, bail},
+    error::Result,
     sys::futex,
+    wait::{Deadline, TICK},
 };
 
-/// The longest sleep.
-const NAP: Duration = Duration::from_millis(50);
 /// How long a call that waits for nothing else waits for the lock.
 pub(super) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 /// The least that any call waits for the lock, since a healthy holder can be descheduled.
 pub(super) const LOCK_GRACE: Duration = Duration::from_millis(250);
-
-/// Says whether a wait should be given up.
-pub(super) type Interrupt = Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// A counter whose low bit says that someone is about to sleep on it. Raising it clears the bit,
 /// so a waiter that died costs one needless wake-up.
@@ -50,96 +42,43 @@ impl Signal {
             }
         }
     }
-}
-
-/// One call's timeout. Its clock starts when the call first has to wait.
-pub(super) struct Patience<'a> {
-    pub timeout: Option<Duration>,
-    interrupt: Option<&'a Interrupt>,
-    started: Cell<Option<Instant>>,
-    /// How long it will have waited when `interrupt` is next due.
-    due: Cell<Duration>,
-}
-
-impl<'a> Patience<'a> {
-    #[inline]
-    pub fn new(timeout: Option<Duration>, interrupt: Option<&'a Interrupt>) -> Self {
-        Self {
-            timeout,
-            interrupt,
-            started: Cell::new(None),
-            due: Cell::new(Duration::ZERO),
-        }
-    }
-
-    pub fn waits(&self) -> bool {
-        self.timeout != Some(Duration::ZERO)
-    }
-
-    fn waited(&self) -> Duration {
-        let now = Instant::now();
-        let started = self.started.get().unwrap_or(now);
-        self.started.set(Some(started));
-        now - started
-    }
-
-    fn remaining(&self) -> Duration {
-        let waited = self.waited();
-        (self.timeout).map_or(Duration::MAX, |timeout| timeout.saturating_sub(waited))
-    }
-
-    /// How long to wait for the lock from now.
-    pub fn lock_limit(&self) -> Duration {
-        match self.waits() {
-            true => self.remaining().max(LOCK_GRACE),
-            false => LOCK_LIMIT,
-        }
-    }
-
-    /// Asks the caller whether to go on, if `now` or if that is due. The caller's code may fork or
-    /// use the store, so no lock may be held.
-    pub fn ask(&self, now: bool) -> Result<()> {
-        let Some(interrupt) = self.interrupt else {
-            return Ok(());
-        };
-        let waited = self.waited();
-        if now || waited >= self.due.get() {
-            self.due.set(waited + NAP);
-            if interrupt() {
-                bail!(Cancelled, "the wait was cancelled after {waited:.0?}");
-            }
-        }
-        Ok(())
-    }
 
     /// Repeats `attempt` until it gives something, or the time is up.
     #[inline]
     pub fn until<T>(
         &self,
-        signal: &Signal,
+        deadline: &Deadline<'_>,
         mut attempt: impl FnMut() -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         // Every other attempt is unarmed, so that one which succeeds leaves nobody to be woken.
         let mut armed = None;
         loop {
             let found = attempt()?;
-            if found.is_some() || !self.waits() {
+            if found.is_some() || !deadline.waits() {
                 return Ok(found);
             }
-            let remaining = self.remaining();
+            let remaining = deadline.remaining();
             if remaining.is_zero() {
                 return Ok(None);
             }
             match armed.take() {
                 None => {
-                    self.ask(false)?;
-                    armed = Some(signal.arm());
+                    deadline.ask(false)?;
+                    armed = Some(self.arm());
                 }
                 Some(seen) => {
-                    let woken = futex::wait(signal.0.as_ptr(), seen, remaining.min(NAP));
-                    self.ask(!woken)?;
+                    let woken = futex::wait(self.0.as_ptr(), seen, remaining.min(TICK));
+                    deadline.ask(!woken)?;
                 }
             }
         }
+    }
+}
+
+/// How long a call waits for the lock from now.
+pub(super) fn lock_limit(deadline: &Deadline<'_>) -> Duration {
+    match deadline.waits() {
+        true => deadline.remaining().max(LOCK_GRACE),
+        false => LOCK_LIMIT,
     }
 }

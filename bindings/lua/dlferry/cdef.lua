@@ -38,21 +38,6 @@ static const int DLF_DEVICE_WEBGPU = 15;
 static const int DLF_DEVICE_HEXAGON = 16;
 static const int DLF_DEVICE_MAIA = 17;
 static const int DLF_DEVICE_TRN = 18;
-static const int DLF_NEED_CONTIGUOUS = 1;
-static const int DLF_NEED_WRITABLE = 2;
-static const int DLF_NEED_ALIGNED = 4;
-static const int DLF_NEED_FORWARD = 8;
-static const int DLF_NEED_COPY = 16;
-static const int DLF_NEED_NO_COPY = 32;
-static const int DLF_FLAG_READ_ONLY = 1;
-static const int DLF_FLAG_SUBBYTE_PADDED = 4;
-static const int DLF_MAP_READ = 0;
-static const int DLF_MAP_PRIVATE = 1;
-static const int DLF_MAP_SHARED = 2;
-static const int DLF_MAP_CREATE = 3;
-static const int DLF_FILE_NO_COPY = 16;
-static const int DLF_FILE_COPY = 32;
-static const int DLF_FILE_UNALIGNED = 64;
 static const int DLF_NODE_NIL = 0;
 static const int DLF_NODE_BOOLEAN = 1;
 static const int DLF_NODE_NUMBER = 2;
@@ -60,15 +45,16 @@ static const int DLF_NODE_STRING = 3;
 static const int DLF_NODE_TABLE = 4;
 static const int DLF_NODE_TENSOR = 5;
 static const int DLF_NODE_STORAGE = 6;
+static const int DLF_MAP_READ = 0;
+static const int DLF_MAP_PRIVATE = 1;
+static const int DLF_MAP_SHARED = 2;
+static const int DLF_MAP_CREATE = 3;
+static const int DLF_FILE_NO_COPY = 16;
+static const int DLF_FILE_COPY = 32;
+static const int DLF_FILE_UNALIGNED = 64;
 static const int DLF_SAVE_COMPRESS = 1;
 static const int DLF_SAVE_NO_SYNC = 2;
 static const int DLF_SAVE_NO_OVERWRITE = 4;
-static const int DLF_ORIGIN_ALLOCATED = 1;
-static const int DLF_ORIGIN_WRAPPED = 2;
-static const int DLF_ORIGIN_IMPORTED = 3;
-static const int DLF_ORIGIN_MAPPED = 4;
-static const int DLF_ORIGIN_STORE = 5;
-static const int DLF_SEND_KEEP = 1;
 static const int DLF_ATTRIBUTE_INT = 1;
 static const int DLF_ATTRIBUTE_FLOAT = 2;
 static const int DLF_ATTRIBUTE_TEXT = 3;
@@ -76,6 +62,7 @@ static const int DLF_ATTRIBUTE_TENSOR = 4;
 static const int DLF_ATTRIBUTE_INTS = 5;
 static const int DLF_ATTRIBUTE_FLOATS = 6;
 static const int DLF_ATTRIBUTE_TEXTS = 7;
+static const int DLF_SEND_KEEP = 1;
 static const int DLF_KIND_TENSOR = 1;
 static const int DLF_KIND_PLAN = 2;
 static const int DLF_KIND_RESULT = 3;
@@ -85,13 +72,6 @@ static const int DLF_POINTER_FAILED = 3;
 static const int DLF_WORKER_LOG = 1;
 static const int DLF_FOREVER = -1;
 static const int DLF_ABI_VERSION = 1;
-static const int DLF_STORE_MAX_KEY = 255;
-static const int DLF_STORE_CREATE = 1;
-static const int DLF_STORE_TEMPORARY = 2;
-static const int DLF_PUT_EVICTABLE = 1;
-static const int DLF_PUT_REPLACE = 2;
-static const int DLF_GET_TAKE = 1;
-static const int DLF_GET_PRIVATE = 2;
 static const int DLF_STATE_UNSEALED = 1;
 static const int DLF_STATE_SEALED = 2;
 static const int DLF_STATE_REMOVED = 3;
@@ -99,6 +79,26 @@ static const int DLF_EVENT_SEALED = 1;
 static const int DLF_EVENT_REMOVED = 2;
 static const int DLF_EVENT_EVICTED = 3;
 static const int DLF_EVENT_LAGGED = 4;
+static const int DLF_STORE_MAX_KEY = 255;
+static const int DLF_STORE_CREATE = 1;
+static const int DLF_STORE_TEMPORARY = 2;
+static const int DLF_PUT_EVICTABLE = 1;
+static const int DLF_PUT_REPLACE = 2;
+static const int DLF_GET_TAKE = 1;
+static const int DLF_GET_PRIVATE = 2;
+static const int DLF_NEED_CONTIGUOUS = 1;
+static const int DLF_NEED_WRITABLE = 2;
+static const int DLF_NEED_ALIGNED = 4;
+static const int DLF_NEED_FORWARD = 8;
+static const int DLF_NEED_COPY = 16;
+static const int DLF_NEED_NO_COPY = 32;
+static const int DLF_FLAG_READ_ONLY = 1;
+static const int DLF_FLAG_SUBBYTE_PADDED = 4;
+static const int DLF_ORIGIN_ALLOCATED = 1;
+static const int DLF_ORIGIN_WRAPPED = 2;
+static const int DLF_ORIGIN_IMPORTED = 3;
+static const int DLF_ORIGIN_MAPPED = 4;
+static const int DLF_ORIGIN_STORE = 5;
 typedef struct dlf_bundle dlf_bundle;
 typedef struct dlf_cancel dlf_cancel;
 typedef struct dlf_graph dlf_graph;
@@ -114,22 +114,8 @@ typedef struct dlf_store_listing dlf_store_listing;
 typedef struct dlf_subscription dlf_subscription;
 typedef struct dlf_worker dlf_worker;
 typedef int32_t dlf_status;
-typedef struct dlf_device {
-  int32_t type;
-  int32_t id;
-} dlf_device;
 typedef uint32_t dlf_dtype;
-typedef struct dlf_desc {
-  void *data;
-  struct dlf_device device;
-  int32_t ndim;
-  dlf_dtype dtype;
-  const int64_t *shape;
-  const int64_t *strides;
-  uint64_t byte_offset;
-} dlf_desc;
 typedef struct DLManagedTensorVersioned dlf_tensor;
-typedef void (*dlf_release_fn)(void *context);
 typedef struct dlf_node {
   int32_t kind;
   double number;
@@ -146,19 +132,6 @@ typedef struct dlf_save_options {
   const char *metadata;
   uint64_t shard_bytes;
 } dlf_save_options;
-typedef struct dlf_location_options {
-  uint32_t struct_size;
-  uint32_t flags;
-  const char *owner;
-  int64_t network_ms;
-  int64_t lease_ms;
-} dlf_location_options;
-typedef struct dlf_send_options {
-  uint32_t struct_size;
-  uint32_t flags;
-  const char *const *tags;
-  size_t tag_count;
-} dlf_send_options;
 typedef struct dlf_attribute {
   const char *name;
   int32_t kind;
@@ -172,6 +145,19 @@ typedef struct dlf_port {
   const int64_t *shape;
   const char *const *dim_names;
 } dlf_port;
+typedef struct dlf_location_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *owner;
+  int64_t network_ms;
+  int64_t lease_ms;
+} dlf_location_options;
+typedef struct dlf_send_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *const *tags;
+  size_t tag_count;
+} dlf_send_options;
 typedef struct dlf_pointer_details {
   const char *owner;
   const char *error;
@@ -180,6 +166,7 @@ typedef struct dlf_pointer_details {
   bool published;
 } dlf_pointer_details;
 typedef void (*dlf_log_fn)(void *context, const char *line);
+typedef void (*dlf_release_fn)(void *context);
 typedef struct dlf_worker_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -190,21 +177,6 @@ typedef struct dlf_worker_options {
   void *log_context;
   dlf_release_fn log_release;
 } dlf_worker_options;
-typedef struct dlf_store_options {
-  uint32_t struct_size;
-  uint32_t flags;
-  uint64_t capacity;
-  uint64_t max_objects;
-  uint32_t permissions;
-  uint32_t max_clients;
-} dlf_store_options;
-typedef struct dlf_put_options {
-  uint32_t struct_size;
-  uint32_t flags;
-  int64_t timeout_ms;
-  const void *metadata;
-  uint64_t metadata_size;
-} dlf_put_options;
 typedef struct dlf_store_entry {
   const char *key;
   size_t key_size;
@@ -249,6 +221,34 @@ typedef struct dlf_store_event {
   uint32_t key_size;
   char key[256];
 } dlf_store_event;
+typedef struct dlf_store_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  uint64_t capacity;
+  uint64_t max_objects;
+  uint32_t permissions;
+  uint32_t max_clients;
+} dlf_store_options;
+typedef struct dlf_put_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  int64_t timeout_ms;
+  const void *metadata;
+  uint64_t metadata_size;
+} dlf_put_options;
+typedef struct dlf_device {
+  int32_t type;
+  int32_t id;
+} dlf_device;
+typedef struct dlf_desc {
+  void *data;
+  struct dlf_device device;
+  int32_t ndim;
+  dlf_dtype dtype;
+  const int64_t *shape;
+  const int64_t *strides;
+  uint64_t byte_offset;
+} dlf_desc;
 static const int DLF_BOOL = 67590;
 static const int DLF_INT8 = 67584;
 static const int DLF_INT16 = 69632;
@@ -299,56 +299,12 @@ static const int DLF_E_REMOTE = 14;
 static const int DLF_E_INTERNAL = 15;
 static const int DLF_E_DENIED = 16;
 static const int DLF_E_CANCELLED = 17;
-size_t dlf_bundle_count(const struct dlf_bundle *bundle);
-const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
-bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);
-dlf_status dlf_bundle_describe(const struct dlf_bundle *bundle,
-                               const char *name,
-                               struct dlf_desc *out);
-dlf_status dlf_bundle_get(const struct dlf_bundle *bundle, const char *name, dlf_tensor **out);
-const char *dlf_bundle_metadata(const struct dlf_bundle *bundle);
-void dlf_bundle_close(struct dlf_bundle *bundle);
-dlf_status dlf_copy(const dlf_tensor *dst, const dlf_tensor *src);
-dlf_status dlf_require(const dlf_tensor *t, uint32_t needs, dlf_dtype dtype, dlf_tensor **out);
-void dlf_set_threads(uint32_t count);
-dlf_status dlf_empty(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
-dlf_status dlf_zeros(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
-dlf_status dlf_wrap(const struct dlf_desc *desc,
-                    uint64_t nbytes,
-                    uint64_t flags,
-                    dlf_release_fn release,
-                    void *context,
-                    dlf_tensor **out);
-dlf_status dlf_import(dlf_tensor *consumes, dlf_tensor **out);
-dlf_status dlf_import_legacy(struct DLManagedTensor *consumes, dlf_tensor **out);
-dlf_status dlf_export_legacy(const dlf_tensor *t,
-                             bool drop_read_only,
-                             struct DLManagedTensor **out);
-dlf_status dlf_share(const dlf_tensor *t, dlf_tensor **out);
-void dlf_free(dlf_tensor *t);
-void dlf_clear(dlf_tensor **t);
-void dlf_free_legacy(struct DLManagedTensor *t);
-dlf_status dlf_release_queue_create(struct dlf_release_queue **out);
-dlf_status dlf_wrap_queued(const struct dlf_desc *desc,
-                           uint64_t nbytes,
-                           uint64_t flags,
-                           struct dlf_release_queue *queue,
-                           uint64_t token,
-                           dlf_tensor **out);
-bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
-void dlf_release_queue_close(struct dlf_release_queue *queue);
+dlf_status dlf_cancel_create(struct dlf_cancel **out);
+struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
+void dlf_cancel_trigger(struct dlf_cancel *cancel);
+void dlf_cancel_free(struct dlf_cancel *cancel);
 dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
 const char *dlf_dtype_name(dlf_dtype dtype);
-dlf_status dlf_map(const char *path,
-                   uint32_t mode,
-                   uint64_t offset,
-                   dlf_dtype dtype,
-                   int32_t ndim,
-                   const int64_t *shape,
-                   dlf_tensor **out);
-dlf_status dlf_flush(const dlf_tensor *t);
-dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
-dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
 dlf_status dlf_graph_open(const char *path, uint32_t mode, struct dlf_graph **out);
 dlf_status dlf_graph_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_graph **out);
 size_t dlf_graph_count(const struct dlf_graph *graph);
@@ -362,6 +318,16 @@ dlf_status dlf_graph_save_bytes(size_t count,
                                 const struct dlf_node *nodes,
                                 const struct dlf_save_options *options,
                                 dlf_tensor **out);
+dlf_status dlf_map(const char *path,
+                   uint32_t mode,
+                   uint64_t offset,
+                   dlf_dtype dtype,
+                   int32_t ndim,
+                   const int64_t *shape,
+                   dlf_tensor **out);
+dlf_status dlf_flush(const dlf_tensor *t);
+dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
+dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
 dlf_status dlf_save(const char *path,
                     size_t count,
                     const char *const *names,
@@ -372,39 +338,6 @@ dlf_status dlf_save_bytes(size_t count,
                           const dlf_tensor *const *tensors,
                           const struct dlf_save_options *options,
                           dlf_tensor **out);
-const struct dlf_desc *dlf_describe(const dlf_tensor *t);
-void *dlf_data(const dlf_tensor *t);
-uint64_t dlf_flags(const dlf_tensor *t);
-int64_t dlf_numel(const dlf_tensor *t);
-uint64_t dlf_nbytes(const dlf_tensor *t);
-bool dlf_is_contiguous(const dlf_tensor *t);
-int32_t dlf_origin(const dlf_tensor *t);
-bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
-dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
-dlf_status dlf_location_open(const char *url,
-                             const char *name,
-                             const struct dlf_location_options *options,
-                             struct dlf_location **out);
-const char *dlf_location_name(const struct dlf_location *location);
-const char *dlf_location_owner(const struct dlf_location *location);
-const char *dlf_location_url(const struct dlf_location *location);
-void dlf_location_close(struct dlf_location *location);
-void dlf_location_release(struct dlf_location *location);
-dlf_status dlf_send(struct dlf_location *to,
-                    const dlf_tensor *t,
-                    const struct dlf_send_options *options,
-                    struct dlf_pointer **out);
-dlf_status dlf_send_plan(struct dlf_location *to,
-                         const struct dlf_plan *plan,
-                         const struct dlf_send_options *options,
-                         struct dlf_pointer **out);
-dlf_status dlf_search(struct dlf_location *at,
-                      size_t tag_count,
-                      const char *const *tags,
-                      struct dlf_pointer_list **out);
-size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
-struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
-void dlf_pointer_list_free(struct dlf_pointer_list *list);
 int32_t dlf_onnx_element_type(dlf_dtype dtype);
 dlf_status dlf_plan_builder_create(const char *name, struct dlf_plan_builder **out);
 dlf_status dlf_plan_builder_opset(struct dlf_plan_builder *builder,
@@ -458,6 +391,30 @@ size_t dlf_signature_input_count(const struct dlf_signature *signature);
 size_t dlf_signature_output_count(const struct dlf_signature *signature);
 const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature, size_t index);
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+dlf_status dlf_location_open(const char *url,
+                             const char *name,
+                             const struct dlf_location_options *options,
+                             struct dlf_location **out);
+const char *dlf_location_name(const struct dlf_location *location);
+const char *dlf_location_owner(const struct dlf_location *location);
+const char *dlf_location_url(const struct dlf_location *location);
+void dlf_location_close(struct dlf_location *location);
+void dlf_location_release(struct dlf_location *location);
+dlf_status dlf_send(struct dlf_location *to,
+                    const dlf_tensor *t,
+                    const struct dlf_send_options *options,
+                    struct dlf_pointer **out);
+dlf_status dlf_send_plan(struct dlf_location *to,
+                         const struct dlf_plan *plan,
+                         const struct dlf_send_options *options,
+                         struct dlf_pointer **out);
+dlf_status dlf_search(struct dlf_location *at,
+                      size_t tag_count,
+                      const char *const *tags,
+                      struct dlf_pointer_list **out);
+size_t dlf_pointer_list_count(const struct dlf_pointer_list *list);
+struct dlf_pointer *dlf_pointer_list_next(struct dlf_pointer_list *list);
+void dlf_pointer_list_free(struct dlf_pointer_list *list);
 dlf_status dlf_pointer_create(struct dlf_location *at,
                               const char *id,
                               bool garbage_collect,
@@ -506,35 +463,6 @@ const char *dlf_last_error(void);
 const char *dlf_status_name(dlf_status status);
 const char *dlf_version(void);
 uint32_t dlf_abi_version(void);
-dlf_status dlf_store_open(const char *name,
-                          const struct dlf_store_options *options,
-                          struct dlf_store **out);
-const char *dlf_store_name(const struct dlf_store *store);
-void dlf_store_close(struct dlf_store *store);
-dlf_status dlf_store_destroy(const char *name);
-dlf_status dlf_store_put(struct dlf_store *store,
-                         const char *key,
-                         const dlf_tensor *t,
-                         const struct dlf_put_options *options);
-dlf_status dlf_store_create(struct dlf_store *store,
-                            const char *key,
-                            dlf_dtype dtype,
-                            int32_t ndim,
-                            const int64_t *shape,
-                            const struct dlf_put_options *options,
-                            dlf_tensor **out);
-dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
-dlf_status dlf_store_put_bundle(struct dlf_store *store,
-                                const char *key,
-                                size_t count,
-                                const char *const *names,
-                                const dlf_tensor *const *tensors,
-                                const struct dlf_put_options *options);
-dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
-dlf_status dlf_cancel_create(struct dlf_cancel **out);
-struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
-void dlf_cancel_trigger(struct dlf_cancel *cancel);
-void dlf_cancel_free(struct dlf_cancel *cancel);
 dlf_status dlf_store_get(struct dlf_store *store,
                          const char *key,
                          uint32_t flags,
@@ -587,6 +515,78 @@ dlf_status dlf_subscription_next(struct dlf_subscription *subscription,
                                  int64_t timeout_ms,
                                  struct dlf_store_event *out);
 void dlf_subscription_close(struct dlf_subscription *subscription);
+dlf_status dlf_store_open(const char *name,
+                          const struct dlf_store_options *options,
+                          struct dlf_store **out);
+const char *dlf_store_name(const struct dlf_store *store);
+void dlf_store_close(struct dlf_store *store);
+dlf_status dlf_store_destroy(const char *name);
+dlf_status dlf_store_put(struct dlf_store *store,
+                         const char *key,
+                         const dlf_tensor *t,
+                         const struct dlf_put_options *options);
+dlf_status dlf_store_create(struct dlf_store *store,
+                            const char *key,
+                            dlf_dtype dtype,
+                            int32_t ndim,
+                            const int64_t *shape,
+                            const struct dlf_put_options *options,
+                            dlf_tensor **out);
+dlf_status dlf_store_seal(struct dlf_store *store, dlf_tensor *consumes);
+dlf_status dlf_store_put_bundle(struct dlf_store *store,
+                                const char *key,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *tensors,
+                                const struct dlf_put_options *options);
+dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
+size_t dlf_bundle_count(const struct dlf_bundle *bundle);
+const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
+bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);
+dlf_status dlf_bundle_describe(const struct dlf_bundle *bundle,
+                               const char *name,
+                               struct dlf_desc *out);
+dlf_status dlf_bundle_get(const struct dlf_bundle *bundle, const char *name, dlf_tensor **out);
+const char *dlf_bundle_metadata(const struct dlf_bundle *bundle);
+void dlf_bundle_close(struct dlf_bundle *bundle);
+dlf_status dlf_copy(const dlf_tensor *dst, const dlf_tensor *src);
+dlf_status dlf_require(const dlf_tensor *t, uint32_t needs, dlf_dtype dtype, dlf_tensor **out);
+void dlf_set_threads(uint32_t count);
+dlf_status dlf_empty(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
+dlf_status dlf_zeros(dlf_dtype dtype, int32_t ndim, const int64_t *shape, dlf_tensor **out);
+dlf_status dlf_wrap(const struct dlf_desc *desc,
+                    uint64_t nbytes,
+                    uint64_t flags,
+                    dlf_release_fn release,
+                    void *context,
+                    dlf_tensor **out);
+dlf_status dlf_import(dlf_tensor *consumes, dlf_tensor **out);
+dlf_status dlf_import_legacy(struct DLManagedTensor *consumes, dlf_tensor **out);
+dlf_status dlf_export_legacy(const dlf_tensor *t,
+                             bool drop_read_only,
+                             struct DLManagedTensor **out);
+dlf_status dlf_share(const dlf_tensor *t, dlf_tensor **out);
+void dlf_free(dlf_tensor *t);
+void dlf_clear(dlf_tensor **t);
+void dlf_free_legacy(struct DLManagedTensor *t);
+dlf_status dlf_release_queue_create(struct dlf_release_queue **out);
+dlf_status dlf_wrap_queued(const struct dlf_desc *desc,
+                           uint64_t nbytes,
+                           uint64_t flags,
+                           struct dlf_release_queue *queue,
+                           uint64_t token,
+                           dlf_tensor **out);
+bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
+void dlf_release_queue_close(struct dlf_release_queue *queue);
+const struct dlf_desc *dlf_describe(const dlf_tensor *t);
+void *dlf_data(const dlf_tensor *t);
+uint64_t dlf_flags(const dlf_tensor *t);
+int64_t dlf_numel(const dlf_tensor *t);
+uint64_t dlf_nbytes(const dlf_tensor *t);
+bool dlf_is_contiguous(const dlf_tensor *t);
+int32_t dlf_origin(const dlf_tensor *t);
+bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
+dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
 dlf_status dlf_slice(const dlf_tensor *t,
                      int32_t axis,
                      int64_t start,

@@ -1,8 +1,5 @@
 //! The `dlferry` command, so that a wheel has it without a second copy of the library.
 
-#[path = "../../../src/bin/dlferry/command/mod.rs"]
-mod command;
-
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
@@ -10,7 +7,7 @@ use pyo3::prelude::*;
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 #[pyfunction]
 fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| command::run(arguments))
+    py.detach(|| dlferry::cli::run(arguments))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, error},
-    remote::{bytes::Compact, lock, name::Id, wait_while},
+    remote::{bytes::Compact, id::Id, lock, wait_while},
 };
 
 /// By process and name: a forked child starts afresh, as it lacks its parent's workers.

@@ -17,7 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Signature, bytes::Compact, interrupt::Interrupt, name::Id};
+use super::{Signature, bytes::Compact, id::Id, interrupt::Interrupt};
 use crate::{
     DType, Flags,
     error::{Error, Result},

@@ -5,7 +5,7 @@ use std::{iter, time::Instant};
 use super::Pointer;
 use crate::{
     error::{Error, Result, bail, error},
-    remote::{Kind, load_runtime, lock, name::Id},
+    remote::{Kind, id::Id, load_runtime, lock},
 };
 
 impl Pointer {

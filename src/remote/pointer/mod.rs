@@ -18,10 +18,10 @@ use super::{
     Kind, Location, Plan, Signature,
     bytes::Compact,
     engine::{Descriptor, Progress, Record},
+    id::Id,
     interrupt::shielded,
     location::Client,
     lock,
-    name::Id,
 };
 use crate::{
     DType, Tensor,

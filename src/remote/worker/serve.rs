@@ -19,9 +19,9 @@ use crate::{
         Plan,
         bytes::Compact,
         engine::{Content, Engine, Job, Member, SLICE, Ticket},
+        id::Id,
         location::Client,
         lock,
-        name::{self, Id},
         runtime::{Halt, Session, is_exiting},
         spawn, wait_while,
     },
@@ -72,7 +72,11 @@ impl Shift {
     /// Announces the worker, so that a server that refuses it does so now.
     pub fn begin(client: &Client, options: WorkerOptions, stand_in: bool) -> Result<Self> {
         let member = Member {
-            name: format!("worker-{}-{}", process::id(), &name::unique()[14..]),
+            name: format!(
+                "worker-{}-{}",
+                process::id(),
+                &crate::remote::id::unique()[14..]
+            ),
             lease: client.lease.min(LONGEST_LEASE),
             stand_in,
         };

@@ -41,23 +41,6 @@ internal struct dlf_subscription { }
 
 internal struct dlf_worker { }
 
-internal unsafe struct dlf_device
-{
-    internal int type;
-    internal int id;
-}
-
-internal unsafe struct dlf_desc
-{
-    internal void* data;
-    internal dlf_device device;
-    internal int ndim;
-    internal uint dtype;
-    internal long* shape;
-    internal long* strides;
-    internal ulong byte_offset;
-}
-
 internal unsafe struct dlf_node
 {
     internal int kind;
@@ -78,23 +61,6 @@ internal unsafe struct dlf_save_options
     internal ulong shard_bytes;
 }
 
-internal unsafe struct dlf_location_options
-{
-    internal uint struct_size;
-    internal uint flags;
-    internal byte* owner;
-    internal long network_ms;
-    internal long lease_ms;
-}
-
-internal unsafe struct dlf_send_options
-{
-    internal uint struct_size;
-    internal uint flags;
-    internal byte** tags;
-    internal nuint tag_count;
-}
-
 internal unsafe struct dlf_attribute
 {
     internal byte* name;
@@ -110,6 +76,23 @@ internal unsafe struct dlf_port
     internal int ndim;
     internal long* shape;
     internal byte** dim_names;
+}
+
+internal unsafe struct dlf_location_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte* owner;
+    internal long network_ms;
+    internal long lease_ms;
+}
+
+internal unsafe struct dlf_send_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte** tags;
+    internal nuint tag_count;
 }
 
 internal unsafe struct dlf_pointer_details
@@ -131,25 +114,6 @@ internal unsafe struct dlf_worker_options
     internal delegate* unmanaged<void*, byte*, void> log;
     internal void* log_context;
     internal delegate* unmanaged<void*, void> log_release;
-}
-
-internal unsafe struct dlf_store_options
-{
-    internal uint struct_size;
-    internal uint flags;
-    internal ulong capacity;
-    internal ulong max_objects;
-    internal uint permissions;
-    internal uint max_clients;
-}
-
-internal unsafe struct dlf_put_options
-{
-    internal uint struct_size;
-    internal uint flags;
-    internal long timeout_ms;
-    internal void* metadata;
-    internal ulong metadata_size;
 }
 
 internal unsafe struct dlf_store_entry
@@ -202,6 +166,42 @@ internal unsafe struct dlf_store_event
     internal int kind;
     internal uint key_size;
     internal fixed byte key[256];
+}
+
+internal unsafe struct dlf_store_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal ulong capacity;
+    internal ulong max_objects;
+    internal uint permissions;
+    internal uint max_clients;
+}
+
+internal unsafe struct dlf_put_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal long timeout_ms;
+    internal void* metadata;
+    internal ulong metadata_size;
+}
+
+internal unsafe struct dlf_device
+{
+    internal int type;
+    internal int id;
+}
+
+internal unsafe struct dlf_desc
+{
+    internal void* data;
+    internal dlf_device device;
+    internal int ndim;
+    internal uint dtype;
+    internal long* shape;
+    internal long* strides;
+    internal ulong byte_offset;
 }
 
 internal static unsafe partial class Native
@@ -272,22 +272,6 @@ internal static unsafe partial class Native
     internal const uint DLF_UINT2 = 66049;
     internal const uint DLF_INT4 = 66560;
     internal const uint DLF_UINT4 = 66561;
-    internal const uint DLF_NEED_CONTIGUOUS = 1;
-    internal const uint DLF_NEED_WRITABLE = 2;
-    internal const uint DLF_NEED_ALIGNED = 4;
-    internal const uint DLF_NEED_FORWARD = 8;
-    internal const uint DLF_NEED_COPY = 16;
-    internal const uint DLF_NEED_NO_COPY = 32;
-    internal const ulong DLF_FLAG_READ_ONLY = 1;
-    internal const ulong DLF_FLAG_SUBBYTE_PADDED = 4;
-    internal const ulong DLF_SIZE_UNKNOWN = 18446744073709551615;
-    internal const uint DLF_MAP_READ = 0;
-    internal const uint DLF_MAP_PRIVATE = 1;
-    internal const uint DLF_MAP_SHARED = 2;
-    internal const uint DLF_MAP_CREATE = 3;
-    internal const uint DLF_FILE_NO_COPY = 16;
-    internal const uint DLF_FILE_COPY = 32;
-    internal const uint DLF_FILE_UNALIGNED = 64;
     internal const int DLF_NODE_NIL = 0;
     internal const int DLF_NODE_BOOLEAN = 1;
     internal const int DLF_NODE_NUMBER = 2;
@@ -295,15 +279,16 @@ internal static unsafe partial class Native
     internal const int DLF_NODE_TABLE = 4;
     internal const int DLF_NODE_TENSOR = 5;
     internal const int DLF_NODE_STORAGE = 6;
+    internal const uint DLF_MAP_READ = 0;
+    internal const uint DLF_MAP_PRIVATE = 1;
+    internal const uint DLF_MAP_SHARED = 2;
+    internal const uint DLF_MAP_CREATE = 3;
+    internal const uint DLF_FILE_NO_COPY = 16;
+    internal const uint DLF_FILE_COPY = 32;
+    internal const uint DLF_FILE_UNALIGNED = 64;
     internal const uint DLF_SAVE_COMPRESS = 1;
     internal const uint DLF_SAVE_NO_SYNC = 2;
     internal const uint DLF_SAVE_NO_OVERWRITE = 4;
-    internal const int DLF_ORIGIN_ALLOCATED = 1;
-    internal const int DLF_ORIGIN_WRAPPED = 2;
-    internal const int DLF_ORIGIN_IMPORTED = 3;
-    internal const int DLF_ORIGIN_MAPPED = 4;
-    internal const int DLF_ORIGIN_STORE = 5;
-    internal const uint DLF_SEND_KEEP = 1;
     internal const int DLF_ATTRIBUTE_INT = 1;
     internal const int DLF_ATTRIBUTE_FLOAT = 2;
     internal const int DLF_ATTRIBUTE_TEXT = 3;
@@ -311,6 +296,7 @@ internal static unsafe partial class Native
     internal const int DLF_ATTRIBUTE_INTS = 5;
     internal const int DLF_ATTRIBUTE_FLOATS = 6;
     internal const int DLF_ATTRIBUTE_TEXTS = 7;
+    internal const uint DLF_SEND_KEEP = 1;
     internal const int DLF_KIND_TENSOR = 1;
     internal const int DLF_KIND_PLAN = 2;
     internal const int DLF_KIND_RESULT = 3;
@@ -338,13 +324,6 @@ internal static unsafe partial class Native
     internal const int DLF_E_CANCELLED = 17;
     internal const long DLF_FOREVER = -1;
     internal const uint DLF_ABI_VERSION = 1;
-    internal const uint DLF_STORE_MAX_KEY = 255;
-    internal const uint DLF_STORE_CREATE = 1;
-    internal const uint DLF_STORE_TEMPORARY = 2;
-    internal const uint DLF_PUT_EVICTABLE = 1;
-    internal const uint DLF_PUT_REPLACE = 2;
-    internal const uint DLF_GET_TAKE = 1;
-    internal const uint DLF_GET_PRIVATE = 2;
     internal const int DLF_STATE_UNSEALED = 1;
     internal const int DLF_STATE_SEALED = 2;
     internal const int DLF_STATE_REMOVED = 3;
@@ -352,96 +331,45 @@ internal static unsafe partial class Native
     internal const int DLF_EVENT_REMOVED = 2;
     internal const int DLF_EVENT_EVICTED = 3;
     internal const int DLF_EVENT_LAGGED = 4;
+    internal const uint DLF_STORE_MAX_KEY = 255;
+    internal const uint DLF_STORE_CREATE = 1;
+    internal const uint DLF_STORE_TEMPORARY = 2;
+    internal const uint DLF_PUT_EVICTABLE = 1;
+    internal const uint DLF_PUT_REPLACE = 2;
+    internal const uint DLF_GET_TAKE = 1;
+    internal const uint DLF_GET_PRIVATE = 2;
+    internal const uint DLF_NEED_CONTIGUOUS = 1;
+    internal const uint DLF_NEED_WRITABLE = 2;
+    internal const uint DLF_NEED_ALIGNED = 4;
+    internal const uint DLF_NEED_FORWARD = 8;
+    internal const uint DLF_NEED_COPY = 16;
+    internal const uint DLF_NEED_NO_COPY = 32;
+    internal const ulong DLF_FLAG_READ_ONLY = 1;
+    internal const ulong DLF_FLAG_SUBBYTE_PADDED = 4;
+    internal const ulong DLF_SIZE_UNKNOWN = 18446744073709551615;
+    internal const int DLF_ORIGIN_ALLOCATED = 1;
+    internal const int DLF_ORIGIN_WRAPPED = 2;
+    internal const int DLF_ORIGIN_IMPORTED = 3;
+    internal const int DLF_ORIGIN_MAPPED = 4;
+    internal const int DLF_ORIGIN_STORE = 5;
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern nuint dlf_bundle_count(dlf_bundle* bundle);
+    internal static extern int dlf_cancel_create(dlf_cancel** @out);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_bundle_name(dlf_bundle* bundle, nuint index);
+    internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern bool dlf_bundle_contains(dlf_bundle* bundle, byte* name);
+    internal static extern void dlf_cancel_trigger(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_bundle_describe(dlf_bundle* bundle, byte* name, dlf_desc* @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_bundle_get(dlf_bundle* bundle, byte* name, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_bundle_metadata(dlf_bundle* bundle);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_bundle_close(dlf_bundle* bundle);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_copy(DLManagedTensorVersioned* dst, DLManagedTensorVersioned* src);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_require(DLManagedTensorVersioned* t, uint needs, uint dtype, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_set_threads(uint count);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_empty(uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_zeros(uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_wrap(dlf_desc* desc, ulong nbytes, ulong flags, delegate* unmanaged<void*, void> release, void* context, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_import(DLManagedTensorVersioned* consumes, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_import_legacy(DLManagedTensor* consumes, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_export_legacy(DLManagedTensorVersioned* t, bool drop_read_only, DLManagedTensor** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_share(DLManagedTensorVersioned* t, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_free(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_clear(DLManagedTensorVersioned** t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_free_legacy(DLManagedTensor* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_release_queue_create(dlf_release_queue** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_wrap_queued(dlf_desc* desc, ulong nbytes, ulong flags, dlf_release_queue* queue, ulong token, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern bool dlf_release_queue_pop(dlf_release_queue* queue, ulong* token);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_release_queue_close(dlf_release_queue* queue);
+    internal static extern void dlf_cancel_free(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_dtype_parse(byte* name, uint* @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_dtype_name(uint dtype);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_map(byte* path, uint mode, ulong offset, uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_flush(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_file_open(byte* path, uint mode, dlf_bundle** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_file_open_bytes(DLManagedTensorVersioned* bytes, uint mode, dlf_bundle** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_graph_open(byte* path, uint mode, dlf_graph** @out);
@@ -465,73 +393,22 @@ internal static unsafe partial class Native
     internal static extern int dlf_graph_save_bytes(nuint count, dlf_node* nodes, dlf_save_options* options, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_map(byte* path, uint mode, ulong offset, uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_flush(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_file_open(byte* path, uint mode, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_file_open_bytes(DLManagedTensorVersioned* bytes, uint mode, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_save(byte* path, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_save_bytes(nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern dlf_desc* dlf_describe(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void* dlf_data(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern ulong dlf_flags(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern long dlf_numel(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern ulong dlf_nbytes(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern bool dlf_is_contiguous(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_origin(DLManagedTensorVersioned* t);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern bool dlf_same_storage(DLManagedTensorVersioned* a, DLManagedTensorVersioned* b);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_format(DLManagedTensorVersioned* t, byte* buffer, nuint capacity, nuint* length);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_location_open(byte* url, byte* name, dlf_location_options* options, dlf_location** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_location_name(dlf_location* location);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_location_owner(dlf_location* location);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_location_url(dlf_location* location);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_location_close(dlf_location* location);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_location_release(dlf_location* location);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_send(dlf_location* to, DLManagedTensorVersioned* t, dlf_send_options* options, dlf_pointer** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_send_plan(dlf_location* to, dlf_plan* plan, dlf_send_options* options, dlf_pointer** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_search(dlf_location* at, nuint tag_count, byte** tags, dlf_pointer_list** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern nuint dlf_pointer_list_count(dlf_pointer_list* list);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern dlf_pointer* dlf_pointer_list_next(dlf_pointer_list* list);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_pointer_list_free(dlf_pointer_list* list);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_onnx_element_type(uint dtype);
@@ -607,6 +484,42 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_port* dlf_signature_output(dlf_signature* signature, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_location_open(byte* url, byte* name, dlf_location_options* options, dlf_location** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_name(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_owner(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_location_url(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_location_close(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_location_release(dlf_location* location);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_send(dlf_location* to, DLManagedTensorVersioned* t, dlf_send_options* options, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_send_plan(dlf_location* to, dlf_plan* plan, dlf_send_options* options, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_search(dlf_location* at, nuint tag_count, byte** tags, dlf_pointer_list** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_pointer_list_count(dlf_pointer_list* list);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_pointer* dlf_pointer_list_next(dlf_pointer_list* list);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_pointer_list_free(dlf_pointer_list* list);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_pointer_create(dlf_location* at, byte* id, bool garbage_collect, dlf_pointer** @out);
@@ -708,45 +621,6 @@ internal static unsafe partial class Native
     internal static extern uint dlf_abi_version();
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_open(byte* name, dlf_store_options* options, dlf_store** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_store_name(dlf_store* store);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_store_close(dlf_store* store);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_destroy(byte* name);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_put(dlf_store* store, byte* key, DLManagedTensorVersioned* t, dlf_put_options* options);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_create(dlf_store* store, byte* key, uint dtype, int ndim, long* shape, dlf_put_options* options, DLManagedTensorVersioned** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_seal(dlf_store* store, DLManagedTensorVersioned* consumes);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_put_bundle(dlf_store* store, byte* key, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_put_options* options);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_store_remove(dlf_store* store, byte* key);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_cancel_create(dlf_cancel** @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_cancel_trigger(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern void dlf_cancel_free(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_get(dlf_store* store, byte* key, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -805,6 +679,132 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_subscription_close(dlf_subscription* subscription);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_open(byte* name, dlf_store_options* options, dlf_store** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_store_name(dlf_store* store);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_store_close(dlf_store* store);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_destroy(byte* name);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_put(dlf_store* store, byte* key, DLManagedTensorVersioned* t, dlf_put_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_create(dlf_store* store, byte* key, uint dtype, int ndim, long* shape, dlf_put_options* options, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_seal(dlf_store* store, DLManagedTensorVersioned* consumes);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_put_bundle(dlf_store* store, byte* key, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_put_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_remove(dlf_store* store, byte* key);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_bundle_count(dlf_bundle* bundle);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_bundle_name(dlf_bundle* bundle, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_bundle_contains(dlf_bundle* bundle, byte* name);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_describe(dlf_bundle* bundle, byte* name, dlf_desc* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_get(dlf_bundle* bundle, byte* name, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_bundle_metadata(dlf_bundle* bundle);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_bundle_close(dlf_bundle* bundle);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_copy(DLManagedTensorVersioned* dst, DLManagedTensorVersioned* src);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_require(DLManagedTensorVersioned* t, uint needs, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_set_threads(uint count);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_empty(uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_zeros(uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_wrap(dlf_desc* desc, ulong nbytes, ulong flags, delegate* unmanaged<void*, void> release, void* context, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_import(DLManagedTensorVersioned* consumes, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_import_legacy(DLManagedTensor* consumes, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_export_legacy(DLManagedTensorVersioned* t, bool drop_read_only, DLManagedTensor** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_share(DLManagedTensorVersioned* t, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_free(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_clear(DLManagedTensorVersioned** t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_free_legacy(DLManagedTensor* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_release_queue_create(dlf_release_queue** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_wrap_queued(dlf_desc* desc, ulong nbytes, ulong flags, dlf_release_queue* queue, ulong token, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_release_queue_pop(dlf_release_queue* queue, ulong* token);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_release_queue_close(dlf_release_queue* queue);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_desc* dlf_describe(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void* dlf_data(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern ulong dlf_flags(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern long dlf_numel(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern ulong dlf_nbytes(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_is_contiguous(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_origin(DLManagedTensorVersioned* t);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern bool dlf_same_storage(DLManagedTensorVersioned* a, DLManagedTensorVersioned* b);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_format(DLManagedTensorVersioned* t, byte* buffer, nuint capacity, nuint* length);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_slice(DLManagedTensorVersioned* t, int axis, long start, long stop, long step, DLManagedTensorVersioned** @out);

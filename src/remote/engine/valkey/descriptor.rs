@@ -9,7 +9,7 @@ use crate::{
         Kind, Signature,
         bytes::Compact,
         engine::{Content, Descriptor},
-        name::Id,
+        id::Id,
     },
     tensor::layout,
 };

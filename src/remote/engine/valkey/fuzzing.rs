@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     DType, Tensor,
-    remote::{Dim, Kind, PlanBuilder, bytes::Compact, name::Id},
+    remote::{Dim, Kind, PlanBuilder, bytes::Compact, id::Id},
 };
 
 /// A server that ignores commands and gives fixed bytes, at most so many at a time.

@@ -14,7 +14,7 @@ use crate::{
     remote::{
         bytes::Compact,
         engine::{Content, Descriptor, Job, Member, SLICE, Ticket},
-        name::{self, Id},
+        id::Id,
     },
 };
 
@@ -99,7 +99,7 @@ impl Valkey {
             .iter()
             .filter(|output| Split::of(output.bytes()).chunk_bytes != 0);
         let staging: Vec<_> = large
-            .map(|_| format!("{}result:part:{}", self.prefix, name::unique()))
+            .map(|_| format!("{}result:part:{}", self.prefix, crate::remote::id::unique()))
             .collect();
         self.commit(
             ticket,

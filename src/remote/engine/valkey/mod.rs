@@ -31,11 +31,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail, error},
-    remote::{
-        bytes::Compact,
-        interrupt::Interrupt,
-        name::{self, Id},
-    },
+    remote::{bytes::Compact, id::Id, interrupt::Interrupt, name},
 };
 
 /// The most ids in one script, during which the server does nothing else.
@@ -290,7 +286,7 @@ impl Engine for Valkey {
     }
 
     fn claim(&self, id: &Id) -> Result<bool> {
-        let (token, hold) = (name::unique(), milliseconds(self.link.network));
+        let (token, hold) = (crate::remote::id::unique(), milliseconds(self.link.network));
         let start = Instant::now();
         // The other claimant is about to delete the object, or has failed and its claim will lapse.
         loop {

@@ -1,0 +1,7 @@
+//! Tensor files.
+
+#[cfg(feature = "files")]
+mod graph;
+mod open;
+#[cfg(feature = "files")]
+mod save;

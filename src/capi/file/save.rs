@@ -1,0 +1,119 @@
+//! Saving named tensors.
+
+use std::ffi::c_char;
+
+use crate::{
+    capi::{
+        args,
+        desc::dlf_tensor,
+        status::{dlf_status, guard},
+    },
+    error::Result,
+    file::{self, Entry, SaveOptions},
+};
+
+/// Deflate the members of an .npz file.
+pub const DLF_SAVE_COMPRESS: u32 = 1;
+/// Do not wait for the disk. The save is still atomic, but not across a power cut.
+pub const DLF_SAVE_NO_SYNC: u32 = 2;
+/// `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
+pub const DLF_SAVE_NO_OVERWRITE: u32 = 4;
+
+/// How to save.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dlf_save_options {
+    pub struct_size: u32,
+    /// `DLF_SAVE_*` flags.
+    pub flags: u32,
+    /// "npy", "npz", "safetensors" or "t7"; NULL goes by the path's extension.
+    pub format: *const c_char,
+    /// A JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.
+    pub metadata: *const c_char,
+    /// For safetensors: write `<path>.index.json` and shards with at most this many bytes of data.
+    /// A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
+    pub shard_bytes: u64,
+}
+
+pub(in crate::capi) unsafe fn save_options(
+    options: *const dlf_save_options,
+) -> Result<SaveOptions> {
+    // SAFETY: zeros are valid options, and the header's rules cover each pointer.
+    unsafe {
+        let options = args::options(options)?;
+        let known = DLF_SAVE_COMPRESS | DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE;
+        args::known_flags(options.flags, known, "options->flags")?;
+        let format = args::optional_text(options.format, "options->format")?;
+        Ok(SaveOptions {
+            format: format.map(str::parse).transpose()?,
+            metadata: args::optional_text(options.metadata, "options->metadata")?.map(Into::into),
+            compress: options.flags & DLF_SAVE_COMPRESS != 0,
+            sync: options.flags & DLF_SAVE_NO_SYNC == 0,
+            overwrite: options.flags & DLF_SAVE_NO_OVERWRITE == 0,
+            shard_bytes: (options.shard_bytes != 0).then_some(options.shard_bytes),
+        })
+    }
+}
+
+/// The result must not outlive the call that was given the tensors.
+unsafe fn entries(
+    count: usize,
+    names: *const *const c_char,
+    tensors: *const *const dlf_tensor,
+) -> Result<Vec<Entry<'static>>> {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        let names = match names.is_null() && count == 1 {
+            true => vec![""],
+            false => args::texts(names, count, "names")?,
+        };
+        let tensors = args::array(tensors, count, "tensors")?.iter().enumerate();
+        let entry = |(name, (at, &tensor))| {
+            Ok(Entry::new(
+                name,
+                &*args::borrow(tensor, &format!("tensors[{at}]"))?,
+            ))
+        };
+        names.into_iter().zip(tensors).map(entry).collect()
+    }
+}
+
+/// Saves tensors of any strides. `names` may be NULL for one tensor, which is then named "". A .npy
+/// file takes one tensor, and drops its name. A dtype that the format cannot hold is refused before
+/// anything is written. If the save fails or is killed, what was at the path stays whole; tensors
+/// that view it stay valid either way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_save(
+    path: *const c_char,
+    count: usize,
+    names: *const *const c_char,
+    tensors: *const *const dlf_tensor,
+    options: *const dlf_save_options,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    guard(|| unsafe {
+        let path = args::path(path, "path")?;
+        file::save(
+            path,
+            entries(count, names, tensors)?,
+            &save_options(options)?,
+        )
+    })
+}
+
+/// As `dlf_save`, into a new uint8 tensor of one axis. `options->format` must be set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_save_bytes(
+    count: usize,
+    names: *const *const c_char,
+    tensors: *const *const dlf_tensor,
+    options: *const dlf_save_options,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output_tensor(out, || {
+            file::save_bytes(entries(count, names, tensors)?, &save_options(options)?)
+        })
+    }
+}

@@ -1,0 +1,4 @@
+//! Plans, and building them.
+
+mod builder;
+pub(super) mod graph;

@@ -1,0 +1,5 @@
+//! Locations, pointers and workers.
+
+mod location;
+mod pointer;
+mod worker;

@@ -1,0 +1,169 @@
+//! Workers.
+
+use std::{
+    ffi::{CString, c_char, c_void},
+    io::{self, Write},
+    ptr,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use super::location::{dlf_location, limit};
+use crate::{
+    capi::{
+        args,
+        status::{catch, dlf_status, guard},
+        tensor::create::{Callback, dlf_release_fn},
+        text::to_c,
+    },
+    error::bail,
+    remote::{Event, Worker, WorkerOptions},
+};
+
+/// Runs a location's calls, one at a time, on a thread of this process. Any number may serve one
+/// location, and each outlasts outages of its server.
+pub struct dlf_worker {
+    worker: Worker,
+    name: CString,
+}
+
+/// Is given each line of a worker's log, without a newline, on the worker's thread.
+pub type dlf_log_fn = Option<unsafe extern "C" fn(context: *mut c_void, line: *const c_char)>;
+
+/// Write the log to standard error.
+pub const DLF_WORKER_LOG: u32 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct dlf_worker_options {
+    pub struct_size: u32,
+    /// DLF_WORKER_LOG.
+    pub flags: u32,
+    /// A call that takes longer fails. The default is ten minutes; DLF_FOREVER has no limit.
+    pub time_limit_ms: i64,
+    /// The threads that one call may use. The default is one for each core.
+    pub threads: u32,
+    /// How many of the most recently used plans stay loaded. The default is 16.
+    pub cached_plans: u32,
+    /// May be called until the worker has stopped, and must not stop or free it.
+    pub log: dlf_log_fn,
+    pub log_context: *mut c_void,
+    /// Is given `log_context` once, on any thread: after the last line, or when dlf_worker_start
+    /// fails for any reason but a `struct_size` or a byte that it does not know.
+    pub log_release: dlf_release_fn,
+}
+
+struct Logger {
+    options: dlf_worker_options,
+    _release: Callback,
+}
+
+// SAFETY: the header says that the callback is given its context on the worker's thread.
+unsafe impl Send for Logger {}
+
+impl Logger {
+    fn write(&self, event: &Event<'_>) {
+        if self.options.flags & DLF_WORKER_LOG != 0 {
+            let _ = io::stderr().write_all(format!("dlferry: {event}\n").as_bytes());
+        }
+        if let Some(log) = self.options.log {
+            // SAFETY: the caller vouched for the callback, and the line outlives the call.
+            unsafe { log(self.options.log_context, to_c(&event.to_string()).as_ptr()) };
+        }
+    }
+}
+
+/// Starts serving a location, which may then be closed. If the worker dies, its call goes to
+/// another after the location's lease, or 10 s if that is shorter.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_start(
+    location: *mut dlf_location,
+    options: *const dlf_worker_options,
+    out: *mut *mut dlf_worker,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer. The logger comes first, so that its context is
+    // released even when `out` is NULL.
+    unsafe {
+        let logger = catch(|| {
+            let options = args::options(options)?;
+            let _release = Callback::new(options.log_release, options.log_context);
+            Ok(Logger { options, _release })
+        });
+        args::output_boxed(out, || {
+            let logger = logger?;
+            let given = logger.options;
+            args::known_flags(given.flags, DLF_WORKER_LOG, "options->flags")?;
+            let mut options = WorkerOptions::new().threads(given.threads);
+            if let Some(limit) = limit(given.time_limit_ms, "options->time_limit_ms")? {
+                options = options.time_limit(Some(limit).filter(|&limit| limit != Duration::MAX));
+            }
+            if given.cached_plans != 0 {
+                options = options.cached_plans(given.cached_plans as usize);
+            }
+            let logger = Mutex::new(logger);
+            options = options.log(move |event| {
+                logger
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .write(event)
+            });
+            let worker = Worker::start(&args::reference(location, "location")?.location, &options)?;
+            Ok(dlf_worker {
+                name: to_c(worker.name()),
+                worker,
+            })
+        })
+    }
+}
+
+/// The name that the worker has in the errors of its calls, valid until it is freed; NULL for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_name(worker: *const dlf_worker) -> *const c_char {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { worker.as_ref() }.map_or(ptr::null(), |worker| worker.name.as_ptr())
+}
+
+/// How many calls the worker has run, failed ones included; 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_calls(worker: *const dlf_worker) -> u64 {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { worker.as_ref() }.map_or(0, |worker| worker.worker.calls())
+}
+
+/// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT it is
+/// still stopping, and this may be repeated.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_stop(worker: *mut dlf_worker, timeout_ms: i64) -> dlf_status {
+    guard(|| {
+        // SAFETY: the header's rules cover the pointer.
+        let worker = &unsafe { args::reference(worker, "worker") }?.worker;
+        if !worker.stop(args::timeout(timeout_ms, "timeout_ms")?) {
+            bail!(
+                Timeout,
+                "{} has not stopped after {timeout_ms} ms",
+                worker.name()
+            );
+        }
+        Ok(())
+    })
+}
+
+/// Stops the worker, waits for its current call, and frees it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_free(worker: *mut dlf_worker) {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { args::close(worker) }
+}
+
+/// Frees the handle and never waits, as a finalizer must not. The worker stops after its current
+/// call, and may log until then.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_worker_release(worker: *mut dlf_worker) {
+    if !worker.is_null() {
+        guard(|| {
+            // SAFETY: it came from a box, and the caller gives it up.
+            unsafe { Box::from_raw(worker) }.worker.release();
+            Ok(())
+        });
+    }
+}

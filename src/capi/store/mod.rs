@@ -1,0 +1,5 @@
+//! The store.
+
+mod get;
+mod inspect;
+pub(super) mod open;

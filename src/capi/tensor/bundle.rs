@@ -1,0 +1,105 @@
+//! Bundles.
+
+use std::{
+    ffi::{CStr, c_char},
+    ptr,
+};
+
+use crate::{
+    Bundle, Device,
+    capi::{
+        args,
+        desc::{dlf_desc, dlf_device, dlf_tensor},
+        status::dlf_status,
+    },
+};
+
+/// Named tensors, from a file or from a store. The tensors that it gives outlive it.
+pub struct dlf_bundle(pub(in crate::capi) Bundle);
+
+/// The number of members; 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_count(bundle: *const dlf_bundle) -> usize {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { bundle.as_ref() }.map_or(0, |bundle| bundle.0.len())
+}
+
+/// A member's name, valid until the bundle is closed; NULL past the last one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_name(bundle: *const dlf_bundle, index: usize) -> *const c_char {
+    // SAFETY: the header's rules cover the pointer.
+    let name = unsafe { bundle.as_ref() }.and_then(|bundle| bundle.0.c_name(index));
+    name.map_or(ptr::null(), CStr::as_ptr)
+}
+
+/// Whether a member has this name, even one that cannot be read; false for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_contains(
+    bundle: *const dlf_bundle,
+    name: *const c_char,
+) -> bool {
+    // SAFETY: the header's rules cover each pointer.
+    let (bundle, name) = unsafe { (bundle.as_ref(), args::text(name, "name")) };
+    matches!((bundle, name), (Some(bundle), Ok(name)) if bundle.0.contains(name))
+}
+
+/// Describes a member without reading its data: `out->data` is NULL, and its shape and strides are
+/// valid until the bundle is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_describe(
+    bundle: *const dlf_bundle,
+    name: *const c_char,
+    out: *mut dlf_desc,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output_value(out, || {
+            let info = args::reference(bundle, "bundle")?
+                .0
+                .describe(args::text(name, "name")?)?;
+            Ok(dlf_desc {
+                data: ptr::null_mut(),
+                device: dlf_device {
+                    r#type: Device::CPU.kind,
+                    id: Device::CPU.id,
+                },
+                ndim: info.shape.len() as i32,
+                dtype: info.dtype.to_raw(),
+                shape: info.shape.as_ptr(),
+                strides: info.strides.as_ptr(),
+                byte_offset: 0,
+            })
+        })
+    }
+}
+
+/// A member's tensor: a view where it can be, and otherwise a copy, as its origin says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_get(
+    bundle: *const dlf_bundle,
+    name: *const c_char,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output_tensor(out, || {
+            args::reference(bundle, "bundle")?
+                .0
+                .get(args::text(name, "name")?)
+        })
+    }
+}
+
+/// The metadata as a JSON object, valid until the bundle is closed; NULL for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_metadata(bundle: *const dlf_bundle) -> *const c_char {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { bundle.as_ref() }.map_or(ptr::null(), |bundle| bundle.0.c_metadata().as_ptr())
+}
+
+/// Closes a bundle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_close(bundle: *mut dlf_bundle) {
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { args::close(bundle) }
+}

@@ -1,0 +1,7 @@
+//! Tensors and bundles.
+
+pub(super) mod bundle;
+mod copy;
+pub(super) mod create;
+mod inspect;
+mod view;

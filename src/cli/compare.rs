@@ -1,0 +1,162 @@
+//! Comparing two tensors of one shape, element by element. Integers never pass through a float.
+
+use std::slice;
+
+use crate::{Result, Tensor};
+use clap::Args;
+
+use super::{
+    parse,
+    values::{self, Block, Number},
+};
+
+#[derive(Args)]
+pub struct Tolerance {
+    /// Elements match if |a - b| <= atol + rtol * |b|
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
+    atol: f64,
+
+    /// The relative part of that tolerance
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
+    rtol: f64,
+
+    /// Count NaN as different from NaN
+    #[arg(long)]
+    nan_differs: bool,
+}
+
+/// How far apart two elements are. A larger one is the more worth showing.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Gap {
+    /// One of the two is NaN.
+    Undefined,
+    Whole(u128),
+    Real(f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Mismatch {
+    /// In row-major order.
+    pub position: u64,
+    pub a: Number,
+    pub b: Number,
+    pub gap: Gap,
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    compared: u64,
+    /// The elements that are not within the tolerance.
+    pub different: u64,
+    /// Those of them that are NaN on either side.
+    pub undefined: u64,
+    /// The first with the largest gap, and failing that the first with a NaN.
+    pub worst: Option<Mismatch>,
+}
+
+fn parts(number: Number) -> (f64, f64) {
+    match number {
+        Number::Integer(value) => (value as f64, 0.0),
+        Number::Real(value) => (value, 0.0),
+        Number::Complex(re, im) => (re, im),
+    }
+}
+
+fn magnitude(re: f64, im: f64) -> f64 {
+    if im == 0.0 { re.abs() } else { re.hypot(im) }
+}
+
+/// What rounding an integer to a float leaves out.
+fn remainder(number: Number) -> f64 {
+    match number {
+        Number::Integer(value) => (value - value as f64 as i128) as f64,
+        _ => 0.0,
+    }
+}
+
+fn bytes(piece: &Tensor) -> &[u8] {
+    assert!(piece.is_contiguous() && piece.numel() > 0);
+    // SAFETY: it is compact and not empty, and a piece is in memory that the CPU can reach.
+    unsafe { slice::from_raw_parts(piece.data(), piece.nbytes() as usize) }
+}
+
+impl Tolerance {
+    pub fn is_exact(&self) -> bool {
+        self.atol == 0.0 && self.rtol == 0.0
+    }
+
+    /// The gap between two elements, unless they match.
+    #[inline(always)]
+    fn gap(&self, a: Number, b: Number) -> Option<Gap> {
+        if let (Number::Integer(a), Number::Integer(b)) = (a, b) {
+            let (gap, size) = (a.abs_diff(b), b.unsigned_abs() as u64 as f64);
+            return (gap > 0 && gap > (self.atol + self.rtol * size) as u128)
+                .then_some(Gap::Whole(gap));
+        }
+        let ((a_re, a_im), (b_re, b_im)) = (parts(a), parts(b));
+        match (
+            a_re.is_nan() || a_im.is_nan(),
+            b_re.is_nan() || b_im.is_nan(),
+        ) {
+            (false, false) => {}
+            (true, true) if !self.nan_differs => return None,
+            _ => return Some(Gap::Undefined),
+        }
+        // Equal infinities are no distance apart, though their difference is NaN.
+        let apart = |a: f64, b: f64| if a == b { 0.0 } else { a - b };
+        let gap = magnitude(
+            apart(a_re, b_re) + (remainder(a) - remainder(b)),
+            apart(a_im, b_im),
+        );
+        let size = magnitude(b_re, b_im);
+        let close = gap == 0.0
+            || gap.is_finite() && size.is_finite() && gap <= self.atol + self.rtol * size;
+        (!close).then_some(Gap::Real(gap))
+    }
+}
+
+impl Comparison {
+    /// Takes the next piece of each tensor. The two have the same length.
+    pub fn add(&mut self, a: &Tensor, b: &Tensor, tolerance: &Tolerance) -> Result<()> {
+        let bytes_decide = a.dtype() == b.dtype() && !tolerance.nan_differs;
+        for (a, b) in values::parts(a).zip(values::parts(b)) {
+            let (a, b) = (a?, b?);
+            if !(bytes_decide && bytes(&a) == bytes(&b)) {
+                match (Block::new(&a)?, Block::new(&b)?) {
+                    // The usual case gets a loop of its own, with no choice of kinds inside it.
+                    (Block::Reals(a), Block::Reals(b)) => {
+                        let pairs = a.into_iter().zip(b);
+                        self.scan(
+                            pairs.map(|(a, b)| (Number::Real(a), Number::Real(b))),
+                            tolerance,
+                        );
+                    }
+                    (left, right) => {
+                        let positions = 0..a.numel() as usize;
+                        self.scan(positions.map(|at| (left.get(at), right.get(at))), tolerance);
+                    }
+                }
+            }
+            self.compared += a.numel() as u64;
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, pairs: impl Iterator<Item = (Number, Number)>, tolerance: &Tolerance) {
+        for ((a, b), position) in pairs.zip(self.compared..) {
+            let Some(gap) = tolerance.gap(a, b) else {
+                continue;
+            };
+            self.different += 1;
+            self.undefined += u64::from(gap == Gap::Undefined);
+            if self.worst.as_ref().is_none_or(|worst| gap > worst.gap) {
+                self.worst = Some(Mismatch {
+                    position,
+                    a,
+                    b,
+                    gap,
+                });
+            }
+        }
+    }
+}

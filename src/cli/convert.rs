@@ -1,0 +1,133 @@
+//! `dlferry convert`: tensors from one file to another, a piece at a time.
+
+use std::path::PathBuf;
+
+use crate::{
+    DType,
+    file::{Entry, Format},
+};
+use clap::Args;
+
+use super::{
+    destination::Destination,
+    failure::{Failure, Result},
+    input::{Filter, Layout, RAW_HEADING, Raw},
+    terminal::Terminal,
+    text,
+    values::Kind,
+};
+
+/// Write a file's tensors in another format or dtype, or as shards
+///
+/// The output appears whole or not at all. A file of any size converts in bounded memory.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  dlferry convert model.t7 model.safetensors
+  dlferry convert checkpoint/ small/model.safetensors --dtype bfloat16 --shard-size 2GB
+  dlferry convert model.safetensors embedding.npy --only wte.weight
+  dlferry convert frames.bin frames.npy --dtype uint8 --shape -1,480,640,3")]
+pub struct Convert {
+    /// A tensor file, or a sharded checkpoint's index or folder
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+
+    /// The file to write
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+
+    /// The dtype to write, such as float16
+    ///
+    /// As in PyTorch, a floating-point dtype applies to the floating-point tensors, and leaves the
+    /// indices and masks beside them as they are. If there is none, it applies to every tensor.
+    #[arg(long)]
+    dtype: Option<DType>,
+
+    /// Apply --dtype to every tensor, integers and booleans too
+    #[arg(long, requires = "dtype")]
+    cast_all: bool,
+
+    #[command(flatten)]
+    filter: Filter,
+
+    /// The name to give a single tensor [default: its own, or else the input file's]
+    #[arg(long)]
+    name: Option<String>,
+
+    /// Read the input as bare elements of this type [default with --shape or --offset: --dtype]
+    #[arg(long, value_name = "DTYPE", help_heading = RAW_HEADING)]
+    raw_dtype: Option<DType>,
+
+    #[command(flatten)]
+    layout: Layout,
+
+    #[command(flatten)]
+    destination: Destination,
+}
+
+impl Convert {
+    pub fn run(self, out: &mut Terminal) -> Result {
+        let format = self.destination.format(&self.output)?;
+        let raw = Raw {
+            dtype: self
+                .raw_dtype
+                .or(self.dtype.filter(|_| self.layout.is_given())),
+            layout: self.layout.clone(),
+        };
+        let input = raw.open(&self.input)?;
+        let names = self.filter.select(&input)?;
+        if names.len() != 1 && (format == Format::Npy || self.name.is_some()) {
+            let what = if format == Format::Npy {
+                "a .npy file"
+            } else {
+                "--name"
+            };
+            let cause = format!("{what} takes one tensor, and there are {}", names.len());
+            return Err(Failure::new(cause).hint("choose one with --only"));
+        }
+        let mut entries = Vec::new();
+        for name in &names {
+            let entry = input.entry(name).map_err(|error| match names.len() {
+                1 => Failure::from(error),
+                _ => Failure::from(error).hint(format!("--exclude {name:?} converts the rest")),
+            })?;
+            entries.push(match &self.name {
+                Some(name) => entry.renamed(name),
+                None if names == [""] && format != Format::T7 => {
+                    entry.renamed(self.input.file_stem().unwrap_or_default().to_string_lossy())
+                }
+                None => entry,
+            });
+        }
+        let (entries, spared) = self.cast(entries);
+        self.destination
+            .save(out, &self.output, entries, &input.portable_metadata())?;
+        if spared > 0 {
+            let tensors = text::counted(spared, "tensor");
+            out.note(&format!(
+                "--dtype skipped {tensors} of integers, booleans or complex numbers; see --cast-all"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The entries in the dtypes that they are saved in, and how many `--dtype` does not apply to.
+    fn cast<'a>(&self, entries: Vec<Entry<'a>>) -> (Vec<Entry<'a>>, u64) {
+        let Some(dtype) = self.dtype else {
+            return (entries, 0);
+        };
+        let is_real = |entry: &Entry<'_>| Kind::of(entry.dtype()) == Kind::Real;
+        let only_reals =
+            !self.cast_all && Kind::of(dtype) == Kind::Real && entries.iter().any(is_real);
+        let is_spared = |entry: &Entry<'_>| only_reals && !is_real(entry);
+        let spared = entries.iter().filter(|entry| is_spared(entry)).count();
+        let cast = |entry: Entry<'a>| {
+            if is_spared(&entry) {
+                entry
+            } else {
+                entry.cast(dtype)
+            }
+        };
+        (entries.into_iter().map(cast).collect(), spared as u64)
+    }
+}

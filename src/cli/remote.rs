@@ -1,0 +1,259 @@
+//! `dlferry remote`: the objects at a location on a Valkey or Redis server.
+
+use std::{
+    fs::Permissions,
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{self, Path, PathBuf},
+};
+
+use crate::{
+    Error, ErrorKind,
+    file::Entry,
+    remote::{Info, Kind, Location, LocationOptions, Plan, Pointer, State},
+};
+use clap::{Args, Subcommand};
+
+use super::{
+    destination::Destination,
+    failure::{Failure, Result},
+    json::Object,
+    parse::Limit,
+    show,
+    table::Table,
+    terminal::Terminal,
+    text,
+};
+
+#[derive(Args)]
+pub struct Address {
+    /// The server: redis://, rediss://, valkey://, valkeys:// or unix://
+    ///
+    /// Give a URL that has a password through the environment: every user of a machine can read a
+    /// command line.
+    #[arg(long, env = "DLFERRY_URL", hide_env_values = true)]
+    url: String,
+
+    /// The location's name
+    #[arg(long, value_name = "NAME", env = "DLFERRY_LOCATION")]
+    location: String,
+
+    /// The limit on connecting and on each exchange with the server
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    network_timeout: Limit,
+}
+
+impl Address {
+    pub fn open(&self) -> Result<Location> {
+        let Limit(Some(limit)) = self.network_timeout else {
+            return Err(Failure::new("--network-timeout must be a time, not none"));
+        };
+        let options = LocationOptions::new().network_timeout(limit);
+        Ok(Location::open(Some(&self.url), &self.location, &options)?)
+    }
+}
+
+/// Inspect the tensors and plans at a remote location
+#[derive(Subcommand)]
+#[command(after_help = "\
+Examples:
+  export DLFERRY_URL=redis://localhost:6379 DLFERRY_LOCATION=alice
+  dlferry remote ls --tag mnist
+  dlferry remote get tensor:0661d2c3f1a2b49f0c1e7a55d3b8e4 images.npy
+  dlferry remote rm tensor:0661d2c3f1a2b49f0c1e7a55d3b8e4")]
+pub enum Command {
+    Ls(List),
+    Get(Get),
+    Rm(Remove),
+}
+
+impl Command {
+    pub fn run(self, out: &mut Terminal) -> Result {
+        match self {
+            Self::Ls(command) => command.run(out),
+            Self::Get(command) => command.run(out),
+            Self::Rm(command) => command.run(out),
+        }
+    }
+}
+
+/// List a location's objects, oldest first
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    address: Address,
+
+    /// Only the objects that have this tag; if it is repeated, all must match
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn state(info: &Info) -> (&'static str, Option<&str>) {
+    match &info.state {
+        State::Pending => ("pending", None),
+        State::Ready => ("ready", None),
+        State::Failed(error) => ("failed", Some(error.message())),
+    }
+}
+
+fn record((pointer, info): &(Pointer, Info)) -> Object {
+    let (state, error) = state(info);
+    Object::default()
+        .field("id", pointer.id())
+        .field("state", state)
+        .field("dtype", pointer.dtype().map(|dtype| dtype.to_string()))
+        .field("shape", pointer.shape())
+        .field("signature", pointer.signature().map(ToString::to_string))
+        .field("bytes", info.nbytes)
+        .field("tags", pointer.tags())
+        .field("owner", &info.owner)
+        .field("published", info.published)
+        .field("error", error)
+}
+
+fn row((pointer, info): &(Pointer, Info)) -> [String; 6] {
+    let contents = match (
+        pointer.dtype().zip(pointer.shape()),
+        pointer.signature(),
+        state(info),
+    ) {
+        (.., (state, Some(error))) => format!("{state}: {error}"),
+        (Some((dtype, shape)), ..) => text::title("", dtype, shape),
+        (_, Some(signature), _) => signature.to_string(),
+        (.., (state, None)) => state.into(),
+    };
+    let tags: Vec<_> = pointer.tags().iter().map(|tag| text::quoted(tag)).collect();
+    [
+        text::quoted(pointer.id()),
+        text::size(info.nbytes),
+        text::quoted(&info.owner),
+        if info.published {
+            "published"
+        } else {
+            "leased"
+        }
+        .into(),
+        tags.join(", "),
+        text::escaped(&contents),
+    ]
+}
+
+impl List {
+    fn run(self, out: &mut Terminal) -> Result {
+        let tags: Vec<_> = self.tags.iter().map(String::as_str).collect();
+        let mut objects = Vec::new();
+        for pointer in self.address.open()?.search(&tags)? {
+            match pointer.info() {
+                Ok(info) => objects.push((pointer, info)),
+                // Its owner has freed it since the search.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if self.json {
+            return Object::default()
+                .records("objects", objects.iter().map(record))
+                .print(out);
+        }
+        let mut table = Table::new(&["id", ">size", "owner", "lifetime", "tags", "contents"]);
+        objects.iter().for_each(|object| table.row(row(object)));
+        table.print(out)
+    }
+}
+
+/// Print an object, or save it: a tensor as a tensor file, and a plan as ONNX
+#[derive(Args)]
+pub struct Get {
+    #[command(flatten)]
+    address: Address,
+
+    /// The object's id, as `ls` shows it
+    id: String,
+
+    /// The file to write [default: print it]
+    #[arg(value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// The tensor's name in a file that has names
+    #[arg(long, default_value = "tensor")]
+    name: String,
+
+    /// How long to wait for a result: seconds, a time such as 500ms, or none for no limit
+    #[arg(long, value_name = "TIME", default_value = "none")]
+    timeout: Limit,
+
+    #[command(flatten)]
+    destination: Destination,
+}
+
+/// Writes beside the path and renames, as a tensor file is saved.
+fn save_plan(plan: &Plan, path: &Path, replace: bool) -> std::io::Result<()> {
+    let whole = path::absolute(path)?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(whole.parent().unwrap_or(&whole))?;
+    draft.write_all(plan.as_bytes())?;
+    draft.as_file().sync_all()?;
+    match replace {
+        true => draft.persist(path)?,
+        false => draft.persist_noclobber(path)?,
+    };
+    Ok(())
+}
+
+impl Get {
+    fn run(self, out: &mut Terminal) -> Result {
+        let pointer = self.address.open()?.pointer(&self.id, false)?;
+        match (pointer.kind(), &self.output) {
+            (Kind::Plan, None) => {
+                let signature = pointer.fetch()?.signature().to_string();
+                writeln!(out, "{}", text::escaped(&signature))
+            }
+            (Kind::Plan, Some(path)) => {
+                let plan = pointer.fetch()?;
+                save_plan(&plan, path, self.destination.force).map_err(|cause| {
+                    Failure::of_writing(Error::io(format_args!("cannot write {path:?}"), &cause))
+                })?;
+                let size = text::size(plan.as_bytes().len() as u64);
+                writeln!(out, "wrote {}: an ONNX model, {size}", text::path(path))
+            }
+            (_, None) => show::print(out, "", &pointer.get(self.timeout.0)?),
+            (_, Some(path)) => {
+                self.destination.format(path)?;
+                let entry = Entry::new(&self.name, &pointer.get(self.timeout.0)?);
+                self.destination.save(out, path, vec![entry], "{}")
+            }
+        }
+    }
+}
+
+/// Delete objects, whoever owns them
+#[derive(Args)]
+pub struct Remove {
+    #[command(flatten)]
+    address: Address,
+
+    /// The objects' ids
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
+}
+
+impl Remove {
+    fn run(self, out: &mut Terminal) -> Result {
+        let location = self.address.open()?;
+        for id in &self.ids {
+            match location
+                .pointer(id, false)
+                .and_then(|pointer| pointer.delete())
+            {
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.into()),
+                outcome => outcome.unwrap_or_else(|error| out.report(error)),
+            }
+        }
+        Ok(())
+    }
+}

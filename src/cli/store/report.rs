@@ -1,0 +1,224 @@
+//! `dlferry store ls` and `dlferry store stats`.
+
+use std::fs;
+
+use crate::store::{ClientInfo, Entry, Stats, Store};
+use clap::Args;
+
+use super::{
+    super::{failure::Result, json::Object, table::Table, terminal::Terminal, text},
+    Name,
+};
+
+/// List a store's objects, oldest first
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    name: Name,
+
+    /// Only the keys that start with this
+    prefix: Option<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn record(entry: &Entry) -> Object {
+    let record = Object::default().field("key", &entry.key);
+    let record = match entry.dtype {
+        Some(dtype) => record
+            .field("kind", "tensor")
+            .field("dtype", dtype.to_string())
+            .field("shape", &entry.shape),
+        None => record
+            .field("kind", "bundle")
+            .field("tensors", entry.members),
+    };
+    record
+        .field("bytes", entry.nbytes)
+        .field("metadata_bytes", entry.metadata_size)
+        .field("state", entry.state.name())
+        .field("sequence", entry.sequence)
+        .field("evictable", entry.evictable)
+        .field("pinned", entry.pinned)
+}
+
+impl List {
+    pub fn run(self, out: &mut Terminal) -> Result {
+        let entries = self
+            .name
+            .open()?
+            .list(self.prefix.as_deref().unwrap_or(""))?;
+        if self.json {
+            return Object::default()
+                .records("objects", entries.iter().map(record))
+                .print(out);
+        }
+        let mut table = Table::new(&["key", "dtype", "shape", ">size", ">sequence", ""]);
+        for entry in &entries {
+            let (dtype, shape) = match entry.dtype {
+                Some(dtype) => (dtype.to_string(), text::list(&entry.shape)),
+                None => (
+                    "bundle".into(),
+                    text::counted(entry.members as u64, "tensor"),
+                ),
+            };
+            let marks = [
+                entry.pinned.then_some("pinned"),
+                entry.evictable.then_some("evictable"),
+            ];
+            let marks: Vec<_> = marks.into_iter().flatten().collect();
+            let (key, size) = (text::quoted(&entry.key), text::size(entry.nbytes));
+            table.row([
+                key,
+                dtype,
+                shape,
+                size,
+                entry.sequence.to_string(),
+                marks.join(", "),
+            ]);
+        }
+        table.print(out)
+    }
+}
+
+/// Show how full a store is, and which process pins what
+#[derive(Args)]
+pub struct Usage {
+    #[command(flatten)]
+    name: Name,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// A client other than this command.
+struct Client<'a> {
+    info: &'a ClientInfo,
+    /// In another PID namespace, such as a container's, its number means another process here.
+    foreign: bool,
+}
+
+impl Client<'_> {
+    fn program(&self) -> Option<String> {
+        let name = fs::read(format!("/proc/{}/comm", self.info.pid))
+            .ok()
+            .filter(|_| !self.foreign)?;
+        Some(String::from_utf8_lossy(&name).trim_end().into())
+    }
+
+    fn record(&self) -> Object {
+        let pins: Vec<_> = self
+            .info
+            .pins
+            .iter()
+            .map(|pin| record(pin).line())
+            .collect();
+        Object::default()
+            .field("pid", self.info.pid)
+            .field("pid_namespace", self.info.pid_namespace)
+            .field("program", self.program())
+            .raw("pins", &format!("[{}]", pins.join(", ")))
+    }
+
+    fn add_rows(&self, table: &mut Table) {
+        let pid = self.info.pid.to_string();
+        let program = match self.program() {
+            Some(name) => text::quoted(&name),
+            None if self.foreign => format!("(PID namespace {})", self.info.pid_namespace),
+            None => "?".into(),
+        };
+        if self.info.pins.is_empty() {
+            table.row([pid.clone(), program.clone(), "(nothing)".into()]);
+        }
+        for pin in &self.info.pins {
+            let (key, size) = (text::quoted(&pin.key), text::size(pin.nbytes));
+            table.row([
+                pid.clone(),
+                program.clone(),
+                key,
+                size,
+                pin.state.name().into(),
+            ]);
+        }
+    }
+}
+
+impl Usage {
+    pub fn run(self, out: &mut Terminal) -> Result {
+        let store = self.name.open()?;
+        let stats = store.stats()?;
+        let own = stats.clients.iter().find(|client| client.is_self);
+        let clients: Vec<_> = (stats.clients.iter().filter(|client| !client.is_self))
+            .map(|info| Client {
+                info,
+                foreign: own.is_some_and(|own| own.pid_namespace != info.pid_namespace),
+            })
+            .collect();
+        match self.json {
+            true => usage_record(&store, &stats)
+                .records("clients", clients.iter().map(Client::record))
+                .print(out),
+            false => print_usage(out, &store, &stats, &clients),
+        }
+    }
+}
+
+fn usage_record(store: &Store, stats: &Stats) -> Object {
+    Object::default()
+        .field("path", store.path().to_string_lossy())
+        .field("temporary", stats.temporary)
+        .field("capacity", stats.capacity)
+        .field("used_bytes", stats.used_bytes)
+        .field("reserved_bytes", stats.reserved_bytes)
+        .field("largest_free", stats.largest_free)
+        .field("pinned_bytes", stats.pinned_bytes)
+        .field("evictable_bytes", stats.evictable_bytes)
+        .field("objects", stats.objects)
+        .field("unsealed", stats.unsealed)
+        .field("removed", stats.removed)
+        .field("max_objects", stats.max_objects)
+        .field("max_clients", stats.max_clients)
+        .field("sequence", stats.sequence)
+        .field("evictions", stats.evictions)
+        .field("recoveries", stats.recoveries)
+}
+
+fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Client<'_>]) -> Result {
+    let temporary = if stats.temporary { " (temporary)" } else { "" };
+    out.heading(&(text::path(store.path()) + temporary))?;
+    let of =
+        |count: u64, limit: u64| format!("{} of {}", text::grouped(count), text::grouped(limit));
+    let percent = 100.0 * stats.used_bytes as f64 / stats.capacity as f64;
+    let (used, capacity) = (text::size(stats.used_bytes), text::size(stats.capacity));
+    let mut table = Table::new(&["", ""]);
+    for (label, value) in [
+        ("used", format!("{used} of {capacity} ({percent:.0}%)")),
+        ("pinned", text::size(stats.pinned_bytes)),
+        ("evictable", text::size(stats.evictable_bytes)),
+        ("largest free block", text::size(stats.largest_free)),
+        ("taken from the system", text::size(stats.reserved_bytes)),
+        ("objects", of(stats.objects, stats.max_objects)),
+        ("being filled", text::grouped(stats.unsealed)),
+        ("removed, still read", text::grouped(stats.removed)),
+        ("evictions", text::grouped(stats.evictions)),
+        ("crash recoveries", text::grouped(stats.recoveries)),
+        (
+            "other clients",
+            of(clients.len() as u64, stats.max_clients.into()),
+        ),
+    ] {
+        table.row([label.into(), value]);
+    }
+    table.print(out)?;
+    if !clients.is_empty() {
+        writeln!(out)?;
+    }
+    let mut table = Table::new(&[">pid", "program", "pins", ">size", "state"]);
+    clients
+        .iter()
+        .for_each(|client| client.add_rows(&mut table));
+    table.print(out)
+}

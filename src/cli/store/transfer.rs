@@ -1,0 +1,167 @@
+//! `dlferry store put` and `dlferry store get`: between files and a store.
+
+use std::path::PathBuf;
+
+use crate::{
+    Tensor,
+    file::Entry,
+    store::{GetOptions, Object, PutOptions, Stored},
+};
+use clap::Args;
+
+use super::{
+    super::{
+        destination::Destination,
+        failure::{Failure, Result},
+        info,
+        input::{Filter, Raw},
+        parse::Limit,
+        show,
+        terminal::Terminal,
+        text,
+    },
+    Name,
+};
+
+/// Copy a tensor into a store, or a whole file's tensors as one bundle
+#[derive(Args)]
+pub struct Put {
+    #[command(flatten)]
+    store: Name,
+
+    /// The key to put it under
+    key: String,
+
+    /// A tensor file, or a sharded checkpoint's index or folder
+    file: PathBuf,
+
+    /// One tensor of the file [default: all, as a bundle, if they have names]
+    #[arg(conflicts_with_all = ["only", "exclude"])]
+    name: Option<String>,
+
+    #[command(flatten)]
+    filter: Filter,
+
+    /// Replace the key's object if it has one
+    #[arg(short, long)]
+    force: bool,
+
+    /// Let the store drop it when it needs room
+    #[arg(long)]
+    evictable: bool,
+
+    /// Text to keep with it [default: the file's metadata, as JSON]
+    #[arg(long, value_name = "TEXT")]
+    metadata: Option<String>,
+
+    /// How long to wait for room: seconds, a time such as 500ms, or none for no limit
+    #[arg(long, value_name = "TIME", default_value = "0")]
+    timeout: Limit,
+
+    #[command(flatten)]
+    raw: Raw,
+}
+
+impl Put {
+    pub fn run(self) -> Result {
+        let (store, input) = (self.store.open()?, self.raw.open(&self.file)?);
+        let names = match &self.name {
+            Some(name) => vec![input.find(name)?],
+            None => self.filter.select(&input)?,
+        };
+        let own =
+            Some(input.portable_metadata()).filter(|json| !info::metadata_entries(json).is_empty());
+        let metadata = self.metadata.or(own).unwrap_or_default();
+        let options = PutOptions::new()
+            .replace(self.force)
+            .evictable(self.evictable)
+            .timeout(self.timeout.0)
+            .metadata(metadata.as_bytes());
+        let tensors: Vec<_> = names
+            .iter()
+            .map(|name| input.tensor(name))
+            .collect::<Result<_, _>>()?;
+        let put = if self.name.is_some() || names == [""] {
+            store.put(&self.key, &tensors[0], &options)
+        } else {
+            let members: Vec<_> = names.into_iter().zip(&tensors).collect();
+            store.put_bundle(&self.key, &members, &options)
+        };
+        put.map_err(Failure::of_writing)
+    }
+}
+
+/// Print an object, or save it to a file
+#[derive(Args)]
+pub struct Get {
+    #[command(flatten)]
+    store: Name,
+
+    /// The object's key
+    key: String,
+
+    /// The file to write [default: print it]
+    #[arg(value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// How long to wait for the key: seconds, a time such as 500ms, or none for no limit
+    #[arg(long, value_name = "TIME", default_value = "0")]
+    timeout: Limit,
+
+    #[command(flatten)]
+    destination: Destination,
+}
+
+/// An object's metadata is any bytes, and a file's is a JSON object.
+fn file_metadata(out: &mut Terminal, bytes: &[u8]) -> String {
+    type Members<'a> = std::collections::BTreeMap<String, &'a serde_json::value::RawValue>;
+    match str::from_utf8(bytes) {
+        Ok("") => "{}".into(),
+        Ok(json) if serde_json::from_str::<Members<'_>>(json).is_ok() => json.into(),
+        Ok(text) => serde_json::json!({ "metadata": text }).to_string(),
+        Err(_) => {
+            out.note("the object's metadata is not text, so it was left out");
+            "{}".into()
+        }
+    }
+}
+
+impl Get {
+    pub fn run(self, out: &mut Terminal) -> Result {
+        if let Some(path) = &self.output {
+            self.destination.format(path)?;
+        }
+        let options = GetOptions::new().timeout(self.timeout.0);
+        let tensors: Vec<(String, Tensor)> =
+            match self.store.open()?.get_any(&self.key, &options)? {
+                Object::Tensor(tensor) => vec![(self.key.clone(), tensor)],
+                Object::Bundle(bundle) => (bundle.names())
+                    .map(|name| Ok((name.into(), bundle.get(name)?)))
+                    .collect::<Result<_>>()?,
+            };
+        let stored = tensors.first().and_then(|(_, tensor)| Stored::of(tensor));
+        let metadata = stored.map_or(&[][..], Stored::metadata);
+        if let Some(path) = &self.output {
+            let entries = tensors
+                .iter()
+                .map(|(name, tensor)| Entry::new(name, tensor))
+                .collect();
+            let metadata = file_metadata(out, metadata);
+            return self.destination.save(out, path, entries, &metadata);
+        }
+        for (position, (name, tensor)) in tensors.iter().enumerate() {
+            if position > 0 {
+                writeln!(out)?;
+            }
+            show::print(out, name, tensor)?;
+        }
+        if !metadata.is_empty() {
+            writeln!(
+                out,
+                "\nmetadata: {}",
+                text::quoted(&String::from_utf8_lossy(metadata))
+            )?;
+        }
+        Ok(())
+    }
+}

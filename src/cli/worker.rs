@@ -1,0 +1,108 @@
+//! `dlferry worker`: runs a location's calls until it is told to stop.
+
+use std::{
+    fmt::Display,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use crate::remote::{self, Worker, WorkerOptions};
+use clap::Args;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
+
+use super::{
+    failure::{Failure, Result},
+    parse::Limit,
+    remote::Address,
+    terminal, text,
+};
+
+/// How often a worker that is finishing its call looks for a second signal.
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// Run the calls that are sent to a remote location
+///
+/// Any number of workers can serve one location. Each logs to the standard error, and outlasts
+/// outages of its server. On SIGTERM or Ctrl-C it finishes the current call and exits; a second
+/// signal ends it at once, and that call goes to another worker.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  dlferry worker --url redis://localhost:6379 --location alice
+  DLFERRY_URL=rediss://user:password@host dlferry worker --location alice --time-limit 30s")]
+pub struct Serve {
+    #[command(flatten)]
+    address: Address,
+
+    /// Fail a call that takes longer: seconds, a time such as 500ms or 10m, or none
+    #[arg(long, value_name = "TIME", default_value = "10m")]
+    time_limit: Limit,
+
+    /// The threads that one call may use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<u32>,
+
+    /// How many of the most recently used plans stay loaded
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    cached_plans: usize,
+
+    /// ONNX Runtime's shared library [default: $ORT_DYLIB_PATH, or the usual places]
+    #[arg(long, value_name = "PATH")]
+    runtime: Option<PathBuf>,
+
+    /// Do not log the calls that succeed
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+fn log(event: impl Display) {
+    let now = humantime::format_rfc3339_millis(SystemTime::now());
+    terminal::log(&format!("{now} {event}"));
+}
+
+impl Serve {
+    pub fn run(self) -> Result {
+        let location = self.address.open()?;
+        // Without a runtime, this worker would take calls from those that have one, and fail them.
+        let version = remote::load_runtime(self.runtime.as_deref())?;
+        let mut signals = Signals::new([SIGTERM, SIGINT])
+            .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")))?;
+        let quiet = self.quiet;
+        let options = WorkerOptions::new()
+            .time_limit(self.time_limit.0)
+            .threads(self.threads.unwrap_or(0))
+            .cached_plans(self.cached_plans)
+            .log(move |event| match event {
+                remote::Event::Started { .. } | remote::Event::Finished { error: None, .. }
+                    if quiet => {}
+                _ => log(event),
+            });
+        let worker = Worker::start(&location, &options)?;
+        log(format_args!(
+            "{} is serving {:?} at {} with ONNX Runtime {version}",
+            worker.name(),
+            location.name(),
+            location.url().unwrap_or_default(),
+        ));
+        signals.forever().next();
+        let mut stopped = worker.stop(Some(Duration::ZERO));
+        log("stopping after the current call, if there is one");
+        while !stopped {
+            if signals.pending().next().is_some() {
+                worker.release();
+                return Err(Failure::new(
+                    "stopped by a second signal; an unfinished call goes to another worker",
+                ));
+            }
+            stopped = worker.stop(Some(GLANCE));
+        }
+        log(format_args!(
+            "stopped after {}",
+            text::counted(worker.calls(), "call")
+        ));
+        Ok(())
+    }
+}

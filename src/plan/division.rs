@@ -1,0 +1,319 @@
+//! Keeps integer division from trapping. ONNX Runtime divides with the processor's instruction, so
+//! the least integer over -1 raises SIGFPE, and in its older releases so does a divisor of 0.
+//!
+//! Before a model is loaded, `Div(a, b)` becomes `Mul(Div(a, Divisor(b)), Sign(b))` and `Mod(a, b)`
+//! becomes `Mod(a, Divisor(b))`, with two operators that the runtime module supplies. That is right
+//! for any dtype, but it costs time and hides patterns that ONNX Runtime would fuse. So a division
+//! is left alone where it is plainly of floats, or by a harmless constant.
+
+use std::{collections::HashMap, ffi::CStr};
+
+use super::{
+    Plan,
+    onnx::{attribute, dtype_of, function, graph, model, node, opset, tensor, value},
+    wire::{Message, Value, each, fields},
+};
+use crate::DType;
+
+pub(crate) const DOMAIN: &CStr = c"dlferry.guard";
+/// Gives its input with 1 for each integer -1, and fails on an integer 0.
+pub(crate) const DIVISOR: &CStr = c"Divisor";
+/// Gives -1 for each integer -1, and 1 for anything else.
+pub(crate) const SIGN: &CStr = c"Sign";
+
+/// Operators whose first output is always of floats.
+const OF_FLOATS: &str = "AveragePool BatchNormalization Conv ConvTranspose Cos DequantizeLinear Exp \
+    Gelu GlobalAveragePool GRU InstanceNormalization LayerNormalization LeakyRelu Log LogSoftmax \
+    LSTM Reciprocal Sigmoid Sin Softmax Softplus Sqrt Tanh";
+/// Those where it is if any input is.
+const LIKE_ANY_INPUT: &str = "Add Concat Div Einsum Gemm MatMul Max Mean Min Mod Mul Sub Sum Where";
+/// Those where it is if the first input is.
+const LIKE_FIRST_INPUT: &str = "Abs Clip CumSum Dropout Erf Expand Flatten Gather GatherElements \
+    GatherND Identity MaxPool Neg Pad Pow ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin \
+    ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize Slice Split Squeeze Tile Transpose \
+    Unsqueeze";
+
+/// What is certain about a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Known {
+    Nothing,
+    Floats,
+    /// A constant with no 0 and no -1.
+    Harmless,
+}
+
+/// The values of a graph, inside those of the graph around it.
+#[derive(Default)]
+struct Scope<'a> {
+    values: HashMap<&'a [u8], Known>,
+    outer: Option<&'a Scope<'a>>,
+}
+
+impl Scope<'_> {
+    fn get(&self, name: &[u8]) -> Known {
+        let outside = || self.outer.map_or(Known::Nothing, |outer| outer.get(name));
+        self.values.get(name).copied().unwrap_or_else(outside)
+    }
+}
+
+fn all(message: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
+    each(message, number).flatten()
+}
+
+fn contents(message: &[u8], number: u64) -> &[u8] {
+    all(message, number).last().unwrap_or_default()
+}
+
+fn integer(message: &[u8], number: u64) -> Option<u64> {
+    let found = fields(message)
+        .flatten()
+        .filter_map(|field| match field.value {
+            Value::Integer(value) if field.number == number => Some(value),
+            _ => None,
+        });
+    found.last()
+}
+
+fn of_type(code: Option<u64>) -> Known {
+    match code.and_then(|code| dtype_of(code as i32)) {
+        Some(DType::FLOAT16 | DType::BFLOAT16 | DType::FLOAT32 | DType::FLOAT64) => Known::Floats,
+        _ => Known::Nothing,
+    }
+}
+
+fn of_constant(constant: &[u8]) -> Known {
+    let code = integer(constant, tensor::DATA_TYPE);
+    let raw = contents(constant, tensor::RAW_DATA);
+    let traps = |element: &[u8]| [0, 0xff].map(|fill| element.iter().all(|&byte| byte == fill));
+    match code.and_then(|code| dtype_of(code as i32)) {
+        Some(dtype @ (DType::INT32 | DType::INT64))
+            if !raw.is_empty() && !raw.chunks(dtype.size()).flat_map(traps).any(|trap| trap) =>
+        {
+            Known::Harmless
+        }
+        _ => of_type(code),
+    }
+}
+
+/// What is known of the first output of a standard operator.
+fn of_output(operator: &[u8], message: &[u8], inputs: &[Known]) -> Known {
+    let among = |names: &str| names.split(' ').any(|name| name.as_bytes() == operator);
+    let floats = |position: usize| inputs.get(position) == Some(&Known::Floats);
+    let named = |name: &[u8]| {
+        all(message, node::ATTRIBUTE).find(|entry| contents(entry, attribute::NAME) == name)
+    };
+    let of_floats = match operator {
+        b"Cast" => return of_type(named(b"to").and_then(|to| integer(to, attribute::INT))),
+        b"Constant" => match named(b"value") {
+            Some(entry) => return of_constant(contents(entry, attribute::TENSOR)),
+            None => named(b"value_float").or(named(b"value_floats")).is_some(),
+        },
+        b"CastLike" => floats(1),
+        _ => {
+            among(OF_FLOATS)
+                || inputs.contains(&Known::Floats) && among(LIKE_ANY_INPUT)
+                || floats(0) && among(LIKE_FIRST_INPUT)
+        }
+    };
+    match of_floats {
+        true => Known::Floats,
+        false => Known::Nothing,
+    }
+}
+
+/// The message with other fields in place of those for which `change` gives any, if it does.
+fn rewritten<'a>(
+    message: &'a [u8],
+    mut change: impl FnMut(u64, &'a [u8]) -> Option<Message>,
+) -> Option<Message> {
+    let (mut output, mut offset): (Option<Message>, _) = (None, 0);
+    for field in fields(message).flatten() {
+        if let Value::Bytes(bytes) = field.value
+            && let Some(changed) = change(field.number, bytes)
+        {
+            let output = output.get_or_insert_with(|| Message(message[..offset].to_vec()));
+            output.0.extend(changed.0);
+        } else if let Some(output) = &mut output {
+            output.0.extend_from_slice(field.encoded);
+        }
+        offset += field.encoded.len();
+    }
+    output
+}
+
+fn field_of(number: u64, contents: Message) -> Message {
+    let mut field = Message::default();
+    field.bytes(number, contents);
+    field
+}
+
+fn with_import(number: u64, mut message: Message) -> Message {
+    let mut entry = Message::default();
+    (entry.bytes(opset::DOMAIN, DOMAIN.to_bytes())).integer(opset::VERSION, 1);
+    message.bytes(number, entry);
+    message
+}
+
+/// Counts the divisions that it has guarded, to give their values names of their own.
+struct Guard(usize);
+
+impl Guard {
+    fn graph(&mut self, message: &[u8], outer: Option<&Scope<'_>>) -> Option<Message> {
+        let constants = all(message, graph::INITIALIZER)
+            .map(|entry| (contents(entry, tensor::NAME), of_constant(entry)));
+        let inputs = all(message, graph::INPUT).map(|port| {
+            let kind = contents(contents(port, value::TYPE), value::TENSOR_TYPE);
+            let known = of_type(integer(kind, value::ELEMENT_TYPE));
+            (contents(port, value::NAME), known)
+        });
+        let values = constants.chain(inputs).collect();
+        self.nodes(message, graph::NODE, Scope { values, outer })
+    }
+
+    /// Rewrites a graph or a function, whose nodes are the fields with this number.
+    fn nodes<'a>(
+        &mut self,
+        message: &'a [u8],
+        number: u64,
+        mut scope: Scope<'a>,
+    ) -> Option<Message> {
+        rewritten(message, |found, message| {
+            let message = (found == number).then_some(message)?;
+            let operator = match contents(message, node::DOMAIN) {
+                b"" | b"ai.onnx" => contents(message, node::OP_TYPE),
+                _ => b"",
+            };
+            let inputs: Vec<_> = all(message, node::INPUT)
+                .map(|name| scope.get(name))
+                .collect();
+            let changed = match (operator, &inputs[..]) {
+                (b"Div" | b"Mod", [Known::Nothing | Known::Harmless, Known::Nothing]) => {
+                    self.division(message, number, operator == b"Div")
+                }
+                _ => (self.subgraphs(message, &scope)).map(|node| field_of(number, node)),
+            };
+            let mut known = of_output(operator, message, &inputs);
+            for name in all(message, node::OUTPUT) {
+                scope.values.insert(name, known);
+                if operator != b"Split" {
+                    known = Known::Nothing;
+                }
+            }
+            changed
+        })
+    }
+
+    fn subgraphs(&mut self, message: &[u8], scope: &Scope<'_>) -> Option<Message> {
+        rewritten(message, |number, entry| {
+            let entry = (number == node::ATTRIBUTE).then_some(entry)?;
+            let changed = rewritten(entry, |number, graph| match number {
+                attribute::GRAPH | attribute::GRAPHS => {
+                    Some(field_of(number, self.graph(graph, Some(scope))?))
+                }
+                _ => None,
+            });
+            Some(field_of(number, changed?))
+        })
+    }
+
+    /// The nodes that stand for a division, as fields with this number.
+    fn division(&mut self, message: &[u8], number: u64, is_div: bool) -> Option<Message> {
+        self.0 += 1;
+        let names =
+            ["divisor", "sign", "quotient"].map(|part| format!("dlferry:{part}:{}", self.0));
+        let [divisor, sign, quotient] = names.each_ref().map(String::as_bytes);
+        let mut inputs = all(message, node::INPUT);
+        let (a, b) = (inputs.next()?, inputs.next()?);
+        let result = all(message, node::OUTPUT).next()?;
+
+        let mut nodes = Message::default();
+        let mut add = |mut entry: Message, inputs: &[&[u8]], output: &[u8]| {
+            for input in inputs {
+                entry.bytes(node::INPUT, input);
+            }
+            nodes.bytes(number, entry.bytes(node::OUTPUT, output));
+        };
+        let operator = |domain: &CStr, name: &CStr| {
+            let mut entry = Message::default();
+            (entry.bytes(node::DOMAIN, domain.to_bytes())).bytes(node::OP_TYPE, name.to_bytes());
+            entry
+        };
+        let original = rewritten(message, |number, _| {
+            matches!(number, node::INPUT | node::OUTPUT).then(Message::default)
+        })?;
+        add(operator(DOMAIN, DIVISOR), &[b], divisor);
+        if is_div {
+            add(original, &[a, divisor], quotient);
+            add(operator(DOMAIN, SIGN), &[b], sign);
+            add(operator(c"", c"Mul"), &[quotient, sign], result);
+        } else {
+            add(original, &[a, divisor], result);
+        }
+        Some(nodes)
+    }
+}
+
+impl Plan {
+    /// The model with its divisions guarded, or `None` if none needs that. Making the plan has
+    /// checked the encoding and the depth of all that this rewrites.
+    pub(crate) fn guarded(&self) -> Option<Vec<u8>> {
+        let mut guard = Guard(0);
+        let changed = rewritten(self.as_bytes(), |number, part| {
+            let changed = match number {
+                model::GRAPH => guard.graph(part, None)?,
+                model::FUNCTIONS => with_import(
+                    function::OPSET_IMPORT,
+                    guard.nodes(part, function::NODE, Scope::default())?,
+                ),
+                _ => return None,
+            };
+            Some(field_of(number, changed))
+        });
+        Some(with_import(model::OPSET_IMPORT, changed?).0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{
+        DType, Tensor,
+        plan::{Attribute, PlanBuilder},
+    };
+
+    #[test]
+    fn only_a_division_that_could_trap_is_guarded() {
+        let mut start = PlanBuilder::new("divisions").unwrap();
+        start.input("n", DType::INT64, &[]).unwrap();
+        start.input("x", DType::FLOAT32, &[]).unwrap();
+        for (name, last) in [("two", 2i64), ("zero", 0), ("minus", -1)] {
+            let constant = Tensor::from_vec(vec![256, last], &[2]).unwrap();
+            start.state(name, &constant).unwrap();
+        }
+        for (operator, inputs, output, to) in [
+            ("Cast", &["n"][..], "real", Some(1)),
+            ("Cast", &["x"], "whole", Some(7)),
+            ("Reshape", &["x", "n"], "shaped", None),
+            ("Pow", &["n", "x"], "power", None),
+            ("other.Sqrt", &["x"], "foreign", None),
+        ] {
+            let to = Vec::from_iter(to.map(|to| ("to", Attribute::Int(to))));
+            start.op(operator, inputs, &[output], &to).unwrap();
+        }
+        for (a, b, guarded) in [
+            ("x", "foreign", false),
+            ("foreign", "real", false),
+            ("shaped", "shaped", false),
+            ("n", "two", false),
+            ("two", "n", true),
+            ("n", "zero", true),
+            ("n", "minus", true),
+            ("whole", "power", true),
+            ("foreign", "foreign", true),
+        ] {
+            let mut plan = start.clone();
+            plan.op("Div", &[a, b], &["y"], &[]).unwrap();
+            let plan = plan.output("y", None, None).unwrap().build().unwrap();
+            assert_eq!(plan.guarded().is_some(), guarded, "{a} / {b}");
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Users' names and tags.
+
+use crate::error::{Result, bail};
+
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_TAGS: usize = 256;
+
+/// Checks a name or a tag. `what` is the argument's name.
+pub(crate) fn check(name: &str, what: &str) -> Result<()> {
+    if name.len() > MAX_NAME_BYTES {
+        bail!(
+            Limit,
+            "{what} has {} bytes; the limit is {MAX_NAME_BYTES}",
+            name.len()
+        );
+    }
+    if name.is_empty() || name.contains('\0') {
+        bail!(
+            Invalid,
+            "{what} is {name:?}; it must not be empty or hold a NUL"
+        );
+    }
+    Ok(())
+}
+
+/// Checked tags, sorted and each once.
+pub(crate) fn tags(tags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<String>> {
+    let mut tags: Vec<String> = tags.into_iter().map(|tag| tag.as_ref().into()).collect();
+    tags.sort_unstable();
+    tags.dedup();
+    if tags.len() > MAX_TAGS {
+        bail!(
+            Limit,
+            "there are {} tags; the limit is {MAX_TAGS}",
+            tags.len()
+        );
+    }
+    tags.iter().try_for_each(|tag| check(tag, "a tag"))?;
+    Ok(tags)
+}

@@ -1,0 +1,139 @@
+//! What a plan takes and gives.
+
+use std::fmt;
+
+use crate::{
+    DType,
+    error::{Result, bail},
+};
+
+/// One axis of a plan's input or output.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dim {
+    /// Exactly this extent.
+    Fixed(i64),
+    /// Any extent, with a name such as `batch`.
+    Named(String),
+    /// Any extent.
+    Any,
+}
+
+impl From<i64> for Dim {
+    /// An extent; -1 is [`Dim::Any`].
+    fn from(extent: i64) -> Self {
+        match extent {
+            -1 => Self::Any,
+            _ => Self::Fixed(extent),
+        }
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::Named(name.into())
+    }
+}
+
+/// An input or an output of a plan.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// The value's name in the graph.
+    pub name: String,
+    /// The element type, if the plan declares it.
+    pub dtype: Option<DType>,
+    /// The axes, if the plan declares them.
+    pub shape: Option<Vec<Dim>>,
+}
+
+/// A plan's name, inputs and outputs. It prints as `name(x: float32[batch, 3]) -> (y: float32[batch])`.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The graph's name.
+    pub name: String,
+    /// The inputs, in the order of a call. State is not among them.
+    pub inputs: Vec<Port>,
+    /// The outputs, in the order of a call's results.
+    pub outputs: Vec<Port>,
+}
+
+impl Port {
+    fn accepts(&self, dtype: DType, shape: &[i64]) -> bool {
+        let fits =
+            |(dim, extent): (&Dim, &i64)| !matches!(dim, Dim::Fixed(fixed) if fixed != extent);
+        self.dtype.is_none_or(|wanted| wanted == dtype)
+            && self
+                .shape
+                .as_ref()
+                .is_none_or(|dims| dims.len() == shape.len() && dims.iter().zip(shape).all(fits))
+    }
+}
+
+impl Signature {
+    pub(crate) fn check_count(&self, count: usize) -> Result<()> {
+        let wanted = self.inputs.len();
+        if count != wanted {
+            bail!(
+                Invalid,
+                "the input count is {count}, but the plan takes {wanted}: {self}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks the input at `index`, which is below the count.
+    pub(crate) fn check_input(&self, index: usize, dtype: DType, shape: &[i64]) -> Result<()> {
+        let port = &self.inputs[index];
+        if !port.accepts(dtype, shape) {
+            bail!(
+                Invalid,
+                "inputs[{index}] is {dtype}{shape:?}, but the plan takes {port}"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn write_list<T: fmt::Display>(f: &mut fmt::Formatter<'_>, items: &[T]) -> fmt::Result {
+    items
+        .iter()
+        .enumerate()
+        .try_for_each(|(at, item)| write!(f, "{}{item}", if at == 0 { "" } else { ", " }))
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(extent) => write!(f, "{extent}"),
+            Self::Named(name) => write!(f, "{}", name.escape_debug()),
+            Self::Any => f.write_str("?"),
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.name.escape_debug())?;
+        if let Some(dtype) = self.dtype {
+            write!(f, ": {dtype}")?;
+        }
+        if let Some(shape) = &self.shape {
+            f.write_str("[")?;
+            write_list(f, shape)?;
+            f.write_str("]")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}(", self.name.escape_debug())?;
+        write_list(f, &self.inputs)?;
+        f.write_str(") -> (")?;
+        write_list(f, &self.outputs)?;
+        f.write_str(")")
+    }
+}
