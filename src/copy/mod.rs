@@ -7,6 +7,8 @@
 //! Elements that do not fill whole bytes take the simpler road in [`packed`].
 
 mod cast;
+#[cfg(feature = "remote")]
+mod compact;
 mod job;
 mod kernels;
 mod overlap;
@@ -23,6 +25,8 @@ mod worker;
 
 use std::mem::MaybeUninit;
 
+#[cfg(feature = "remote")]
+pub(crate) use compact::Compact;
 pub use require::Needs;
 pub use settings::set_threads;
 

@@ -9,8 +9,9 @@ use super::{
 };
 use crate::{
     DType, Flags, Tensor,
+    copy::Compact,
     error::{Result, bail, error},
-    plan::{bytes::Compact, name},
+    plan::name,
     tensor::layout,
 };
 

@@ -1,7 +1,6 @@
 //! Plans: ONNX graphs with their state. A plan is immutable, and names no file.
 
 mod builder;
-pub(crate) mod bytes;
 mod division;
 mod external;
 pub(crate) mod name;
@@ -22,9 +21,10 @@ use std::{
 pub use builder::{Attribute, PlanBuilder};
 pub use signature::{Dim, Port, Signature};
 
-use self::{bytes::Compact, runtime::Session};
+use self::runtime::Session;
 use crate::{
     Tensor,
+    copy::Compact,
     error::{Error, Result, bail},
     sync::lock,
 };

@@ -11,7 +11,6 @@ use std::{
 
 use super::{
     Kind, Plan, Pointer, Signature, Worker,
-    bytes::Compact,
     engine::{self, Descriptor, Engine, Terms},
     id::Id,
     interrupt::Interrupt,
@@ -20,6 +19,7 @@ use super::{
 };
 use crate::{
     Tensor,
+    copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
 };
 

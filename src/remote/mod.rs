@@ -50,7 +50,7 @@ pub use crate::plan::{
 };
 use crate::{
     error::{Error, Result},
-    plan::{bytes, name, runtime},
+    plan::{name, runtime},
     sync::lock,
 };
 

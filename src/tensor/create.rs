@@ -110,10 +110,21 @@ impl<'a> Desc<'a> {
 }
 
 impl Tensor {
-    /// A row-major tensor whose contents are unspecified, aligned to 64 bytes.
+    /// A row-major tensor whose contents are unspecified, aligned to 64 bytes. Reading it is safe.
     #[inline]
     pub fn empty(dtype: DType, shape: &[i64]) -> Result<Self> {
-        Self::allocate(dtype, shape, Flags::NONE, false)
+        // Large blocks come from the system as zeros, so nothing is written to them.
+        Self::zeros(dtype, shape)
+    }
+
+    /// A row-major tensor whose bytes are not initialised. It is for this project, and may change.
+    ///
+    /// # Safety
+    /// No byte is read before it is written.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn uninit(dtype: DType, shape: &[i64], flags: Flags) -> Result<Self> {
+        Self::allocate(dtype, shape, flags, false)
     }
 
     /// A row-major tensor whose bytes are zero, aligned to 64 bytes.

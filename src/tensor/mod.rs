@@ -4,6 +4,8 @@
 //! [`Tensor`] or a [`Strided`] may rely on it: no offset of an element overflows, and every element
 //! lies inside the storage.
 
+#[allow(dead_code, reason = "only some features read into a tensor")]
+mod blank;
 pub(crate) mod bundle;
 mod create;
 mod device;
@@ -23,6 +25,8 @@ mod strided;
 mod thread;
 mod view;
 
+#[allow(unused_imports, reason = "only some features read into a tensor")]
+pub(crate) use blank::Blank;
 pub use bundle::{Bundle, MemberInfo};
 pub use create::Desc;
 pub use device::Device;

@@ -165,8 +165,7 @@ impl Storage {
         }
         // SAFETY: the block is ours alone.
         unsafe { (*block.as_ptr()).bounds = data.addr()..data.addr() + len };
-        // Callers may read before they write, so the optimiser must not know the bytes as fresh.
-        Ok((block, std::hint::black_box(data)))
+        Ok((block, data))
     }
 
     /// Where the first handle lives.

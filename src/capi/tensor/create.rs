@@ -81,10 +81,8 @@ pub unsafe extern "C" fn dlf_empty(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_tensor(out, || {
-            Tensor::empty(
-                DType::from_raw(dtype),
-                args::per_axis(shape, ndim, "shape")?,
-            )
+            let shape = args::per_axis(shape, ndim, "shape")?;
+            Tensor::uninit(DType::from_raw(dtype), shape, Flags::NONE)
         })
     }
 }

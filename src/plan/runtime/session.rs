@@ -16,8 +16,9 @@ use super::{
 };
 use crate::{
     Desc, Flags, Origin, Tensor,
+    copy::Compact,
     error::{ErrorKind, Result, bail, error},
-    plan::{Plan, Port, Signature, bytes::Compact, onnx},
+    plan::{Plan, Port, Signature, onnx},
 };
 
 impl Runtime {
@@ -175,7 +176,11 @@ impl Session {
         let code = onnx::onnx_element_type(tensor.dtype())
             .ok_or_else(|| error!(Unsupported, "a plan cannot take {}", tensor.dtype()))?;
         let mut value = Owned::null(runtime.api.ReleaseValue);
-        let (data, len, shape) = (tensor.data().cast(), input.bytes().len(), tensor.shape());
+        let (data, len, shape) = (
+            tensor.data().cast(),
+            tensor.nbytes() as usize,
+            tensor.shape(),
+        );
         // SAFETY: every code in our table is one of the enum's. The memory is compact and is only
         // read, and the shape is copied.
         unsafe {
@@ -209,10 +214,8 @@ impl Session {
         let output = unsafe { Tensor::adopt(&desc, None, Origin::Allocated, value)? };
         // An input that is also an output comes back as a view of memory that is only lent.
         let lent = |input: &Compact| {
-            input
-                .bytes()
-                .as_ptr_range()
-                .contains(&data.cast_const().cast())
+            let input = input.tensor();
+            data.addr().wrapping_sub(input.data().addr()) < input.nbytes() as usize
         };
         match inputs.iter().any(lent) {
             true => Ok(Compact::copy(&output)?.into_tensor()),

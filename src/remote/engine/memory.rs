@@ -12,8 +12,9 @@ use super::{
     Content, Descriptor, Engine, Job, Member, Patience, Progress, Record, SLICE, Terms, Ticket,
 };
 use crate::{
+    copy::Compact,
     error::{Error, Result, error},
-    remote::{bytes::Compact, id::Id, lock, wait_while},
+    remote::{id::Id, lock, wait_while},
 };
 
 /// By process and name: a forked child starts afresh, as it lacks its parent's workers.

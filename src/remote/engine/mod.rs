@@ -17,9 +17,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Signature, bytes::Compact, id::Id, interrupt::Interrupt};
+use super::{Signature, id::Id, interrupt::Interrupt};
 use crate::{
     DType, Flags,
+    copy::Compact,
     error::{Error, Result},
 };
 

@@ -16,7 +16,6 @@ use wait::Waiting;
 
 use super::{
     Kind, Location, Plan, Signature,
-    bytes::Compact,
     engine::{Descriptor, Progress, Record},
     id::Id,
     interrupt::shielded,
@@ -25,6 +24,7 @@ use super::{
 };
 use crate::{
     DType, Tensor,
+    copy::Compact,
     error::{Error, Result, bail},
 };
 

@@ -14,10 +14,10 @@ use std::{
 
 use super::{Event, WorkerOptions};
 use crate::{
+    copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
     remote::{
         Plan,
-        bytes::Compact,
         engine::{Content, Engine, Job, Member, SLICE, Ticket},
         id::Id,
         location::Client,

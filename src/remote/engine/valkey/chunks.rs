@@ -2,6 +2,7 @@
 //! eviction that takes all of an object or none.
 
 use super::resp::{Connection, Fault};
+use crate::tensor::Blank;
 
 /// Up to this size, data lies beside its descriptor.
 const INLINE_BYTES: usize = 64 << 10;
@@ -73,16 +74,17 @@ pub(super) fn download(
     connection: &mut Connection,
     key: &str,
     chunk_bytes: usize,
-    target: &mut [u8],
+    target: &mut Blank,
 ) -> Result<bool, Fault> {
     let count = target.len().div_ceil(chunk_bytes);
     let mut asked = 0;
-    for (index, chunk) in target.chunks_mut(chunk_bytes).enumerate() {
+    for index in 0..count {
         while asked < count.min(index + WINDOW) {
             connection.send(&[&[b"HGET", key.as_bytes(), asked.to_string().as_bytes()]])?;
             asked += 1;
         }
-        if !connection.receive_into(chunk)? {
+        let chunk = index * chunk_bytes..target.len().min((index + 1) * chunk_bytes);
+        if !connection.receive_into(target.window(chunk))? {
             (index + 1..asked).try_for_each(|_| connection.receive().map(drop))?;
             return Ok(false);
         }

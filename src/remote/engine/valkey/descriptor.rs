@@ -7,11 +7,10 @@ use crate::{
     error::{Error, ErrorKind, Result, error},
     remote::{
         Kind, Signature,
-        bytes::Compact,
         engine::{Content, Descriptor},
         id::Id,
     },
-    tensor::layout,
+    tensor::{Blank, layout},
 };
 
 const MAGIC: &[u8; 4] = b"DLFR";
@@ -70,15 +69,11 @@ pub(super) fn decode(id: &Id, bytes: &[u8], data: Option<&[u8]>) -> Result<Conte
                 format_args!("it has {} of its {} bytes", data.len(), descriptor.nbytes),
             ));
         }
-        Some(data) => Some(Compact::filled(
-            descriptor.dtype,
-            &descriptor.shape,
-            descriptor.flags,
-            |target| {
-                target.copy_from_slice(data);
-                Ok::<_, Error>(())
-            },
-        )?),
+        Some(data) => {
+            let mut target = Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags)?;
+            target.push(data);
+            Some(target.into())
+        }
         None => None,
     };
     Ok(Content {

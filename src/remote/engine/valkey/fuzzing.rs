@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     DType, Tensor,
-    remote::{Dim, Kind, PlanBuilder, bytes::Compact, id::Id},
+    copy::Compact,
+    remote::{Dim, Kind, PlanBuilder, id::Id},
 };
 
 /// A server that ignores commands and gives fixed bytes, at most so many at a time.

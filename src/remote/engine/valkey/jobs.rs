@@ -10,9 +10,9 @@ use super::{
     script,
 };
 use crate::{
+    copy::Compact,
     error::{Error, Result},
     remote::{
-        bytes::Compact,
         engine::{Content, Descriptor, Job, Member, SLICE, Ticket},
         id::Id,
     },

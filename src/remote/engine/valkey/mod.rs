@@ -30,8 +30,10 @@ use super::{
     Content, Descriptor, Engine, Job, Member, Patience, Progress, Record, SLICE, Terms, Ticket,
 };
 use crate::{
+    copy::Compact,
     error::{Error, Result, bail, error},
-    remote::{bytes::Compact, id::Id, interrupt::Interrupt, name},
+    remote::{id::Id, interrupt::Interrupt, name},
+    tensor::Blank,
 };
 
 /// The most ids in one script, during which the server does nothing else.
@@ -225,26 +227,16 @@ impl Engine for Valkey {
             return Err(descriptor::damaged(id, "it has no data"));
         }
         let key = self.key(id);
-        let mut whole = false;
-        let data = Compact::filled(
-            descriptor.dtype,
-            &descriptor.shape,
-            descriptor.flags,
-            |target| {
-                self.link.run(None, |connection| {
-                    whole = chunks::download(connection, &key, chunk_bytes as usize, target)?;
-                    if !whole && connection.ask(&[b"EXISTS", key.as_bytes()])?.integer()? != 0 {
-                        return Err(descriptor::damaged(
-                            id,
-                            "a chunk is missing or has the wrong size",
-                        )
-                        .into());
-                    }
-                    Ok(())
-                })
-            },
-        )?;
-        Ok(whole.then_some(data))
+        let mut target = Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags)?;
+        let whole = self.link.run(None, |connection| {
+            let whole = chunks::download(connection, &key, chunk_bytes as usize, &mut target)?;
+            if !whole && connection.ask(&[b"EXISTS", key.as_bytes()])?.integer()? != 0 {
+                let why = "a chunk is missing or has the wrong size";
+                return Err(descriptor::damaged(id, why).into());
+            }
+            Ok(whole)
+        })?;
+        Ok(whole.then(|| target.into()))
     }
 
     fn plan(&self, id: &Id) -> Result<Option<Content>> {

@@ -1,8 +1,9 @@
-//! Tensors as plain bytes, for a socket to read from and write into.
+//! Tensors as one run of bytes, for a socket or a runtime to read.
 
 use std::slice;
 
-use crate::{DType, Flags, Needs, Tensor, error::Result};
+use super::require::Needs;
+use crate::{Tensor, error::Result, tensor::Blank};
 
 /// A row-major tensor in memory that the CPU can reach.
 #[derive(Clone)]
@@ -17,22 +18,7 @@ impl Compact {
 
     /// A copy that shares nothing.
     pub fn copy(tensor: &Tensor) -> Result<Self> {
-        tensor.strided().check_readable("the tensor")?;
         tensor.require(Needs::COPY, None).map(Self)
-    }
-
-    /// A new tensor whose bytes are unspecified, and which `fill` is given to write.
-    pub fn filled<E: From<crate::Error>>(
-        dtype: DType,
-        shape: &[i64],
-        flags: Flags,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Self, E> {
-        let tensor = Tensor::allocate(dtype, shape, flags, false)?;
-        // SAFETY: the allocation is new, has that many bytes, and has no other handle yet. Its
-        // address is never NULL, and every `fill` writes a byte before anything reads it.
-        fill(unsafe { slice::from_raw_parts_mut(tensor.data(), tensor.nbytes() as usize) })?;
-        Ok(Self(tensor))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -50,5 +36,11 @@ impl Compact {
 
     pub fn into_tensor(self) -> Tensor {
         self.0
+    }
+}
+
+impl From<Blank> for Compact {
+    fn from(filled: Blank) -> Self {
+        Self(filled.finish())
     }
 }

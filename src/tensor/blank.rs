@@ -1,0 +1,57 @@
+//! Filling a new tensor as plain bytes, before anything else can see it.
+
+use std::{ops::Range, slice};
+
+use super::{dtype::DType, handle::Flags, handle::Tensor};
+use crate::error::Result;
+
+/// A new row-major tensor that has no other handle yet. No byte can be read before it is written.
+pub(crate) struct Blank {
+    tensor: Tensor,
+    /// The bytes before this one are initialised.
+    written: usize,
+}
+
+impl Blank {
+    pub fn new(dtype: DType, shape: &[i64], flags: Flags) -> Result<Self> {
+        // SAFETY: only written bytes are lent, and `finish` writes the rest.
+        let tensor = unsafe { Tensor::uninit(dtype, shape, flags)? };
+        Ok(Self { tensor, written: 0 })
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> usize {
+        self.tensor.nbytes() as usize
+    }
+
+    /// Writes `bytes` after all that were written or lent so far. They must fit.
+    pub fn push(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.len() - self.written);
+        // SAFETY: they fit, and nothing else can reach the allocation.
+        unsafe {
+            let end = self.tensor.data().add(self.written);
+            end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.written += bytes.len();
+    }
+
+    /// Lends a range of the bytes, after zeroing those up to its end that were never written. Taken
+    /// in order and in pieces that fit the cache, that is no second pass over main memory.
+    pub fn window(&mut self, range: Range<usize>) -> &mut [u8] {
+        assert!(range.end <= self.len());
+        let (start, fresh) = (self.tensor.data(), range.end.saturating_sub(self.written));
+        // SAFETY: the range is inside the allocation, which nothing else can reach.
+        let bytes = unsafe {
+            start.add(self.written).write_bytes(0, fresh);
+            slice::from_raw_parts_mut(start, range.end)
+        };
+        self.written += fresh;
+        &mut bytes[range.start..]
+    }
+
+    /// The tensor, with zeros wherever nothing was written.
+    pub fn finish(mut self) -> Tensor {
+        self.window(0..self.len());
+        self.tensor
+    }
+}
