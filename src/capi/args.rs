@@ -4,10 +4,9 @@
 //! header says that it is, for as long as the result is used.
 
 use std::{
-    ffi::{CStr, OsStr, c_char},
+    ffi::{CStr, c_char},
     mem::ManuallyDrop,
     ops::Deref,
-    os::unix::ffi::OsStrExt,
     path::Path,
     ptr::{self, NonNull},
     slice,
@@ -105,7 +104,7 @@ pub(super) unsafe fn texts<'a>(
 pub(super) unsafe fn path<'a>(start: *const c_char, name: &str) -> Result<&'a Path> {
     // SAFETY: it is not NULL, and the caller vouches that it ends with a NUL.
     let bytes = unsafe { CStr::from_ptr(non_null(start, name)?.as_ptr()) };
-    Ok(Path::new(OsStr::from_bytes(bytes.to_bytes())))
+    Ok(crate::sys::file::path_of(bytes.to_bytes()))
 }
 
 #[inline]

@@ -1,16 +1,12 @@
 //! `dlferry remote`: the objects at a location on a Valkey or Redis server.
 
-use std::{
-    fs::Permissions,
-    io::Write,
-    os::unix::fs::PermissionsExt,
-    path::{self, Path, PathBuf},
-};
+use std::path::{self, Path, PathBuf};
 
 use crate::{
     Error, ErrorKind,
     file::Entry,
     remote::{Info, Kind, Location, LocationOptions, Plan, Pointer, State},
+    sys::atomic_file::AtomicFile,
 };
 use clap::{Args, Subcommand};
 
@@ -193,16 +189,10 @@ pub struct Get {
 /// Writes beside the path and renames, as a tensor file is saved.
 fn save_plan(plan: &Plan, path: &Path, replace: bool) -> std::io::Result<()> {
     let whole = path::absolute(path)?;
-    let mut draft = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(whole.parent().unwrap_or(&whole))?;
-    draft.write_all(plan.as_bytes())?;
-    draft.as_file().sync_all()?;
-    match replace {
-        true => draft.persist(path)?,
-        false => draft.persist_noclobber(path)?,
-    };
-    Ok(())
+    let mut new = AtomicFile::new(whole.parent().unwrap_or(&whole), None)?;
+    new.write_at(plan.as_bytes(), 0)?;
+    new.file().sync_all()?;
+    new.publish(path, replace)
 }
 
 impl Get {

@@ -6,12 +6,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::remote::{self, Worker, WorkerOptions};
-use clap::Args;
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    iterator::Signals,
+use crate::{
+    remote::{self, Worker, WorkerOptions},
+    sys::stop::StopRequests,
 };
+use clap::Args;
 
 use super::{
     failure::{Failure, Result},
@@ -68,7 +67,7 @@ impl Serve {
         let location = self.address.open()?;
         // Without a runtime, this worker would take calls from those that have one, and fail them.
         let version = remote::load_runtime(self.runtime.as_deref())?;
-        let mut signals = Signals::new([SIGTERM, SIGINT])
+        let mut requests = StopRequests::listen()
             .map_err(|cause| Failure::new(format!("cannot listen for signals: {cause}")))?;
         let quiet = self.quiet;
         let options = WorkerOptions::new()
@@ -87,11 +86,11 @@ impl Serve {
             location.name(),
             location.url().unwrap_or_default(),
         ));
-        signals.forever().next();
+        requests.wait();
         let mut stopped = worker.stop(Some(Duration::ZERO));
         log("stopping after the current call, if there is one");
         while !stopped {
-            if signals.pending().next().is_some() {
+            if requests.has_come() {
                 worker.release();
                 return Err(Failure::new(
                     "stopped by a second signal; an unfinished call goes to another worker",

@@ -8,16 +8,15 @@ use std::{
     num::NonZero,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    process, ptr,
     sync::{
         Condvar, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*},
+        atomic::{AtomicUsize, Ordering::*},
     },
     thread,
     time::{Duration, Instant},
 };
 
-use crate::sys::threads;
+use crate::sys::{self, fork::PerProcess};
 
 /// How long a helper stays awake for the next copy. Waking takes time, and on a busy machine the
 /// scheduler tends to put the helper on its caller's core.
@@ -28,18 +27,18 @@ const MOST_HELPERS: usize = 255;
 /// host's thread-local storage comes out of it.
 const STACK: usize = 2 << 20;
 
-static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
-static CORES: AtomicUsize = AtomicUsize::new(0);
+static POOL: PerProcess<Pool> = PerProcess::new();
 
 /// The cores that this process may use, within its affinity and its container's quota.
 pub(super) fn cores() -> usize {
-    if CORES.load(Relaxed) == 0 {
-        CORES.store(
+    let cores = &POOL.get().cores;
+    if cores.load(Relaxed) == 0 {
+        cores.store(
             thread::available_parallelism().map_or(1, NonZero::get),
             Relaxed,
         );
     }
-    CORES.load(Relaxed)
+    cores.load(Relaxed)
 }
 
 /// The numbers `0..total`, handed out in ranges that shrink so that the threads finish together.
@@ -75,7 +74,7 @@ pub(super) fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)
         total,
         threads,
     };
-    match (threads > 1).then(Pool::get).flatten() {
+    match (threads > 1).then(|| POOL.get()) {
         Some(pool) => pool.run(threads - 1, &|| work(&tasks)),
         None => work(&tasks),
     }
@@ -83,8 +82,8 @@ pub(super) fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)
 
 #[derive(Default)]
 struct Pool {
-    /// The process that its threads are in.
-    process: u32,
+    /// 0 until it is asked for.
+    cores: AtomicUsize,
     state: Mutex<State>,
     offered: Condvar,
     finished: Condvar,
@@ -103,37 +102,7 @@ struct State {
     panicked: bool,
 }
 
-extern "C" fn abandon() {
-    POOL.store(ptr::null_mut(), Relaxed);
-    CORES.store(0, Relaxed);
-}
-
 impl Pool {
-    fn get() -> Option<&'static Self> {
-        // Racing threads may each register the handler, which does no harm.
-        static REGISTERED: AtomicBool = AtomicBool::new(false);
-        if !REGISTERED.load(Acquire) {
-            threads::after_fork_in_child(abandon).then_some(())?;
-            REGISTERED.store(true, Release);
-        }
-        // A fork that another thread had begun by then skips the handler, so the process is checked
-        // too. That alone would not do, because a descendant can have the same number.
-        let (found, process) = (POOL.load(Acquire), process::id());
-        // SAFETY: a pool that has been shared is never freed.
-        if unsafe { found.as_ref() }.is_none_or(|pool| pool.process != process) {
-            let new = Box::into_raw(Box::new(Self {
-                process,
-                ..Self::default()
-            }));
-            if POOL.compare_exchange(found, new, AcqRel, Acquire).is_err() {
-                // SAFETY: it came from a box, and was never shared.
-                drop(unsafe { Box::from_raw(new) });
-            }
-        }
-        // SAFETY: a pool that has been shared is never freed.
-        unsafe { POOL.load(Acquire).as_ref() }
-    }
-
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -183,7 +152,7 @@ impl Pool {
         let builder = thread::Builder::new()
             .name("dlferry-copy".into())
             .stack_size(STACK);
-        threads::without_signals(|| builder.spawn(|| self.help()).is_ok())
+        sys::thread::spawn(builder, || self.help()).is_ok()
     }
 
     fn help(&self) {

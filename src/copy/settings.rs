@@ -8,7 +8,7 @@ use std::{
 use super::kernels::Isa;
 use crate::{
     error::{Result, bail},
-    sys::threads,
+    sys::process,
 };
 
 const UNSET: u64 = u64::MAX;
@@ -66,7 +66,7 @@ impl Settings {
 
 /// Parses a variable, unless it is unset or empty.
 fn variable<T>(name: &CStr, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
-    threads::with_variable(name, |value| {
+    process::with_variable(name, |value| {
         let text = String::from_utf8_lossy(value);
         match (text.trim(), parse(text.trim())) {
             ("", _) => Ok(None),

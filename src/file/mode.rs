@@ -2,7 +2,7 @@
 
 use crate::{
     error::{Result, bail},
-    sys::mapping::Access,
+    sys::map::Access,
 };
 
 /// What may be done with a file's tensors. The values are those of the C interface.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     DType, Flags, MemberInfo, Tensor, copy,
     error::{Result, bail},
-    sys::mapping::Access,
+    sys::map::Access,
     tensor::layout,
 };
 

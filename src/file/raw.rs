@@ -9,7 +9,7 @@ use super::{
 use crate::{
     DType, Error, Tensor,
     error::{Result, bail, error},
-    sys::mapping,
+    sys::space,
     tensor::layout::{self, Dims},
 };
 
@@ -74,7 +74,7 @@ fn create(path: &Path, offset: u64, dtype: DType, shape: &[i64]) -> Result<Tenso
     };
     let file = fs::File::create_new(path)
         .map_err(|cause| Error::io(format_args!("cannot create {path:?}"), &cause))?;
-    mapping::reserve(&file, size)
+    space::fill(&file, size)
         .map_err(|cause| {
             Error::io(
                 format_args!("cannot reserve {size} bytes for {path:?}"),

@@ -5,7 +5,10 @@ use std::{fs::File, ops::Range, path::Path, slice, sync::Arc};
 use crate::{
     DType, Desc, Error, Flags, Origin, Tensor,
     error::{Result, bail},
-    sys::mapping::{self, Access, Mapping},
+    sys::{
+        self,
+        map::{Access, Mapping},
+    },
 };
 
 /// Bytes that tensors keep alive.
@@ -19,7 +22,7 @@ pub(super) enum Source {
 /// Opens a regular file, and gives its size.
 pub(super) fn open_regular(path: &Path, access: Access) -> Result<(File, u64)> {
     let failed = |cause| Error::io(format_args!("cannot open {path:?}"), &cause);
-    let file = mapping::open(path, access).map_err(failed)?;
+    let file = sys::file::open(path, access == Access::Shared).map_err(failed)?;
     let metadata = file.metadata().map_err(failed)?;
     if metadata.is_dir() {
         bail!(Invalid, "{path:?} is a folder, not a file");
@@ -40,7 +43,7 @@ impl Source {
     }
 
     pub fn map(file: &File, path: &Path, offset: u64, len: u64, access: Access) -> Result<Self> {
-        Mapping::new(file, offset, len as usize, access)
+        Mapping::new(file, offset..offset + len, access)
             .map(|mapping| Self::Mapped(Arc::new(mapping)))
             .map_err(|cause| Error::io(format_args!("cannot map {path:?}"), &cause))
     }
@@ -111,7 +114,7 @@ impl Source {
     ) -> Result<Self> {
         let folder = std::env::temp_dir();
         let failed = |cause| Error::io(format_args!("cannot decode into {folder:?}"), &cause);
-        let draft = crate::sys::draft::Draft::private(&folder).map_err(failed)?;
+        let draft = crate::sys::atomic_file::AtomicFile::private(&folder).map_err(failed)?;
         draft.reserve(most as u64).map_err(failed)?;
         let mut len = 0;
         fill(&mut |part| {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail, error},
-    sys::mapping::{self, Access},
+    sys,
 };
 
 /// Protobuf's own limit.
@@ -184,7 +184,7 @@ fn open_beside(model: &Path, name: &str) -> Result<File> {
     if !path.starts_with(folder) && !path.starts_with(real(model)?.with_file_name("")) {
         return Err(outside());
     }
-    let file = mapping::open(&path, Access::Read).map_err(failed)?;
+    let file = sys::file::open(&path, false).map_err(failed)?;
     if !file.metadata().map_err(failed)?.is_file() {
         bail!(Format, "the external file {name:?} is not a regular file");
     }

@@ -68,6 +68,6 @@ fn wait_while<'a, T>(
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     // ONNX Runtime recurses over graphs, and expects the stack of a main thread.
     let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
-    crate::sys::threads::without_signals(|| builder.spawn(|| interrupt::shielded(body)))
+    crate::sys::thread::spawn(builder, || interrupt::shielded(body))
         .map_err(|cause| Error::io("cannot start a thread", &cause))
 }

@@ -28,8 +28,9 @@ use super::{
 use crate::{
     error::{Error, Result, error},
     sys::{
-        locks::{self, Mode},
-        process, shm,
+        file,
+        liveness::{self, Mode},
+        process,
     },
     wait::Deadline,
 };
@@ -87,10 +88,10 @@ pub(super) struct Client {
 /// A new description of the file that proves a new ticket's life. `None` if the file is being
 /// discarded.
 pub(super) fn new_proof(region: &Region) -> io::Result<Option<(File, u64)>> {
-    let proof = shm::reopen(&region.file)?;
+    let proof = file::reopen(&region.file)?;
     let ticket = (region.header().tickets.fetch_add(1, Ordering::SeqCst)).wrapping_add(1);
-    let locked = locks::try_lock(&proof, PRESENCE_BYTE, Mode::Shared)?
-        && locks::try_lock(&proof, life_byte(ticket), Mode::Exclusive)?;
+    let locked = liveness::try_lock(&proof, PRESENCE_BYTE, Mode::Shared)?
+        && liveness::try_lock(&proof, life_byte(ticket), Mode::Exclusive)?;
     Ok(locked.then_some((proof, ticket)))
 }
 
@@ -173,7 +174,7 @@ impl Client {
         // Only damage makes a ticket so large that its bytes cannot be asked about.
         let possible = ticket < 1 << 61;
         ticket == self.ticket()
-            || possible && locks::is_locked(&self.proof, life_byte(ticket), bytes)
+            || possible && liveness::is_locked(&self.proof, life_byte(ticket), bytes)
     }
 
     /// Gives `ticket` a free seat, or a dead client's. Only the second needs the lock.
@@ -250,7 +251,7 @@ impl Client {
     pub fn recall_loans(&self) {
         if self.has_loans.load(Ordering::Relaxed) {
             let mut local = self.local();
-            if !locks::is_locked(&self.proof, guest_byte(self.ticket()), 1) {
+            if !liveness::is_locked(&self.proof, guest_byte(self.ticket()), 1) {
                 self.has_loans.store(false, Ordering::Relaxed);
                 let loans = mem::take(&mut local.loans);
                 drop(local);
@@ -278,7 +279,7 @@ impl Client {
             }
         }
         if let Some((first, end)) = fresh {
-            let at = |granule| self.region.geometry.data_at + granule * GRANULE;
+            let at = |granule: u64| (self.region.geometry.data_at + granule * GRANULE) as usize;
             self.region.writable.populate(at(first)..at(end));
         }
     }

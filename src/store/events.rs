@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    sys::shm,
+    sys::space,
     wait::Deadline,
 };
 
@@ -109,7 +109,7 @@ impl Store {
     pub fn subscribe(&self, prefix: &str) -> Result<Subscription> {
         check_length(prefix, "prefix")?;
         let region = &self.client.region;
-        shm::back(&region.file, region.geometry.events_range()).map_err(|cause| {
+        space::reserve(&region.file, region.geometry.events_range()).map_err(|cause| {
             Error::io(
                 format_args!("cannot subscribe to store {:?}", self.name()),
                 &cause,

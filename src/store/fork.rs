@@ -8,14 +8,16 @@
 //! seat keeps pinned until the last guest has gone, even if the parent dies.
 
 use std::{
-    cell::UnsafeCell,
     fs::File,
     mem,
     ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::Ordering::{Relaxed, SeqCst},
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{
+            AtomicBool,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     thread,
     time::{Duration, Instant},
@@ -29,9 +31,10 @@ use super::{
     wait::LOCK_LIMIT,
 };
 use crate::{
-    error::{Error, Result, bail},
+    error::{Error, Result},
     sys::{
-        locks::{self, Mode},
+        fork::{Afterwards, Hook, Side},
+        liveness::{self, Mode},
         process,
     },
     wait::Deadline,
@@ -44,18 +47,6 @@ fn clients() -> MutexGuard<'static, Vec<Arc<Client>>> {
     CLIENTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Registers the handlers, once. Returns whether they are registered.
-extern "C" fn hook() -> bool {
-    static HOOKED: OnceLock<bool> = OnceLock::new();
-    *HOOKED.get_or_init(|| process::install_hooks(before, in_parent, in_child, at_exit))
-}
-
-/// The first opening is too late for that: a fork that another thread has begun by then skips the
-/// handlers, and its child would act under its parent's ticket.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static HOOK_ON_LOAD: extern "C" fn() -> bool = hook;
-
 /// A client on this process's list. Stores, tensors and subscriptions share it, and the last of
 /// them to go closes it.
 pub(super) struct Attachment(Arc<Client>);
@@ -63,12 +54,15 @@ pub(super) struct Attachment(Arc<Client>);
 impl Attachment {
     /// A client that has no seat yet. `None` if the file is being discarded.
     pub fn new(place: Place, region: Region) -> Result<Option<Self>> {
-        if !hook() {
-            bail!(NoMemory, "cannot register the handlers for fork");
-        }
+        static FORK: Hook = Hook(before_fork);
+        static WATCHES_EXIT: AtomicBool = AtomicBool::new(false);
+        (FORK.add()).map_err(|cause| Error::io("cannot register the handlers for fork", &cause))?;
         let mut clients = clients();
+        if !WATCHES_EXIT.load(Relaxed) {
+            WATCHES_EXIT.store(process::at_exit(at_exit), Relaxed);
+        }
         let proof = new_proof(&region)
-            .map_err(|cause| Error::io("cannot open it through /proc and lock it", &cause))?;
+            .map_err(|cause| Error::io("cannot open it again and lock it", &cause))?;
         Ok(proof.map(|(proof, ticket)| {
             let client = Arc::new(Client::new(place, region, proof, ticket));
             clients.push(client.clone());
@@ -101,7 +95,7 @@ impl Drop for Attachment {
             seat.vacate();
         }
         self.leave();
-        locks::unlock_all(&self.proof);
+        liveness::unlock_all(&self.proof);
     }
 }
 
@@ -111,7 +105,7 @@ impl Client {
         let discard = || self.place.discard(&self.proof).unwrap_or(true);
         if self.region.preamble.temporary && !discard() {
             // Of two that leave at once, the later to unlock finds itself alone.
-            locks::unlock(&self.proof, PRESENCE_BYTE);
+            liveness::unlock(&self.proof, PRESENCE_BYTE);
             discard();
         }
     }
@@ -174,7 +168,7 @@ impl Inheritance {
         } else {
             // With no descriptor to spare, the mapped one serves, for as long as either maps it.
             let holder = proof.as_ref().unwrap_or(&client.region.file);
-            drop(locks::try_lock(
+            drop(liveness::try_lock(
                 holder,
                 guest_byte(client.ticket()),
                 Mode::Shared,
@@ -196,7 +190,7 @@ impl Inheritance {
     fn take_up(&mut self) {
         let client = &self.client.0;
         // This closes the parent's proof here. Unlocking it would unlock it for the parent too.
-        process::redirect(
+        liveness::redirect(
             &client.proof,
             self.proof.as_ref().unwrap_or(&client.region.file),
         );
@@ -222,36 +216,19 @@ impl Inheritance {
     }
 }
 
-/// Everything that stays locked across a fork. The list of clients is unlocked last.
-type Forking = (Vec<Inheritance>, MutexGuard<'static, Vec<Arc<Client>>>);
-
-struct Handover(UnsafeCell<Option<Forking>>);
-
-// SAFETY: only the thread that holds `CLIENTS` for its fork touches it.
-unsafe impl Sync for Handover {}
-
-static HANDOVER: Handover = Handover(UnsafeCell::new(None));
-
-extern "C" fn before() {
+fn before_fork() -> Afterwards {
     let clients = clients();
     let seated = clients.iter().filter(|client| client.ticket() != 0);
     let prepared = seated
         .filter_map(|client| catch_unwind(AssertUnwindSafe(|| Inheritance::prepare(client))).ok());
-    let prepared = prepared.collect();
-    // SAFETY: this thread holds `CLIENTS`.
-    unsafe { *HANDOVER.0.get() = Some((prepared, clients)) };
-}
-
-extern "C" fn in_parent() {
-    // SAFETY: this thread has held `CLIENTS` since `before`.
-    drop(unsafe { (*HANDOVER.0.get()).take() });
-}
-
-extern "C" fn in_child() {
-    // SAFETY: this thread has held `CLIENTS` since `before`, and is the only one.
-    if let Some(mut forking) = unsafe { (*HANDOVER.0.get()).take() } {
-        forking.0.iter_mut().for_each(Inheritance::take_up);
-    }
+    let mut prepared: Vec<_> = prepared.collect();
+    Box::new(move |side| {
+        if side == Side::Child {
+            prepared.iter_mut().for_each(Inheritance::take_up);
+        }
+        // The list of clients is unlocked last.
+        drop((prepared, clients));
+    })
 }
 
 /// Removes the temporary stores that this process leaves open and is the last to have.

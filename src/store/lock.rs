@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, error},
-    sys::futex,
+    sys::wake,
     wait::Deadline,
 };
 
@@ -143,7 +143,7 @@ impl Client {
             }
             let marked = seen | SLEEPERS;
             if (word.compare_exchange(seen, marked, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
-                suspect = !futex::wait(word.as_ptr().cast(), marked as u32, NAP);
+                suspect = !wake::sleep(wake::low_half(word), marked as u32, NAP);
             }
         }
     }
@@ -172,7 +172,7 @@ impl Drop for Table<'_> {
         fault::point();
         if header.lock.swap(0, Ordering::SeqCst) & SLEEPERS != 0 {
             fault::point();
-            futex::wake(header.lock.as_ptr().cast(), 1);
+            wake::one(wake::low_half(&header.lock));
         }
         let mut keys = self.wake_keys.get();
         while keys != 0 {

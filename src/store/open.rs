@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail, error},
-    sys::{draft::Draft, process, shm},
+    sys::{atomic_file::AtomicFile, file, process, space},
     wait::Deadline,
 };
 
@@ -129,7 +129,7 @@ fn preamble(options: &OpenOptions) -> Result<Preamble> {
     Ok(Preamble {
         temporary: options.temporary,
         boot_id: process::boot_id()
-            .map_err(|cause| error!(Unsupported, "cannot read the boot id from /proc: {cause}"))?,
+            .map_err(|cause| error!(Unsupported, "cannot read the boot id: {cause}"))?,
         max_clients: options.max_clients,
         capacity: options.capacity.next_multiple_of(ALIGN),
         max_objects: options.max_objects,
@@ -138,7 +138,7 @@ fn preamble(options: &OpenOptions) -> Result<Preamble> {
 }
 
 fn refuse_network(file: &File) -> Result<()> {
-    match shm::network_file_system(file) {
+    match file::network_file_system(file) {
         Ok(None) => Ok(()),
         Ok(Some(name)) => bail!(
             Unsupported,
@@ -174,7 +174,7 @@ fn join(
     deadline: &Deadline<'_>,
 ) -> Result<Option<Attachment>> {
     let client = attach(place, Region::map(file, found)?, deadline)?;
-    Ok(client.filter(|client| shm::is_linked(&client.region.file)))
+    Ok(client.filter(|client| file::is_linked(&client.region.file)))
 }
 
 /// Makes a store and becomes its client. `None` if another process got there first.
@@ -186,7 +186,7 @@ fn create(
 ) -> Result<Option<Attachment>> {
     let failed = |cause| Error::io(format_args!("cannot create {:?}", place.path), &cause);
     let geometry = Geometry::new(&preamble);
-    let mut new = Draft::sparse(place.folder(), geometry.len, permissions).map_err(failed)?;
+    let mut new = AtomicFile::sparse(place.folder(), geometry.len, permissions).map_err(failed)?;
     refuse_network(new.file())?;
     initialise(&new, &preamble, &geometry).map_err(failed)?;
     let region = Region::map(new.file().try_clone().map_err(failed)?, preamble)?;
@@ -205,14 +205,14 @@ fn create(
 }
 
 /// Zeros are an empty store, but for the preamble and the counts of records.
-fn initialise(new: &Draft, preamble: &Preamble, geometry: &Geometry) -> io::Result<()> {
+fn initialise(new: &AtomicFile, preamble: &Preamble, geometry: &Geometry) -> io::Result<()> {
     let file = new.file();
     let slots = FIRST_SLOTS.min(geometry.max_slots);
     let seats = u64::from(preamble.max_clients) * size_of::<Seat>() as u64;
-    shm::back(file, 0..geometry.seats_at + seats)?;
+    space::reserve(file, 0..geometry.seats_at + seats)?;
     for range in geometry.table_ranges(0, slots) {
         fault::point();
-        shm::back(file, range)?;
+        space::reserve(file, range)?;
     }
     new.write_at(&preamble.encode(), 0)?;
     for (field, count) in [

@@ -10,8 +10,9 @@ use super::{format::PRESENCE_BYTE, preamble::Preamble};
 use crate::{
     error::{Error, Result, bail, error},
     sys::{
-        locks::{self, Mode},
-        process, shm,
+        file,
+        liveness::{self, Mode},
+        process,
     },
 };
 
@@ -45,7 +46,7 @@ impl Place {
         }
         Ok(Self {
             name: name.into(),
-            path: Path::new(shm::FOLDER).join(format!("{PREFIX}{name}")),
+            path: Path::new(file::SHARED_MEMORY).join(format!("{PREFIX}{name}")),
             plain: true,
         })
     }
@@ -78,7 +79,7 @@ impl Place {
         if let Ok(found) = fs::symlink_metadata(&self.path) {
             self.vet(&found)?;
         }
-        let file = match shm::open(&self.path) {
+        let file = match file::open_no_link(&self.path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other.map_err(failed)?,
         };
@@ -92,7 +93,7 @@ impl Place {
                 found.len()
             );
         }
-        shm::read_start(&file, &mut start).map_err(failed)?;
+        file::read_at(&file, &mut start, 0).map_err(failed)?;
         Preamble::check_magic(&start)?;
         Ok(Some((file, start)))
     }
@@ -105,11 +106,12 @@ impl Place {
                 false => error!(NotFound, "{path:?} is a symbolic link to nothing"),
             });
         }
-        if self.plain && shm::owner(found) != process::user() {
+        if self.plain
+            && let Some(owner) = file::other_owner(found)
+        {
             bail!(
                 Denied,
-                "{path:?} belongs to user {}; to share a store between users, open it by its path",
-                shm::owner(found)
+                "{path:?} belongs to user {owner}; to share a store between users, open it by its path"
             );
         }
         if !found.is_file() {
@@ -123,26 +125,30 @@ impl Place {
 
     /// Deletes the file unless a client has it open. Returns whether it is gone.
     pub fn discard(&self, file: &File) -> io::Result<bool> {
-        if !locks::try_lock(file, PRESENCE_BYTE, Mode::Exclusive)? {
+        if !liveness::try_lock(file, PRESENCE_BYTE, Mode::Exclusive)? {
             return Ok(false);
         }
         let result = file.metadata().and_then(|ours| {
             // The name may have passed to another store.
             match fs::symlink_metadata(&self.path) {
-                Ok(named) if shm::identity(&named) == shm::identity(&ours) => {
+                Ok(named) if file::identity(&named) == file::identity(&ours) => {
                     fs::remove_file(&self.path)
                 }
                 _ => Ok(()),
             }
         });
-        locks::unlock(file, PRESENCE_BYTE);
+        liveness::unlock(file, PRESENCE_BYTE);
         result.map(|()| true)
     }
 }
 
 /// Deletes this user's temporary stores whose clients were all killed.
 pub(super) fn sweep() {
-    for entry in fs::read_dir(shm::FOLDER).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(file::SHARED_MEMORY)
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         if let Some(name) = entry.file_name().to_str()
             && let Some(Ok(place)) = name.strip_prefix(PREFIX).map(Place::new)
             && let Ok(Some((file, start))) = place.open()

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail},
-    sys::{shm, shm_map::Mapping},
+    sys::{
+        file,
+        map::{Access, Mapping},
+    },
 };
 
 pub(super) struct Region {
@@ -35,9 +38,10 @@ impl Region {
             );
         }
         Ok(Self {
-            writable: Mapping::shared(&file, 0..len, true).map_err(failed)?,
-            readable: Mapping::shared(&file, data_at..len, false).map_err(failed)?,
-            identity: shm::identity(&found),
+            writable: Mapping::of_shared_memory(&file, 0..len, Access::Shared).map_err(failed)?,
+            readable: Mapping::of_shared_memory(&file, data_at..len, Access::Read)
+                .map_err(failed)?,
+            identity: file::identity(&found),
             file,
             preamble,
             geometry,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, bail, error},
-    sys::shm,
+    sys::space,
     wait::Deadline,
 };
 
@@ -190,13 +190,14 @@ impl Client {
             writable,
             ..
         } = &self.region;
-        let back = |range| shm::back_huge(file, writable, range);
+        let back = |range| space::reserve_huge(file, writable, range);
         let backed = match &mut growth {
             Growth::Data { from, to } => {
                 let (at, from) = (geometry.data_at, *from);
                 let tables = u64::from(self.region.slots_backed()) * geometry.record_size;
-                let back_to =
-                    |to| shm::check_room(file, tables + to).and_then(|()| back(at + from..at + to));
+                let back_to = |to| {
+                    space::check_room(file, tables + to).and_then(|()| back(at + from..at + to))
+                };
                 // Past the first MiB, the rest of a huge page is worth taking if it can be had.
                 let ample = to.next_multiple_of(SECTION).min(geometry.len - at);
                 if *to >= SECTION / 2 && ample > *to && back_to(ample).is_ok() {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Bundle, DType, Desc, Flags, MemberInfo, Origin, Tensor,
     error::{Error, Result, error},
-    sys::shm_map::Mapping,
+    sys::map::{Access, Mapping},
     tensor::layout,
 };
 
@@ -43,7 +43,7 @@ impl Memory {
             Ok(Self::Buffer(buffer))
         } else {
             let start = region.geometry.data_at + extent.offset;
-            Mapping::private(&region.file, start..start + len)
+            Mapping::of_shared_memory(&region.file, start..start + len, Access::Private)
                 .map(Self::Mapped)
                 .map_err(|cause| Error::io(format_args!("cannot map {len} bytes"), &cause))
         }

@@ -11,7 +11,7 @@ use std::{
 use super::fault;
 use crate::{
     error::Result,
-    sys::futex,
+    sys::wake,
     wait::{Deadline, TICK},
 };
 
@@ -38,7 +38,7 @@ impl Signal {
             let (next, order) = (seen.wrapping_add(1), Ordering::SeqCst);
             if self.0.compare_exchange(seen, next, order, order).is_ok() {
                 fault::point();
-                futex::wake(self.0.as_ptr(), i32::MAX);
+                wake::all(&self.0);
             }
         }
     }
@@ -67,7 +67,7 @@ impl Signal {
                     armed = Some(self.arm());
                 }
                 Some(seen) => {
-                    let woken = futex::wait(self.0.as_ptr(), seen, remaining.min(TICK));
+                    let woken = wake::sleep(&self.0, seen, remaining.min(TICK));
                     deadline.ask(!woken)?;
                 }
             }

@@ -1,29 +1,19 @@
-//! Every operating-system call, so that a port touches only this folder.
+//! What dlferry needs from the operating system, a module for each need.
+//!
+//! Nothing outside this folder names a system. A port adds a folder beside `linux`, with the same
+//! modules.
 
-#[cfg_attr(
-    not(feature = "files"),
-    allow(dead_code, reason = "a store needs only part of it")
+#![cfg_attr(
+    not(all(feature = "cli", feature = "remote")),
+    allow(dead_code, reason = "each feature has its own needs")
 )]
-pub(crate) mod draft;
-pub(crate) mod futex;
-#[cfg(feature = "remote")]
-pub(crate) mod library;
-pub(crate) mod locks;
-pub(crate) mod mapping;
-pub(crate) mod pages;
-pub(crate) mod process;
-pub(crate) mod shm;
-pub(crate) mod shm_map;
-#[cfg(feature = "remote")]
-pub(crate) mod socket;
-pub(crate) mod threads;
 
-use std::io;
+pub(crate) mod atomic_file;
+pub(crate) mod fork;
+mod linux;
 
-/// The outcome of a call that gives -1 and sets `errno` when it fails.
-fn checked(status: libc::c_int) -> io::Result<()> {
-    match status {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
-}
+#[cfg(all(feature = "cli", feature = "remote"))]
+pub(crate) use linux::stop;
+#[cfg(feature = "remote")]
+pub(crate) use linux::{dylib, socket};
+pub(crate) use linux::{file, liveness, map, process, space, thread, wake};

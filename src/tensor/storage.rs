@@ -16,7 +16,7 @@ use std::{
 use super::thread::{SPARE, ThreadState};
 use crate::{
     error::{Result, error},
-    sys::pages::{self, HUGE_PAGE},
+    sys::map::{self, HUGE_PAGE},
 };
 
 /// The alignment of the data that this library allocates.
@@ -161,7 +161,7 @@ impl Storage {
             .cast::<u8>()
             .map_addr(|start| (start + header + align - 1) & !(align - 1));
         if len >= HUGE_FROM {
-            pages::prefer_huge(data, len);
+            map::prefer_huge(data, len);
         }
         // SAFETY: the block is ours alone.
         unsafe { (*block.as_ptr()).bounds = data.addr()..data.addr() + len };

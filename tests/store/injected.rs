@@ -16,6 +16,11 @@ use dlferry::{
 
 use crate::{process::*, support::*};
 
+fn raise<const SIGNAL: i32>() {
+    // SAFETY: it has no conditions.
+    unsafe { libc::raise(SIGNAL) };
+}
+
 /// With its stamp, an object of this size takes 1 KiB.
 const LEN: usize = 1000;
 
@@ -74,7 +79,7 @@ fn kill_at_every_point(
         }
         prepare(&store);
         let end = fork(|| {
-            fault::arm(point, libc::SIGKILL);
+            fault::arm(point, raise::<{ libc::SIGKILL }>);
             operation(&store);
         })
         .wait();
@@ -204,7 +209,7 @@ fn a_recovery_that_is_killed_is_done_again() {
             let mut child = fork(|| {
                 let _held = get(store, "a");
                 let _draft = store.create("draft", DType::UINT8, &[100], &PutOptions::new());
-                fault::arm(20, libc::SIGKILL);
+                fault::arm(20, raise::<{ libc::SIGKILL }>);
                 add(store, "new", 50, PutOptions::new());
             });
             assert_eq!(child.wait(), KILLED);
@@ -228,7 +233,7 @@ fn opening_closing_and_reaping_can_be_killed() {
         kill_everywhere(
             |store| {
                 fork(|| {
-                    fault::arm(0, 0);
+                    fault::arm(0, || {});
                     get(store, "a");
                 })
                 .join()
@@ -249,7 +254,7 @@ fn a_creator_killed_half_way_leaves_a_whole_store_or_nothing() {
                 sized(4096).create(true),
             );
             let mut creator = fork(|| {
-                fault::arm(point, libc::SIGKILL);
+                fault::arm(point, raise::<{ libc::SIGKILL }>);
                 Store::open(&name, &options).unwrap();
             });
             if creator.wait() != KILLED {
@@ -270,7 +275,7 @@ fn a_creator_killed_half_way_leaves_a_whole_store_or_nothing() {
 fn stopped_holder(store: &Store) -> Child {
     let mut holder = fork(|| {
         let own = reopen(store);
-        fault::arm(3, libc::SIGSTOP);
+        fault::arm(3, raise::<{ libc::SIGSTOP }>);
         add(&own, "new", 50, PutOptions::new());
         // It lives on, so that no reaping does what a test expects of something else.
         Gate::new().pass();
@@ -375,7 +380,7 @@ fn a_holders_child_does_not_keep_its_lock_alive() {
             );
             let mut holder = fork(|| {
                 std::mem::forget(fork(|| end.pass()));
-                fault::arm(3, libc::SIGKILL);
+                fault::arm(3, raise::<{ libc::SIGKILL }>);
                 add(&store, "new", 50, PutOptions::new());
             });
             assert_eq!(holder.wait(), KILLED);
@@ -397,7 +402,7 @@ fn a_waiter_notices_a_put_whose_producer_died_before_waking_it() {
             });
             thread::sleep(Duration::from_millis(2));
             let mut producer = fork(|| {
-                fault::arm(point, libc::SIGKILL);
+                fault::arm(point, raise::<{ libc::SIGKILL }>);
                 add(&store, "new", 50, PutOptions::new());
             });
             let end = producer.wait();

@@ -1,5 +1,5 @@
 //! Network file systems. Mounting one takes root and a server, so this program has its own
-//! `fstatfs`, which reports the type that a test's thread chooses.
+//! `fstatfs64`, which reports the type that a test's thread chooses.
 
 use std::{cell::Cell, fs};
 
@@ -15,7 +15,7 @@ thread_local! {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn fstatfs(file: libc::c_int, found: *mut libc::statfs) -> libc::c_int {
+unsafe extern "C" fn fstatfs64(file: libc::c_int, found: *mut libc::statfs) -> libc::c_int {
     // SAFETY: the caller gives room for one `statfs`, whose layout is the kernel's.
     unsafe {
         let status = libc::syscall(libc::SYS_fstatfs, file, found);

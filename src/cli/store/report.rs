@@ -1,8 +1,9 @@
 //! `dlferry store ls` and `dlferry store stats`.
 
-use std::fs;
-
-use crate::store::{ClientInfo, Entry, Stats, Store};
+use crate::{
+    store::{ClientInfo, Entry, Stats, Store},
+    sys::process,
+};
 use clap::Args;
 
 use super::{
@@ -103,10 +104,7 @@ struct Client<'a> {
 
 impl Client<'_> {
     fn program(&self) -> Option<String> {
-        let name = fs::read(format!("/proc/{}/comm", self.info.pid))
-            .ok()
-            .filter(|_| !self.foreign)?;
-        Some(String::from_utf8_lossy(&name).trim_end().into())
+        process::program(self.info.pid).filter(|_| !self.foreign)
     }
 
     fn record(&self) -> Object {

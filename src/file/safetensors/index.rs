@@ -15,7 +15,7 @@ use crate::{
         json::{self, Metadata, Named},
         source::Source,
     },
-    sys::mapping::Access,
+    sys::map::Access,
 };
 
 /// The most shards of a checkpoint. Each takes one of the process's limited number of mappings.

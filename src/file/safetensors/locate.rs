@@ -15,7 +15,7 @@ use crate::{
         reader::Body,
         source::{Source, open_regular},
     },
-    sys::{draft::is_same_file, mapping::Access},
+    sys::{file::is_same_file, map::Access},
 };
 
 const SUFFIX: &str = ".index.json";

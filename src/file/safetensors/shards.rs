@@ -18,7 +18,7 @@ use crate::{
         save::{Entry, Finished, Progress, SaveOptions, Target},
         source::Source,
     },
-    sys::{draft::Lock, mapping::Access},
+    sys::{file::Lock, map::Access},
 };
 
 /// Finished shards wait without a name, so that a killed save leaves nothing behind. Each holds a

@@ -9,13 +9,15 @@ use std::{
     path::Path,
 };
 
-use crate::{DType, Error, Tensor, error::Result, file::block::bytes_mut, sys::draft::Draft};
+use crate::{
+    DType, Error, Tensor, error::Result, file::block::bytes_mut, sys::atomic_file::AtomicFile,
+};
 
 const BUFFER: usize = 256 << 10;
 
 enum Sink<'a> {
     /// With the path to name in an error.
-    File(&'a Draft, &'a Path),
+    File(&'a AtomicFile, &'a Path),
     /// It has room to spare, and is shared with nobody.
     Memory(Tensor),
 }
@@ -119,7 +121,7 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn to_file(
-        draft: &'a Draft,
+        draft: &'a AtomicFile,
         path: &'a Path,
         fill: impl FnOnce(&Output) -> Result<()>,
     ) -> Result<()> {

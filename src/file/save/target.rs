@@ -13,7 +13,10 @@ use super::{
 use crate::{
     Error,
     error::{Result, bail},
-    sys::draft::{self, Draft, Lock},
+    sys::{
+        atomic_file::AtomicFile,
+        file::{self, Lock},
+    },
 };
 
 pub(in crate::file) struct Target {
@@ -25,7 +28,7 @@ pub(in crate::file) struct Target {
 }
 
 /// A complete file that has no name yet.
-pub(in crate::file) struct Finished(Draft);
+pub(in crate::file) struct Finished(AtomicFile);
 
 impl Finished {
     pub fn lock(&self) -> Option<Lock> {
@@ -62,7 +65,7 @@ impl Target {
                 Unsupported,
                 "{path:?} is a pipe, socket or device; only a regular file can be replaced"
             ),
-            Ok(old) => draft::check_writable(path).map(|()| Some(old)),
+            Ok(old) => file::check_writable(path).map(|()| Some(old)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(cause),
         };
@@ -92,7 +95,7 @@ impl Target {
     /// Writes a file in the target's folder.
     pub fn write(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<Finished> {
         let failed = |cause| write_failed(&self.path, &cause);
-        let draft = Draft::new(self.folder(), self.old.as_ref()).map_err(failed)?;
+        let draft = AtomicFile::new(self.folder(), self.old.as_ref()).map_err(failed)?;
         Output::to_file(&draft, &self.path, fill)?;
         if self.sync {
             draft.file().sync_all().map_err(failed)?;
@@ -102,7 +105,7 @@ impl Target {
 
     pub fn sync_folder(&self) -> Result<()> {
         match self.sync {
-            true => draft::sync_folder(self.folder()).map_err(|cause| {
+            true => file::sync_folder(self.folder()).map_err(|cause| {
                 Error::io(format_args!("cannot sync {:?}", self.folder()), &cause)
             }),
             false => Ok(()),

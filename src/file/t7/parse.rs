@@ -18,7 +18,7 @@ use crate::{
         source::Source,
         trail::Trail,
     },
-    sys::mapping::Access,
+    sys::map::Access,
     tensor::layout,
 };
 

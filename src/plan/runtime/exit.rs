@@ -2,24 +2,22 @@
 //! worker that was still running a plan would crash the host on its way out.
 
 use std::{
-    process,
-    sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     thread,
     time::{Duration, Instant},
 };
 
 use crate::{
     error::{Result, bail},
-    sys::{library, threads},
+    sys::{fork::PerProcess, process},
 };
 
 /// How long an exit waits for the operators that are running.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
-static INSIDE: AtomicUsize = AtomicUsize::new(0);
-/// The process whose threads are counted. A fork that was under way may skip our handler.
-static WATCHER: AtomicU32 = AtomicU32::new(0);
+/// A forked child does not inherit the threads that this counts.
+static INSIDE: PerProcess<AtomicUsize> = PerProcess::new();
 
 /// Whether the process has begun to exit, after which every run fails.
 pub(crate) fn is_exiting() -> bool {
@@ -27,12 +25,12 @@ pub(crate) fn is_exiting() -> bool {
 }
 
 /// A thread's permission to call ONNX Runtime.
-pub(super) struct Pass(());
+pub(super) struct Pass(&'static AtomicUsize);
 
 impl Pass {
     pub fn get() -> Result<Self> {
-        INSIDE.fetch_add(1, SeqCst);
-        let pass = Self(());
+        let pass = Self(INSIDE.get());
+        pass.0.fetch_add(1, SeqCst);
         if is_exiting() {
             bail!(
                 Unavailable,
@@ -45,30 +43,21 @@ impl Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        INSIDE.fetch_sub(1, SeqCst);
+        self.0.fetch_sub(1, SeqCst);
     }
 }
 
 /// Puts our handler ahead of the destructors of the statics that exist by now.
 pub(super) fn watch() {
-    if WATCHER.swap(process::id(), SeqCst) == 0 {
-        threads::after_fork_in_child(start_afresh);
-    }
-    library::at_exit(drain);
-}
-
-/// A forked child inherits the count, but not the threads that it counts.
-extern "C" fn start_afresh() {
-    INSIDE.store(0, SeqCst);
-    WATCHER.store(process::id(), SeqCst);
+    process::at_exit(drain);
 }
 
 extern "C" fn drain() {
-    if EXITING.swap(true, SeqCst) || WATCHER.load(SeqCst) != process::id() {
+    if EXITING.swap(true, SeqCst) {
         return;
     }
     let start = Instant::now();
-    while INSIDE.load(SeqCst) != 0 && start.elapsed() < PATIENCE {
+    while INSIDE.get().load(SeqCst) != 0 && start.elapsed() < PATIENCE {
         super::halt::all();
         thread::sleep(Duration::from_millis(1));
     }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::sys::library;
+use crate::sys::dylib;
 
 const FILE: &str = "libonnxruntime.so";
 
@@ -18,7 +18,7 @@ pub(super) fn candidates() -> impl Iterator<Item = PathBuf> {
     let above = |file: PathBuf, levels| file.ancestors().nth(levels).map(Path::to_owned);
 
     // Our own Python package sits beside ONNX Runtime's.
-    let own = library::own_file();
+    let own = dylib::own_file();
     let packages = own
         .clone()
         .and_then(|file| above(file, 2))

@@ -26,7 +26,7 @@ pub(crate) use session::Session;
 use crate::sync::lock;
 use crate::{
     error::{ErrorKind, Result, error},
-    sys::library,
+    sys::dylib,
 };
 
 const ADVICE: &str = "install it with `pip install onnxruntime` or `conda install -c conda-forge \
@@ -66,7 +66,7 @@ impl Runtime {
             return Ok(runtime);
         }
         if env::var_os("ORT_DISABLE_TELEMETRY").is_none() {
-            library::add_to_environment(c"ORT_DISABLE_TELEMETRY=1");
+            dylib::add_to_environment(c"ORT_DISABLE_TELEMETRY=1");
         }
         let variable = env::var_os("ORT_DYLIB_PATH").filter(|value| !value.is_empty());
         let runtime = match path.map(Path::to_owned).or(variable.map(PathBuf::from)) {
@@ -102,8 +102,7 @@ impl Runtime {
         // SAFETY: a library with this symbol is ONNX Runtime, whose header gives these types. The
         // table and the version are static, and each output is written before it is read.
         unsafe {
-            let entry =
-                library::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
+            let entry = dylib::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
             let entry = std::mem::transmute::<
                 NonNull<c_void>,
                 unsafe extern "system" fn() -> *const OrtApiBase,

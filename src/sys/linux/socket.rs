@@ -20,7 +20,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{checked, threads::without_signals};
+fn checked(status: libc::c_int) -> io::Result<()> {
+    match status {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
 
 /// The longest that a socket blocks before it asks whether to give up.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
@@ -100,7 +105,7 @@ impl Socket {
             Some(give_up) => {
                 let (reply, answer) = mpsc::sync_channel(1);
                 let builder = thread::Builder::new().name("dlferry-connect".into());
-                without_signals(|| builder.spawn(move || _ = reply.send(open(TICK))))?;
+                super::thread::spawn(builder, move || _ = reply.send(open(TICK)))?;
                 loop {
                     match answer.recv_timeout(TICK) {
                         Err(RecvTimeoutError::Timeout) if give_up() => {

@@ -1,4 +1,4 @@
-//! Locks on single bytes of a file, owned by an open file description.
+//! Proof that a process lives: locks on single bytes of a file, owned by an open file description.
 //!
 //! The kernel drops them when the description's last descriptor and last mapping are gone, however
 //! the process ends. They involve no process id, so they work across PID namespaces.
@@ -55,4 +55,11 @@ pub(crate) fn unlock_all(file: &File) {
 pub(crate) fn is_locked(file: &File, byte: u64, len: i64) -> bool {
     !control(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, len)
         .is_ok_and(|found| i32::from(found.l_type) == libc::F_UNLCK)
+}
+
+/// Makes `target` share `source`'s description, and closes its own without unlocking it.
+pub(crate) fn redirect(target: &File, source: &File) {
+    // rustix would want `target` for itself, and other threads may be using it.
+    // SAFETY: both descriptors are open, and both stay so.
+    unsafe { libc::dup3(source.as_raw_fd(), target.as_raw_fd(), libc::O_CLOEXEC) };
 }

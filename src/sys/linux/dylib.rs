@@ -12,6 +12,11 @@ unsafe extern "C" {
     static mut environ: *mut *const c_char;
 }
 
+/// The name of a library's file. Installed files may have a version after it.
+pub(crate) fn file_name(library: &str) -> String {
+    format!("lib{library}.so")
+}
+
 /// Loads a library for good, and gives the address of one symbol. The error is the loader's text.
 ///
 /// # Safety
@@ -57,10 +62,4 @@ pub(crate) fn add_to_environment(entry: &'static CStr) {
         entries.push(ptr::null());
         shared.store(entries.leak().as_mut_ptr(), Ordering::Release);
     }
-}
-
-/// Runs `handler` at exit, before the destructors of every C++ static that exists by now.
-pub(crate) fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the handler is a plain function, in a library that is never unloaded.
-    unsafe { libc::atexit(handler) };
 }

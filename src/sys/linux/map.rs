@@ -1,0 +1,191 @@
+//! Files mapped into memory. No call here costs more for a larger file.
+
+use std::{ffi::c_void, fs::File, io, ops::Range, ptr, sync::Mutex};
+
+use rustix::mm::{self, Advice, MapFlags, MsyncFlags, ProtFlags};
+
+/// The size and alignment of a transparent huge page.
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+/// No ordinary page is larger.
+const PAGE: usize = 64 << 10;
+/// From this size on, aligning a mapping of huge pages costs less than the faults that it saves.
+const ALIGN_FROM: u64 = 512 << 10;
+
+/// What a mapping allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// Writes stay in this process. A page that has not been written still follows the file.
+    Private,
+    /// Writes reach the file.
+    Shared,
+}
+
+/// A range of a file. It holds no descriptor, and its methods count bytes from the range's start.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    /// What is mapped, which starts on a page.
+    base: *mut u8,
+    size: usize,
+    /// Where the range is in that.
+    skip: usize,
+    len: usize,
+    access: Access,
+    /// Small neighbouring ranges that wait to be released together.
+    pending: Mutex<Option<Range<usize>>>,
+}
+
+// SAFETY: it gives out only addresses, and any thread may unmap.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+/// `size` inaccessible bytes on a huge page's boundary, to be mapped over.
+fn aligned_addresses(size: usize) -> io::Result<*mut c_void> {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: the mapping is new, and only its own two ends are unmapped.
+    unsafe {
+        let wide =
+            mm::mmap_anonymous(ptr::null_mut(), size + HUGE_PAGE, ProtFlags::empty(), flags)?;
+        let before = wide.addr().next_multiple_of(HUGE_PAGE) - wide.addr();
+        if before != 0 {
+            _ = mm::munmap(wide, before);
+        }
+        _ = mm::munmap(wide.byte_add(before + size), HUGE_PAGE - before);
+        Ok(wide.byte_add(before))
+    }
+}
+
+impl Mapping {
+    /// Maps any range that lies inside the file.
+    pub fn new(file: &File, range: Range<u64>, access: Access) -> io::Result<Self> {
+        Self::map(file, range, access, false)
+    }
+
+    /// As [`Self::new`], for a sparse file in shared memory. A huge page is mapped whole only where
+    /// its address and its offset are both aligned, and the kernel does not see to that by itself.
+    pub fn of_shared_memory(file: &File, range: Range<u64>, access: Access) -> io::Result<Self> {
+        let aligned = range.end - range.start >= ALIGN_FROM;
+        let mapping = Self::map(file, range, access, aligned)?;
+        if access != Access::Private {
+            // SAFETY: it only keeps out a core dump, which would read every hole and so fill it.
+            _ = unsafe { mm::madvise(mapping.base.cast(), mapping.size, Advice::LinuxDontDump) };
+        }
+        Ok(mapping)
+    }
+
+    fn map(file: &File, range: Range<u64>, access: Access, aligned: bool) -> io::Result<Self> {
+        let writable = ProtFlags::READ | ProtFlags::WRITE;
+        let (protection, mut flags) = match access {
+            Access::Read => (ProtFlags::READ, MapFlags::SHARED),
+            Access::Shared => (writable, MapFlags::SHARED),
+            // Reserving swap for every page would refuse a file that is larger than memory.
+            Access::Private => (writable, MapFlags::PRIVATE | MapFlags::NORESERVE),
+        };
+        let skip = range.start as usize % if aligned { HUGE_PAGE } else { PAGE };
+        let len = (range.end - range.start) as usize;
+        let (mut address, mut size) = (ptr::null_mut(), (skip + len).max(1));
+        if aligned {
+            size = size.next_multiple_of(HUGE_PAGE);
+            // After a failure these addresses may be gone and reused, so they are left alone.
+            address = aligned_addresses(size)?;
+            flags |= MapFlags::FIXED;
+        }
+        let offset = range.start - skip as u64;
+        // SAFETY: the kernel chooses the address, or it is our own.
+        let base = unsafe { mm::mmap(address, size, protection, flags, file, offset) }?.cast();
+        let pending = Mutex::default();
+        Ok(Self {
+            base,
+            size,
+            skip,
+            len,
+            access,
+            pending,
+        })
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.base.wrapping_add(self.skip)
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    /// The address and size of our pages around a range.
+    fn pages(&self, range: Range<usize>) -> (*mut c_void, usize) {
+        let end = range.end.saturating_add(self.skip).min(self.size);
+        let start = range.start.saturating_add(self.skip).min(end) / PAGE * PAGE;
+        (self.base.wrapping_add(start).cast(), end - start)
+    }
+
+    /// Enters pages in this process's tables at once, which is cheaper than a fault for each. On
+    /// tmpfs they come writable.
+    pub fn populate(&self, range: Range<usize>) {
+        let (start, size) = self.pages(range);
+        // SAFETY: the pages are ours, and keep their contents.
+        _ = unsafe { mm::madvise(start, size, Advice::LinuxPopulateRead) };
+    }
+
+    /// Makes huge pages of small ones. Unlike `MADV_HUGEPAGE`, this needs no setting that is off by
+    /// default. Kernels before 6.1 decline.
+    pub(super) fn collapse(&self, range: Range<usize>) {
+        const MADV_COLLAPSE: i32 = 25;
+        let (start, size) = self.pages(range);
+        // SAFETY: the pages are ours, and keep their contents.
+        unsafe { libc::madvise(start, size, MADV_COLLAPSE) };
+    }
+
+    /// Takes the pages around a range out of this process's resident memory. They stay in the page
+    /// cache, and come back when touched. A private mapping is left alone: it would lose its writes.
+    pub fn release(&self, range: Range<usize>) {
+        if self.access == Access::Private {
+            return;
+        }
+        let discard = |Range { start, end }: Range<usize>| {
+            // A fault maps its neighbours too, up to a huge page of them.
+            let near = start.saturating_sub(HUGE_PAGE)..end.saturating_add(HUGE_PAGE);
+            let (start, size) = self.pages(near);
+            // SAFETY: the pages are the file's own, so their contents do not change.
+            _ = unsafe { mm::madvise(start, size, Advice::LinuxDontNeed) };
+        };
+        // A call, and the fault after it, cost ten times the reading of a small member.
+        let Ok(mut pending) = self.pending.try_lock() else {
+            return discard(range);
+        };
+        let before = pending.take().unwrap_or(range.clone());
+        let both = before.start.min(range.start)..before.end.max(range.end);
+        if both.len() < HUGE_PAGE / 2 {
+            *pending = Some(both);
+        } else {
+            discard(both);
+        }
+    }
+
+    /// Waits until the writes to a range are on the disk.
+    pub fn flush(&self, range: Range<usize>) -> io::Result<()> {
+        let (start, size) = self.pages(range);
+        // SAFETY: the pages are ours, and keep their contents.
+        Ok(unsafe { mm::msync(start, size, MsyncFlags::SYNC) }?)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and its users are gone.
+        _ = unsafe { mm::munmap(self.base.cast(), self.size) };
+    }
+}
+
+/// Asks for huge pages behind the whole ones in anonymous memory that starts on a [`HUGE_PAGE`]
+/// boundary. Faulting small pages in costs more than copying into them. A kernel may decline.
+pub(crate) fn prefer_huge(start: *mut u8, len: usize) {
+    // SAFETY: this advice changes neither the contents nor the validity of any memory.
+    _ = unsafe { mm::madvise(start.cast(), len - len % HUGE_PAGE, Advice::LinuxHugepage) };
+}

@@ -1,0 +1,15 @@
+//! Linux. Calls go through rustix, and through libc where rustix does not have them.
+
+#[cfg(feature = "remote")]
+pub(crate) mod dylib;
+pub(crate) mod file;
+pub(crate) mod liveness;
+pub(crate) mod map;
+pub(crate) mod process;
+#[cfg(feature = "remote")]
+pub(crate) mod socket;
+pub(crate) mod space;
+#[cfg(all(feature = "cli", feature = "remote"))]
+pub(crate) mod stop;
+pub(crate) mod thread;
+pub(crate) mod wake;

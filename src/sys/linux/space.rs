@@ -1,0 +1,88 @@
+//! Taking a file's blocks before they are used, so that a full disk is an error now and not a
+//! SIGBUS at a later write.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::Range,
+    os::unix::fs::MetadataExt,
+};
+
+use rustix::{
+    fs::{FallocateFlags, fallocate, fstatfs},
+    io::Errno,
+    process::{Resource, getrlimit},
+};
+
+use super::map::{HUGE_PAGE, Mapping};
+
+const HUGE: u64 = HUGE_PAGE as u64;
+
+/// The largest file that this process may write. The kernel answers a larger one with SIGXFSZ.
+pub(crate) struct SizeLimit(u64);
+
+impl SizeLimit {
+    pub fn now() -> Self {
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        Self(limit.min(i64::MAX as u64))
+    }
+
+    pub fn check(&self, size: u64) -> io::Result<()> {
+        match size <= self.0 {
+            true => Ok(()),
+            false => Err(Errno::FBIG.into()),
+        }
+    }
+}
+
+/// Gives a range of a file its blocks. The file's contents and length stay as they are.
+pub(crate) fn reserve(file: &File, mut range: Range<u64>) -> io::Result<()> {
+    let mut step = u64::MAX;
+    while !range.is_empty() {
+        let len = step.min(range.end - range.start);
+        match fallocate(file, FallocateFlags::KEEP_SIZE, range.start, len) {
+            Ok(()) => range.start += len,
+            // A signal undoes the whole call on tmpfs, so the next must fit between two.
+            Err(Errno::INTR) => step = HUGE,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// Makes an empty file `len` zeros that have their blocks. Where the file system cannot
+/// [`reserve`] them, they are written.
+pub(crate) fn fill(mut file: &File, len: u64) -> io::Result<()> {
+    SizeLimit::now().check(len)?;
+    match reserve(file, 0..len) {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+            io::copy(&mut io::repeat(0).take(len), &mut file).map(drop)
+        }
+        outcome => outcome.and_then(|()| file.set_len(len)),
+    }
+}
+
+/// [`reserve`], with a huge page for each 2 MiB of the file that the range completes, where the
+/// kernel grants one. They are several times cheaper to get, to map and to reach at random.
+/// `whole` maps the file from its start.
+pub(crate) fn reserve_huge(file: &File, whole: &Mapping, range: Range<u64>) -> io::Result<()> {
+    const TMPFS: u32 = 0x0102_1994;
+    let pages = range.start / HUGE * HUGE..range.end / HUGE * HUGE;
+    if !pages.is_empty() && fstatfs(file)?.f_type as u32 == TMPFS {
+        // The kernel fills in the rest of a huge page, but skips one that has nothing at all.
+        (pages.clone().step_by(HUGE_PAGE)).try_for_each(|at| reserve(file, at..at + 1))?;
+        whole.collapse(pages.start as usize..pages.end as usize);
+    }
+    reserve(file, range)
+}
+
+/// Fails if the file system plainly cannot let the file have `total` bytes. What [`reserve`] gets
+/// before it fails may be kept, and would fill the file system for nothing.
+pub(crate) fn check_room(file: &File, total: u64) -> io::Result<()> {
+    let system = fstatfs(file)?;
+    let free = system.f_bavail.saturating_mul(system.f_bsize as u64);
+    if system.f_blocks != 0 && total.saturating_sub(file.metadata()?.blocks() * 512) > free {
+        return Err(Errno::NOSPC.into());
+    }
+    Ok(())
+}
