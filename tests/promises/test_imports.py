@@ -1,81 +1,104 @@
-"""The parts of src/ import each other one way."""
+"""Imports run one way, between folders and inside each, and only `sys` knows the system."""
 
 import re
 from pathlib import Path
 
-SOURCE = Path(__file__).parents[2] / "src"
-# A part may use those in earlier layers. The command is a crate of its own, so rustc confines it.
-LAYERS = [{"error"}, {"sys"}, {"tensor"}, {"copy"}, {"file", "store", "remote"}, {"capi"}]
+import pytest
+from imports import Crate
+
+ROOT = Path(__file__).parents[2]
+CRATES = ["src", "bindings/python/src"]
+# A part may use those in earlier layers.
+LAYERS = [
+    {"error", "sync"},
+    {"wait"},
+    {"sys"},
+    {"device"},
+    {"tensor"},
+    {"copy"},
+    {"file", "store", "plan"},
+    {"remote"},
+    {"capi", "cli"},
+]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+SYSTEM = (
+    r"\b(libc|rustix|signal_hook)\b|\bos::|\bSIG[A-Z]{3,4}\b|/proc\b|/dev/|\.(so|dll|dylib)\b"
+    r"|\btarget_(os|family)\b|cfg\((unix|windows)\)"
+)
 
 
-def tokens(text):
-    code = re.sub(r"""//.*|'\\?.'|"(?:\\[\s\S]|[^"\\])*\"""", "", text)
-    return iter(re.findall(r"\w+|::|\S", code))
+def climbs(source):
+    for user, used in Crate(source).uses():
+        if user and used and user[0] != used[0] and DEPTH[used[0]] >= DEPTH[user[0]]:
+            yield f"{'/'.join(user)} uses {used[0]}"
 
 
-def paths(stream, prefix):
-    """The paths of the use tree that follows `prefix::`, and the token after it."""
-    token = next(stream)
-    if token != "{":
-        if token == "}":
-            return [], token
-        after = next(stream)
-        return paths(stream, [*prefix, token]) if after == "::" else ([[*prefix, token]], after)
-    found, after = [], ","
-    while after != "}":
-        branch, after = paths(stream, prefix)
-        found += branch
-        while after not in ",}":
-            after = next(stream)
-    return found, next(stream)
+def named_outside(folder, pattern):
+    for crate in CRATES:
+        for file in sorted((ROOT / crate).rglob("*.rs")):
+            found = re.search(pattern, re.sub(r"(?m)^\s*//.*", "", file.read_text()))
+            if found and not file.is_relative_to(ROOT / folder):
+                yield f"{file.relative_to(ROOT)}: {found[0]}"
 
 
-def paths_from(starts, text):
-    stream = tokens(text)
-    for token in stream:
-        if token in starts and next(stream) == "::":
-            yield from paths(stream, [token])[0]
+def crate_of(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
 
 
-def names_at_the_root(module, text):
-    """What a module's paths name in the crate's root, whether through `crate` or `super`."""
-    for path in paths_from({"crate", "super"}, text):
-        climbed = path.count("super")
-        if path[0] == "crate" or climbed == len(module):
-            yield path[climbed or 1]
+def test_each_part_uses_only_those_below_it():
+    assert list(climbs(ROOT / "src")) == []
 
 
-def violations(source):
-    exports = paths_from(DEPTH, (source / "lib.rs").read_text())
-    part_of = {path[-1]: path[0] for path in exports} | {part: part for part in DEPTH}
-    for file in sorted(source.rglob("*.rs")):
-        module = [name for name in file.relative_to(source).with_suffix("").parts if name != "mod"]
-        if module[0] in ("lib", "bin"):
-            continue
-        assert module[0] in DEPTH, f"{file} is in no layer"
-        for name in names_at_the_root(module, file.read_text()):
-            used = part_of.get(name, module[0])
-            if used != module[0] and DEPTH[used] >= DEPTH[module[0]]:
-                yield f"{file.relative_to(source)} uses {used}"
+@pytest.mark.parametrize("crate", CRATES)
+def test_no_folder_has_a_circle(crate):
+    circles = dict(Crate(ROOT / crate).circles())
+    assert not circles, "\n".join(f"{name}/: {' > '.join(c)}" for name, c in circles.items())
 
 
-def test_imports_run_one_way():
-    assert list(violations(SOURCE)) == []
+def test_only_sys_names_the_operating_system():
+    assert list(named_outside("src/sys", SYSTEM)) == []
+
+
+def test_only_arch_names_an_instruction_set():
+    assert list(named_outside("src/copy/arch", r"\btarget_(arch|feature)\b")) == []
 
 
 def test_each_way_to_import_upwards_is_seen(tmp_path):
-    for name, text in {
+    files = dict.fromkeys(
+        (f"{part}/mod.rs" for part in ["sys", "tensor", "copy", "file", "store"]), ""
+    ) | {
         "lib.rs": "pub use copy::{Needs, copy}; pub use tensor::Tensor;",
         "copy/fine.rs": 'use crate::{Tensor, sys::x}; // crate::file::y\nf("crate::file::y");',
-        "file/sideways.rs": "use crate::{error::{A as B, C,}, store::{self, D}};",
+        "file/sideways.rs": "use crate::{tensor::{A as B, C,}, store::{self, D}};",
         "sys/climbs.rs": "use super::super::tensor::Tensor;",
         "tensor/exported.rs": "fn f(needs: crate::Needs) {}",
-    }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert set(violations(tmp_path)) == {
-        "file/sideways.rs uses store",
-        "sys/climbs.rs uses tensor",
-        "tensor/exported.rs uses copy",
     }
+    assert set(climbs(crate_of(tmp_path, files))) == {
+        "file/sideways uses store",
+        "sys/climbs uses tensor",
+        "tensor/exported uses copy",
+    }
+
+
+def test_each_kind_of_circle_is_seen(tmp_path):
+    files = {
+        "lib.rs": "pub use exported::a::A;",
+        "fine/mod.rs": "mod a; mod b; pub use a::A; pub use b::B;",
+        "fine/a.rs": "use super::B;",
+        "fine/b.rs": "#[cfg(test)]\nmod tests {\n    use crate::fine::A;\n}",
+        "exported/mod.rs": "",
+        "exported/a.rs": "use super::b::B;",
+        "exported/b.rs": "fn f(a: crate::A) {}",
+        "parent/mod.rs": "mod child; fn f() { child::g() }",
+        "parent/child.rs": "use super::f;",
+        "nested/mod.rs": "",
+        "nested/a.rs": "use super::inner::deep;",
+        "nested/inner/mod.rs": "",
+        "nested/inner/deep.rs": "",
+        "nested/inner/other.rs": "use crate::nested::a::*;",
+    }
+    found = {folder: set(names) for folder, names in Crate(crate_of(tmp_path, files)).circles()}
+    assert found == {"exported": {"a", "b"}, "parent": {"mod", "child"}, "nested": {"a", "inner"}}
