@@ -2,10 +2,7 @@
 
 #![no_main]
 
-#[path = "../../src/cli/parse.rs"]
-mod parse;
-
-use dlferry::{DType, Tensor, file::Format};
+use dlferry::{DType, Tensor, cli::parse, file::Format};
 use dlferry_fuzz::{allow, read, seed};
 
 libfuzzer_sys::fuzz_target!(init: seeds(), |input: &[u8]| run(&String::from_utf8_lossy(input)));

@@ -2,13 +2,13 @@
 
 use std::slice;
 
-use crate::{Result, Tensor};
 use clap::Args;
 
 use super::{
     parse,
     values::{self, Block, Number},
 };
+use crate::{Result, Tensor};
 
 #[derive(Args)]
 pub struct Tolerance {

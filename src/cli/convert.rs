@@ -2,10 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    DType,
-    file::{Entry, Format},
-};
 use clap::Args;
 
 use super::{
@@ -15,6 +11,10 @@ use super::{
     terminal::Terminal,
     text,
     values::Kind,
+};
+use crate::{
+    DType,
+    file::{Entry, Format},
 };
 
 /// Write a file's tensors in another format or dtype, or as shards

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::file::{self, Entry, Format, SaveOptions};
 use clap::Args;
 
 use super::{
@@ -12,6 +11,7 @@ use super::{
     terminal::Terminal,
     text,
 };
+use crate::file::{self, Entry, Format, SaveOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]

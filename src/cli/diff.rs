@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::file::Format;
 use clap::Args;
 
 use super::{
@@ -18,6 +17,7 @@ use super::{
     terminal::{Status, Terminal},
     text,
 };
+use crate::file::Format;
 
 /// Compare two files' tensors by name, whatever their formats
 ///

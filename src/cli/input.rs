@@ -5,10 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    DType, ErrorKind, Tensor,
-    file::{self, Entry, Mode, Pieces, Reader},
-};
 use clap::Args;
 use glob::Pattern;
 use serde_json::value::RawValue;
@@ -17,6 +13,10 @@ use super::{
     failure::{Failure, Result},
     parse::{self, Shape},
     text,
+};
+use crate::{
+    DType, ErrorKind, Tensor,
+    file::{self, Entry, Mode, Pieces, Reader},
 };
 
 pub const RAW_HEADING: &str = "Raw files";

@@ -10,7 +10,11 @@ mod failure;
 mod info;
 mod input;
 mod json;
+#[cfg(not(fuzzing))]
 mod parse;
+#[cfg(fuzzing)]
+#[allow(missing_docs, reason = "only the fuzzer sees it")]
+pub mod parse;
 mod progress;
 #[cfg(feature = "remote")]
 mod remote;

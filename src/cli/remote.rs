@@ -2,12 +2,6 @@
 
 use std::path::{self, Path, PathBuf};
 
-use crate::{
-    Error, ErrorKind,
-    file::Entry,
-    remote::{Info, Kind, Location, LocationOptions, Plan, Pointer, State},
-    sys::atomic_file::AtomicFile,
-};
 use clap::{Args, Subcommand};
 
 use super::{
@@ -19,6 +13,12 @@ use super::{
     table::Table,
     terminal::Terminal,
     text,
+};
+use crate::{
+    Error, ErrorKind,
+    file::Entry,
+    remote::{Info, Kind, Location, LocationOptions, Plan, Pointer, State},
+    sys::atomic_file::AtomicFile,
 };
 
 #[derive(Args)]

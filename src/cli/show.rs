@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::{DType, Needs, Tensor, file::Pieces};
 use clap::Args;
 
 use super::{
@@ -13,6 +12,7 @@ use super::{
     text,
     values::{self, Block, Kind},
 };
+use crate::{DType, Needs, Tensor, file::Pieces};
 
 /// Print a tensor's elements, or those of every tensor in a file
 ///

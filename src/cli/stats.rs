@@ -2,7 +2,6 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use crate::DType;
 use clap::Args;
 
 use super::{
@@ -16,6 +15,7 @@ use super::{
     text,
     values::{Kind, Number},
 };
+use crate::DType;
 
 /// The characters of a histogram's longest bar.
 const BAR: u64 = 40;

@@ -3,13 +3,12 @@
 //! NaN and infinities are counted, and take no part in anything else. Integers stay exact, and a
 //! complex number counts as its magnitude.
 
-use crate::Result;
-
 use super::{
     input::Input,
     progress::Progress,
     values::{self, Block, Number},
 };
+use crate::Result;
 
 #[derive(Default)]
 pub struct Summary {

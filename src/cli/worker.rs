@@ -6,10 +6,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::{
-    remote::{self, Worker, WorkerOptions},
-    sys::stop::StopRequests,
-};
 use clap::Args;
 
 use super::{
@@ -17,6 +13,10 @@ use super::{
     parse::Limit,
     remote::Address,
     terminal, text,
+};
+use crate::{
+    remote::{self, Worker, WorkerOptions},
+    sys::stop::StopRequests,
 };
 
 /// How often a worker that is finishing its call looks for a second signal.

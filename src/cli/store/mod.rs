@@ -1,20 +1,14 @@
 //! `dlferry store`: the shared-memory store, from a shell.
 
+mod manage;
+mod name;
 mod report;
 mod transfer;
 
-use crate::{
-    ErrorKind,
-    store::{OpenOptions, Store},
-};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
-use super::{
-    failure::{Failure, Result},
-    parse,
-    terminal::Terminal,
-    text,
-};
+use super::{failure::Result, terminal::Terminal};
+use crate::store::Store;
 
 /// Manage a store of tensors that this machine's processes share
 #[derive(Subcommand)]
@@ -26,116 +20,14 @@ Examples:
   dlferry store get train weights copy.npz
   dlferry store destroy train")]
 pub enum Command {
-    Create(Create),
+    Create(manage::Create),
     Ls(report::List),
     Stats(report::Usage),
     Put(transfer::Put),
     Get(transfer::Get),
-    Rm(Remove),
+    Rm(manage::Remove),
     /// Delete a store; processes that have it open keep working until they close it
-    Destroy(Name),
-}
-
-#[derive(Args)]
-pub struct Name {
-    /// The store's name, or the path of its file if it has a /
-    store: String,
-}
-
-impl Name {
-    fn open(&self) -> crate::Result<Store> {
-        Store::open(&self.store, &OpenOptions::new())
-    }
-}
-
-/// Create a store, which lasts until it is destroyed or the machine restarts
-#[derive(Args)]
-pub struct Create {
-    #[command(flatten)]
-    name: Name,
-
-    /// The room for objects, which is taken from the system as it is used [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
-    capacity: Option<u64>,
-
-    /// The most objects at once [default: 1048576]
-    #[arg(long, value_name = "N")]
-    max_objects: Option<u64>,
-
-    /// The most clients at once [default: 512]
-    #[arg(long, value_name = "N")]
-    max_clients: Option<u32>,
-
-    /// Its file's permissions, in octal [default: 600]
-    #[arg(long, value_parser = parse::permissions)]
-    mode: Option<u32>,
-
-    /// Succeed, and change nothing, if the store is there already
-    #[arg(long)]
-    exist_ok: bool,
-}
-
-impl Create {
-    fn run(self, out: &mut Terminal) -> Result {
-        let mut options = OpenOptions::new().create_new(true);
-        options = (self.capacity.into_iter()).fold(options, OpenOptions::capacity);
-        options = (self.max_objects.into_iter()).fold(options, OpenOptions::max_objects);
-        options = (self.max_clients.into_iter()).fold(options, OpenOptions::max_clients);
-        options = (self.mode.into_iter()).fold(options, OpenOptions::permissions);
-        let store = match Store::open(&self.name.store, &options) {
-            Err(error) if error.kind() == ErrorKind::Exists => {
-                let hint = "--exist-ok accepts that; `dlferry store destroy` deletes it";
-                return match self.exist_ok {
-                    true => Ok(()),
-                    false => Err(Failure::from(error).hint(hint)),
-                };
-            }
-            outcome => outcome?,
-        };
-        let capacity = text::size(store.stats()?.capacity);
-        writeln!(
-            out,
-            "created {} with room for {capacity}",
-            text::path(store.path())
-        )
-    }
-}
-
-/// Remove objects; whoever is reading one keeps it until they are done
-#[derive(Args)]
-pub struct Remove {
-    #[command(flatten)]
-    name: Name,
-
-    /// The keys to remove
-    #[arg(value_name = "KEY", required_unless_present = "prefix")]
-    keys: Vec<String>,
-
-    /// Remove every key that starts with this
-    #[arg(long)]
-    prefix: Option<String>,
-}
-
-impl Remove {
-    fn run(self, out: &mut Terminal) -> Result {
-        let store = self.name.open()?;
-        for key in &self.keys {
-            store.remove(key).unwrap_or_else(|error| out.report(error));
-        }
-        let Some(prefix) = &self.prefix else {
-            return Ok(());
-        };
-        let mut removed = 0u64;
-        for entry in store.list(prefix)? {
-            match store.remove(&entry.key) {
-                Ok(()) => removed += 1,
-                // Another process has removed it since the listing.
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        writeln!(out, "removed {}", text::counted(removed, "object"))
-    }
+    Destroy(name::Name),
 }
 
 impl Command {

@@ -1,14 +1,12 @@
 //! `dlferry store ls` and `dlferry store stats`.
 
-use crate::{
-    store::{ClientInfo, Entry, Stats, Store},
-    sys::process,
-};
 use clap::Args;
 
-use super::{
-    super::{failure::Result, json::Object, table::Table, terminal::Terminal, text},
-    Name,
+use super::name::Name;
+use crate::{
+    cli::{failure::Result, json::Object, table::Table, terminal::Terminal, text},
+    store::{ClientInfo, Entry, Stats, Store},
+    sys::process,
 };
 
 /// List a store's objects, oldest first

@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    Tensor,
-    file::Entry,
-    store::{GetOptions, Object, PutOptions, Stored},
-};
 use clap::Args;
 
-use super::{
-    super::{
+use super::name::Name;
+use crate::{
+    Tensor,
+    cli::{
         destination::Destination,
         failure::{Failure, Result},
         info,
@@ -20,7 +17,8 @@ use super::{
         terminal::Terminal,
         text,
     },
-    Name,
+    file::Entry,
+    store::{GetOptions, Object, PutOptions, Stored},
 };
 
 /// Copy a tensor into a store, or a whole file's tensors as one bundle
