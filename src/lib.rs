@@ -17,8 +17,22 @@
 //! # Shared memory
 //!
 //! A tensor's elements may be shared with other handles, runtimes and processes, so this crate
-//! hands out values and raw pointers, never references to them. Ordering a write against other
-//! accesses to the same elements is the caller's job, as it is in every DLPack runtime.
+//! hands out values and raw pointers, never references to them. A new tensor's bytes are always
+//! initialised. [`Tensor::get`], [`Tensor::set`], [`Tensor::item`] and printing are relaxed atomic
+//! accesses, so any threads may call them at once. They see an aligned element of up to 8 bytes
+//! whole, and any other in parts.
+//!
+//! Three things cannot be checked without a lock or a copy for every tensor. As in every DLPack
+//! runtime, they are the caller's to rule out, and are undefined behaviour although the functions
+//! are not marked `unsafe`:
+//!
+//! - **A write during a bulk operation.** [`copy()`], [`Tensor::to_vec`], [`Tensor::require`],
+//!   reading a file from bytes, saving, putting, sending and running a plan use plain loads and
+//!   stores. Until one returns, nothing else may write what it reads, or touch what it writes.
+//! - **A race between element sizes.** A write must be ordered against accesses to the same bytes
+//!   through a [`Tensor::bitcast`] of another size.
+//! - **A mapped file that changes.** While a file or a store is mapped, nothing may truncate it or
+//!   change its headers. Writes to its elements count as writes from another thread.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("dlferry needs a 64-bit little-endian target");
@@ -28,6 +42,7 @@ mod capi;
 #[doc(hidden)]
 pub mod cli;
 mod copy;
+mod device;
 mod error;
 pub mod file;
 #[cfg(feature = "remote")]
@@ -41,11 +56,11 @@ mod tensor;
 mod wait;
 
 pub use copy::{Needs, copy, set_threads};
+pub use device::Device;
 pub use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use error::{Error, ErrorKind, Result};
 pub use tensor::{
-    Bundle, DType, Desc, Device, Element, Flags, Index, MAX_RANK, MemberInfo, Origin, Scalar,
-    Tensor,
+    Bundle, DType, Desc, Element, Flags, Index, MAX_RANK, MemberInfo, Origin, Scalar, Tensor,
 };
 
 /// The version of this library.

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, slice};
 
-use super::{dtype::DType, handle::Flags, handle::Tensor};
+use super::{dtype::DType, flags::Flags, handle::Tensor};
 use crate::error::Result;
 
 /// A new row-major tensor that has no other handle yet. No byte can be read before it is written.
@@ -54,4 +54,15 @@ impl Blank {
         self.window(0..self.len());
         self.tensor
     }
+}
+
+#[test]
+fn what_was_written_stays_and_the_rest_is_zero() -> Result<()> {
+    let mut blank = Blank::new(DType::UINT8, &[7], Flags::NONE)?;
+    blank.push(&[1, 2]);
+    blank.window(3..4)[0] = 4;
+    assert_eq!(blank.window(1..5), [2, 0, 4, 0]);
+    blank.push(&[6]);
+    assert_eq!(blank.finish().to_string(), "[1 2 0 4 0 6 0]");
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ffi::CStr, fmt};
 
-use super::{DType, Tensor};
+use super::{dtype::DType, handle::Tensor};
 use crate::error::{Result, bail, error};
 
 /// What is known about a bundle's member without reading its data.

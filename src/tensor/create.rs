@@ -1,113 +1,17 @@
 //! Making tensors: allocating them, and wrapping memory that something else owns.
 
-use std::{any::Any, ffi::c_void, ops::Range, ptr};
+use std::{any::Any, ops::Range, ptr};
 
 use super::{
-    DType, Device, Element, Flags, Origin, Tensor, handle,
-    layout::{self, Span},
-    storage::Storage,
+    desc::Desc,
+    dtype::DType,
+    element::Element,
+    flags::Flags,
+    handle::{self, Tensor},
+    layout,
+    storage::{Origin, Storage},
 };
 use crate::error::{Result, bail};
-
-/// A description of elements in memory, not yet validated.
-#[derive(Debug, Clone, Copy)]
-pub struct Desc<'a> {
-    /// The start of the memory, or a device's handle to it.
-    pub data: *mut c_void,
-    /// The bytes from `data` to the first element.
-    pub byte_offset: u64,
-    /// Where the memory lives.
-    pub device: Device,
-    /// The element type.
-    pub dtype: DType,
-    /// The extent of each axis.
-    pub shape: &'a [i64],
-    /// The step along each axis, in elements. `None` is row-major.
-    pub strides: Option<&'a [i64]>,
-    /// Whether the elements are read-only, and whether they are padded.
-    pub flags: Flags,
-}
-
-impl<'a> Desc<'a> {
-    /// Writable row-major elements in ordinary memory.
-    #[inline]
-    pub fn new(data: *mut c_void, dtype: DType, shape: &'a [i64]) -> Self {
-        Self {
-            data,
-            byte_offset: 0,
-            device: Device::CPU,
-            dtype,
-            shape,
-            strides: None,
-            flags: Flags::NONE,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn first(&self) -> *mut u8 {
-        self.data
-            .cast::<u8>()
-            .wrapping_add(self.byte_offset as usize)
-    }
-
-    #[inline]
-    pub(crate) fn element_bits(&self) -> u32 {
-        self.dtype
-            .element_bits(self.flags.contains(Flags::SUBBYTE_PADDED))
-    }
-
-    /// Checks all that can be checked without knowing the size of the memory. Returns the number
-    /// of elements and the addresses that they span.
-    #[inline(always)]
-    pub(crate) fn validate(&self) -> Result<(i64, Range<usize>)> {
-        self.validate_ordinary()
-            .map_or_else(|| self.validate_any(), Ok)
-    }
-
-    /// The same answer, quickly, for nearly every real tensor: whole bytes, at least one element,
-    /// no negative stride, and nothing near a limit. `None` decides nothing.
-    #[inline(always)]
-    pub(super) fn validate_ordinary(&self) -> Option<(i64, Range<usize>)> {
-        if self.device.kind < 1 || self.data.is_null() {
-            return None;
-        }
-        let size = self.dtype.ordinary_size()?;
-        let (numel, reach) = layout::measure_ordinary(self.shape, self.strides)?;
-        let start = self.data.addr().checked_add(self.byte_offset as usize)?;
-        Some((numel, start..start.checked_add(reach as usize * size)?))
-    }
-
-    #[inline(never)]
-    fn validate_any(&self) -> Result<(i64, Range<usize>)> {
-        self.dtype.validate()?;
-        if self.device.kind < 1 {
-            bail!(
-                Invalid,
-                "device type is {}; DLPack's start at 1, the CPU",
-                { self.device.kind }
-            );
-        }
-        let Span { numel, start, end } =
-            layout::measure(self.shape, self.strides, self.element_bits())?;
-        if self.data.is_null() && numel != 0 {
-            bail!(Invalid, "data is NULL, but the tensor has {} elements", {
-                numel
-            });
-        }
-        let first = self.data.addr().checked_add(self.byte_offset as usize);
-        let at = |offset: i64| first?.checked_add_signed(offset as isize);
-        match (at(start), at(end)) {
-            (Some(start), Some(end)) => Ok((numel, start..end)),
-            _ => bail!(
-                Invalid,
-                "byte_offset {} and strides {:?} overflow the address space from data {:p}",
-                { self.byte_offset },
-                self.strides.unwrap_or_default(),
-                { self.data }
-            ),
-        }
-    }
-}
 
 impl Tensor {
     /// A row-major tensor whose contents are unspecified, aligned to 64 bytes. Reading it is safe.
@@ -151,7 +55,7 @@ impl Tensor {
             Storage::allocate(span.end as usize, zeroed, handle::size(shape.len()))?;
         desc.data = data.cast();
         // SAFETY: the storage is new, and was sized for this validated shape.
-        Ok(unsafe { Self::first(storage, &desc, span.numel) })
+        Ok(unsafe { Self::first::<false>(storage, &desc, span.numel) })
     }
 
     /// Takes over a vector as a row-major tensor, without copying it.
@@ -206,9 +110,10 @@ impl Tensor {
             Some(nbytes) => buffer_bounds(desc, nbytes, span)?,
             None => span,
         };
-        let storage = Storage::owned_by(owner, bounds, origin, handle::size(desc.shape.len()))?;
+        let handle_size = handle::size(desc.shape.len());
+        let storage = Storage::owned_by(owner, bounds, origin, desc.device, handle_size)?;
         // SAFETY: the storage is new, and `desc` was validated against its bounds.
-        Ok(unsafe { Self::first(storage, desc, numel) })
+        Ok(unsafe { Self::first::<false>(storage, desc, numel) })
     }
 }
 

@@ -11,88 +11,13 @@ use dlpark::{
     ffi::{DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLTensor},
 };
 
-use super::{DType, Desc, Device, Flags, Origin, Tensor, handle, layout, storage::Storage};
+use super::{
+    desc::Desc,
+    flags::Flags,
+    handle::{self, Tensor},
+    storage::{Origin, Storage},
+};
 use crate::error::{Result, bail, error};
-
-impl<'a> Desc<'a> {
-    /// Reads a `DLTensor`, checking only what is needed to borrow its arrays.
-    ///
-    /// # Safety
-    /// Its shape and strides are NULL, or point to `ndim` values that outlive `'a`.
-    #[inline(always)]
-    pub(crate) unsafe fn from_dlpack(tensor: &DLTensor, flags: Flags) -> Result<Self> {
-        let ndim = layout::rank(tensor.ndim)?;
-        let (shape, strides) = if ndim == 0 {
-            (&[][..], None)
-        } else if tensor.shape.is_null() {
-            bail!(Invalid, "shape is NULL, but ndim is {}", tensor.ndim);
-        } else if !tensor.shape.is_aligned() || !tensor.strides.is_aligned() {
-            bail!(
-                Invalid,
-                "shape {:p} or strides {:p} is not aligned to 8 bytes",
-                tensor.shape,
-                tensor.strides
-            );
-        } else {
-            // SAFETY: it is neither NULL nor misaligned, and the caller vouches for its length.
-            let array = |start: *mut i64| unsafe { slice::from_raw_parts(start, ndim) };
-            (
-                array(tensor.shape),
-                (!tensor.strides.is_null()).then(|| array(tensor.strides)),
-            )
-        };
-        Ok(Self::with_arrays(tensor, flags, shape, strides))
-    }
-
-    #[inline(always)]
-    fn with_arrays(
-        tensor: &DLTensor,
-        flags: Flags,
-        shape: &'a [i64],
-        strides: Option<&'a [i64]>,
-    ) -> Self {
-        Self {
-            data: tensor.data,
-            byte_offset: tensor.byte_offset,
-            device: Device {
-                kind: tensor.device.device_type.0.cast_signed(),
-                id: tensor.device.device_id,
-            },
-            dtype: DType::new(tensor.dtype.code.0, tensor.dtype.bits, tensor.dtype.lanes),
-            shape,
-            strides,
-            flags,
-        }
-    }
-
-    /// Reads any producer's versioned tensor.
-    ///
-    /// # Safety
-    /// `managed` points to a DLPack tensor of any version, which outlives `'a`.
-    #[inline(always)]
-    pub(crate) unsafe fn from_versioned(
-        managed: NonNull<DLManagedTensorVersioned>,
-    ) -> Result<Self> {
-        // SAFETY: DLPack keeps the version in its place in every version.
-        let version = unsafe { (*managed.as_ptr()).version };
-        if version.major != DLPACK_MAJOR_VERSION {
-            bail!(
-                Unsupported,
-                "the tensor has DLPack version {}.{}; only major version {DLPACK_MAJOR_VERSION} is supported",
-                { version.major },
-                { version.minor }
-            );
-        }
-        // SAFETY: the major version is ours, so the rest of the struct is as we declare it.
-        unsafe {
-            let managed = managed.as_ref();
-            Self::from_dlpack(
-                &managed.dl_tensor,
-                Flags::from_bits_truncate(managed.flags.bits()),
-            )
-        }
-    }
-}
 
 /// A legacy header, and the handle whose shape and strides it points to.
 #[repr(C)]
@@ -163,8 +88,9 @@ impl Tensor {
                 return Self::import_any(managed);
             };
             let owner = Managed::from_raw(managed).unwrap_unchecked();
-            let storage = Storage::owned_by(owner, bounds, Origin::Imported, handle::size(N))?;
-            Ok(Self::first_ordinary(storage, &desc(), numel))
+            let (origin, device) = (Origin::Imported, desc().device);
+            let storage = Storage::owned_by(owner, bounds, origin, device, handle::size(N))?;
+            Ok(Self::first::<true>(storage, &desc(), numel))
         }
     }
 

@@ -179,6 +179,14 @@ impl DType {
         }
     }
 
+    /// The type of a complex number's parts, or of a vector's lanes, or else this type.
+    pub(crate) fn component(self) -> Self {
+        match self.code() {
+            Self::CODE_COMPLEX => Self::new(Self::FLOAT32.code(), self.bits() / 2, 1),
+            code => Self::new(code, self.bits(), 1),
+        }
+    }
+
     /// The name, such as `float32`, if the type has one.
     pub fn name(self) -> Option<&'static str> {
         self.name_with_nul()?.strip_suffix('\0')

@@ -7,7 +7,7 @@ use std::{
     alloc::{self, Layout},
     any::Any,
     fmt,
-    ops::{BitOr, Range},
+    ops::Range,
     ptr::{self, NonNull},
     slice,
     sync::atomic::Ordering,
@@ -18,55 +18,18 @@ use dlpark::{
     ffi::{self, DLManagedTensorVersioned, DLPackVersion, DLTensor},
 };
 
-use super::{DType, Desc, Device, Origin, layout, storage::Storage};
-use crate::error::{Result, error};
-
-/// DLPack's flags, as far as they describe the elements.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
-pub struct Flags(u64);
-
-impl Flags {
-    /// Writable, and packed if the elements are smaller than a byte.
-    pub const NONE: Self = Self(0);
-    /// The elements must not be written.
-    pub const READ_ONLY: Self = Self(1);
-    /// Each element that is smaller than a byte has a byte to itself.
-    pub const SUBBYTE_PADDED: Self = Self(4);
-
-    /// The flags among DLPack's bits. Other bits are dropped.
-    #[inline]
-    pub const fn from_bits_truncate(bits: u64) -> Self {
-        Self(bits & (Self::READ_ONLY.0 | Self::SUBBYTE_PADDED.0))
-    }
-
-    /// DLPack's bits.
-    #[inline]
-    pub const fn bits(self) -> u64 {
-        self.0
-    }
-
-    /// Whether all of `other` are set.
-    #[inline]
-    pub const fn contains(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
-    }
-
-    /// These flags, less `other`.
-    #[inline]
-    #[must_use]
-    pub const fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-}
-
-impl BitOr for Flags {
-    type Output = Self;
-
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
+use super::{
+    desc::Desc,
+    dtype::DType,
+    flags::Flags,
+    layout,
+    storage::{Origin, Storage},
+    strided::Strided,
+};
+use crate::{
+    device::Device,
+    error::{Result, error},
+};
 
 /// The fixed part of a handle. The shape and then the strides follow it in memory.
 #[repr(C)]
@@ -98,7 +61,8 @@ unsafe extern "C" fn deleter(managed: *mut DLManagedTensorVersioned) {
 /// A handle to an n-dimensional array on any device.
 ///
 /// It is a `DLManagedTensorVersioned` that any DLPack consumer can take. Its storage lives until
-/// the last handle, view or export of it is gone, in any order and on any thread.
+/// the last handle, view or export of it is gone, in any order and on any thread. Its elements
+/// are [shared memory](crate#shared-memory).
 #[repr(transparent)]
 pub struct Tensor(NonNull<Handle>);
 
@@ -186,21 +150,14 @@ impl Tensor {
     /// # Safety
     /// The storage is new, with [`size`] bytes for this handle, and `desc` is as for [`Self::write`].
     #[inline(always)]
-    pub(super) unsafe fn first(storage: NonNull<Storage>, desc: &Desc<'_>, numel: i64) -> Self {
-        // SAFETY: the caller's conditions are those of `write`.
-        unsafe { Self::write::<false>(Storage::first_handle(storage).cast(), storage, desc, numel) }
-    }
-
-    /// # Safety
-    /// As for [`Self::first`], and `desc` passed [`Desc::validate_ordinary`].
-    #[inline(always)]
-    pub(super) unsafe fn first_ordinary(
+    pub(super) unsafe fn first<const ORDINARY: bool>(
         storage: NonNull<Storage>,
         desc: &Desc<'_>,
         numel: i64,
     ) -> Self {
+        let place = Storage::first_handle(storage).cast();
         // SAFETY: the caller's conditions are those of `write`.
-        unsafe { Self::write::<true>(Storage::first_handle(storage).cast(), storage, desc, numel) }
+        unsafe { Self::write::<ORDINARY>(place, storage, desc, numel) }
     }
 
     /// Another handle to this storage.
@@ -282,13 +239,13 @@ impl Tensor {
     }
 
     #[inline]
-    fn storage_ptr(&self) -> NonNull<Storage> {
+    pub(super) fn storage_ptr(&self) -> NonNull<Storage> {
         // SAFETY: `write` put the storage's address there.
         unsafe { NonNull::new_unchecked(self.header().manager_ctx.cast()) }
     }
 
     #[inline]
-    fn storage(&self) -> &Storage {
+    pub(super) fn storage(&self) -> &Storage {
         // SAFETY: this handle holds a reference to it.
         unsafe { self.storage_ptr().as_ref() }
     }
@@ -365,6 +322,12 @@ impl Tensor {
         }
     }
 
+    #[inline]
+    pub(crate) fn strided(&self) -> Strided<'_> {
+        // SAFETY: a handle is valid, and keeps its memory alive.
+        unsafe { Strided::validated(&self.desc(), self.strides(), self.numel()) }
+    }
+
     /// The address of the first element. It is valid while any handle to the storage is.
     #[inline]
     pub fn data(&self) -> *mut u8 {
@@ -381,6 +344,12 @@ impl Tensor {
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         layout::is_contiguous(self.shape(), self.strides())
+    }
+
+    /// Whether elements share bytes. It is for this project's bindings, and may change.
+    #[doc(hidden)]
+    pub fn is_packed(&self) -> bool {
+        !self.desc().element_bits().is_multiple_of(8)
     }
 
     /// Where the storage came from.

@@ -1,8 +1,8 @@
 //! Slicing and selecting, with Python's meaning.
 
 use super::{
-    MAX_RANK, Tensor,
-    layout::{self, Dims},
+    handle::Tensor,
+    layout::{self, Dims, MAX_RANK},
 };
 use crate::error::{Result, bail};
 

@@ -1,7 +1,7 @@
 //! The floats narrower than float32, described by their fields and converted one value at a time.
 //! This is the definition that faster code is tested against. It follows ml_dtypes, but rounds once.
 
-use super::DType;
+use super::dtype::DType;
 
 /// What a format does with its highest exponent, and with its sign.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

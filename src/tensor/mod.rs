@@ -4,14 +4,16 @@
 //! [`Tensor`] or a [`Strided`] may rely on it: no offset of an element overflows, and every element
 //! lies inside the storage.
 
+mod atomic;
 #[allow(dead_code, reason = "only some features read into a tensor")]
 mod blank;
 pub(crate) mod bundle;
 mod create;
-mod device;
+mod desc;
 mod dlpack;
 mod dtype;
 mod element;
+mod flags;
 mod handle;
 mod index;
 pub(crate) mod layout;
@@ -21,6 +23,7 @@ pub(crate) mod queue;
 mod reshape;
 mod scalar;
 mod storage;
+mod stream;
 mod strided;
 mod thread;
 mod view;
@@ -28,11 +31,11 @@ mod view;
 #[allow(unused_imports, reason = "only some features read into a tensor")]
 pub(crate) use blank::Blank;
 pub use bundle::{Bundle, MemberInfo};
-pub use create::Desc;
-pub use device::Device;
+pub use desc::Desc;
 pub use dtype::DType;
 pub use element::Element;
-pub use handle::{Flags, Tensor};
+pub use flags::Flags;
+pub use handle::Tensor;
 pub use index::Index;
 pub use layout::MAX_RANK;
 pub use scalar::Scalar;

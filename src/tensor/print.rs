@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, LowerExp, Write};
 
-use super::{DType, Scalar, Strided, Tensor, minifloat::Minifloat};
+use super::{dtype::DType, handle::Tensor, minifloat::Minifloat, scalar::Scalar, strided::Strided};
 
 /// Up to this many rows, columns, matrices or lanes are shown whole.
 const WHOLE: i64 = 10;

@@ -2,15 +2,18 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use crate::error::{Result, error};
+use crate::{
+    error::{Result, error},
+    sync::lock,
+};
 
 #[derive(Default)]
 struct State {
     released: VecDeque<u64>,
-    /// Tickets not yet dropped. `released` has room for them all, so a release never allocates.
+    /// Owners not yet dropped. `released` has room for them all, so a release never allocates.
     outstanding: usize,
 }
 
@@ -18,18 +21,14 @@ struct State {
 pub(crate) struct ReleaseQueue(Arc<Mutex<State>>);
 
 /// The owner of wrapped memory. Dropping it queues its token.
-pub(crate) struct Ticket {
+pub(crate) struct QueuedOwner {
     queue: ReleaseQueue,
     token: u64,
 }
 
 impl ReleaseQueue {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn ticket(&self, token: u64) -> Result<Ticket> {
-        let mut state = self.state();
+    pub fn owner(&self, token: u64) -> Result<QueuedOwner> {
+        let mut state = lock(&self.0);
         // One spare place lets the token be queued even when this reservation is the one to fail.
         let room = state.outstanding + 2;
         if state.released.try_reserve(room).is_err() {
@@ -39,7 +38,7 @@ impl ReleaseQueue {
             return Err(error!(NoMemory, "cannot grow the release queue"));
         }
         state.outstanding += 1;
-        Ok(Ticket {
+        Ok(QueuedOwner {
             queue: self.clone(),
             token,
         })
@@ -47,13 +46,13 @@ impl ReleaseQueue {
 
     /// The oldest token whose memory is no longer used.
     pub fn pop(&self) -> Option<u64> {
-        self.state().released.pop_front()
+        lock(&self.0).released.pop_front()
     }
 }
 
-impl Drop for Ticket {
+impl Drop for QueuedOwner {
     fn drop(&mut self) {
-        let mut state = self.queue.state();
+        let mut state = lock(&self.queue.0);
         state.outstanding -= 1;
         state.released.push_back(self.token);
     }

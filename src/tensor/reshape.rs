@@ -1,7 +1,9 @@
 //! Views that regroup the same bytes: under another shape, or as another type.
 
 use super::{
-    DType, Desc, Flags, Tensor,
+    dtype::DType,
+    flags::Flags,
+    handle::Tensor,
     layout::{self, Dims},
 };
 use crate::error::{Result, bail, error};
@@ -55,14 +57,9 @@ impl Tensor {
             ),
         }
         if self.is_contiguous() {
-            return self.view(
-                Desc {
-                    shape: &target,
-                    strides: None,
-                    ..self.desc()
-                },
-                0,
-            );
+            let mut desc = self.desc();
+            (desc.shape, desc.strides) = (&target, None);
+            return self.view(desc, 0);
         }
         let strides = regroup(self.shape(), self.strides(), &target).ok_or_else(|| {
             error!(
@@ -82,18 +79,11 @@ impl Tensor {
         if dtype == self.dtype() {
             return self.share();
         }
-        let from = self.dtype();
-        let flags = self.flags().without(Flags::SUBBYTE_PADDED);
-        let (old_bits, new_bits) = (self.desc().element_bits(), dtype.element_bits(false));
+        let (from, mut desc) = (self.dtype(), self.desc());
+        let (old_bits, new_bits) = (desc.element_bits(), dtype.element_bits(false));
+        (desc.dtype, desc.flags) = (dtype, desc.flags.without(Flags::SUBBYTE_PADDED));
         if old_bits == new_bits {
-            return self.view(
-                Desc {
-                    dtype,
-                    flags,
-                    ..self.desc()
-                },
-                0,
-            );
+            return self.view(desc, 0);
         }
         let (Some((&extent, outer)), Some(&stride)) =
             (self.shape().split_last(), self.strides().last())
@@ -137,13 +127,22 @@ impl Tensor {
         };
         shape.push(extent);
         strides.push(1);
-        self.view(
-            Desc {
-                dtype,
-                flags,
-                ..self.laid_out(&shape, &strides)
-            },
-            0,
-        )
+        (desc.shape, desc.strides) = (&shape, Some(&strides[..]));
+        self.view(desc, 0)
+    }
+
+    /// The same layout with another type of the same size. Sub-byte elements are padded on both
+    /// sides, which is how ml_dtypes keeps them. It is for this project's bindings, and may change.
+    #[doc(hidden)]
+    pub fn retype(&self, dtype: DType) -> Result<Self> {
+        let (from, mut desc) = (self.dtype(), self.desc());
+        if self.is_packed() || dtype.size() != from.size() {
+            bail!(
+                Unsupported,
+                "elements of {from} cannot be viewed one for one as {dtype}"
+            );
+        }
+        (desc.dtype, desc.flags) = (dtype, desc.flags | Flags::SUBBYTE_PADDED);
+        self.view(desc, 0)
     }
 }

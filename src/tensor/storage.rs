@@ -7,23 +7,22 @@
 use std::{
     alloc::{self, Layout},
     any::Any,
+    mem::MaybeUninit,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
-    ptr::{self, NonNull},
+    ptr::NonNull,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
-use super::thread::{SPARE, ThreadState};
+use super::thread::{BLOCK_ALIGN, SPARE, ThreadState};
 use crate::{
+    device::{Device, Stream},
     error::{Result, error},
     sys::map::{self, HUGE_PAGE},
 };
 
 /// The alignment of the data that this library allocates.
-pub(crate) const DATA_ALIGN: usize = 64;
-
-/// What `malloc` gives at no cost. A stricter owner must be boxed.
-const BLOCK_ALIGN: usize = align_of::<Storage>();
+const DATA_ALIGN: usize = 64;
 
 /// Allocations from this size on are aligned for, and ask for, huge pages.
 const HUGE_FROM: usize = 2 * HUGE_PAGE;
@@ -57,7 +56,6 @@ impl Origin {
     }
 }
 
-#[repr(align(16))]
 pub(super) struct Storage {
     references: AtomicUsize,
     /// The addresses that a view may cover.
@@ -65,45 +63,43 @@ pub(super) struct Storage {
     owner: Option<NonNull<dyn Any>>,
     block_size: usize,
     /// Links storages that wait for their release, on the one thread that has them.
-    next_pending: *mut Storage,
+    next_pending: MaybeUninit<*mut u8>,
+    pub device: Device,
+    /// The stream on which the elements are ready. It is set only while there is one handle.
+    pub stream: Stream,
     pub origin: Origin,
     /// Set once the memory may no longer be written, whatever its handles say.
     pub frozen: AtomicBool,
 }
 
 impl Storage {
-    /// A block of `size` bytes that starts with a storage holding one reference.
-    #[inline]
-    fn block(size: usize, zeroed: bool, origin: Origin) -> Option<NonNull<Self>> {
-        let layout = Layout::from_size_align(size, BLOCK_ALIGN).ok()?;
-        // SAFETY: every caller's size includes a `Storage`, so it is not zero.
-        let block = unsafe {
-            if zeroed {
-                alloc::alloc_zeroed(layout)
-            } else {
-                alloc::alloc(layout)
-            }
-        };
-        // SAFETY: it was just allocated with that size.
-        Some(unsafe { Self::start(NonNull::new(block)?.cast(), size, origin) })
-    }
-
-    /// # Safety
-    /// Nothing else refers to `block`, which was allocated with `size` and [`BLOCK_ALIGN`].
-    #[inline]
-    unsafe fn start(block: NonNull<Self>, size: usize, origin: Origin) -> NonNull<Self> {
-        let storage = Self {
+    /// A storage that holds one reference, and no memory yet, at the start of `block_size` bytes.
+    #[inline(always)]
+    fn new(block_size: usize, origin: Origin, device: Device) -> Self {
+        Self {
             references: AtomicUsize::new(1),
             bounds: 0..0,
             owner: None,
-            block_size: size,
-            next_pending: ptr::null_mut(),
+            block_size,
+            next_pending: MaybeUninit::uninit(),
+            device,
+            stream: Stream::DEFAULT,
             origin,
             frozen: AtomicBool::new(false),
-        };
-        // SAFETY: the block is ours alone, and is large and aligned enough.
-        unsafe { block.write(storage) };
-        block
+        }
+    }
+
+    /// A block of `size` bytes.
+    #[inline]
+    fn block(size: usize, zeroed: bool) -> Option<NonNull<u8>> {
+        let layout = Layout::from_size_align(size, BLOCK_ALIGN).ok()?;
+        // SAFETY: every caller's size includes a `Storage`, so it is not zero.
+        NonNull::new(unsafe {
+            match zeroed {
+                true => alloc::alloc_zeroed(layout),
+                false => alloc::alloc(layout),
+            }
+        })
     }
 
     /// Storage for memory that `owner` keeps alive, with `handle_size` bytes for the first handle.
@@ -112,6 +108,7 @@ impl Storage {
         owner: O,
         bounds: Range<usize>,
         origin: Origin,
+        device: Device,
         handle_size: usize,
     ) -> Result<NonNull<Self>> {
         const {
@@ -125,20 +122,18 @@ impl Storage {
         let reusable = origin == Origin::Imported && needed <= SPARE.size();
         let size = if reusable { SPARE.size() } else { needed };
         let spare = reusable.then(|| ThreadState::current().take_spare());
-        let block = match spare.flatten() {
-            // SAFETY: the thread gave it up, and it has this size.
-            Some(spare) => unsafe { Self::start(spare, size, origin) },
-            None => Self::block(size, false, origin)
-                .ok_or_else(|| error!(NoMemory, "cannot allocate a tensor handle"))?,
-        };
+        let block = (spare.flatten().or_else(|| Self::block(size, false)))
+            .ok_or_else(|| error!(NoMemory, "cannot allocate a tensor handle"))?;
         // SAFETY: the block is ours alone, and has room for an aligned `O` at `offset`.
         unsafe {
-            let slot = block.byte_add(offset).cast::<O>();
+            let slot = block.add(offset).cast::<O>();
             slot.write(owner);
-            (*block.as_ptr()).owner = Some(slot);
-            (*block.as_ptr()).bounds = bounds;
+            let mut storage = Self::new(size, origin, device);
+            storage.owner = Some(slot);
+            storage.bounds = bounds;
+            block.cast().write(storage);
         }
-        Ok(block)
+        Ok(block.cast())
     }
 
     /// Storage with `len` (at most `i64::MAX`) aligned bytes of its own, and their address.
@@ -154,18 +149,18 @@ impl Storage {
             DATA_ALIGN
         };
         let header = size_of::<Self>() + handle_size;
-        let block = Self::block(header + align + len, zeroed, Origin::Allocated)
+        let size = header + align + len;
+        let block = Self::block(size, zeroed)
             .ok_or_else(|| error!(NoMemory, "cannot allocate {len} bytes: out of memory"))?;
-        let data = block
-            .as_ptr()
-            .cast::<u8>()
-            .map_addr(|start| (start + header + align - 1) & !(align - 1));
+        let data = (block.as_ptr()).map_addr(|start| (start + header + align - 1) & !(align - 1));
         if len >= HUGE_FROM {
             map::prefer_huge(data, len);
         }
-        // SAFETY: the block is ours alone.
-        unsafe { (*block.as_ptr()).bounds = data.addr()..data.addr() + len };
-        Ok((block, data))
+        let mut storage = Self::new(size, Origin::Allocated, Device::CPU);
+        storage.bounds = data.addr()..data.addr() + len;
+        // SAFETY: the block is ours alone, and is large and aligned enough.
+        unsafe { block.cast().write(storage) };
+        Ok((block.cast(), data))
     }
 
     /// Where the first handle lives.
@@ -178,6 +173,12 @@ impl Storage {
     pub fn owner<O: Any + Sync>(&self) -> Option<&O> {
         // SAFETY: the owner lives as long as the storage, and nothing borrows it mutably till then.
         unsafe { self.owner?.as_ref() }.downcast_ref()
+    }
+
+    /// Whether one handle alone refers to it, and all that the others did has been seen.
+    #[inline]
+    pub fn is_unique(&self) -> bool {
+        self.references.load(Ordering::Acquire) == 1
     }
 
     /// Counts one more handle. Each takes memory, so the count cannot overflow.
@@ -219,8 +220,9 @@ impl Storage {
     unsafe fn drop_owners(this: NonNull<Self>) {
         let thread = ThreadState::current();
         if thread.releasing.replace(true) {
+            let next = thread.pending.replace(this.as_ptr().cast());
             // SAFETY: the block is ours alone, and the loop further up this stack will take it.
-            unsafe { (*this.as_ptr()).next_pending = thread.pending.replace(this.as_ptr()) };
+            unsafe { (*this.as_ptr()).next_pending.write(next) };
             return;
         }
         let mut current = this;
@@ -232,15 +234,18 @@ impl Storage {
                     // The caller may be any runtime's deleter, which a panic must not reach.
                     drop(catch_unwind(AssertUnwindSafe(|| owner.drop_in_place())));
                 }
-                if current.as_ref().block_size != SPARE.size() || !thread.keep_spare(current) {
+                if current.as_ref().block_size != SPARE.size() || !thread.keep_spare(current.cast())
+                {
                     Self::deallocate(current);
                 }
             }
-            let Some(next) = NonNull::new(thread.pending.get()) else {
+            let Some(next) = NonNull::new(thread.pending.get().cast::<Self>()) else {
                 break;
             };
-            // SAFETY: a pending block stays allocated until this loop takes it.
-            thread.pending.set(unsafe { next.as_ref().next_pending });
+            // SAFETY: a pending block was linked, and stays allocated until this loop takes it.
+            thread
+                .pending
+                .set(unsafe { next.as_ref().next_pending.assume_init() });
             current = next;
         }
         thread.releasing.set(false);

@@ -2,10 +2,16 @@
 //! a handle of ours or another producer's. Making one allocates nothing.
 
 use super::{
-    DType, Desc, Device, Flags, Tensor,
+    atomic,
+    desc::Desc,
+    dtype::DType,
+    flags::Flags,
     layout::{self, Dims},
 };
-use crate::error::{Result, bail};
+use crate::{
+    device::Device,
+    error::{Result, bail},
+};
 
 /// Elements whose layout is valid and whose memory lives for `'a`.
 #[derive(Debug, Clone, Copy)]
@@ -32,24 +38,20 @@ impl<'a> Strided<'a> {
             *scratch = layout::row_major(desc.shape);
             scratch
         });
-        Ok(Self::trusted(desc, strides, numel))
+        // SAFETY: it was just validated, and the caller vouches for the memory.
+        Ok(unsafe { Self::validated(desc, strides, numel) })
     }
 
+    /// # Safety
+    /// `desc` is valid with these strides, has `numel` elements, and its memory lives for `'a`.
     #[inline]
-    fn trusted(desc: &Desc<'a>, strides: &'a [i64], numel: i64) -> Self {
-        let Desc {
-            device,
-            dtype,
-            flags,
-            shape,
-            ..
-        } = *desc;
+    pub(super) unsafe fn validated(desc: &Desc<'a>, strides: &'a [i64], numel: i64) -> Self {
         Self {
             first: desc.first(),
-            device,
-            dtype,
-            flags,
-            shape,
+            device: desc.device,
+            dtype: desc.dtype,
+            flags: desc.flags,
+            shape: desc.shape,
             strides,
             numel,
         }
@@ -110,11 +112,20 @@ impl<'a> Strided<'a> {
         }
         Ok(offset)
     }
-}
 
-impl Tensor {
-    #[inline]
-    pub(crate) fn strided(&self) -> Strided<'_> {
-        Strided::trusted(&self.desc(), self.strides(), self.numel())
+    /// The bits of one lane of the element at `offset`, or its lowest 128 if it has more. Packed
+    /// elements fill each byte from its lowest bit.
+    ///
+    /// # Safety
+    /// The CPU can reach the memory, `offset` is an element's, and `lane` is one of the dtype's.
+    pub unsafe fn lane_bits(&self, offset: i64, lane: u16) -> u128 {
+        let bits = u32::from(self.dtype.bits());
+        let start = i128::from(offset) * i128::from(self.element_bits())
+            + i128::from(lane) * i128::from(bits);
+        let (shift, kept) = ((start & 7) as u32, bits.min(128));
+        let len = (shift + kept).div_ceil(8).min(16) as usize;
+        // SAFETY: these bytes hold the lane, which the caller says is inside the tensor.
+        let raw = unsafe { atomic::load(self.first.offset((start >> 3) as isize), len) };
+        (raw >> shift) & (u128::MAX >> (128 - kept))
     }
 }

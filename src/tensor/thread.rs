@@ -7,25 +7,26 @@ use std::{
     ptr::{self, NonNull},
 };
 
-use super::storage::Storage;
+/// The alignment of every block: what `malloc` gives at no cost. A stricter owner must be boxed.
+pub(super) const BLOCK_ALIGN: usize = 16;
 
 /// The block that a thread may keep: room for an import of up to rank 4.
-pub(super) const SPARE: Layout = match Layout::from_size_align(224, align_of::<Storage>()) {
+pub(super) const SPARE: Layout = match Layout::from_size_align(240, BLOCK_ALIGN) {
     Ok(layout) => layout,
     Err(_) => unreachable!(),
 };
 
 /// In place of a spare block: there is none, and one may be kept.
-const VACANT: *mut Storage = ptr::dangling_mut();
+const VACANT: *mut u8 = ptr::dangling_mut();
 
 pub(super) struct ThreadState {
     /// Whether an owner is being dropped further up this stack.
     pub releasing: Cell<bool>,
     /// The storages that wait for that drop to finish.
-    pub pending: Cell<*mut Storage>,
+    pub pending: Cell<*mut u8>,
     /// A block kept from the last release, since the allocator is a third of the cost of a tensor
     /// that is taken for one call. It is null while [`Cleanup`] is not there to free it.
-    spare: Cell<*mut Storage>,
+    spare: Cell<*mut u8>,
 }
 
 struct Cleanup;
@@ -53,7 +54,7 @@ impl ThreadState {
 
     /// The spare block, if there is one.
     #[inline(always)]
-    pub fn take_spare(&self) -> Option<NonNull<Storage>> {
+    pub fn take_spare(&self) -> Option<NonNull<u8>> {
         let Some(spare) = NonNull::new(self.spare.get()) else {
             self.start_keeping();
             return None;
@@ -74,7 +75,7 @@ impl ThreadState {
     /// # Safety
     /// The block was allocated as [`SPARE`], and nothing else refers to it.
     #[inline(always)]
-    pub unsafe fn keep_spare(&self, block: NonNull<Storage>) -> bool {
+    pub unsafe fn keep_spare(&self, block: NonNull<u8>) -> bool {
         let vacant = self.spare.get() == VACANT;
         if vacant {
             self.spare.set(block.as_ptr());
@@ -88,7 +89,7 @@ impl Drop for Cleanup {
         let spare = ThreadState::current().spare.replace(ptr::null_mut());
         if !spare.is_null() && spare != VACANT {
             // SAFETY: `keep_spare` was given it with this layout.
-            unsafe { alloc::dealloc(spare.cast(), SPARE) };
+            unsafe { alloc::dealloc(spare, SPARE) };
         }
     }
 }

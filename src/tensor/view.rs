@@ -1,7 +1,9 @@
 //! Views that choose or rearrange axes. None copies, and each inherits read-only.
 
 use super::{
-    Desc, Flags, Tensor,
+    desc::Desc,
+    flags::Flags,
+    handle::Tensor,
     layout::{self, Dims},
 };
 use crate::error::{Result, bail, error};
@@ -93,14 +95,7 @@ impl Tensor {
     /// The elements repeated to fill `shape`, by NumPy's rules. The result is read-only.
     pub fn broadcast(&self, shape: &[i64]) -> Result<Self> {
         let strides = layout::broadcast(self.shape(), self.strides(), shape)?;
-        let flags = self.flags() | Flags::READ_ONLY;
-        self.view(
-            Desc {
-                flags,
-                ..self.laid_out(shape, &strides)
-            },
-            0,
-        )
+        self.read_only_view(self.laid_out(shape, &strides))
     }
 
     /// Any layout inside this tensor's storage, `offset` elements from its first element.
@@ -110,12 +105,11 @@ impl Tensor {
 
     /// The same elements, flagged read-only.
     pub fn read_only(&self) -> Result<Self> {
-        self.view(
-            Desc {
-                flags: self.flags() | Flags::READ_ONLY,
-                ..self.desc()
-            },
-            0,
-        )
+        self.read_only_view(self.desc())
+    }
+
+    fn read_only_view(&self, mut desc: Desc<'_>) -> Result<Self> {
+        desc.flags = desc.flags | Flags::READ_ONLY;
+        self.view(desc, 0)
     }
 }

@@ -11,14 +11,23 @@ thread_local! {
     static CALLS: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
+/// What a new block starts with, in place of what its last user left there.
+const STALE: u8 = 0xAB;
+
 struct Counting;
 
-// SAFETY: every call goes to the system's allocator unchanged.
+// SAFETY: every call goes to the system's allocator, and a new block may hold anything.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         CALLS.set((CALLS.get().0 + 1, CALLS.get().1));
-        // SAFETY: the conditions are the caller's.
-        unsafe { System.alloc(layout) }
+        // SAFETY: the conditions are the caller's, and the block has that size.
+        unsafe {
+            let block = System.alloc(layout);
+            if !block.is_null() {
+                block.write_bytes(STALE, layout.size().min(1 << 16));
+            }
+            block
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -58,4 +67,29 @@ fn allocations_are_aligned_and_zeros_are_zero() {
         assert_eq!(tensor.data().addr() % 64, 0);
         assert_eq!(tensor.to_vec::<u8>().unwrap(), vec![0; extent as usize]);
     }
+}
+
+#[test]
+fn an_empty_tensor_never_shows_what_its_memory_held() {
+    for extent in [1, 63, 4096, 5 << 20] {
+        let tensor = Tensor::empty(DType::UINT8, &[extent]).unwrap();
+        assert!(!tensor.to_vec::<u8>().unwrap().contains(&STALE));
+    }
+}
+
+#[test]
+fn an_import_of_rank_four_reuses_the_block_of_the_last() {
+    let base = Tensor::zeros(DType::INT32, &[2, 3, 4, 5]).unwrap();
+    let import = || {
+        // SAFETY: `base` outlives the copied header, which has no deleter, and that the import.
+        unsafe {
+            let mut foreign = base.as_raw().read();
+            foreign.deleter = None;
+            drop(Tensor::import(&raw mut foreign).unwrap());
+        }
+    };
+    import();
+    CALLS.set((0, 0));
+    import();
+    assert_eq!(CALLS.get(), (0, 0));
 }

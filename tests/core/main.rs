@@ -6,6 +6,8 @@ mod dtypes;
 mod exchange;
 mod lifetimes;
 mod printing;
+mod sharing;
+mod streams;
 mod support;
 mod validation;
 mod views;

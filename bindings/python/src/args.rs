@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrayvec::ArrayVec;
-use dlferry::{DType, MAX_RANK, Needs, Tensor};
+use dlferry::{DType, MAX_RANK, Needs};
 use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     ffi,
@@ -11,19 +11,7 @@ use pyo3::{
     types::{PyBytes, PyInt, PyTuple},
 };
 
-use crate::{dtype, error::type_name, import};
-
-/// Anything that `dlferry.from_dlpack` takes, not copied.
-pub struct AnyTensor(pub Tensor);
-
-impl FromPyObject<'_, '_> for AnyTensor {
-    type Error = PyErr;
-
-    #[inline]
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        import::tensor(&object).map(Self)
-    }
-}
+use crate::{dtype, error::type_name};
 
 /// An element type: a name, or a dtype of ours, NumPy's, PyTorch's, JAX's or TensorFlow's.
 #[derive(Clone, Copy)]

@@ -9,11 +9,11 @@ use dlferry::{
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
-    args::{AnyDType, AnyTensor, Dims},
+    args::{AnyDType, Dims},
     bundle,
     error::{OrRaise, exception},
     gil,
-    tensor::{self, PyTensor},
+    tensor::{self, AnyTensor, PyTensor},
 };
 
 /// A path as `open` takes it: text, bytes or a path object.

@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+use dlferry::{DType, ErrorKind, Needs, Tensor};
 use pyo3::{ffi, marker::Ungil, prelude::*};
 
 /// Below this, work takes less time than getting the GIL back from another thread can.
@@ -19,6 +20,26 @@ pub fn detach_if_long<T: Ungil>(
     } else {
         py.detach(work)
     }
+}
+
+/// [`Tensor::require`], which lets other threads run during a long copy.
+#[inline]
+pub fn require(
+    py: Python<'_>,
+    tensor: &Tensor,
+    needs: Needs,
+    dtype: Option<DType>,
+) -> dlferry::Result<Tensor> {
+    // A view must not give up the GIL: getting it back can take milliseconds.
+    if !needs.contains(Needs::COPY) {
+        match tensor.require(needs | Needs::NO_COPY, dtype) {
+            Err(error) if error.kind() == ErrorKind::NeedsCopy => {}
+            result => return result,
+        }
+    }
+    let size = dtype.map_or(0, DType::size).max(tensor.dtype().size());
+    let nbytes = (tensor.numel() as u64).saturating_mul(size as u64);
+    detach_if_long(py, nbytes, || tensor.require(needs, dtype))
 }
 
 /// Runs `release` with no exception pending, since Python code fails under one, then puts it back.

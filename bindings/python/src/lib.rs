@@ -3,35 +3,23 @@
 //! Each feature is a Rust module with a `register` function, a line in [`native`], and a stub
 //! `dlferry/_native/<feature>.pyi`. What features share is in [`args`] (arguments), [`error`]
 //! (exceptions), [`tensor::wrap`] and [`bundle::wrap`] (results), and [`gil`] (long work).
+//! [`protocol`] exchanges the core's tensors with other libraries, and [`tensor`] builds on it.
 
 mod args;
-mod buffer;
 mod bundle;
-mod capsule;
 #[cfg(feature = "cli")]
 mod cli;
 mod dtype;
 mod error;
-mod export;
-mod fast;
 mod file;
-mod functions;
 mod gil;
-mod guards;
-mod import;
-mod index;
-mod ndarray;
-mod pickle;
-mod producer;
+mod protocol;
 #[cfg(feature = "remote")]
 mod remote;
 #[cfg(feature = "files")]
 mod save;
 mod store;
 mod tensor;
-mod torch;
-mod values;
-mod vectorcall;
 
 use pyo3::{prelude::*, types::PyTuple};
 
@@ -63,7 +51,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let features: Vec<_> = features.into_iter().flatten().collect();
     module.setattr("FEATURES", PyTuple::new(module.py(), features)?)?;
     module.setattr("VERSION", dlferry::VERSION)?;
-    submodule(module, "tensor", functions::register)?;
+    submodule(module, "tensor", tensor::register)?;
     submodule(module, "bundle", bundle::register)?;
     submodule(module, "file", file::register)?;
     submodule(module, "store", store::register)?;

@@ -15,7 +15,7 @@ use pyo3::{
 use crate::{
     error::{OrRaise, type_name},
     file::{AnyPath, file_error},
-    import,
+    tensor,
 };
 
 /// How often a save takes the GIL, to let Ctrl-C stop it.
@@ -24,7 +24,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
 /// The items of a mapping, or one tensor with no name.
 fn named(tensors: &Bound<'_, PyAny>) -> PyResult<Vec<(String, Tensor)>> {
     let Ok(mapping) = tensors.cast::<PyMapping>() else {
-        return Ok(vec![(String::new(), import::tensor(tensors)?)]);
+        return Ok(vec![(String::new(), tensor::view_of(tensors)?)]);
     };
     let items = mapping.items()?.iter().map(|item| {
         let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
@@ -34,7 +34,7 @@ fn named(tensors: &Bound<'_, PyAny>) -> PyResult<Vec<(String, Tensor)>> {
                 type_name(&name)
             )));
         }
-        let tensor = import::tensor(&value).inspect_err(|error| {
+        let tensor = tensor::view_of(&value).inspect_err(|error| {
             drop(error.add_note(tensors.py(), format!("while saving the tensor {name:?}")));
         })?;
         Ok((name.extract()?, tensor))

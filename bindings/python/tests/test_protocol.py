@@ -305,6 +305,7 @@ def test_an_export_keeps_to_the_stream_of_the_import(imported, allowed, refused)
     producer = Producer(**CUDA)
     t = dlferry.from_dlpack(dlferry.from_dlpack(producer, stream=imported).T[0])
     assert producer.requests[0]["stream"] == imported
+    t = dlferry.from_address(t.to_address())
     for stream in allowed:
         assert header(t.__dlpack__(stream=stream, **V1)).device_type == 2
     for stream in refused:

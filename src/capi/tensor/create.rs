@@ -219,11 +219,11 @@ pub unsafe extern "C" fn dlf_wrap_queued(
     token: u64,
     out: *mut *mut dlf_tensor,
 ) -> dlf_status {
-    // SAFETY: the header's rules cover each pointer. The ticket comes first, so that the token is
+    // SAFETY: the header's rules cover each pointer. The owner comes first, so that the token is
     // queued even when `out` is NULL.
     unsafe {
-        let ticket = catch(|| args::reference(queue, "queue")?.0.ticket(token));
-        args::output_tensor(out, || wrap(desc, nbytes, flags, ticket?))
+        let owner = catch(|| args::reference(queue, "queue")?.0.owner(token));
+        args::output_tensor(out, || wrap(desc, nbytes, flags, owner?))
     }
 }
 

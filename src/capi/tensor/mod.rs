@@ -3,5 +3,6 @@
 pub(super) mod bundle;
 mod copy;
 pub(super) mod create;
+mod dtype;
 mod inspect;
 mod view;

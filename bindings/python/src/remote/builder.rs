@@ -12,10 +12,10 @@ use pyo3::{
 
 use super::{Texts, plan::PyPlan};
 use crate::{
-    args::{AnyDType, AnyTensor},
+    args::AnyDType,
     dtype::PyDType,
     error::{OrRaise, type_name},
-    import,
+    tensor::{self, AnyTensor},
 };
 
 /// An extent, the name of a dynamic axis, or None or -1 for any.
@@ -72,7 +72,7 @@ impl Setting {
                 .or_else(|_| value.extract().map(Self::Texts))
                 .map_err(|_| refuse())
         } else {
-            (import::tensor(value).map(Self::Tensor)).map_err(|_| refuse())
+            (tensor::view_of(value).map(Self::Tensor)).map_err(|_| refuse())
         }
     }
 

@@ -13,7 +13,7 @@ use super::{
     quoted,
     waiting::{exchange, interrupt},
 };
-use crate::{args::Timeout, import};
+use crate::{args::Timeout, tensor};
 
 /// A named place that holds tensors and plans, and runs plans: in this process, or at the URL of a
 /// Valkey or Redis server or cluster.
@@ -88,7 +88,7 @@ impl PyLocation {
             let plan = &plan.get().0;
             exchange(py, || core.send_plan(plan, &options))?
         } else {
-            let tensor = import::tensor(value)?;
+            let tensor = tensor::view_of(value)?;
             exchange(py, || core.send(&tensor, &options))?
         };
         Ok(PyPointer::new(this, pointer))

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::OrRaise,
     file::{AnyPath, file_error},
-    import, tensor,
+    tensor,
 };
 
 /// An ONNX graph with its state. Calling it runs it here, and returns its output, or a tuple of
@@ -67,7 +67,10 @@ impl PyPlan {
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = inputs.py();
         let inputs = arrange(self.0.signature(), inputs, named)?;
-        let inputs: Vec<_> = inputs.iter().map(import::tensor).collect::<PyResult<_>>()?;
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(tensor::view_of)
+            .collect::<PyResult<_>>()?;
         let inputs: Vec<_> = inputs.iter().collect();
         runtime::prefer_pip_package(py);
         let outputs = py.detach(|| self.0.run(&inputs)).or_raise()?;

@@ -15,7 +15,6 @@ use crate::{
     bundle::{self, Members},
     error::{OrRaise, type_name},
     file::AnyPath,
-    import,
     tensor::{self, PyTensor},
 };
 
@@ -48,7 +47,7 @@ impl FromPyObject<'_, '_> for Value {
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         // Asking whether something is a mapping is slow, unless it is a dict.
         if !object.is_instance_of::<PyDict>() {
-            match import::tensor(&object) {
+            match tensor::view_of(&object) {
                 Err(_) if object.cast::<PyMapping>().is_ok() => {}
                 result => return result.map(Self::Tensor),
             }
@@ -63,7 +62,7 @@ impl FromPyObject<'_, '_> for Value {
                 )));
             }
             let name: String = name.extract()?;
-            let tensor = import::tensor(&value).inspect_err(|error| {
+            let tensor = tensor::view_of(&value).inspect_err(|error| {
                 drop(error.add_note(item.py(), format!("in the member {name:?}")));
             })?;
             Ok((name, tensor))
@@ -108,7 +107,7 @@ pub fn wrap(py: Python<'_>, object: Object) -> PyResult<Bound<'_, PyAny>> {
 /// Asks about the store object behind a tensor or a bundle.
 pub fn about<T>(value: &Bound<'_, PyAny>, question: impl FnOnce(&Stored) -> T) -> PyResult<T> {
     let answer = if let Ok(tensor) = value.cast::<PyTensor>() {
-        Stored::of(tensor.get().tensor()).map(question)
+        Stored::of(&tensor.get().tensor).map(question)
     } else if let Some(members) = value.getattr_opt(intern!(value.py(), "_members"))?
         && let Ok(members) = members.cast::<Members>()
     {

@@ -4,12 +4,8 @@
 use dlferry::{DType, Desc, Flags, Needs, Tensor};
 use pyo3::{exceptions::PyValueError, ffi, prelude::*, types::PyTuple};
 
-use crate::{
-    args::Dims,
-    buffer,
-    error::OrRaise,
-    tensor::{self, PyTensor},
-};
+use super::class::{Wrapped, wrap};
+use crate::{args::Dims, error::OrRaise, gil, protocol::buffer};
 
 const VERSION: u32 = 1;
 
@@ -19,7 +15,7 @@ pub fn reduce<'py>(
     source: &Tensor,
     protocol: i32,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
-    let compact = tensor::require(py, source, Needs::CONTIGUOUS, None).or_raise()?;
+    let compact = gil::require(py, source, Needs::CONTIGUOUS, None).or_raise()?;
     let flags = compact.flags() | source.flags().without(Flags::SUBBYTE_PADDED);
     let length = [compact.nbytes() as i64];
     let desc = Desc {
@@ -31,7 +27,7 @@ pub fn reduce<'py>(
     };
     // SAFETY: a contiguous tensor is `nbytes` consecutive bytes, which its share keeps alive.
     let bytes = unsafe { Tensor::wrap(&desc, None, compact.share().or_raise()?) }.or_raise()?;
-    let bytes = tensor::wrap(py, bytes)?;
+    let bytes = wrap(py, bytes)?;
     let data = match protocol {
         5.. => py
             .import("pickle")?
@@ -47,10 +43,7 @@ pub fn reduce<'py>(
 
 /// Rebuilds a pickled tensor. It views `data`, unless that is read-only and the tensor was not.
 #[pyfunction(name = "_unpickle", signature = (version, /, *arguments))]
-pub fn unpickle<'py>(
-    version: u32,
-    arguments: &Bound<'py, PyTuple>,
-) -> PyResult<Bound<'py, PyTensor>> {
+pub fn unpickle<'py>(version: u32, arguments: &Bound<'py, PyTuple>) -> Wrapped<'py> {
     if version != VERSION {
         return Err(PyValueError::new_err(format!(
             "the tensor was pickled in format {version}; dlferry {} reads format {VERSION}",
@@ -64,12 +57,12 @@ pub fn unpickle<'py>(
         true => Needs::NONE,
         false => Needs::WRITABLE,
     };
-    let bytes = tensor::require(py, &buffer::import_bytes(&data)?, needs, None).or_raise()?;
+    let bytes = gil::require(py, &buffer::import_bytes(&data)?, needs, None).or_raise()?;
     let desc = Desc {
         flags,
         ..Desc::new(bytes.data().cast(), DType::from_raw(dtype), &shape.0)
     };
     // SAFETY: `bytes` owns the memory, is writable if the tensor is, and its size is checked.
     let tensor = unsafe { Tensor::adopt(&desc, Some(bytes.nbytes()), bytes.origin(), bytes) };
-    tensor::wrap(py, tensor.or_raise()?)
+    wrap(py, tensor.or_raise()?)
 }

@@ -1,8 +1,8 @@
-//! The class `dlferry.Tensor`. Each method reads its arguments and calls the core or a protocol.
+//! The methods of `dlferry.Tensor`. Each reads its arguments and calls the core or a protocol.
 
-use std::{ffi::c_int, mem::ManuallyDrop};
+use std::ffi::c_int;
 
-use dlferry::{DType, Device, ErrorKind, Needs, Tensor};
+use dlferry::{Device, ErrorKind, Needs, Tensor};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     ffi,
@@ -10,84 +10,22 @@ use pyo3::{
     types::{IntoPyDict, PyComplex, PyFloat, PyInt, PyTuple},
 };
 
+use super::{
+    class::{PyTensor, Wrapped, wrap},
+    index, pickle, values,
+};
 use crate::{
     args::{AnyDType, Dims, copy_needs},
-    buffer,
     dtype::PyDType,
     error::OrRaise,
-    export, functions, gil, import, index, pickle, values,
+    gil::require,
+    protocol::{buffer, export},
 };
 
-/// A view of an n-dimensional array that any DLPack consumer can take.
-///
-/// Its memory lives until the last view or export of it is gone.
-#[pyclass(name = "Tensor", module = "dlferry", frozen, weakref)]
-pub struct PyTensor {
-    tensor: ManuallyDrop<Tensor>,
-    /// The stream on which a device's tensor is ready. `None` is the default one.
-    stream: Option<i64>,
-}
-
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
-type View<'py> = PyResult<Bound<'py, PyTensor>>;
 
-/// A tensor as a Python object.
-#[inline]
-pub fn wrap(py: Python<'_>, tensor: Tensor) -> View<'_> {
-    wrap_on_stream(py, tensor, None)
-}
-
-/// A tensor that is ready on `stream`, as a Python object.
-#[inline]
-pub fn wrap_on_stream(py: Python<'_>, tensor: Tensor, stream: Option<i64>) -> View<'_> {
-    let stream = stream.filter(|_| !tensor.device().is_cpu());
-    let tensor = ManuallyDrop::new(tensor);
-    Bound::new(py, PyTensor { tensor, stream })
-}
-
-/// [`Tensor::require`], which lets other threads run during a long copy.
-#[inline]
-pub fn require(
-    py: Python<'_>,
-    tensor: &Tensor,
-    needs: Needs,
-    dtype: Option<DType>,
-) -> dlferry::Result<Tensor> {
-    // A view must not give up the GIL: getting it back can take milliseconds.
-    if !needs.contains(Needs::COPY) {
-        match tensor.require(needs | Needs::NO_COPY, dtype) {
-            Err(error) if error.kind() == ErrorKind::NeedsCopy => {}
-            result => return result,
-        }
-    }
-    let size = dtype.map_or(0, DType::size).max(tensor.dtype().size());
-    let nbytes = (tensor.numel() as u64).saturating_mul(size as u64);
-    gil::detach_if_long(py, nbytes, || tensor.require(needs, dtype))
-}
-
-impl PyTensor {
-    #[inline]
-    pub fn tensor(&self) -> &Tensor {
-        &self.tensor
-    }
-
-    #[inline]
-    pub fn stream(&self) -> Option<i64> {
-        self.stream
-    }
-
-    fn derive<'py>(&self, py: Python<'py>, view: dlferry::Result<Tensor>) -> View<'py> {
-        wrap_on_stream(py, view.or_raise()?, self.stream)
-    }
-}
-
-impl Drop for PyTensor {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: one is made only to go straight into a Python object, so the GIL is held here.
-        // The field is not used again.
-        unsafe { gil::keeping_exception(|| ManuallyDrop::drop(&mut self.tensor)) }
-    }
+fn derive(py: Python<'_>, view: dlferry::Result<Tensor>) -> Wrapped<'_> {
+    wrap(py, view.or_raise()?)
 }
 
 fn convert<'py>(this: &Bound<'py, PyTensor>, function: &str, copy: Option<bool>) -> Object<'py> {
@@ -162,7 +100,7 @@ impl PyTensor {
     /// Whether elements share bytes, as 4-bit ones do unless each is padded.
     #[getter]
     fn is_packed(&self) -> bool {
-        import::is_packed(&self.tensor)
+        self.tensor.is_packed()
     }
 
     /// Where the memory came from: "allocated", "wrapped", "imported", "mapped" or "store".
@@ -174,39 +112,39 @@ impl PyTensor {
     /// Whether both are views of one storage. Each import of a foreign array has its own.
     #[pyo3(signature = (other, /))]
     fn same_storage(&self, other: &Bound<'_, Self>) -> bool {
-        self.tensor.same_storage(other.get().tensor())
+        self.tensor.same_storage(&other.get().tensor)
     }
 
     /// A view with the axes in reverse order.
     #[getter(T)]
-    fn reversed_axes<'py>(&self, py: Python<'py>) -> View<'py> {
+    fn reversed_axes<'py>(&self, py: Python<'py>) -> Wrapped<'py> {
         let axes: Vec<_> = (0..self.tensor.ndim() as i32).rev().collect();
-        self.derive(py, self.tensor.permute(&axes))
+        derive(py, self.tensor.permute(&axes))
     }
 
     /// A view whose axis `i` is this tensor's axis `axes[i]`.
     #[pyo3(signature = (*axes))]
-    fn permute<'py>(&self, axes: &Bound<'py, PyTuple>) -> View<'py> {
+    fn permute<'py>(&self, axes: &Bound<'py, PyTuple>) -> Wrapped<'py> {
         let narrow = |axis: i64| {
             i32::try_from(axis)
                 .map_err(|_| PyValueError::new_err(format!("axis {axis} is out of range")))
         };
         let order = Dims::from_args(axes)?.0.into_iter().map(narrow);
         let order = order.collect::<PyResult<Vec<_>>>()?;
-        self.derive(axes.py(), self.tensor.permute(&order))
+        derive(axes.py(), self.tensor.permute(&order))
     }
 
     /// A view with two axes swapped.
     #[pyo3(signature = (first, second, /))]
-    fn transpose<'py>(&self, py: Python<'py>, first: i32, second: i32) -> View<'py> {
-        self.derive(py, self.tensor.transpose(first, second))
+    fn transpose<'py>(&self, py: Python<'py>, first: i32, second: i32) -> Wrapped<'py> {
+        derive(py, self.tensor.transpose(first, second))
     }
 
     /// The elements, in row-major order, under another shape. One extent may be -1.
     ///
     /// Where NumPy would copy, this raises NeedsCopyError, unless `copy` is None or True.
     #[pyo3(signature = (*shape, copy = Some(false)), text_signature = "($self, *shape, copy=False)")]
-    fn reshape<'py>(&self, shape: &Bound<'py, PyTuple>, copy: Option<bool>) -> View<'py> {
+    fn reshape<'py>(&self, shape: &Bound<'py, PyTuple>, copy: Option<bool>) -> Wrapped<'py> {
         let (py, shape) = (shape.py(), Dims::from_args(shape)?.0);
         let view = self.tensor.reshape(&shape);
         let copies = match &view {
@@ -214,22 +152,22 @@ impl PyTensor {
             Err(error) => error.kind() == ErrorKind::NeedsCopy && copy != Some(false),
         };
         if !copies {
-            return self.derive(py, view);
+            return derive(py, view);
         }
         let compact = require(py, &self.tensor, Needs::COPY, None).or_raise()?;
-        self.derive(py, compact.reshape(&shape))
+        derive(py, compact.reshape(&shape))
     }
 
     /// A read-only view that repeats the elements to fill `shape`, by NumPy's rules.
     #[pyo3(signature = (*shape))]
-    fn broadcast_to<'py>(&self, shape: &Bound<'py, PyTuple>) -> View<'py> {
+    fn broadcast_to<'py>(&self, shape: &Bound<'py, PyTuple>) -> Wrapped<'py> {
         let view = self.tensor.broadcast(&Dims::from_args(shape)?.0);
-        self.derive(shape.py(), view)
+        derive(shape.py(), view)
     }
 
     /// A view of the same bytes as another type, as `numpy.ndarray.view` gives.
-    fn bitcast<'py>(&self, py: Python<'py>, dtype: AnyDType) -> View<'py> {
-        self.derive(py, self.tensor.bitcast(dtype.0))
+    fn bitcast<'py>(&self, py: Python<'py>, dtype: AnyDType) -> Wrapped<'py> {
+        derive(py, self.tensor.bitcast(dtype.0))
     }
 
     /// A view of any layout inside this tensor's storage. `strides` and `offset` are in elements.
@@ -240,13 +178,13 @@ impl PyTensor {
         shape: Dims,
         strides: Dims,
         offset: i64,
-    ) -> View<'py> {
-        self.derive(py, self.tensor.as_strided(&shape.0, &strides.0, offset))
+    ) -> Wrapped<'py> {
+        derive(py, self.tensor.as_strided(&shape.0, &strides.0, offset))
     }
 
     /// A view that must not be written.
-    fn as_readonly<'py>(&self, py: Python<'py>) -> View<'py> {
-        self.derive(py, self.tensor.read_only())
+    fn as_readonly<'py>(&self, py: Python<'py>) -> Wrapped<'py> {
+        derive(py, self.tensor.read_only())
     }
 
     /// A view if this tensor meets the needs, and otherwise one row-major copy.
@@ -265,7 +203,7 @@ impl PyTensor {
         forward: bool,
         dtype: Option<AnyDType>,
         copy: Option<bool>,
-    ) -> View<'py> {
+    ) -> Wrapped<'py> {
         let when = |wanted, need| if wanted { need } else { Needs::NONE };
         let needs = when(contiguous, Needs::CONTIGUOUS)
             | when(writable, Needs::WRITABLE)
@@ -274,12 +212,12 @@ impl PyTensor {
             | copy_needs(copy);
         let (py, this) = (this.py(), this.get());
         let dtype = dtype.map(|dtype| dtype.0);
-        this.derive(py, require(py, &this.tensor, needs, dtype))
+        derive(py, require(py, &this.tensor, needs, dtype))
     }
 
     /// A new row-major tensor with the same elements.
-    fn copy<'py>(&self, py: Python<'py>) -> View<'py> {
-        self.derive(py, require(py, &self.tensor, Needs::COPY, None))
+    fn copy<'py>(&self, py: Python<'py>) -> Wrapped<'py> {
+        derive(py, require(py, &self.tensor, Needs::COPY, None))
     }
 
     /// Waits until the writes to this tensor's shared mapping are on the disk.
@@ -343,7 +281,7 @@ impl PyTensor {
             device: dl_device.map(|(kind, id)| Device { kind, id }),
             copy,
         };
-        export::dlpack(py, self, &request)
+        export::dlpack(py, &self.tensor, &request)
     }
 
     /// DLPack's device type and device number.
@@ -369,7 +307,7 @@ impl PyTensor {
         flags: c_int,
     ) -> PyResult<()> {
         // SAFETY: Python passes a view to fill, and releases it later.
-        unsafe { buffer::export(this, view, flags) }
+        unsafe { buffer::export(this.as_any(), &this.get().tensor, view, flags) }
     }
 
     unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
@@ -377,12 +315,12 @@ impl PyTensor {
         unsafe { buffer::release(view) }
     }
 
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> View<'py> {
-        wrap_on_stream(key.py(), index::view(&self.tensor, key)?, self.stream)
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Wrapped<'py> {
+        wrap(key.py(), index::view(&self.tensor, key)?)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        functions::assign(&index::view(&self.tensor, key)?, value)
+        values::assign(&index::view(&self.tensor, key)?, value)
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -439,7 +377,7 @@ impl PyTensor {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let tensor = self.tensor();
+        let tensor = &*self.tensor;
         let (shape, dtype, device) = (self.shape(py)?, tensor.dtype(), tensor.device());
         let readonly = if self.readonly() { ", readonly" } else { "" };
         let head =

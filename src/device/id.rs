@@ -15,6 +15,12 @@ impl Device {
     /// Ordinary memory.
     pub const CPU: Self = Self { kind: 1, id: 0 };
 
+    pub(super) const CUDA: i32 = 2;
+    pub(super) const CUDA_HOST: i32 = 3;
+    pub(super) const ROCM: i32 = 10;
+    pub(super) const ROCM_HOST: i32 = 11;
+    pub(super) const CUDA_MANAGED: i32 = 13;
+
     /// Whether this is ordinary memory.
     #[inline]
     pub fn is_cpu(self) -> bool {
@@ -24,7 +30,13 @@ impl Device {
     /// Whether the CPU can read it: ordinary, pinned (CUDA or ROCm) or CUDA managed memory.
     #[inline]
     pub fn is_host_accessible(self) -> bool {
-        matches!(self.kind, 1 | 3 | 11 | 13)
+        self.is_host() || self.kind == Self::CUDA_MANAGED
+    }
+
+    /// Whether it is ordinary or pinned memory. Managed memory is not: a stream may still write it.
+    #[inline]
+    pub(crate) fn is_host(self) -> bool {
+        self.is_cpu() || matches!(self.kind, Self::CUDA_HOST | Self::ROCM_HOST)
     }
 }
 

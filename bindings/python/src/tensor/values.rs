@@ -9,7 +9,8 @@ use pyo3::{
     types::{PyBool, PyComplex, PyFloat, PyInt, PyList},
 };
 
-use crate::{error::OrRaise, import};
+use super::class::view_of;
+use crate::{error::OrRaise, gil};
 
 fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> PyResult<Bound<'py, PyAny>> {
     match tensor.item(index).or_raise()? {
@@ -85,7 +86,7 @@ fn integer(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
 }
 
 /// The source of a copy into `target` elements: a Python number, or anything that is a tensor.
-pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
+fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     if object.is_exact_instance_of::<PyBool>() {
         scalar(object.extract::<bool>()?)
     } else if object.is_instance_of::<PyInt>() {
@@ -93,10 +94,15 @@ pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     } else if let Ok(value) = object.cast::<PyFloat>() {
         scalar(value.value())
     } else if let Ok(value) = object.cast::<PyComplex>() {
-        Tensor::from_vec(vec![value.real(), value.imag()], &[2])
-            .and_then(|parts| parts.bitcast(DType::COMPLEX128)?.reshape(&[]))
-            .or_raise()
+        scalar([value.real(), value.imag()])
     } else {
-        import::tensor(object)
+        view_of(object)
     }
+}
+
+/// Copies a tensor or a number into `dst`.
+pub fn assign(dst: &Tensor, src: &Bound<'_, PyAny>) -> PyResult<()> {
+    let (py, src) = (src.py(), source(src, dst.dtype())?);
+    let nbytes = dst.nbytes().max(src.nbytes());
+    gil::detach_if_long(py, nbytes, || dlferry::copy(dst, &src)).or_raise()
 }

@@ -3,9 +3,9 @@
 //! PyTorch's own export holds the tensor, and `x.data = y`, `x.set_()` and `Module.to` all give that
 //! tensor another storage and free the old one. So an import holds the storage itself.
 
-use std::{ffi::c_void, mem, ptr, slice};
+use std::{ffi::c_void, mem, ptr};
 
-use dlferry::{DType, Desc, Origin, Tensor};
+use dlferry::{Desc, Flags, Origin, Tensor};
 use dlpark::ffi::{DLDeviceType, DLTensor};
 use pyo3::{
     exceptions::{PyBufferError, PyTypeError},
@@ -14,7 +14,8 @@ use pyo3::{
     sync::PyOnceLock,
 };
 
-use crate::{error::OrRaise, gil::Reference, vectorcall::PyObject_Vectorcall};
+use super::vectorcall::PyObject_Vectorcall;
+use crate::{error::OrRaise, gil::Reference};
 
 /// The function of DLPack's C exchange API that describes a tensor and takes no reference to it.
 pub type Describe = unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> i32;
@@ -90,17 +91,7 @@ pub unsafe fn import(object: &Bound<'_, PyAny>, describe: Describe) -> Option<Te
         if theirs.device.device_type != DLDeviceType::CPU {
             return None;
         }
-        let ndim = usize::try_from(theirs.ndim).ok()?;
-        let array = |start: *mut i64| match ndim {
-            0 => Some(&[][..]),
-            _ => (!start.is_null()).then(|| slice::from_raw_parts(start, ndim)),
-        };
-        let dtype = DType::new(theirs.dtype.code.0, theirs.dtype.bits, theirs.dtype.lanes);
-        let desc = Desc {
-            byte_offset: theirs.byte_offset,
-            strides: array(theirs.strides),
-            ..Desc::new(theirs.data, dtype, array(theirs.shape)?)
-        };
+        let desc = Desc::from_dlpack(&theirs, Flags::NONE).ok()?;
         Tensor::adopt(&desc, None, Origin::Imported, owner).ok()
     }
 }

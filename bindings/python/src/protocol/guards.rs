@@ -2,7 +2,8 @@
 
 use pyo3::{exceptions::PyBufferError, intern, prelude::*};
 
-use crate::{dtype, gil, producer::Family};
+use super::producer::Family;
+use crate::{dtype, gil};
 
 /// Refuses an object that must not be asked for its capsule or its typed buffer.
 #[inline]

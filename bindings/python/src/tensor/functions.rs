@@ -2,21 +2,21 @@
 
 use std::ptr;
 
-use dlferry::{DLManagedTensorVersioned, DType, Needs, Tensor};
+use dlferry::{DLManagedTensorVersioned, DType, Flags, Needs, Tensor};
 use pyo3::{exceptions::PyValueError, prelude::*};
 
+use super::{
+    class::{AnyTensor, PyTensor, Wrapped, wrap},
+    fast, pickle,
+    values::assign,
+};
 use crate::{
-    args::{AnyDType, AnyTensor, Dims},
-    buffer,
+    args::{AnyDType, Dims},
     dtype::PyDType,
     error::{OrRaise, buffer_error},
-    export, fast, gil, guards, import, pickle,
-    producer::Producer,
-    tensor::{self, PyTensor},
-    values,
+    gil,
+    protocol::{buffer, import, transfer},
 };
-
-type Made<'py> = PyResult<Bound<'py, PyTensor>>;
 
 /// A view of an object with `__dlpack__`, a DLPack capsule or a buffer.
 ///
@@ -29,31 +29,33 @@ fn from_dlpack<'py>(
     device: Option<&Bound<'py, PyAny>>,
     copy: Option<bool>,
     stream: Option<i64>,
-) -> Made<'py> {
+) -> Wrapped<'py> {
     let py = source.py();
-    let (mut tensor, stream) = match source.cast_exact::<PyTensor>() {
+    let tensor = match source.cast_exact::<PyTensor>() {
         Ok(ours) => {
-            let ours = ours.get();
+            let ours = &ours.get().tensor;
             if stream.is_some() {
-                export::check_stream(ours, stream)?;
+                ours.check_stream(stream).map_err(buffer_error)?;
             }
-            (ours.tensor().share().or_raise()?, ours.stream())
+            ours.share().or_raise()?
         }
         Err(_) => {
             let forbidden = copy.filter(|&copy| !copy);
             let tensor = import::foreign(source, stream, forbidden)
-                .or_else(|error| import::only_on_cpu(source, device, forbidden, error))?;
-            (tensor, stream)
+                .or_else(|error| transfer::only_on_cpu(source, device, forbidden, error))?;
+            tensor.ready_on(stream).or_raise()?
         }
     };
-    let target = import::target_device(device, tensor.device())?;
-    if target != tensor.device() || (copy == Some(true) && !target.is_cpu()) {
-        let view = tensor::wrap_on_stream(py, tensor, stream)?;
-        tensor = import::transferred(source, &view, target, copy)?;
+    let target = transfer::target_device(device, tensor.device())?;
+    let tensor = if target != tensor.device() || (copy == Some(true) && !target.is_cpu()) {
+        let view = wrap(py, tensor)?;
+        transfer::transferred(source, &view, &view.get().tensor, target, copy)?
     } else if copy == Some(true) {
-        tensor = tensor::require(py, &tensor, Needs::COPY, None).map_err(buffer_error)?;
-    }
-    tensor::wrap_on_stream(py, tensor, stream)
+        gil::require(py, &tensor, Needs::COPY, None).map_err(buffer_error)?
+    } else {
+        tensor
+    };
+    wrap(py, tensor)
 }
 
 /// A view of an object with the buffer protocol, which cannot be resized while the view lives.
@@ -64,25 +66,22 @@ fn from_buffer<'py>(
     source: &Bound<'py, PyAny>,
     dtype: Option<AnyDType>,
     shape: Option<Dims>,
-) -> Made<'py> {
+) -> Wrapped<'py> {
     let mut tensor = match dtype {
         Some(dtype) => buffer::import_bytes(source)?.bitcast(dtype.0).or_raise()?,
-        None => {
-            guards::check(source, Producer::of(source)?.family)?;
-            buffer::import(source)?
-        }
+        None => import::typed_buffer(source)?,
     };
     if let Some(shape) = shape {
         tensor = tensor.reshape(&shape.0).or_raise()?;
     }
-    tensor::wrap(source.py(), tensor)
+    wrap(source.py(), tensor)
 }
 
 /// Takes over the `DLManagedTensorVersioned` at `address`, even if it is then refused.
 ///
 /// As with ctypes, an address that holds something else can crash the process.
 #[pyfunction(signature = (address, /, *, stream = None))]
-fn from_address(py: Python<'_>, address: i128, stream: Option<i64>) -> Made<'_> {
+fn from_address(py: Python<'_>, address: i128, stream: Option<i64>) -> Wrapped<'_> {
     let managed = ptr::with_exposed_provenance_mut::<DLManagedTensorVersioned>(address as usize);
     if !(4096..1 << 64).contains(&address) || !managed.is_aligned() {
         return Err(PyValueError::new_err(format!(
@@ -91,7 +90,7 @@ fn from_address(py: Python<'_>, address: i128, stream: Option<i64>) -> Made<'_> 
     }
     // SAFETY: the caller vouches for the address, as the documentation says.
     let tensor = unsafe { Tensor::import(managed) }.map_err(buffer_error)?;
-    tensor::wrap_on_stream(py, tensor, stream)
+    wrap(py, tensor.ready_on(stream).or_raise()?)
 }
 
 /// The address of a new `DLManagedTensorVersioned`, whose deleter the receiver calls once.
@@ -105,8 +104,10 @@ fn to_address(source: AnyTensor) -> usize {
     signature = (shape, dtype = AnyDType(DType::FLOAT32)),
     text_signature = "(shape, dtype='float32')"
 )]
-fn empty(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Made<'_> {
-    tensor::wrap(py, Tensor::empty(dtype.0, &shape.0).or_raise()?)
+fn empty(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Wrapped<'_> {
+    // SAFETY: it goes to Python, which must write before it reads, as with `numpy.empty`.
+    let tensor = unsafe { Tensor::uninit(dtype.0, &shape.0, Flags::NONE) };
+    wrap(py, tensor.or_raise()?)
 }
 
 /// A row-major tensor, aligned to 64 bytes, whose bytes are zero.
@@ -114,15 +115,8 @@ fn empty(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Made<'_> {
     signature = (shape, dtype = AnyDType(DType::FLOAT32)),
     text_signature = "(shape, dtype='float32')"
 )]
-fn zeros(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Made<'_> {
-    tensor::wrap(py, Tensor::zeros(dtype.0, &shape.0).or_raise()?)
-}
-
-/// Copies a tensor or a number into `dst`.
-pub fn assign(dst: &Tensor, src: &Bound<'_, PyAny>) -> PyResult<()> {
-    let (py, src) = (src.py(), values::source(src, dst.dtype())?);
-    let nbytes = dst.nbytes().max(src.nbytes());
-    gil::detach_if_long(py, nbytes, || dlferry::copy(dst, &src)).or_raise()
+fn zeros(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Wrapped<'_> {
+    wrap(py, Tensor::zeros(dtype.0, &shape.0).or_raise()?)
 }
 
 /// Copies `src` into `dst`, broadcasting it to that shape and casting it to that dtype.
@@ -131,7 +125,7 @@ pub fn assign(dst: &Tensor, src: &Bound<'_, PyAny>) -> PyResult<()> {
 #[pyfunction]
 fn copy(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>) -> PyResult<()> {
     match dst.cast_exact::<PyTensor>() {
-        Ok(ours) => assign(ours.get().tensor(), src),
+        Ok(ours) => assign(&ours.get().tensor, src),
         // A write into a copy of `dst` would be lost.
         Err(_) => assign(&import::foreign(dst, None, Some(false))?, src),
     }
@@ -151,8 +145,8 @@ fn set_threads(count: i64) -> PyResult<()> {
 
 /// The same layout with another type of the same size; sub-byte elements are padded.
 #[pyfunction(signature = (source, dtype, /))]
-fn retype(py: Python<'_>, source: AnyTensor, dtype: AnyDType) -> Made<'_> {
-    tensor::wrap(py, import::retype(&source.0, dtype.0)?)
+fn retype(py: Python<'_>, source: AnyTensor, dtype: AnyDType) -> Wrapped<'_> {
+    wrap(py, source.0.retype(dtype.0).or_raise()?)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

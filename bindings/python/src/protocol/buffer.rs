@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use dlferry::{DType, Desc, Flags, MAX_RANK, Origin, Tensor};
 use pyo3::{exceptions::PyBufferError, ffi, prelude::*};
 
-use crate::{error::buffer_error, gil, tensor::PyTensor};
+use crate::{error::buffer_error, gil};
 
 fn refuse<T>(message: String) -> PyResult<T> {
     Err(PyBufferError::new_err(message))
@@ -68,12 +68,12 @@ fn dtype_of(format: &[u8], itemsize: isize) -> Option<DType> {
 }
 
 /// A buffer that we hold. It is boxed because exporters point into it.
-struct Held(Box<ffi::Py_buffer>);
+struct HeldBuffer(Box<ffi::Py_buffer>);
 
 // SAFETY: only `drop` touches the exporter, and it takes the GIL.
-unsafe impl Send for Held {}
+unsafe impl Send for HeldBuffer {}
 
-impl Held {
+impl HeldBuffer {
     fn get(object: &Bound<'_, PyAny>, flags: c_int) -> PyResult<Self> {
         let mut view = Box::new(ffi::Py_buffer::new());
         // SAFETY: the object is alive, and the view is ours to fill.
@@ -106,7 +106,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldBuffer {
     fn drop(&mut self) {
         // SAFETY: the view was filled, is released once, and the GIL is held for that.
         gil::release_anywhere(|| unsafe { ffi::PyBuffer_Release(&mut *self.0) });
@@ -121,7 +121,7 @@ pub fn is_offered(object: &Bound<'_, PyAny>) -> bool {
 
 /// A view of a buffer, with the type and the layout that it declares.
 pub fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    let held = Held::get(object, ffi::PyBUF_RECORDS_RO)?;
+    let held = HeldBuffer::get(object, ffi::PyBUF_RECORDS_RO)?;
     let view = &*held.0;
     let format = match view.format.is_null() {
         true => c"B",
@@ -166,7 +166,7 @@ pub fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
 
 /// A view of a row-major buffer as a vector of bytes, whatever its format.
 pub fn import_bytes(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    let held = Held::get(object, ffi::PyBUF_SIMPLE)?;
+    let held = HeldBuffer::get(object, ffi::PyBUF_SIMPLE)?;
     let shape = [held.0.len as i64];
     // SAFETY: a simple buffer is `len` consecutive bytes.
     unsafe { held.into_tensor(DType::UINT8, &shape, None) }
@@ -185,15 +185,15 @@ fn is_column_major(tensor: &Tensor) -> bool {
 /// Fills `view` for a consumer that asked with `flags`.
 ///
 /// # Safety
-/// `view` can be written, and is given to [`release`] if this succeeds.
+/// `owner` holds `tensor`. `view` can be written, and is given to [`release`] if this succeeds.
 pub unsafe fn export(
-    owner: Bound<'_, PyTensor>,
+    owner: &Bound<'_, PyAny>,
+    tensor: &Tensor,
     view: *mut ffi::Py_buffer,
     flags: c_int,
 ) -> PyResult<()> {
     // SAFETY: the caller gave the view. The protocol asks for this on failure.
     unsafe { (*view).obj = ptr::null_mut() };
-    let tensor = owner.get().tensor();
     let asks = |wanted| flags & wanted == wanted;
     let dtype = tensor.dtype();
     if !tensor.device().is_host_accessible() {
@@ -248,7 +248,7 @@ pub unsafe fn export(
     filled.len = tensor.nbytes() as isize;
     filled.itemsize = itemsize;
     filled.readonly = tensor.is_read_only().into();
-    filled.obj = owner.into_ptr();
+    filled.obj = owner.clone().into_ptr();
     // SAFETY: the caller gave the view, which now keeps the handle and its shape alive.
     unsafe { view.write(filled) };
     Ok(())

@@ -5,13 +5,15 @@ use std::{cell::RefCell, ptr};
 use dlferry::Tensor;
 use dlpark::ffi::{DLPackExchangeAPI, DLPackExchangeAPIHeader, DLPackVersion};
 use pyo3::{
+    exceptions::PyTypeError,
     ffi, intern,
     prelude::*,
     sync::PyOnceLock,
     types::{PyDict, PyTuple, PyType},
 };
 
-use crate::{gil, ndarray, torch, vectorcall::PyObject_VectorcallMethod};
+use super::{ndarray, torch, vectorcall::PyObject_VectorcallMethod};
+use crate::gil;
 
 /// What is known of a type.
 #[derive(Clone, Copy)]
@@ -200,4 +202,9 @@ pub fn call_legacy_dlpack<'py>(
         keywords.set_item(intern!(py, "stream"), stream)?;
     }
     object.call_method(intern!(py, "__dlpack__"), (), Some(&keywords))
+}
+
+/// An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.
+pub fn lacks_keyword(py: Python<'_>, error: &PyErr) -> bool {
+    error.get_type(py).is(py.get_type::<PyTypeError>())
 }

@@ -17,11 +17,14 @@ use pyo3::{
     types::{PyBool, PyString, PyTuple},
 };
 
+use super::class::{PyTensor, wrap};
 use crate::{
-    export::{self, Request},
-    gil, import,
-    tensor::{self, PyTensor},
-    vectorcall::PyObject_Vectorcall,
+    gil,
+    protocol::{
+        export::{self, Request},
+        import,
+        vectorcall::PyObject_Vectorcall,
+    },
 };
 
 /// The functions replaced, and the keywords of `__dlpack__` as callers intern them.
@@ -78,7 +81,7 @@ unsafe extern "C" fn from_dlpack(
                 let source = Borrowed::from_ptr(py, *args);
                 if !source.is_exact_instance_of::<PyTensor>() {
                     let tensor = import::foreign(&source, None, None)?;
-                    return tensor::wrap(py, tensor).map(Bound::into_any);
+                    return wrap(py, tensor).map(Bound::into_any);
                 }
             }
             let function = general.from_dlpack.as_ptr();
@@ -142,7 +145,7 @@ unsafe extern "C" fn dlpack(
             if nargs == 0
                 && let Some(request) = usual_request(general, keywords)
             {
-                return export::dlpack(py, this.get(), &request);
+                return export::dlpack(py, &this.get().tensor, &request);
             }
             let mut all = vec![this.as_ptr()];
             all.extend((0..nargs + count).map(|i| *args.offset(i)));

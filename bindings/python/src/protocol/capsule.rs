@@ -6,7 +6,7 @@ use std::{
 };
 
 use dlferry::{DLManagedTensor, DLManagedTensorVersioned, Tensor};
-use dlpark::DlpackFlags;
+use dlpark::{DlpackFlags, ManagedTensorBase};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     ffi,
@@ -107,11 +107,9 @@ unsafe fn delete(managed: *mut c_void, name: &CStr) {
     // SAFETY: the name gives the struct, and the caller owns it.
     unsafe {
         if name == VERSIONED {
-            let managed = managed.cast::<DLManagedTensorVersioned>();
-            (*managed).deleter.inspect(|deleter| deleter(managed));
+            DLManagedTensorVersioned::drop_raw(managed.cast());
         } else if name == LEGACY {
-            let managed = managed.cast::<DLManagedTensor>();
-            (*managed).deleter.inspect(|deleter| deleter(managed));
+            DLManagedTensor::drop_raw(managed.cast());
         }
     }
 }

@@ -1,0 +1,55 @@
+//! `__dlpack__`: what a consumer may ask for, and what it is never given.
+
+use dlferry::{DType, Device, Flags, Needs, Tensor};
+use pyo3::{exceptions::PyBufferError, prelude::*};
+
+use super::capsule;
+use crate::{args::copy_needs, error::buffer_error, gil};
+
+/// The arguments of `__dlpack__`.
+#[derive(Default)]
+pub struct Request {
+    pub stream: Option<i64>,
+    /// Whether `max_version` allows DLPack 1.
+    pub versioned: bool,
+    pub device: Option<Device>,
+    pub copy: Option<bool>,
+}
+
+/// The capsule that answers `request`.
+#[inline]
+pub fn dlpack<'py>(
+    py: Python<'py>,
+    source: &Tensor,
+    request: &Request,
+) -> PyResult<Bound<'py, PyAny>> {
+    source.check_stream(request.stream).map_err(buffer_error)?;
+    let moved;
+    let source = match request.device {
+        Some(device) if device != source.device() => {
+            moved = source.viewed_on(device).map_err(buffer_error)?;
+            &moved
+        }
+        _ => source,
+    };
+    if source.dtype() == DType::FLOAT4_E2M1FN && source.flags().contains(Flags::SUBBYTE_PADDED) {
+        return Err(PyBufferError::new_err(
+            "the float4_e2m1fn elements are padded, and JAX would misread them as packed; \
+             use to_jax, to_numpy or to_address",
+        ));
+    }
+    // PyTorch aborts the process on a negative stride, and we cannot tell who is asking.
+    let needs = Needs::FORWARD | copy_needs(request.copy);
+    let tensor = gil::require(py, source, needs, None).map_err(buffer_error)?;
+    let copied = !tensor.same_storage(source);
+    if copied && request.device.unwrap_or(source.device()) != tensor.device() {
+        return Err(PyBufferError::new_err(format!(
+            "a copy is needed, which cannot be made on {}; tensor.copy() makes one on the CPU",
+            source.device()
+        )));
+    }
+    match request.versioned {
+        true => capsule::versioned(py, tensor, copied),
+        false => capsule::legacy(py, tensor),
+    }
+}

@@ -1,0 +1,12 @@
+//! DLPack and the buffer protocol, between Python's objects and the core's tensors.
+
+pub mod buffer;
+pub mod capsule;
+pub mod export;
+mod guards;
+pub mod import;
+mod ndarray;
+mod producer;
+mod torch;
+pub mod transfer;
+pub mod vectorcall;

@@ -1,0 +1,54 @@
+//! A tensor as a Python object, and any Python object as a tensor.
+
+use std::mem::ManuallyDrop;
+
+use dlferry::Tensor;
+use pyo3::prelude::*;
+
+use crate::{error::OrRaise, gil, protocol::import};
+
+/// A view of an n-dimensional array that any DLPack consumer can take.
+///
+/// Its memory lives until the last view or export of it is gone.
+#[pyclass(name = "Tensor", module = "dlferry", frozen, weakref)]
+pub struct PyTensor {
+    pub tensor: ManuallyDrop<Tensor>,
+}
+
+impl Drop for PyTensor {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: one is made only to go straight into a Python object, so the GIL is held here.
+        // The field is not used again.
+        unsafe { gil::keeping_exception(|| ManuallyDrop::drop(&mut self.tensor)) }
+    }
+}
+
+pub type Wrapped<'py> = PyResult<Bound<'py, PyTensor>>;
+
+#[inline]
+pub fn wrap(py: Python<'_>, tensor: Tensor) -> Wrapped<'_> {
+    let tensor = ManuallyDrop::new(tensor);
+    Bound::new(py, PyTensor { tensor })
+}
+
+/// A view of `object`. Another library's, on another device, is ordered on the default stream.
+#[inline]
+pub fn view_of(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(ours) => ours.get().tensor.share().or_raise(),
+        Err(_) => import::foreign(object, None, None),
+    }
+}
+
+/// Anything that `dlferry.from_dlpack` takes, not copied.
+pub struct AnyTensor(pub Tensor);
+
+impl FromPyObject<'_, '_> for AnyTensor {
+    type Error = PyErr;
+
+    #[inline]
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        view_of(&object).map(Self)
+    }
+}

@@ -1,0 +1,12 @@
+//! The class `dlferry.Tensor`, and the functions of `dlferry._native.tensor`.
+
+mod class;
+mod fast;
+mod functions;
+mod index;
+mod methods;
+mod pickle;
+mod values;
+
+pub use class::{AnyTensor, PyTensor, view_of, wrap};
+pub use functions::register;

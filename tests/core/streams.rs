@@ -1,0 +1,42 @@
+//! A device's tensor keeps the stream on which it is ready.
+
+use std::ptr;
+
+use dlferry::{DType, Desc, Device, ErrorKind, Tensor};
+
+use crate::support::{Releases, assert_refused};
+
+fn on_gpu(releases: &Releases) -> Tensor {
+    let mut desc = Desc::new(ptr::without_provenance_mut(0x1000), DType::INT32, &[3, 2]);
+    desc.device = Device { kind: 2, id: 1 };
+    // SAFETY: nothing reads another device's memory.
+    unsafe { Tensor::wrap(&desc, None, releases.owner(())) }.unwrap()
+}
+
+#[test]
+fn views_shares_and_raw_handles_keep_the_stream() {
+    let tensor = on_gpu(&Releases::default()).ready_on(Some(7)).unwrap();
+    // SAFETY: the handle is new, and ours.
+    let returned = unsafe { Tensor::import(tensor.clone().into_raw()) }.unwrap();
+    let retyped = tensor.retype(DType::FLOAT32).unwrap();
+    for handle in [tensor.select(0, 1).unwrap(), retyped, returned] {
+        handle.check_stream(Some(7)).unwrap();
+        handle.check_stream(Some(-1)).unwrap();
+        let words = "stream is None, but the tensor on cuda:1 was imported for stream 7";
+        assert_refused(handle.check_stream(None), ErrorKind::Unsupported, words);
+    }
+}
+
+#[test]
+fn naming_a_stream_leaves_that_of_other_handles_alone() {
+    let releases = Releases::default();
+    let first = on_gpu(&releases);
+    let second = first.select(0, 2).unwrap().ready_on(Some(7)).unwrap();
+    assert_eq!((first.stream(), second.stream()), (None, Some(7)));
+    let whole = second.as_strided(&[6], &[1], -4).unwrap();
+    assert_eq!(whole.data(), first.data());
+    drop((first, second));
+    assert_eq!(releases.count(), 0);
+    drop(whole);
+    assert_eq!(releases.count(), 1);
+}
