@@ -38,7 +38,7 @@ impl<'a> Deadline<'a> {
         self.timeout != Some(Duration::ZERO)
     }
 
-    fn waited(&self) -> Duration {
+    pub fn waited(&self) -> Duration {
         let now = Instant::now();
         let started = self.started.get().unwrap_or(now);
         self.started.set(Some(started));

@@ -1,0 +1,241 @@
+//! Listings and statistics. Each is a consistent picture, taken under the lock.
+
+use std::{slice, sync::atomic::Ordering};
+
+use super::handle::Store;
+use crate::{
+    DType,
+    error::Result,
+    store::{
+        layout::{
+            EVICTABLE, KIND_BUNDLE, KIND_TENSOR, Record, SEALED, Seat, UNSEALED, check_length,
+            directory, ones,
+        },
+        table::{chain::Chain, records::Records, space::Space},
+    },
+};
+
+/// Where an object is in its life. The values are those of the C interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// Being filled.
+    Unsealed = 1,
+    /// Visible.
+    Sealed = 2,
+    /// Removed, taken or replaced, and still being read.
+    Removed = 3,
+}
+
+impl State {
+    /// The name in lower case, such as `sealed`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unsealed => "unsealed",
+            Self::Sealed => "sealed",
+            Self::Removed => "removed",
+        }
+    }
+
+    fn of(record: &Record) -> Self {
+        match record.state() {
+            UNSEALED => Self::Unsealed,
+            SEALED => Self::Sealed,
+            _ => Self::Removed,
+        }
+    }
+}
+
+/// What is known about an object without getting it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its key.
+    pub key: String,
+    /// Always `Sealed` in a listing.
+    pub state: State,
+    /// Rises with each seal; 0 while it is unsealed.
+    pub sequence: u64,
+    /// A tensor's element type; `None` for a bundle.
+    pub dtype: Option<DType>,
+    /// A tensor's shape. Empty for a bundle, and above rank 8 while it is unsealed.
+    pub shape: Vec<i64>,
+    /// A bundle's number of members; 0 for a tensor.
+    pub members: usize,
+    /// The bytes of its tensors.
+    pub nbytes: u64,
+    /// The bytes of its metadata.
+    pub metadata_size: u64,
+    /// Whether it may be dropped for room.
+    pub evictable: bool,
+    /// Whether any client holds it.
+    pub pinned: bool,
+}
+
+/// One opening of a store, and what it holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientInfo {
+    /// Its process, as that process's own PID namespace numbers it.
+    pub pid: u32,
+    /// The inode number of that namespace, as `lsns` shows it; 0 if it is unknown.
+    pub pid_namespace: u64,
+    /// Whether it is the client that asked.
+    pub is_self: bool,
+    /// The objects that it keeps from being freed or evicted.
+    pub pins: Vec<Entry>,
+}
+
+/// A store's limits and use.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The bytes that objects may take.
+    pub capacity: u64,
+    /// The bytes that they do take, unsealed and removed ones included.
+    pub used_bytes: u64,
+    /// The part of the capacity that has been taken from the system. It never shrinks.
+    pub reserved_bytes: u64,
+    /// The largest object that fits without an eviction.
+    pub largest_free: u64,
+    /// The bytes of objects that some client holds.
+    pub pinned_bytes: u64,
+    /// The bytes of sealed objects that are evictable and unpinned.
+    pub evictable_bytes: u64,
+    /// The sealed objects.
+    pub objects: u64,
+    /// The objects that are being filled.
+    pub unsealed: u64,
+    /// The objects that are removed but still being read.
+    pub removed: u64,
+    /// The limit on those three together.
+    pub max_objects: u64,
+    /// The limit on clients.
+    pub max_clients: u32,
+    /// The latest sequence number.
+    pub sequence: u64,
+    /// The objects ever evicted.
+    pub evictions: u64,
+    /// How often the store was repaired because a client died while it held the lock.
+    pub recoveries: u64,
+    /// Whether the store goes away with its last client.
+    pub temporary: bool,
+    /// The living clients.
+    pub clients: Vec<ClientInfo>,
+}
+
+fn entry(records: Records<'_>, slot: u32) -> Result<Entry> {
+    let record = records.get(slot)?;
+    let (state, kind, dtype) = (State::of(record), record.kind(), record.dtype.get());
+    let shape = match record.shape() {
+        Some(shape) => shape.to_vec(),
+        // The creator writes the directory without the lock.
+        None if state == State::Unsealed => Vec::new(),
+        None => {
+            let extent = records.extent(record)?;
+            let start = (records.region).for_reading(extent.offset + extent.directory_at());
+            // SAFETY: the extent is checked and finished, and the lock keeps it from reuse.
+            directory::shape(unsafe {
+                slice::from_raw_parts(start, extent.directory_size as usize)
+            })?
+        }
+    };
+    Ok(Entry {
+        key: String::from_utf8_lossy(record.key().bytes).into(),
+        state,
+        sequence: record.sequence.get(),
+        dtype: (kind == KIND_TENSOR).then(|| DType::from_raw(dtype)),
+        shape,
+        members: if kind == KIND_BUNDLE { dtype } else { 0 } as usize,
+        nbytes: record.nbytes.get(),
+        metadata_size: record.metadata_size.get(),
+        evictable: record.has(EVICTABLE),
+        pinned: records.is_pinned(slot),
+    })
+}
+
+impl Store {
+    /// The number of keys.
+    pub fn count(&self) -> Result<usize> {
+        Ok(self.lock()?.records.header.sealed.get() as usize)
+    }
+
+    /// The objects whose keys start with `prefix`, in the order of their sealing.
+    pub fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        check_length(prefix, "prefix")?;
+        let table = self.lock()?;
+        table.reap_if_due()?;
+        let (records, mut entries) = (table.records, Vec::new());
+        Chain::Sealed.walk(records, 0, |slot| {
+            if records
+                .get(slot)?
+                .key()
+                .bytes
+                .starts_with(prefix.as_bytes())
+            {
+                entries.push(entry(records, slot)?);
+            }
+            Ok(None::<()>)
+        })?;
+        Ok(entries)
+    }
+
+    /// A seat's occupant, with no pins yet.
+    fn occupant(&self, seat: &Seat) -> Option<ClientInfo> {
+        let ticket = seat.ticket.load(Ordering::SeqCst);
+        (ticket != 0).then(|| ClientInfo {
+            pid: seat.pid.load(Ordering::Relaxed),
+            pid_namespace: seat.pid_namespace.load(Ordering::Relaxed),
+            is_self: ticket == self.client.ticket(),
+            pins: Vec::new(),
+        })
+    }
+
+    /// The store's use, and which process pins what. Dead clients are cleared away first.
+    pub fn stats(&self) -> Result<Stats> {
+        let table = self.lock()?;
+        table.reap()?;
+        let records @ Records { region, header } = table.records;
+        let capacity = region.preamble.capacity;
+        let last_gap = capacity.saturating_sub(Space(records).frontier()?);
+        let mut stats = Stats {
+            capacity,
+            reserved_bytes: region.backed().min(capacity),
+            largest_free: last_gap.max(records.get(0)?.gap.get()),
+            max_objects: region.preamble.max_objects,
+            max_clients: region.preamble.max_clients,
+            sequence: header.sequence.get(),
+            evictions: header.evictions.get(),
+            recoveries: header.recoveries.get(),
+            temporary: region.preamble.temporary,
+            ..Stats::default()
+        };
+        let mut clients = Vec::from_iter(region.seats().iter().map(|seat| self.occupant(seat)));
+        Chain::Address.walk(records, 0, |slot| {
+            let record = records.get(slot)?;
+            let size = record.size.get().min(capacity);
+            stats.used_bytes = stats.used_bytes.saturating_add(size);
+            stats.largest_free = stats.largest_free.max(record.gap.get());
+            match State::of(record) {
+                State::Unsealed => stats.unsealed += 1,
+                State::Sealed => stats.objects += 1,
+                State::Removed => stats.removed += 1,
+            }
+            if records.is_pinned(slot) {
+                stats.pinned_bytes = stats.pinned_bytes.saturating_add(size);
+                for (word, clients) in region.pins(slot).0.iter().zip(clients.chunks_mut(64)) {
+                    for bit in ones(word.load(Ordering::SeqCst)) {
+                        if let Some(Some(client)) = clients.get_mut(bit) {
+                            client.pins.push(entry(records, slot)?);
+                        }
+                    }
+                }
+            } else if record.state() == SEALED && record.has(EVICTABLE) {
+                stats.evictable_bytes = stats.evictable_bytes.saturating_add(size);
+            }
+            Ok(None::<()>)
+        })?;
+        stats.clients = clients.into_iter().flatten().collect();
+        Ok(stats)
+    }
+}

@@ -1,0 +1,201 @@
+//! Opening, creating and destroying stores.
+//!
+//! A store gets its name only once it is whole and its creator is a client, so no opener sees half
+//! of one, and a creator that is killed leaves nothing.
+
+use std::{
+    fs::{self, File},
+    io,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use super::{handle::Store, options::OpenOptions};
+use crate::{
+    error::{Error, Result, bail, error},
+    store::{
+        client::{
+            attachment::Attachment,
+            lock,
+            path::{self, StorePath},
+        },
+        fault,
+        layout::{self, ALIGN, Geometry, MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble, Region},
+    },
+    sys::{atomic_file::AtomicFile, file, process},
+    wait::Deadline,
+};
+
+impl Store {
+    /// Opens the store with a plain name, which is in the system's shared memory, or at a path,
+    /// which is any name that has a `/`.
+    pub fn open(name: &str, options: &OpenOptions) -> Result<Self> {
+        StorePath::new(name)
+            .and_then(|path| Self::open_at(&path, options))
+            .map_err(|error| error.context(format_args!("store {name:?}")))
+    }
+
+    /// Creates a store with a unique name, which goes away with its last client.
+    pub fn temporary(options: &OpenOptions) -> Result<Self> {
+        let options = options.clone().create(true).temporary(true);
+        StorePath::unique()
+            .and_then(|path| Self::open_at(&path, &options))
+            .map_err(|error| error.context("a temporary store"))
+    }
+
+    /// Deletes a store's name. Its clients keep working, and its memory goes with the last of them.
+    /// A file that is not a store is left alone.
+    pub fn destroy(name: &str) -> Result<()> {
+        let destroy = || {
+            let path = StorePath::new(name)?;
+            path.open()?.ok_or_else(|| missing(&path))?;
+            fs::remove_file(&path.file).map_err(|cause| Error::io("cannot delete it", &cause))
+        };
+        destroy().map_err(|error| error.context(format_args!("store {name:?}")))
+    }
+
+    fn open_at(path: &StorePath, options: &OpenOptions) -> Result<Self> {
+        let wanted = preamble(options)?;
+        // A fuzzer opens stores without pause, and must leave those of other processes alone.
+        if !cfg!(fuzzing) {
+            path::sweep();
+        }
+        let deadline = Deadline::new(Some(Duration::ZERO), options.interrupt.as_ref());
+        let creates = options.create || options.create_new;
+        loop {
+            let client = match path.open()? {
+                Some((file, start)) => {
+                    let found = Preamble::decode(&start)?;
+                    let stale = found.boot_id != wanted.boot_id;
+                    if stale && !creates {
+                        bail!(
+                            Format,
+                            "it is left from before the machine last started, and a store is not \
+                             durable; create it again"
+                        );
+                    }
+                    match is_in_force(path, &file, found, stale)? {
+                        false => None,
+                        true if options.create_new => bail!(Exists, "it already exists"),
+                        true => join(path, file, found, &deadline)?,
+                    }
+                }
+                None if creates => create(path, wanted, options.permissions, &deadline)?,
+                None => return Err(missing(path)),
+            };
+            if let Some(client) = client {
+                return Ok(Self {
+                    client: Arc::new(client),
+                    interrupt: options.interrupt.clone(),
+                });
+            }
+            if deadline.waited() > lock::LIMIT {
+                bail!(Timeout, "another process keeps {:?} locked", path.file);
+            }
+            deadline.ask(false)?;
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
+
+fn missing(path: &StorePath) -> Error {
+    error!(NotFound, "it does not exist: there is no {:?}", path.file)
+}
+
+/// The preamble of a store made with these options.
+fn preamble(options: &OpenOptions) -> Result<Preamble> {
+    for (name, value, limit) in [
+        ("capacity", options.capacity, MAX_CAPACITY),
+        ("max_objects", options.max_objects, MAX_OBJECTS),
+        (
+            "max_clients",
+            options.max_clients.into(),
+            MAX_CLIENTS.into(),
+        ),
+    ] {
+        match value {
+            0 => bail!(Invalid, "{name} is 0; it must be at least 1"),
+            _ if value > limit => bail!(Limit, "{name} is {value}; the limit is {limit}"),
+            _ => {}
+        }
+    }
+    if options.permissions & !0o177 != 0o600 {
+        bail!(
+            Invalid,
+            "permissions is {:#o}; it must include 0o600 and be at most 0o777",
+            options.permissions
+        );
+    }
+    Ok(Preamble {
+        temporary: options.temporary,
+        boot_id: process::boot_id()
+            .map_err(|cause| error!(Unsupported, "cannot read the boot id: {cause}"))?,
+        max_clients: options.max_clients,
+        capacity: options.capacity.next_multiple_of(ALIGN),
+        max_objects: options.max_objects,
+        seed: process::random().map_err(|cause| Error::io("cannot draw a seed", &cause))?,
+    })
+}
+
+fn refuse_network(file: &File) -> Result<()> {
+    match file::network_file_system(file) {
+        Ok(None) => Ok(()),
+        Ok(Some(name)) => bail!(
+            Unsupported,
+            "it is on {name}; a store needs a local file system"
+        ),
+        Err(cause) => Err(Error::io("cannot identify its file system", &cause)),
+    }
+}
+
+/// Whether an existing file can be joined. One that is stale or abandoned is deleted instead.
+fn is_in_force(path: &StorePath, file: &File, found: Preamble, stale: bool) -> Result<bool> {
+    refuse_network(file)?;
+    let gone = (stale || found.temporary)
+        && (path.discard(file))
+            .map_err(|cause| Error::io("cannot delete the abandoned store", &cause))?;
+    Ok(!gone && !stale)
+}
+
+/// Becomes a client of an existing file. `None` if it went away, and the caller should look again.
+fn join(
+    path: &StorePath,
+    file: File,
+    found: Preamble,
+    deadline: &Deadline<'_>,
+) -> Result<Option<Attachment>> {
+    let client = Attachment::new(path, Region::map(&path.name, file, found)?, deadline)?;
+    Ok(client.filter(|client| file::is_linked(&client.region.file)))
+}
+
+/// Makes a store and becomes its client. `None` if another process got there first.
+fn create(
+    path: &StorePath,
+    preamble: Preamble,
+    permissions: u32,
+    deadline: &Deadline<'_>,
+) -> Result<Option<Attachment>> {
+    let failed = |cause| Error::io(format_args!("cannot create {:?}", path.file), &cause);
+    let geometry = Geometry::new(&preamble);
+    let mut new = AtomicFile::sparse(path.folder(), geometry.len, permissions).map_err(failed)?;
+    refuse_network(new.file())?;
+    layout::initialise(&new, &preamble, &geometry).map_err(failed)?;
+    let region = Region::map(
+        &path.name,
+        new.file().try_clone().map_err(failed)?,
+        preamble,
+    )?;
+    let Some(client) = Attachment::new(path, region, deadline)? else {
+        return Ok(None);
+    };
+    fault::point();
+    match new.publish(&path.file, false) {
+        Ok(()) => {
+            fault::point();
+            Ok(Some(client))
+        }
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        Err(cause) => Err(failed(cause)),
+    }
+}

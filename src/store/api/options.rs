@@ -1,0 +1,171 @@
+//! The options of opening, putting and getting. A timeout of `None` has no limit.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use crate::wait::Cancel;
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        #[inline]
+        #[must_use]
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$name = $name.into();
+            self
+        }
+    )*};
+}
+
+/// How to open a store. Its limits, `temporary` and `permissions` apply only to one that is created.
+#[derive(Clone)]
+pub struct OpenOptions {
+    pub(super) create: bool,
+    pub(super) create_new: bool,
+    pub(super) temporary: bool,
+    pub(super) capacity: u64,
+    pub(super) max_objects: u64,
+    pub(super) max_clients: u32,
+    pub(super) permissions: u32,
+    pub(super) interrupt: Option<Cancel>,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self {
+            create: false,
+            create_new: false,
+            temporary: false,
+            capacity: 1 << 30,
+            max_objects: 1 << 20,
+            max_clients: 512,
+            permissions: 0o600,
+            interrupt: None,
+        }
+    }
+}
+
+impl OpenOptions {
+    /// Opens a store that exists.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Creates the store if it is missing.
+        create: bool,
+        /// Creates the store, or fails with [`Exists`](crate::ErrorKind::Exists). Of several such
+        /// creators, one succeeds.
+        create_new: bool,
+        /// Makes it go away with its last client.
+        temporary: bool,
+        /// The bytes for tensors and metadata, taken as they are used. The default is 1 GiB.
+        capacity: u64,
+        /// The most objects at once. The default is 1,048,576.
+        max_objects: u64,
+        /// The most openings at once, forked copies included. The default is 512.
+        max_clients: u32,
+        /// The file's mode. The default is `0o600`.
+        permissions: u32,
+    }
+
+    /// See [`Store::with_interrupt`](crate::store::Store::with_interrupt). This covers the opening too.
+    #[must_use]
+    pub fn interrupt(mut self, interrupt: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.interrupt = Some(Arc::new(interrupt));
+        self
+    }
+}
+
+impl fmt::Debug for OpenOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenOptions")
+            .field("create", &self.create)
+            .field("create_new", &self.create_new)
+            .field("temporary", &self.temporary)
+            .field("capacity", &self.capacity)
+            .field("max_objects", &self.max_objects)
+            .field("max_clients", &self.max_clients)
+            .field("permissions", &format_args!("{:#o}", self.permissions))
+            .finish_non_exhaustive()
+    }
+}
+
+/// How to put or create an object.
+#[derive(Debug, Clone, Copy)]
+pub struct PutOptions<'a> {
+    pub(super) evictable: bool,
+    pub(super) replace: bool,
+    pub(super) timeout: Option<Duration>,
+    pub(super) metadata: &'a [u8],
+}
+
+impl Default for PutOptions<'_> {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            evictable: false,
+            replace: false,
+            timeout: Some(Duration::ZERO),
+            metadata: &[],
+        }
+    }
+}
+
+impl<'a> PutOptions<'a> {
+    /// A new key, kept until it is removed, with no wait for room.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Makes it a cache entry, which may be dropped for room, least recently used first.
+        evictable: bool,
+        /// Replaces the key's object in one step. Readers keep the version that they hold.
+        replace: bool,
+        /// How long to wait for room.
+        timeout: impl Into<Option<Duration>>,
+        /// Bytes to keep with the object.
+        metadata: &'a [u8],
+    }
+}
+
+/// How to get an object.
+#[derive(Debug, Clone, Copy)]
+pub struct GetOptions {
+    pub(super) take: bool,
+    pub(super) private: bool,
+    pub(super) timeout: Option<Duration>,
+    pub(super) after: u64,
+}
+
+impl Default for GetOptions {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            take: false,
+            private: false,
+            timeout: Some(Duration::ZERO),
+            after: 0,
+        }
+    }
+}
+
+impl GetOptions {
+    /// A read-only view, with no wait.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Also removes it. Of several takers, exactly one succeeds.
+        take: bool,
+        /// Makes it writable, unseen by others: copy-on-write, or a copy up to 64 KiB.
+        private: bool,
+        /// How long to wait for the object.
+        timeout: impl Into<Option<Duration>>,
+        /// Accepts only a version whose sequence number is higher than this.
+        after: u64,
+    }
+}

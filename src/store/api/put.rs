@@ -1,0 +1,212 @@
+//! Putting objects: reserve under the lock, fill without it, and seal under it again.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    handle::Store,
+    options::PutOptions,
+    stored::{Creator, Hold, Stored},
+};
+use crate::{
+    DType, Device, Flags, Tensor,
+    error::{Error, Result, bail, error},
+    store::{
+        client::pin::{Pin, Reservation},
+        fault,
+        layout::{HashedKey, ObjectSpec, UNSEALED},
+    },
+    tensor::{Strided, layout},
+};
+
+/// The largest tensor that is copied without a plan.
+const SMALL: usize = 64 << 10;
+
+fn inherited(key: HashedKey<'_>) -> Error {
+    error!(
+        Invalid,
+        "{key:?} was created before this process was forked; only its creator can seal it"
+    )
+}
+
+/// Copies a tensor's elements, in row-major order.
+///
+/// # Safety
+/// `start` is writable for `source.nbytes()`, and nothing else uses that memory.
+#[inline]
+unsafe fn write(start: *mut u8, source: &Strided<'_>) -> Result<()> {
+    // Planning a copy costs more than a small one does.
+    let nbytes = source.nbytes() as usize;
+    if (1..=SMALL).contains(&nbytes) && layout::is_contiguous(source.shape, source.strides) {
+        // SAFETY: the source is compact and readable, and the caller gave room for it elsewhere.
+        unsafe { start.copy_from_nonoverlapping(source.first, nbytes) };
+        return Ok(());
+    }
+    let strides = layout::row_major(source.shape);
+    let target = Strided {
+        first: start,
+        device: Device::CPU,
+        flags: source.flags.without(Flags::READ_ONLY),
+        strides: &strides,
+        ..*source
+    };
+    if source.numel != 0 && !source.element_bits().is_multiple_of(8) {
+        // Packed elements may leave bits of the last byte alone.
+        // SAFETY: the caller gave room for it.
+        unsafe { start.add(nbytes - 1).write(0) };
+    }
+    crate::copy::copy_strided(&target, source)
+}
+
+impl Store {
+    /// Copies a tensor into the store, once, whatever its strides. When this returns it is visible
+    /// to every client, and until then to none.
+    #[inline]
+    pub fn put(&self, key: &str, tensor: &Tensor, options: &PutOptions<'_>) -> Result<()> {
+        self.put_strided(key, &tensor.strided(), options)
+    }
+
+    pub(crate) fn put_strided(
+        &self,
+        key: &str,
+        source: &Strided<'_>,
+        options: &PutOptions<'_>,
+    ) -> Result<()> {
+        let mut spec = ObjectSpec::new(self.hash(key)?, options.metadata, options.evictable);
+        source.check_readable("the tensor")?;
+        spec.set_tensor(source.dtype, source.flags, source.shape, source.nbytes());
+        // SAFETY: the extent starts with room for these elements.
+        self.put_with(&spec, options, |start| unsafe { write(start, source) })
+    }
+
+    /// Copies named tensors into the store as one object.
+    pub fn put_bundle(
+        &self,
+        key: &str,
+        members: &[(&str, &Tensor)],
+        options: &PutOptions<'_>,
+    ) -> Result<()> {
+        let mut spec = ObjectSpec::new(self.hash(key)?, options.metadata, options.evictable);
+        let count = members.len();
+        if !matches!(u32::try_from(count), Ok(1..)) {
+            bail!(
+                Invalid,
+                "{key:?} has {count} members; a bundle needs at least 1"
+            );
+        }
+        let (mut names, mut sources) = (HashSet::new(), Vec::new());
+        for &(name, tensor) in members {
+            if name.contains('\0') {
+                bail!(Invalid, "the member name {name:?} contains a NUL");
+            }
+            if !names.insert(name) {
+                bail!(Invalid, "two members are named {name:?}");
+            }
+            let source = tensor.strided();
+            (source.check_readable("the tensor"))
+                .map_err(|error| error.context(format_args!("member {name:?}")))?;
+            let offset = spec.add_member(
+                name,
+                source.dtype,
+                source.flags,
+                source.shape,
+                source.nbytes(),
+            );
+            sources.push((offset as usize, tensor));
+        }
+        self.put_with(&spec, options, |start| {
+            // SAFETY: the extent has room for each member at its offset.
+            let write =
+                |(at, tensor): (_, &Tensor)| unsafe { write(start.add(at), &tensor.strided()) };
+            sources.into_iter().try_for_each(write)
+        })
+    }
+
+    #[inline]
+    fn put_with(
+        &self,
+        spec: &ObjectSpec<'_>,
+        options: &PutOptions<'_>,
+        fill: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<()> {
+        let (client, deadline) = (&**self.client, self.deadline(options.timeout));
+        let (reserved, start) = self.reserve(spec, options.replace, &deadline, |table, slot| {
+            Reservation::new(client, table, slot)
+        })?;
+        fill(start)?;
+        fault::point();
+
+        let table = client.lock(&deadline)?;
+        if client.ticket() != reserved.ticket {
+            return Err(inherited(spec.key));
+        }
+        table.seal(reserved.slot, options.replace)?;
+        reserved.end(&table);
+        Ok(())
+    }
+
+    /// A writable row-major tensor inside the store, whose contents are unspecified. Nobody else
+    /// sees it until [`Self::seal`]. If it is dropped first, or its process dies, it never appears.
+    pub fn create(
+        &self,
+        key: &str,
+        dtype: DType,
+        shape: &[i64],
+        options: &PutOptions<'_>,
+    ) -> Result<Tensor> {
+        let mut spec = ObjectSpec::new(self.hash(key)?, options.metadata, options.evictable);
+        dtype.validate()?;
+        let nbytes = layout::measure(shape, None, dtype.element_bits(false))?.end as u64;
+        spec.set_tensor(dtype, Flags::NONE, shape, nbytes);
+        let (replace, deadline) = (options.replace, self.deadline(options.timeout));
+        let ((extent, pin), start) = self.reserve(&spec, replace, &deadline, |table, slot| {
+            let extent = table.records.extent(table.records.get(slot)?)?;
+            Ok((extent, Pin::new(&self.client, table, slot)?))
+        })?;
+        let ticket = self.client.ticket();
+        let hold = Hold::Created(pin, Creator { ticket, replace });
+        Stored::tensor(
+            Stored {
+                start,
+                extent,
+                hold,
+            },
+            0,
+            dtype,
+            Flags::NONE,
+            shape,
+        )
+    }
+
+    /// Makes a tensor from [`Self::create`] visible. Its handles become read-only, and what was
+    /// exported from it must no longer be written.
+    ///
+    /// A key is not reserved meanwhile: if another client sealed it first, this is
+    /// [`Exists`](crate::ErrorKind::Exists), unless the tensor was created to replace.
+    pub fn seal(&self, tensor: &Tensor) -> Result<()> {
+        let Some(Hold::Created(pin, creator)) = Stored::of(tensor).map(|stored| &stored.hold)
+        else {
+            bail!(
+                Invalid,
+                "the tensor cannot be sealed: a store did not create it"
+            );
+        };
+        let (client, key) = (&pin.client, pin.record().key());
+        if client.region.identity != self.client.region.identity {
+            let (theirs, ours) = (&client.region.name, self.name());
+            bail!(
+                Invalid,
+                "{key:?} was created in store {theirs:?}, not in {ours:?}"
+            );
+        }
+        let table = client.lock(&self.deadline(Some(Duration::ZERO)))?;
+        if client.ticket() != creator.ticket {
+            return Err(inherited(key));
+        }
+        if pin.record().state() != UNSEALED {
+            bail!(Invalid, "{key:?} is sealed already");
+        }
+        table.seal(pin.slot, creator.replace)?;
+        tensor.freeze();
+        Ok(())
+    }
+}

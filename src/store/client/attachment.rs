@@ -1,0 +1,95 @@
+//! How a client begins, and how it ends when it is closed or its process exits.
+
+use std::{
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use super::{
+    fork::HOOK,
+    opening::{CLIENTS, Client, NO_SEAT},
+    path::StorePath,
+    proof::Proof,
+};
+use crate::{
+    error::{Error, Result},
+    store::layout::Region,
+    sync::lock,
+    sys::process,
+    wait::Deadline,
+};
+
+/// A client on this process's list. Stores, tensors and subscriptions share it, and the last of
+/// them to go closes it.
+pub(crate) struct Attachment(Arc<Client>);
+
+impl Attachment {
+    /// A client with a seat. `None` if the file is being discarded.
+    pub fn new(path: &StorePath, region: Region, deadline: &Deadline<'_>) -> Result<Option<Self>> {
+        static WATCHES_EXIT: AtomicBool = AtomicBool::new(false);
+        (HOOK.add()).map_err(|cause| Error::io("cannot register the handlers for fork", &cause))?;
+        let mut clients = lock(&CLIENTS);
+        if !WATCHES_EXIT.load(Relaxed) {
+            WATCHES_EXIT.store(process::at_exit(at_exit), Relaxed);
+        }
+        let failed = |cause| Error::io("cannot open it again and lock it", &cause);
+        let Some(proof) = Proof::new(&region).map_err(failed)? else {
+            return Ok(None);
+        };
+        let client = Self(Arc::new(Client {
+            path: path.clone(),
+            region,
+            bookmarks: Default::default(),
+            proof,
+            seat: NO_SEAT.into(),
+            has_loans: false.into(),
+            forking: false.into(),
+            local: Default::default(),
+        }));
+        clients.push(client.0.clone());
+        drop(clients);
+        let seat = client.claim_seat(client.ticket(), deadline)?;
+        client.seat.store(seat, Relaxed);
+        Ok(Some(client))
+    }
+}
+
+impl Deref for Attachment {
+    type Target = Client;
+
+    #[inline]
+    fn deref(&self) -> &Client {
+        &self.0
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let mut clients = lock(&CLIENTS);
+        clients.retain(|client| !Arc::ptr_eq(client, &self.0));
+        // A guest shares its proof with its own children, and may only close it.
+        if self.proof.is_guest() {
+            return;
+        }
+        self.recall_loans();
+        if let Some(seat) = self.own_seat()
+            && !self.has_loans.load(Relaxed)
+        {
+            seat.vacate();
+        }
+        self.leave();
+        self.proof.end();
+    }
+}
+
+/// Removes the temporary stores that this process leaves open and is the last to have.
+extern "C" fn at_exit() {
+    if let Ok(clients) = CLIENTS.try_lock() {
+        // Other threads may still be at work, so the proofs of life stay.
+        let seated = clients.iter().filter(|client| !client.proof.is_guest());
+        seated.for_each(|client| client.leave());
+    }
+}

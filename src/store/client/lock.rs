@@ -1,0 +1,177 @@
+//! The store's one lock: a word that holds its owner's ticket.
+//!
+//! A waiter takes it over only when the system has dropped that ticket's proof, so the owner can
+//! never write again. A ticket is not reused, so the takeover cannot hit a later owner.
+
+use std::{hint, ops::Deref, sync::atomic::Ordering, thread, time::Duration};
+
+use super::proof::{Proof, refuse_guest};
+use crate::{
+    error::{Error, Result, error},
+    store::{
+        fault,
+        layout::Region,
+        table::{mailbox, objects::Table, recover},
+    },
+    sys::wake,
+    wait::Deadline,
+};
+
+/// How long a call that waits for nothing else waits for the lock.
+pub(crate) const LIMIT: Duration = Duration::from_secs(5);
+/// The least that any call waits for the lock, since a healthy holder can be descheduled.
+const GRACE: Duration = Duration::from_millis(250);
+/// How long a waiter sleeps before it asks whether the owner lives.
+const NAP: Duration = Duration::from_millis(5);
+const SLEEPERS: u64 = 1;
+const SPINS: u32 = 100;
+
+/// The table, for as long as the lock is held.
+pub(crate) struct Locked<'a> {
+    table: Table<'a>,
+    proof: &'a Proof,
+    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
+    was_panicking: bool,
+}
+
+/// The ticket of the client that has the lock, or 0.
+pub(super) fn owner(region: &Region) -> u64 {
+    region.header().lock.load(Ordering::SeqCst) >> 1
+}
+
+impl<'a> Locked<'a> {
+    #[inline]
+    fn swap_owner(region: &'a Region, proof: &'a Proof, from: u64, sleepers: u64) -> Option<Self> {
+        let (word, ours) = (&region.header().lock, proof.ticket() << 1 | sleepers);
+        let swapped = word.compare_exchange(from, ours, Ordering::SeqCst, Ordering::Relaxed);
+        swapped.is_ok().then(|| Self {
+            table: Table::new(region),
+            proof,
+            was_panicking: thread::panicking(),
+        })
+    }
+
+    /// The lock, if it can be had without sleeping. The table may be dirty.
+    #[inline]
+    pub(super) fn try_new(region: &'a Region, proof: &'a Proof) -> Option<Self> {
+        Self::swap_owner(region, proof, 0, 0).or_else(|| {
+            (0..SPINS).find_map(|_| {
+                hint::spin_loop();
+                let free = region.header().lock.load(Ordering::Relaxed) == 0;
+                free.then(|| Self::swap_owner(region, proof, 0, 0))?
+            })
+        })
+    }
+
+    /// The lock. The table is in order.
+    #[inline]
+    pub(super) fn new(
+        region: &'a Region,
+        proof: &'a Proof,
+        deadline: &Deadline<'_>,
+    ) -> Result<Self> {
+        let locked = match Self::try_new(region, proof) {
+            Some(locked) => locked,
+            None => Self::wait(region, proof, deadline)?,
+        };
+        let header = locked.records.header;
+        if header.dirty.get() != 0 {
+            recover::rebuild(&locked, |ticket| proof.needs_pins(ticket))?;
+        }
+        if header.posted.load(Ordering::SeqCst) != 0 {
+            mailbox::collect(&locked)?;
+        }
+        Ok(locked)
+    }
+
+    #[cold]
+    fn wait(region: &'a Region, proof: &'a Proof, deadline: &Deadline<'_>) -> Result<Self> {
+        let word = &region.header().lock;
+        let limit = match deadline.waits() {
+            true => deadline.remaining().max(GRACE),
+            false => LIMIT,
+        };
+        let mut looked = deadline.waited();
+        let (end, mut suspect, mut reprieve) = (looked.saturating_add(limit), false, None);
+        loop {
+            deadline.ask(false)?;
+            // That call may have forked, and left this process with no ticket of its own.
+            if proof.is_guest() {
+                return Err(refuse_guest(region));
+            }
+            let seen = word.load(Ordering::Relaxed);
+            let owner = seen >> 1;
+            if seen == 0 || suspect && !proof.lives(owner) {
+                // Others may still sleep, so this owner must wake the next.
+                let Some(locked) = Self::swap_owner(region, proof, seen, SLEEPERS) else {
+                    continue;
+                };
+                if seen != 0 {
+                    region.header().dirty.set(1);
+                }
+                return Ok(locked);
+            }
+            let waited = deadline.waited();
+            // Ctrl-Z or a paused container stops the holder with its waiters, and resumes them in
+            // any order. So one that was away itself when its time ran out waits a little more.
+            if waited >= end && waited - looked > GRACE {
+                reprieve.get_or_insert(waited + GRACE);
+            }
+            looked = waited;
+            if suspect && waited >= reprieve.unwrap_or(end) {
+                return Err(stalled(region, owner, limit));
+            }
+            let marked = seen | SLEEPERS;
+            if (word.compare_exchange(seen, marked, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
+                suspect = !wake::sleep(wake::low_half(word), marked as u32, NAP);
+            }
+        }
+    }
+
+    /// Frees what dead clients held, and returns whether there were any.
+    pub fn reap(&self) -> Result<bool> {
+        recover::reap(self, |ticket| self.proof.needs_pins(ticket))
+    }
+
+    pub fn reap_if_due(&self) -> Result<bool> {
+        Ok(recover::is_reap_due(self.records.header) && self.reap()?)
+    }
+}
+
+fn stalled(region: &Region, owner: u64, limit: Duration) -> Error {
+    let mut seats = region.seats().iter();
+    let holder = match seats.find(|seat| seat.ticket.load(Ordering::Relaxed) == owner) {
+        Some(seat) => format!("process {}", seat.pid.load(Ordering::Relaxed)),
+        None => "another process".into(),
+    };
+    error!(
+        Timeout,
+        "store {:?} stayed locked for {limit:.0?} by {holder}, which is alive but may be stopped",
+        region.name
+    )
+}
+
+impl<'a> Deref for Locked<'a> {
+    type Target = Table<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Table<'a> {
+        &self.table
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let header = self.records.header;
+        if thread::panicking() && !self.was_panicking {
+            header.dirty.set(1);
+        }
+        fault::point();
+        if header.lock.swap(0, Ordering::SeqCst) & SLEEPERS != 0 {
+            fault::point();
+            wake::one(wake::low_half(&header.lock));
+        }
+        self.wakes.raise(header);
+    }
+}

@@ -1,0 +1,169 @@
+//! One opening of a store: its seat, its way to the lock, and its pin bits.
+//!
+//! A pin is set under the store's lock, or copied by `fork`, and is cleared under no shared lock at
+//! all, so that freeing a tensor never waits.
+
+use std::{
+    mem,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+};
+
+use super::{
+    local::Local,
+    lock::Locked,
+    path::StorePath,
+    proof::{Proof, refuse_guest},
+};
+use crate::{
+    error::{Result, error},
+    store::{
+        fault,
+        layout::{EVICTABLE, GRANULE, Region, Seat},
+        table::{mailbox, queue::Bookmarks},
+    },
+    sync::lock,
+    wait::Deadline,
+};
+
+pub(super) const NO_SEAT: u32 = u32::MAX;
+
+/// This process's clients. Proofs are opened and given up under this lock, and a fork holds it
+/// throughout, so that no child inherits one unawares.
+pub(super) static CLIENTS: Mutex<Vec<Arc<Client>>> = Mutex::new(Vec::new());
+
+pub(crate) struct Client {
+    pub path: StorePath,
+    pub region: Region,
+    /// Used only with the store's lock held, and so never during a fork.
+    pub bookmarks: Mutex<Bookmarks>,
+    pub(super) proof: Proof,
+    /// Once it is claimed it changes only in a forked child, where it is `NO_SEAT` for a guest.
+    pub(super) seat: AtomicU32,
+    pub(super) has_loans: AtomicBool,
+    /// Set while a thread of this process forks. Other threads must then give the store's lock back.
+    pub(super) forking: AtomicBool,
+    pub(super) local: Mutex<Local>,
+}
+
+impl Client {
+    #[inline]
+    pub fn ticket(&self) -> u64 {
+        self.proof.ticket()
+    }
+
+    #[inline]
+    pub fn seat(&self) -> Result<u32> {
+        match self.seat.load(Ordering::Relaxed) {
+            NO_SEAT => Err(refuse_guest(&self.region)),
+            seat => Ok(seat),
+        }
+    }
+
+    pub fn own_seat(&self) -> Option<&Seat> {
+        (self.region.seats()).get(self.seat.load(Ordering::Relaxed) as usize)
+    }
+
+    /// Gives `ticket` a free seat, or a dead client's. Only the second needs the lock.
+    pub(super) fn claim_seat(&self, ticket: u64, deadline: &Deadline<'_>) -> Result<u32> {
+        let seats = self.region.seats();
+        let claim = || {
+            fault::point();
+            seats.iter().position(|seat| seat.claim(ticket))
+        };
+        let seat = match claim() {
+            Some(seat) => seat,
+            None => {
+                Locked::new(&self.region, &self.proof, deadline)?.reap()?;
+                let limit = seats.len();
+                claim().ok_or_else(|| error!(Limit, "too many clients: max_clients is {limit}"))?
+            }
+        };
+        fault::point();
+        seats[seat].sign();
+        Ok(seat as u32)
+    }
+
+    #[inline]
+    pub fn lock(&self, deadline: &Deadline<'_>) -> Result<Locked<'_>> {
+        loop {
+            self.seat()?;
+            self.recall_loans();
+            let locked = Locked::new(&self.region, &self.proof, deadline)?;
+            if !self.forking.load(Ordering::SeqCst) {
+                return Ok(locked);
+            }
+            drop(locked);
+            // This returns once the fork is over.
+            drop(lock(&CLIENTS));
+        }
+    }
+
+    /// Lets go of one holder's share of a pin.
+    #[inline]
+    pub(super) fn unpin(&self, slot: u32) {
+        let seat = self.seat.load(Ordering::Relaxed);
+        if seat == NO_SEAT {
+            return;
+        }
+        let mut local = lock(&self.local);
+        if local.release(slot) {
+            self.region.pins(slot).clear(seat);
+            drop(local);
+            self.after_unpin(slot);
+        }
+    }
+
+    /// A remover writes the state and then reads the pins, and this does the reverse, so one of
+    /// the two frees the object. The slot may hold another by now, which does no harm.
+    #[inline]
+    pub(super) fn after_unpin(&self, slot: u32) {
+        let (record, header) = (self.region.record(slot), self.region.header());
+        if record.is_hidden() {
+            match Locked::try_new(&self.region, &self.proof) {
+                // On an error the table is dirty, and its rebuilding frees the object.
+                Some(table) if header.dirty.get() == 0 => drop(table.collect(slot)),
+                _ => mailbox::post(header, slot),
+            }
+        } else if record.has(EVICTABLE) {
+            header.room.raise();
+        }
+    }
+
+    /// Releases the pins kept for guests, once the last of them has gone.
+    #[inline]
+    pub(super) fn recall_loans(&self) {
+        if self.has_loans.load(Ordering::Relaxed) {
+            let mut local = lock(&self.local);
+            if !self.proof.has_guests() {
+                self.has_loans.store(false, Ordering::Relaxed);
+                let loans = mem::take(&mut local.loans);
+                drop(local);
+                loans.into_keys().for_each(|slot| self.unpin(slot));
+            }
+        }
+    }
+
+    /// Prepares an extent for a large write, where this process has not been before.
+    pub fn populate(&self, offset: u64, size: u64) {
+        if size >= GRANULE {
+            let fresh =
+                lock(&self.local).visit(offset / GRANULE..(offset + size).div_ceil(GRANULE));
+            fresh
+                .into_iter()
+                .for_each(|granules| self.region.populate(granules));
+        }
+    }
+
+    /// Deletes a temporary store if this client is its last.
+    pub(super) fn leave(&self) {
+        let discard = || self.path.discard(&self.proof.file).unwrap_or(true);
+        if self.region.preamble.temporary && !discard() {
+            // Of two that leave at once, the later to withdraw finds itself alone.
+            self.proof.withdraw();
+            discard();
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What keeps an object's record and extent as they are. Each is made under the lock, from a slot
+//! that the table checked.
+
+use std::{mem, sync::Arc};
+
+use super::{attachment::Attachment, lock::Locked, opening::Client};
+use crate::{error::Result, store::layout::Record, sync::lock};
+
+/// A share of a client's pin. It keeps the store mapped too.
+pub(crate) struct Pin {
+    pub client: Arc<Attachment>,
+    pub slot: u32,
+}
+
+impl Pin {
+    #[inline]
+    pub fn new(client: &Arc<Attachment>, _: &Locked<'_>, slot: u32) -> Result<Self> {
+        let seat = client.seat()?;
+        let mut local = lock(&client.local);
+        if local.hold(slot)? {
+            client.region.pins(slot).set(seat);
+        }
+        let client = client.clone();
+        Ok(Self { client, slot })
+    }
+
+    #[inline]
+    pub fn record(&self) -> &Record {
+        self.client.region.record(self.slot)
+    }
+}
+
+impl Drop for Pin {
+    #[inline]
+    fn drop(&mut self) {
+        self.client.unpin(self.slot);
+    }
+}
+
+/// The pin of a put in progress. Its client does not count it, so that a child which another thread
+/// forks does not inherit a pin that nothing there would release.
+pub(crate) struct Reservation<'a> {
+    client: &'a Client,
+    seat: u32,
+    pub ticket: u64,
+    pub slot: u32,
+}
+
+impl<'a> Reservation<'a> {
+    #[inline]
+    pub fn new(client: &'a Client, _: &Locked<'_>, slot: u32) -> Result<Self> {
+        let (seat, ticket) = (client.seat()?, client.ticket());
+        client.region.pins(slot).set(seat);
+        Ok(Self {
+            client,
+            seat,
+            ticket,
+            slot,
+        })
+    }
+
+    /// Ends it after the seal, and under the same lock, since another thread's get would share its bit.
+    #[inline]
+    pub fn end(self, _: &Locked<'_>) {
+        self.client.region.pins(self.slot).clear(self.seat);
+        mem::forget(self);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if self.client.ticket() == self.ticket {
+            self.client.region.pins(self.slot).clear(self.seat);
+            self.client.after_unpin(self.slot);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The parts of the file that have a fixed size: the header, the seats and the ring of events.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use super::{
+    field::{U32, U64},
+    key::{KEY_SIGNALS, KeyField},
+    signal::Signal,
+};
+use crate::{store::fault, sys::process};
+
+pub(crate) const CLASSES: usize = 576;
+pub(crate) const EVENTS: u64 = 4096;
+
+/// What follows the preamble. Fields of atomic types are used without the lock.
+#[repr(C)]
+pub(crate) struct Header {
+    /// 0, or the holder's ticket shifted left by one; the low bit says that someone sleeps on it.
+    pub lock: AtomicU64,
+    /// Set while what is derived from the records cannot be trusted.
+    pub dirty: U32,
+    /// Whether `mailbox` has entries, and whether it overflowed.
+    pub posted: AtomicU32,
+    /// The last sequence number given out.
+    pub sequence: U64,
+    /// Counts uses of evictable objects.
+    pub clock: U64,
+    /// The bytes of data that have memory behind them.
+    pub backed: U64,
+    /// The records that have memory behind them, and those among them that were ever used.
+    pub slots_backed: U32,
+    pub slots_used: U32,
+    pub free_slot: U32,
+    pub sealed: U32,
+    /// Whether events are written.
+    pub subscribed: U32,
+    _spare: u32,
+
+    /// The last ticket given out.
+    pub tickets: AtomicU64,
+    /// Rises after a `fork` has copied pins.
+    pub forks: AtomicU64,
+    /// The number of events ever written.
+    pub events: U64,
+    pub evictions: U64,
+    pub recoveries: U64,
+    /// When dead clients were last looked for.
+    pub reaped_ms: U64,
+    /// Raised when room may have come free.
+    pub room: Signal,
+    /// Raised by every seal and removal.
+    pub change: Signal,
+    _spare_too: u64,
+
+    /// Raised by the seal of a key with such a hash.
+    pub keys: [Signal; KEY_SIGNALS],
+    /// Slots whose last pin went while the lock was busy.
+    pub mailbox: [AtomicU32; 64],
+    /// Which size classes have a gap, and the first record with a gap in each.
+    pub class_bits: [U64; CLASSES / 64],
+    pub class_heads: [U32; CLASSES],
+}
+
+/// A client's entry. Its position is that of the client's bit among each record's pins.
+#[repr(C)]
+pub(crate) struct Seat {
+    /// 0 if the seat is free. No ticket is used twice.
+    pub ticket: AtomicU64,
+    pub pid_namespace: AtomicU64,
+    pub pid: AtomicU32,
+    pub subscriptions: AtomicU32,
+    _spare: u64,
+}
+
+impl Seat {
+    /// Gives it to `ticket`, if it is free.
+    pub fn claim(&self, ticket: u64) -> bool {
+        let order = Ordering::SeqCst;
+        self.ticket.load(order) == 0
+            && (self.ticket.compare_exchange(0, ticket, order, order)).is_ok()
+    }
+
+    /// Records the calling process as the one that sits here.
+    pub fn sign(&self) {
+        self.pid.store(std::process::id(), Ordering::Relaxed);
+        (self.pid_namespace).store(process::pid_namespace(), Ordering::Relaxed);
+    }
+
+    /// Frees a seat that has no pins.
+    pub fn vacate(&self) {
+        fault::point();
+        self.subscriptions.store(0, Ordering::Relaxed);
+        self.pid.store(0, Ordering::Relaxed);
+        fault::point();
+        self.ticket.store(0, Ordering::SeqCst);
+    }
+}
+
+/// An entry in the ring of events.
+#[repr(C)]
+pub(crate) struct Notice {
+    pub sequence: U64,
+    pub kind: U32,
+    pub key_len: U32,
+    pub key: KeyField,
+}

@@ -1,0 +1,84 @@
+//! Keys: their limit, their hash, and how one is kept.
+
+use std::{cell::UnsafeCell, fmt};
+
+use crate::{
+    error::{Result, bail},
+    store::fault,
+};
+
+/// The longest key, in bytes.
+pub const MAX_KEY: usize = 255;
+pub(crate) const KEY_SIGNALS: usize = 64;
+
+#[inline]
+pub(crate) fn check_length(text: &str, name: &str) -> Result<()> {
+    if text.len() > MAX_KEY {
+        bail!(
+            Limit,
+            "the {name} that starts with {:?} has {} bytes; the limit is {MAX_KEY}",
+            &text[..text.floor_char_boundary(32)],
+            text.len()
+        );
+    }
+    Ok(())
+}
+
+/// A key of a valid length, with its hash.
+#[derive(Clone, Copy)]
+pub(crate) struct HashedKey<'a> {
+    pub bytes: &'a [u8],
+    pub hash: u32,
+}
+
+impl<'a> HashedKey<'a> {
+    #[inline]
+    pub fn new(text: &'a str, seed: u64) -> Result<Self> {
+        check_length(text, "key")?;
+        let mix = |state: u64, word: u64| {
+            let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        let bytes = text.as_bytes();
+        let (words, rest) = bytes.as_chunks();
+        let state = (words.iter()).fold(seed, |state, &word| mix(state, u64::from_le_bytes(word)));
+        let last = (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let hash = mix(mix(state, last), bytes.len() as u64) as u32;
+        Ok(Self { bytes, hash })
+    }
+
+    /// Which of the header's key signals its seal raises.
+    #[inline]
+    pub fn signal(&self) -> usize {
+        self.hash as usize % KEY_SIGNALS
+    }
+}
+
+impl fmt::Debug for HashedKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&String::from_utf8_lossy(self.bytes), f)
+    }
+}
+
+/// A key's bytes and a NUL. It is written under the lock while nothing pins it, and read under the
+/// lock or a pin.
+#[repr(transparent)]
+pub(crate) struct KeyField(UnsafeCell<[u8; MAX_KEY + 1]>);
+
+impl KeyField {
+    #[inline]
+    pub fn get(&self, len: u8) -> &[u8] {
+        // SAFETY: nothing writes it while it may be read.
+        let bytes = unsafe { &*self.0.get() };
+        &bytes[..len.into()]
+    }
+
+    #[inline]
+    pub fn set(&self, key: &[u8]) {
+        fault::point();
+        // SAFETY: nothing else reads or writes it while it may be written.
+        let bytes = unsafe { &mut *self.0.get() };
+        bytes[..key.len()].copy_from_slice(key);
+        bytes[key.len()] = 0;
+    }
+}

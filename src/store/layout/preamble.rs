@@ -1,0 +1,95 @@
+//! The first bytes of a store's file: what it is, which boot it is from, and its limits.
+
+use crate::error::{Result, bail};
+
+pub(crate) const MAX_CAPACITY: u64 = 1 << 44;
+pub(crate) const MAX_OBJECTS: u64 = 1 << 28;
+pub(crate) const MAX_CLIENTS: u32 = 4096;
+
+const MAGIC: [u8; 8] = *b"DLFSTORE";
+const VERSION: u32 = 1;
+const FLAG_TEMPORARY: u32 = 1;
+
+/// The start of the file, which never changes.
+#[derive(Clone, Copy)]
+pub(crate) struct Preamble {
+    pub temporary: bool,
+    pub boot_id: [u8; 36],
+    pub max_clients: u32,
+    pub capacity: u64,
+    pub max_objects: u64,
+    pub seed: u64,
+}
+
+impl Preamble {
+    pub const SIZE: usize = 128;
+
+    pub fn encode(&self) -> Vec<u8> {
+        let flags = if self.temporary { FLAG_TEMPORARY } else { 0 };
+        [
+            &MAGIC[..],
+            &VERSION.to_le_bytes(),
+            &flags.to_le_bytes(),
+            &[0; 16],
+            &self.boot_id,
+            &self.max_clients.to_le_bytes(),
+            &self.capacity.to_le_bytes(),
+            &self.max_objects.to_le_bytes(),
+            &self.seed.to_le_bytes(),
+        ]
+        .concat()
+    }
+
+    /// Refuses what is no store of any version.
+    pub fn check_magic(bytes: &[u8; Self::SIZE]) -> Result<()> {
+        if !bytes.starts_with(&MAGIC) {
+            bail!(
+                Format,
+                "it is not a dlferry store: it does not start with \"DLFSTORE\""
+            );
+        }
+        Ok(())
+    }
+
+    pub fn decode(bytes: &[u8; Self::SIZE]) -> Result<Self> {
+        fn at<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
+            std::array::from_fn(|offset| bytes[start + offset])
+        }
+        Self::check_magic(bytes)?;
+        let version = u32::from_le_bytes(at(bytes, 8));
+        if version != VERSION {
+            bail!(
+                Unsupported,
+                "it has format version {version}, and this dlferry reads version {VERSION}; upgrade it"
+            );
+        }
+        let required = u64::from_le_bytes(at(bytes, 16));
+        if required != 0 {
+            bail!(
+                Unsupported,
+                "it needs the format features {required:#x}, which this dlferry lacks; upgrade it"
+            );
+        }
+        let found = Self {
+            temporary: u32::from_le_bytes(at(bytes, 12)) & FLAG_TEMPORARY != 0,
+            boot_id: at(bytes, 32),
+            max_clients: u32::from_le_bytes(at(bytes, 68)),
+            capacity: u64::from_le_bytes(at(bytes, 72)),
+            max_objects: u64::from_le_bytes(at(bytes, 80)),
+            seed: u64::from_le_bytes(at(bytes, 88)),
+        };
+        if !(1..=MAX_CLIENTS).contains(&found.max_clients)
+            || !(1..=MAX_CAPACITY).contains(&found.capacity)
+            || !(1..=MAX_OBJECTS).contains(&found.max_objects)
+        {
+            bail!(
+                Format,
+                "its header is damaged: capacity {}, max_objects {}, max_clients {}",
+                found.capacity,
+                found.max_objects,
+                found.max_clients
+            );
+        }
+        Ok(found)
+    }
+}

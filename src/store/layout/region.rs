@@ -1,0 +1,215 @@
+//! A store's file, mapped. Every address is made here, from an offset that is checked first.
+//!
+//! The file is sparse, and a range of it is backed, or given memory, before anything touches it.
+
+use std::{fs::File, io, mem::offset_of, ops::Range, slice};
+
+use super::{
+    field::U64,
+    geometry::{GRANULE, Geometry, SEATS_AT, SECTION, buckets_for},
+    header::{EVENTS, Header, Notice, Seat},
+    preamble::Preamble,
+    record::{Extent, PinBits, Record},
+};
+use crate::{
+    error::{Error, Result, bail},
+    store::fault,
+    sys::{
+        atomic_file::AtomicFile,
+        file,
+        map::{Access, Mapping},
+        space,
+    },
+};
+
+/// The records that a new store has memory for.
+const FIRST_SLOTS: u32 = 64;
+
+pub(crate) struct Region {
+    /// What opens this store from any working directory.
+    pub name: String,
+    pub file: File,
+    pub identity: (u64, u64),
+    pub preamble: Preamble,
+    pub geometry: Geometry,
+    writable: Mapping,
+    /// The data again, so that a reader's stray write faults rather than spoils it for others.
+    readable: Mapping,
+}
+
+impl Region {
+    pub fn map(name: &str, file: File, preamble: Preamble) -> Result<Self> {
+        let geometry = Geometry::new(&preamble);
+        let Geometry { data_at, len, .. } = geometry;
+        let failed = |cause| Error::io(format_args!("cannot map its {len} bytes"), &cause);
+        let found = file.metadata().map_err(failed)?;
+        if found.len() < len {
+            bail!(
+                Format,
+                "it is truncated: it has {} bytes, and its header describes {len}",
+                found.len()
+            );
+        }
+        Ok(Self {
+            writable: Mapping::of_shared_memory(&file, 0..len, Access::Shared).map_err(failed)?,
+            readable: Mapping::of_shared_memory(&file, data_at..len, Access::Read)
+                .map_err(failed)?,
+            identity: file::identity(&found),
+            name: name.into(),
+            file,
+            preamble,
+            geometry,
+        })
+    }
+
+    /// # Safety
+    /// `count` aligned `T`s fit in the file at `offset`, and `T` is made for shared memory.
+    #[inline]
+    unsafe fn array<T>(&self, offset: u64, count: usize) -> &[T] {
+        // SAFETY: the mapping covers the file, and the caller vouches for the rest.
+        unsafe { slice::from_raw_parts(self.writable.start().add(offset as usize).cast(), count) }
+    }
+
+    #[inline]
+    pub fn header(&self) -> &Header {
+        // SAFETY: the header follows the preamble in every store.
+        unsafe { &self.array(Preamble::SIZE as u64, 1)[0] }
+    }
+
+    #[inline]
+    pub fn seats(&self) -> &[Seat] {
+        // SAFETY: the geometry has a seat for each client.
+        unsafe { self.array(SEATS_AT, self.preamble.max_clients as usize) }
+    }
+
+    /// The ring's entry for the event with this number.
+    #[inline]
+    pub fn notice(&self, number: u64) -> &Notice {
+        // SAFETY: the geometry has room for the ring.
+        let ring = unsafe { self.array(self.geometry.events_at, EVENTS as usize) };
+        &ring[(number % EVENTS) as usize]
+    }
+
+    #[inline]
+    pub fn slots_backed(&self) -> u32 {
+        (self.header().slots_backed.get()).min(self.geometry.max_slots)
+    }
+
+    #[inline]
+    pub fn slots_used(&self) -> u32 {
+        self.header().slots_used.get().min(self.slots_backed())
+    }
+
+    /// The bytes of data that can be touched.
+    #[inline]
+    pub fn backed(&self) -> u64 {
+        (self.header().backed.get()).min(self.geometry.len - self.geometry.data_at)
+    }
+
+    /// The index. Its length is a power of two.
+    #[inline]
+    pub fn buckets(&self) -> &[U64] {
+        let count = buckets_for(self.slots_backed()) as usize;
+        // SAFETY: the geometry has the buckets for `max_slots`, which is no less.
+        unsafe { self.array(self.geometry.index_at, count) }
+    }
+
+    #[inline]
+    fn record_at(&self, slot: u32) -> u64 {
+        assert!(slot < self.geometry.max_slots);
+        self.geometry.records_at + u64::from(slot) * self.geometry.record_size
+    }
+
+    /// A record whose slot was checked when it was read.
+    #[inline]
+    pub fn record(&self, slot: u32) -> &Record {
+        // SAFETY: `record_at` checked the slot.
+        unsafe { &self.array(self.record_at(slot), 1)[0] }
+    }
+
+    #[inline]
+    pub fn pins(&self, slot: u32) -> PinBits<'_> {
+        let at = self.record_at(slot) + size_of::<Record>() as u64;
+        // SAFETY: `record_at` checked the slot, and the pins are part of the record's size.
+        PinBits(unsafe { self.array(at, self.geometry.pin_words) })
+    }
+
+    /// The address of an offset in the data, for writing.
+    #[inline]
+    pub fn for_writing(&self, offset: u64) -> *mut u8 {
+        (self.writable.start()).wrapping_add((self.geometry.data_at + offset) as usize)
+    }
+
+    /// The address of an offset in the data, where it cannot be written.
+    #[inline]
+    pub fn for_reading(&self, offset: u64) -> *mut u8 {
+        self.readable.start().wrapping_add(offset as usize)
+    }
+
+    /// An extent, copy-on-write.
+    pub fn map_private(&self, extent: &Extent) -> io::Result<Mapping> {
+        let start = self.geometry.data_at + extent.offset;
+        Mapping::of_shared_memory(&self.file, start..start + extent.len(), Access::Private)
+    }
+
+    /// Enters backed granules of the data in this process's page tables.
+    pub fn populate(&self, granules: Range<u64>) {
+        let at = |granule: u64| (self.geometry.data_at + granule * GRANULE) as usize;
+        self.writable.populate(at(granules.start)..at(granules.end));
+    }
+
+    /// Backs a range of the data, and returns where what is backed ends.
+    pub fn back_data(&self, from: u64, to: u64) -> io::Result<u64> {
+        let at = self.geometry.data_at;
+        let records = u64::from(self.slots_backed()) * self.geometry.record_size;
+        let back_to = |to| {
+            space::check_room(&self.file, records + to)?;
+            space::reserve_huge(&self.file, &self.writable, at + from..at + to).map(|()| to)
+        };
+        // Past the first MiB, the rest of a huge page is worth taking if it can be had.
+        let ample = to.next_multiple_of(SECTION).min(self.geometry.len - at);
+        match to >= SECTION / 2 && ample > to {
+            true => back_to(ample).or_else(|_| back_to(to)),
+            false => back_to(to),
+        }
+    }
+
+    /// Backs a range of the records, and their part of the index.
+    pub fn back_records(&self, from: u32, to: u32) -> io::Result<()> {
+        let mut ranges = self.geometry.table_ranges(from, to).into_iter();
+        ranges.try_for_each(|range| space::reserve_huge(&self.file, &self.writable, range))
+    }
+
+    pub fn back_events(&self) -> io::Result<()> {
+        let start = self.geometry.events_at;
+        space::reserve(
+            &self.file,
+            start..start + EVENTS * size_of::<Notice>() as u64,
+        )
+    }
+}
+
+/// Zeros are an empty store, but for the preamble and the counts of records.
+pub(crate) fn initialise(
+    new: &AtomicFile,
+    preamble: &Preamble,
+    geometry: &Geometry,
+) -> io::Result<()> {
+    let file = new.file();
+    let slots = FIRST_SLOTS.min(geometry.max_slots);
+    let seats = u64::from(preamble.max_clients) * size_of::<Seat>() as u64;
+    space::reserve(file, 0..SEATS_AT + seats)?;
+    for range in geometry.table_ranges(0, slots) {
+        fault::point();
+        space::reserve(file, range)?;
+    }
+    new.write_at(&preamble.encode(), 0)?;
+    for (field, count) in [
+        (offset_of!(Header, slots_backed), slots),
+        (offset_of!(Header, slots_used), 1),
+    ] {
+        fault::point();
+        new.write_at(&count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! An object's life: free, unsealed, sealed, removed, and free again.
+
+use super::{
+    chain::Chain,
+    events::{EventKind, EventRing},
+    index::KeyIndex,
+    records::Records,
+    space::Space,
+    wakes::Wakes,
+};
+use crate::{
+    error::{Error, Result, error},
+    store::layout::{
+        EVICTABLE, FREE, HashedKey, ObjectSpec, REMOVED, Record, Region, SEALED, UNSEALED,
+    },
+};
+
+/// Keeps the index, the chains, the gaps and the events in step with the records.
+pub(crate) struct Table<'a> {
+    pub records: Records<'a>,
+    pub wakes: Wakes,
+}
+
+impl<'a> Table<'a> {
+    /// The caller has just taken the store's lock.
+    #[inline]
+    pub fn new(region: &'a Region) -> Self {
+        let header = region.header();
+        Self {
+            records: Records { region, header },
+            wakes: Wakes::default(),
+        }
+    }
+
+    /// The checked slot of the sealed object with this key.
+    #[inline]
+    pub fn find(&self, key: HashedKey<'_>) -> Result<Option<u32>> {
+        KeyIndex(self.records).find(key)
+    }
+
+    /// Makes an unsealed object just after `prev`, and returns its slot and offset. The caller must
+    /// pin it before unlocking.
+    #[inline]
+    pub fn allocate(&self, prev: u32, spec: &ObjectSpec<'_>) -> Result<(u32, u64)> {
+        let records = self.records;
+        let offset = records.get(prev)?.end();
+        if offset.saturating_add(spec.size()) > records.region.backed() {
+            return Err(records.damaged("a gap lies past the data"));
+        }
+        let (slot, record) = records.pop_free()?;
+        spec.write_record(record, offset);
+        record.commit(UNSEALED);
+        Space(records).occupy(prev, slot)?;
+        Ok((slot, offset))
+    }
+
+    /// Makes an unsealed object visible. Between the two commits of a replacement both versions are
+    /// sealed, and a rebuild keeps the one with the higher sequence number.
+    #[inline]
+    pub fn seal(&self, slot: u32, replace: bool) -> Result<()> {
+        let (record, header) = (self.records.get(slot)?, self.records.header);
+        let old = self.find(record.key())?;
+        if old.is_some() && !replace {
+            return Err(self.exists(record.key()));
+        }
+        record.sequence.set(header.sequence.add(1));
+        record.used.set(header.clock.add(1));
+        record.commit(SEALED);
+        if let Some(old) = old {
+            self.hide(old)?;
+            self.collect(old)?;
+        }
+        self.show(slot)?;
+        self.announce(EventKind::Sealed, Some(record));
+        self.wakes
+            .keys
+            .update(|keys| keys | 1 << record.key().signal());
+        if record.has(EVICTABLE) {
+            self.wakes.room.set(true);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn exists(&self, key: HashedKey<'_>) -> Error {
+        error!(
+            Exists,
+            "store {:?} already has the key {key:?}; remove it, or ask to replace it",
+            self.records.region.name
+        )
+    }
+
+    /// Enters a sealed object in the index and the chains, as the newest.
+    #[inline]
+    pub(super) fn show(&self, slot: u32) -> Result<()> {
+        let record = self.records.get(slot)?;
+        KeyIndex(self.records).insert(record.hash.get(), slot)?;
+        Chain::Sealed.append(self.records, slot)?;
+        if record.has(EVICTABLE) {
+            Chain::Recency.append(self.records, slot)?;
+        }
+        self.records.header.sealed.add(1);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn hide(&self, slot: u32) -> Result<()> {
+        let record = self.records.sealed(slot)?;
+        record.commit(REMOVED);
+        KeyIndex(self.records).remove(record.hash.get(), slot)?;
+        Chain::Sealed.unlink(self.records, slot)?;
+        if record.has(EVICTABLE) {
+            Chain::Recency.unlink(self.records, slot)?;
+        }
+        self.records.header.sealed.add(-1);
+        Ok(())
+    }
+
+    /// Tells waiters and subscribers of a change, to an object unless it is a lag.
+    #[inline]
+    pub(super) fn announce(&self, kind: EventKind, object: Option<&Record>) {
+        self.wakes.change.set(true);
+        if self.records.header.subscribed.get() != 0 {
+            EventRing(self.records.region).write(kind, object);
+        }
+    }
+
+    /// Removes a sealed object. Its space comes free with its last pin.
+    #[inline]
+    pub fn remove(&self, slot: u32, why: EventKind) -> Result<()> {
+        self.hide(slot)?;
+        self.announce(why, Some(self.records.get(slot)?));
+        self.collect(slot)
+    }
+
+    /// Notes a use of a sealed object.
+    #[inline]
+    pub fn touch(&self, slot: u32) -> Result<()> {
+        let record = self.records.get(slot)?;
+        if record.has(EVICTABLE) {
+            record.used.set(self.records.header.clock.add(1));
+            Chain::Recency.move_last(self.records, slot)?;
+        }
+        Ok(())
+    }
+
+    /// Frees whatever is at a slot, if it is hidden and unpinned.
+    #[inline]
+    pub fn collect(&self, slot: u32) -> Result<()> {
+        let record = self.records.get(slot)?;
+        if record.is_hidden() && !self.records.is_pinned(slot) {
+            record.commit(FREE);
+            Space(self.records).release(slot)?;
+            self.records.push_free(slot);
+            self.wakes.room.set(true);
+        }
+        Ok(())
+    }
+
+    pub(super) fn collect_all(&self) -> Result<()> {
+        (1..self.records.region.slots_used()).try_for_each(|slot| self.collect(slot))
+    }
+}

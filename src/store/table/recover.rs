@@ -1,0 +1,128 @@
+//! Cleaning up after clients that died. Whoever is killed in here leaves the same work to the next.
+//!
+//! The caller says who is dead: `needs_pins` tells whether a ticket's pins are still relied on.
+
+use std::sync::atomic::Ordering;
+
+use super::{
+    chain::Chain, events::EventKind, index::KeyIndex, objects::Table, records::Records,
+    space::Space,
+};
+use crate::{
+    error::Result,
+    store::{
+        fault,
+        layout::{ALIGN, EVICTABLE, FREE, Header, MAX_CLIENTS, REMOVED, SEALED, Seat, UNSEALED},
+    },
+    sys::process,
+};
+
+/// How often, among all clients, the dead are looked for while there is still a way to find room.
+const REAP_MS: u64 = 40;
+
+/// Derives the index, the chains and the gaps from the records.
+#[cold]
+pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Result<()> {
+    let records @ Records { region, header } = table.records;
+    KeyIndex(records).clear();
+    header.free_slot.set(0);
+    header.sealed.set(0);
+    header.class_bits.iter().for_each(|word| word.set(0));
+    let head = records.get(0)?;
+    head.offset.set(0);
+    head.size.set(0);
+    for link in &head.chains {
+        link.prev.set(0);
+        link.next.set(0);
+    }
+
+    let (mut by_offset, mut by_sequence, mut by_use) = (Vec::new(), Vec::new(), Vec::new());
+    for slot in (1..region.slots_used()).rev() {
+        let record = records.get(slot)?;
+        match record.state() {
+            FREE => {
+                records.push_free(slot);
+                continue;
+            }
+            SEALED => by_sequence.push((record.sequence.get(), slot)),
+            UNSEALED | REMOVED => {}
+            _ => return Err(records.damaged("an object has an unknown state")),
+        }
+        let (offset, size) = (record.offset.get(), record.size.get());
+        if size == 0 || (offset | size) % ALIGN != 0 || record.end() > region.backed() {
+            return Err(records.damaged("an object lies outside the data"));
+        }
+        by_offset.push((offset, slot));
+    }
+
+    by_offset.sort_unstable();
+    (by_offset.iter()).try_for_each(|&(_, slot)| Chain::Address.append(records, slot))?;
+    Space(records).list_gap(0)?;
+    (by_offset.iter()).try_for_each(|&(_, slot)| Space(records).list_gap(slot))?;
+
+    by_sequence.sort_unstable();
+    for (_, slot) in by_sequence {
+        let record = records.get(slot)?;
+        if let Some(older) = table.find(record.key())? {
+            table.hide(older)?;
+        }
+        table.show(slot)?;
+        if record.has(EVICTABLE) {
+            by_use.push((record.used.get(), slot));
+        }
+    }
+
+    by_use.sort_unstable();
+    for (_, slot) in by_use {
+        if records.get(slot)?.state() == SEALED {
+            Chain::Recency.move_last(records, slot)?;
+        }
+    }
+
+    if !reap(table, needs_pins)? {
+        table.collect_all()?;
+    }
+    // The last holder may have committed a change and not announced it.
+    table.announce(EventKind::Lagged, None);
+    table.wakes.keys.set(u64::MAX);
+    table.wakes.room.set(true);
+    header.recoveries.add(1);
+    header.dirty.set(0);
+    Ok(())
+}
+
+/// Frees the seats, pins and unsealed objects of dead clients. Returns whether there were any.
+pub(crate) fn reap(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Result<bool> {
+    let Records { region, header } = table.records;
+    header.reaped_ms.set(process::uptime_ms());
+    let (mut dead, mut masks) = (Vec::new(), [0u64; MAX_CLIENTS as usize / 64]);
+    for (at, seat) in region.seats().iter().enumerate() {
+        // A client that closes gives up its seat, without the lock, before its proof. The second
+        // look tells that from a death, when the seat may be another's by now.
+        let ticket = seat.ticket.load(Ordering::SeqCst);
+        if ticket != 0 && !needs_pins(ticket) && seat.ticket.load(Ordering::SeqCst) == ticket {
+            dead.push(seat);
+            masks[at / 64] |= 1 << (at % 64);
+        }
+    }
+    if dead.is_empty() {
+        return Ok(false);
+    }
+    for slot in 1..region.slots_used() {
+        for (word, mask) in region.pins(slot).0.iter().zip(&masks) {
+            if word.load(Ordering::SeqCst) & mask != 0 {
+                fault::point();
+                word.fetch_and(!mask, Ordering::SeqCst);
+            }
+        }
+        table.collect(slot)?;
+    }
+    dead.into_iter().for_each(Seat::vacate);
+    table.wakes.room.set(true);
+    Ok(true)
+}
+
+/// False if some client has just reaped, which costs a system call for each client.
+pub(crate) fn is_reap_due(header: &Header) -> bool {
+    process::uptime_ms().abs_diff(header.reaped_ms.get()) >= REAP_MS
+}
