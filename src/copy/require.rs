@@ -2,7 +2,10 @@
 
 use std::ops::BitOr;
 
-use super::{Cast, copy_strided, pairs};
+use super::{
+    cast::{Cast, pairs},
+    dispatch::copy_strided,
+};
 use crate::{
     DType, Desc, Element, Flags, Tensor,
     error::{Result, bail, error},

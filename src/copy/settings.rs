@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicU8, AtomicU64, Ordering::*},
 };
 
-use super::kernels::Isa;
+use super::arch::Isa;
 use crate::{
     error::{Result, bail},
     sys::process,
@@ -25,7 +25,7 @@ pub fn set_threads(count: u32) {
 
 /// Sizes count the bytes read and written together.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Settings {
+pub struct Settings {
     pub isa: Isa,
     /// The most threads, or zero for one on each core.
     pub threads: usize,
@@ -51,16 +51,6 @@ impl Settings {
             prefetch_from: 2 << 20,
             stream_from: 16 << 20,
         })
-    }
-
-    /// The threads to use on this many bytes.
-    pub fn threads_for(&self, bytes: usize) -> usize {
-        let worthwhile = bytes / self.thread_share;
-        match self.threads {
-            _ if worthwhile < 2 => 1,
-            0 => worthwhile.min(super::pool::cores()),
-            limit => worthwhile.min(limit),
-        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Steps between float32 and the floats narrower than it, which [`Minifloat`] defines.
 
-use super::steps::{Step, step};
+use super::steps::step;
 use crate::{
     DType,
-    copy::kernels::Isa,
+    copy::{arch::Isa, kernels::lanewise::Step},
     tensor::minifloat::{Minifloat, Specials},
 };
 
@@ -28,7 +28,7 @@ struct Fields {
 impl Fields {
     #[inline(always)]
     fn of(dtype: DType) -> Self {
-        let format = Minifloat::of(dtype).expect("the route gives these steps a narrow float");
+        let format = Minifloat::of(dtype).expect("a chain gives these steps a narrow float");
         let (shift, rebias) = (23 - format.mantissa_bits, (127 - format.bias) << 23);
         let smallest_normal = rebias + (1 << 23);
         let aligner = f32::from_bits(smallest_normal as u32 + (shift << 23));
@@ -69,42 +69,37 @@ impl Fields {
     }
 }
 
-/// As the instructions do it: a NaN is made quiet, and keeps what fits of its payload.
-#[inline(always)]
-fn to_half(fields: Fields, x: i32) -> u16 {
-    let size = x & i32::MAX;
-    let result = match size > INFINITY {
-        true => 0x7e00 | size >> 13 & 0x3ff,
-        false => fields.round(size).min(0x7c00),
-    };
-    (result | x >> 16 & 0x8000) as u16
-}
-
-#[inline(always)]
-fn from_half(fields: Fields, x: u16) -> i32 {
-    let (sign, size) = (i32::from(x & 0x8000) << 16, i32::from(x & 0x7fff));
-    let special = if size > 0x7c00 {
-        QUIET_NAN | size << 13
-    } else {
-        INFINITY
-    };
-    sign | if size >= 0x7c00 {
-        special
-    } else {
-        fields.widen(size)
-    }
+/// The steps from float32 to float16 and back. As the instructions do it, a NaN is made quiet, and
+/// keeps what fits of its payload.
+fn float16(isa: Isa) -> (Step, Step) {
+    let encode = step!(Isa::Portable, |x: i32| -> u16 {
+        let size = x & i32::MAX;
+        let result = match size > INFINITY {
+            true => 0x7e00 | size >> 13 & 0x3ff,
+            false => Fields::of(DType::FLOAT16).round(size).min(0x7c00),
+        };
+        (result | x >> 16 & 0x8000) as u16
+    });
+    let decode = step!(Isa::Portable, |x: u16| -> i32 {
+        let (sign, size) = (i32::from(x & 0x8000) << 16, i32::from(x & 0x7fff));
+        let special = if size > 0x7c00 {
+            QUIET_NAN | size << 13
+        } else {
+            INFINITY
+        };
+        sign | if size >= 0x7c00 {
+            special
+        } else {
+            Fields::of(DType::FLOAT16).widen(size)
+        }
+    });
+    isa.kernels().float16.unwrap_or((encode, decode))
 }
 
 /// From float32.
-pub(super) fn encode(isa: Isa, to: DType) -> Step {
+pub fn encode(isa: Isa, to: DType) -> Step {
     match (to, Minifloat::of(to).map(|format| format.specials)) {
-        #[cfg(target_arch = "x86_64")]
-        (DType::FLOAT16, _) if isa == Isa::Avx512 => f16c::encode_16,
-        #[cfg(target_arch = "x86_64")]
-        (DType::FLOAT16, _) if isa == Isa::Avx2 => f16c::encode,
-        (DType::FLOAT16, _) => step!(isa, |x: i32| -> u16 {
-            to_half(Fields::of(DType::FLOAT16), x)
-        }),
+        (DType::FLOAT16, _) => float16(isa).0,
         (DType::BFLOAT16, _) => step!(isa, |x: f32| -> i16 {
             let bits = x.to_bits() as i32;
             let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
@@ -142,7 +137,7 @@ pub(super) fn encode(isa: Isa, to: DType) -> Step {
 }
 
 /// What [`decode`] gives. A bfloat16 holds every smaller float, and a vector holds twice as many.
-pub(super) fn widened(from: DType) -> DType {
+pub fn widened(from: DType) -> DType {
     if from.size() == 1 {
         DType::BFLOAT16
     } else {
@@ -151,13 +146,9 @@ pub(super) fn widened(from: DType) -> DType {
 }
 
 /// To the [`widened`] type, exactly.
-pub(super) fn decode(isa: Isa, from: DType) -> Step {
+pub fn decode(isa: Isa, from: DType) -> Step {
     match from {
-        #[cfg(target_arch = "x86_64")]
-        DType::FLOAT16 if isa != Isa::Portable => f16c::decode,
-        DType::FLOAT16 => step!(isa, |x: u16| -> i32 {
-            from_half(Fields::of(DType::FLOAT16), x)
-        }),
+        DType::FLOAT16 => float16(isa).1,
         DType::BFLOAT16 => step!(isa, |x: u16| -> u32 { u32::from(x) << 16 }),
         DType::FLOAT8_E8M0FNU => step!(isa, |x: u8| -> u16 {
             u16::from(x) << 7 | if x == 0 || x == 0xff { 0x40 } else { 0 }
@@ -185,70 +176,5 @@ pub(super) fn decode(isa: Isa, from: DType) -> Step {
             let result = if (size > largest) | (x == lone_nan) { special } else { number };
             result | x.wrapping_mul(sign_scale) & i16::MIN
         }),
-    }
-}
-
-/// The compiler has no stable float16 from which to find these instructions itself.
-#[cfg(target_arch = "x86_64")]
-mod f16c {
-    use std::arch::x86_64::*;
-
-    use super::{DType, Fields, from_half, to_half};
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub(super) unsafe fn encode(dst: *mut u8, src: *const u8, count: usize, _: DType) {
-        let (dst, src) = (dst.cast::<u16>(), src.cast::<i32>());
-        // SAFETY: a step's caller vouches for `count` numbers on each side.
-        unsafe {
-            for at in (0..count / 8).map(|vector| 8 * vector) {
-                let wide = _mm256_loadu_ps(src.add(at).cast());
-                _mm_storeu_si128(
-                    dst.add(at).cast(),
-                    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(wide),
-                );
-            }
-            for at in count & !7..count {
-                dst.add(at).write_unaligned(to_half(
-                    Fields::of(DType::FLOAT16),
-                    src.add(at).read_unaligned(),
-                ));
-            }
-        }
-    }
-
-    #[target_feature(enable = "avx512f")]
-    pub(super) unsafe fn encode_16(dst: *mut u8, src: *const u8, count: usize, dtype: DType) {
-        let done = count & !15;
-        // SAFETY: a step's caller vouches for `count` numbers on each side.
-        unsafe {
-            for at in (0..count / 16).map(|vector| 16 * vector) {
-                let wide = _mm512_loadu_ps(src.add(4 * at).cast());
-                _mm256_storeu_si256(
-                    dst.add(2 * at).cast(),
-                    _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(wide),
-                );
-            }
-            encode(dst.add(2 * done), src.add(4 * done), count - done, dtype);
-        }
-    }
-
-    #[target_feature(enable = "avx2,f16c")]
-    pub(super) unsafe fn decode(dst: *mut u8, src: *const u8, count: usize, _: DType) {
-        let (dst, src) = (dst.cast::<i32>(), src.cast::<u16>());
-        // SAFETY: a step's caller vouches for `count` numbers on each side.
-        unsafe {
-            for at in (0..count / 8).map(|vector| 8 * vector) {
-                _mm256_storeu_ps(
-                    dst.add(at).cast(),
-                    _mm256_cvtph_ps(_mm_loadu_si128(src.add(at).cast())),
-                );
-            }
-            for at in count & !7..count {
-                dst.add(at).write_unaligned(from_half(
-                    Fields::of(DType::FLOAT16),
-                    src.add(at).read_unaligned(),
-                ));
-            }
-        }
     }
 }

@@ -1,23 +1,14 @@
 //! The loops that casts are made of. Each is a function of one number, free of branches so that the
 //! compiler vectorises it, and is compiled once for every instruction set.
 
-use std::slice;
-
 use crate::{
     DType,
-    copy::kernels::Isa,
+    copy::{
+        arch::{self, Isa},
+        kernels::lanewise::Step,
+    },
     tensor::minifloat::{Minifloat, Specials},
 };
-
-/// Converts a count of adjacent numbers from the second address to the first. They need not be
-/// aligned, and must not overlap.
-pub(in crate::copy) type Step = unsafe fn(*mut u8, *const u8, usize, DType);
-
-pub(super) trait Lanewise {
-    type From: Copy;
-    type To: Copy;
-    fn function(dtype: DType) -> impl Fn(Self::From) -> Self::To;
-}
 
 /// The [`Step`] for a function of one number. What comes before it runs once for each call.
 macro_rules! step {
@@ -26,7 +17,7 @@ macro_rules! step {
     };
     ($isa:expr, $dtype:ident => {$($setup:tt)*} |$x:ident: $from:ty| -> $to:ty $body:block) => {{
         struct This;
-        impl $crate::copy::cast::steps::Lanewise for This {
+        impl $crate::copy::kernels::lanewise::Lanewise for This {
             type From = $from;
             type To = $to;
             #[inline(always)]
@@ -36,56 +27,17 @@ macro_rules! step {
                 move |$x| $body
             }
         }
-        $crate::copy::cast::steps::compiled::<This>($isa)
+        $isa.step::<This>()
     }};
 }
 pub(super) use step;
 
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned<T>(T);
-
-/// Slices tell the compiler that the two sides are disjoint.
-#[inline(always)]
-fn map<L: Lanewise>(dst: &mut [Unaligned<L::To>], src: &[Unaligned<L::From>], dtype: DType) {
-    let function = L::function(dtype);
-    let mut at = 0;
-    while at < src.len() && at < dst.len() {
-        dst[at].0 = function(src[at].0);
-        at += 1;
-    }
-}
-
-#[inline(always)]
-unsafe fn run<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) {
-    // SAFETY: a step's caller vouches for both, and any bits are a valid number.
-    unsafe {
-        map::<L>(
-            slice::from_raw_parts_mut(dst.cast(), count),
-            slice::from_raw_parts(src.cast(), count),
-            dtype,
-        )
-    }
-}
-
-pub(super) fn compiled<L: Lanewise>(isa: Isa) -> Step {
-    match isa {
-        Isa::Portable => run::<L>,
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => {
-            crate::copy::kernels::compiled_for!(avx2, fn avx2<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = run::<L>);
-            avx2::<L>
-        }
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => {
-            crate::copy::kernels::compiled_for!(avx512, fn avx512<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = run::<L>);
-            avx512::<L>
-        }
-    }
+pub fn is_integer(dtype: DType) -> bool {
+    matches!(dtype.code(), DType::CODE_INT | DType::CODE_UINT)
 }
 
 /// Wraps or extends integers from one size in bytes to another.
-pub(super) fn resize(isa: Isa, to: usize, from: usize, signed: bool) -> Step {
+pub fn resize(isa: Isa, to: usize, from: usize, signed: bool) -> Step {
     macro_rules! among {
         ($($signed:pat, $from:ty => $($to:ty)*;)*) => {
             match signed {
@@ -108,7 +60,7 @@ pub(super) fn resize(isa: Isa, to: usize, from: usize, signed: bool) -> Step {
 }
 
 /// Rounds to the nearest float32 or float64.
-pub(super) fn to_float(isa: Isa, to: DType, from: DType) -> Step {
+pub fn to_float(isa: Isa, to: DType, from: DType) -> Step {
     macro_rules! among {
         ($($name:ident $from:ty),*) => {
             match (from, to) {
@@ -124,7 +76,7 @@ pub(super) fn to_float(isa: Isa, to: DType, from: DType) -> Step {
 }
 
 /// Truncates a float32 or float64 and saturates, as `as` does, in a form that vectorises.
-pub(super) fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
+pub fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
     macro_rules! saturating {
         ($from:ty, $to:ty, $through:ty) => {
             step!(isa, |x: $from| -> $to {
@@ -132,9 +84,8 @@ pub(super) fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
                 const HIGH: $from = <$to>::MAX as $from;
                 // A float that cannot hold the largest integer has rounded it up.
                 const IS_EXACT: bool = <$to>::BITS < <$from>::MANTISSA_DIGITS;
-                // On x86-64 the comparison with `LOW` takes a NaN to it. Elsewhere the compiler picks
-                // an instruction that lets a signalling NaN through.
-                const NAN_IS_DONE: bool = LOW == 0.0 && cfg!(target_arch = "x86_64");
+                // The comparison with `LOW` may take a NaN to it.
+                const NAN_IS_DONE: bool = LOW == 0.0 && arch::MAXIMUM_DROPS_NAN;
                 let inside = if !NAN_IS_DONE && x.is_nan() { 0.0 } else { x };
                 let inside = if inside > LOW { inside } else { LOW };
                 let inside = if inside < HIGH {
@@ -169,7 +120,7 @@ pub(super) fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
 }
 
 /// Takes a 64-bit integer to float64, or a float64 to float32, setting the last bit if it is inexact.
-pub(super) fn to_odd(isa: Isa, from: DType) -> Step {
+pub fn to_odd(isa: Isa, from: DType) -> Step {
     /// Folds the 11 bits that a float64 may lack into the one above them.
     #[inline(always)]
     fn sticky(bits: u64, size: u64) -> u64 {
@@ -191,9 +142,9 @@ pub(super) fn to_odd(isa: Isa, from: DType) -> Step {
 }
 
 /// Tests numbers of `size` bytes, of the step's dtype, for being anything but zero.
-pub(super) fn nonzero(isa: Isa, size: usize) -> Step {
+pub fn nonzero(isa: Isa, size: usize) -> Step {
     fn value_bits(dtype: DType) -> u64 {
-        let is_float = !(super::is_integer(dtype) || dtype == DType::BOOL);
+        let is_float = !(is_integer(dtype) || dtype == DType::BOOL);
         let one_zero =
             Minifloat::of(dtype).is_some_and(|f| f.specials == Specials::NanNegativeZero);
         u64::MAX >> (64 - dtype.bits() + u8::from(is_float && !one_zero))
@@ -220,17 +171,17 @@ fn small_fields(dtype: DType) -> (u8, u8) {
     )
 }
 
-pub(super) fn extend_small(isa: Isa) -> Step {
+pub fn extend_small(isa: Isa) -> Step {
     step!(isa, dtype => { let (mask, sign) = small_fields(dtype); } |x: u8| -> u8 {
         ((x & mask) ^ sign).wrapping_sub(sign)
     })
 }
 
-pub(super) fn wrap_small(isa: Isa) -> Step {
+pub fn wrap_small(isa: Isa) -> Step {
     step!(isa, dtype => { let (mask, _) = small_fields(dtype); } |x: u8| -> u8 { x & mask })
 }
 
-pub(super) fn clamp_small(isa: Isa) -> Step {
+pub fn clamp_small(isa: Isa) -> Step {
     step!(isa, dtype => {
         let (mask, sign) = small_fields(dtype);
         let (low, high) = (-(sign as i8), (mask - sign) as i8);
@@ -238,7 +189,7 @@ pub(super) fn clamp_small(isa: Isa) -> Step {
 }
 
 /// The steps that spread each packed byte over one byte for each element, and that gather them.
-pub(in crate::copy) fn unpack_and_pack(isa: Isa, bits: usize) -> Option<(Step, Step)> {
+pub fn unpack_and_pack(isa: Isa, bits: usize) -> Option<(Step, Step)> {
     match bits {
         4 => Some((
             step!(isa, |x: u8| -> u16 {

@@ -2,12 +2,17 @@
 
 use std::hint::black_box;
 
-use super::{Kernels, Offsets, vector::Vector};
+use super::vector::Vector;
+use crate::copy::loops::Offsets;
 
-pub(in crate::copy) type Kernel = unsafe fn(&Cells<'_>);
+/// [`wide`] and [`long`] for one instruction set. Smaller cells need no vector.
+pub struct Large {
+    pub wide: unsafe fn(&Cells<'_>),
+    pub long: unsafe fn(&Cells<'_>),
+}
 
 /// A grid of cells, each `size` adjacent bytes on both sides.
-pub(in crate::copy) struct Cells<'a> {
+pub struct Cells<'a> {
     pub size: usize,
     pub columns: usize,
     pub rows: usize,
@@ -22,7 +27,7 @@ pub(in crate::copy) struct Cells<'a> {
 impl Cells<'_> {
     /// # Safety
     /// Every cell can be read and written, and the two sides are disjoint.
-    pub unsafe fn copy(&self, kernels: &Kernels) {
+    pub unsafe fn copy(&self, large: &Large) {
         // SAFETY: the caller vouches for the cells, and each way is given a size that it covers.
         unsafe {
             match self.size {
@@ -35,8 +40,8 @@ impl Cells<'_> {
                 9..16 => self.by_ends::<u64>(),
                 16 => self.whole::<[u64; 2]>(),
                 17..=32 => self.by_ends::<[u64; 2]>(),
-                33..256 => (kernels.wide_cells)(self),
-                _ => (kernels.long_cells)(self),
+                33..256 => (large.wide)(self),
+                _ => (large.long)(self),
             }
         }
     }
@@ -148,36 +153,42 @@ unsafe fn move_one<T: Copy>(to: *mut u8, from: *const u8, at: usize) {
     }
 }
 
+/// Moves a cell from `at` to the end of its `last` vector.
+#[inline(always)]
+unsafe fn move_from<V: Vector>(to: *mut u8, from: *const u8, mut at: usize, last: usize) {
+    // SAFETY: the caller vouches for the cell, and no move starts past `last`.
+    unsafe {
+        while at + V::BYTES < last {
+            move_one::<V>(to, from, at);
+            move_one::<V>(to, from, at + V::BYTES);
+            at += 2 * V::BYTES;
+        }
+        move_one::<V>(to, from, at.min(last));
+        move_one::<V>(to, from, last);
+    }
+}
+
 /// # Safety
 /// As for [`Cells::copy`], with cells of at least one vector.
 #[inline(always)]
-pub(super) unsafe fn wide<V: Vector>(cells: &Cells<'_>) {
+pub unsafe fn wide<V: Vector>(cells: &Cells<'_>) {
     let last = cells.size - V::BYTES;
-    // SAFETY: no move starts past `last`.
+    // SAFETY: the caller vouches for each cell.
     unsafe {
         cells.each(
             #[inline(always)]
-            |to, from| {
-                let mut at = 0;
-                while at + V::BYTES < last {
-                    move_one::<V>(to, from, at);
-                    move_one::<V>(to, from, at + V::BYTES);
-                    at += 2 * V::BYTES;
-                }
-                move_one::<V>(to, from, at.min(last));
-                move_one::<V>(to, from, last);
-            },
+            |to, from| move_from::<V>(to, from, 0, last),
         );
     }
 }
 
 /// [`wide`] for cells of several vectors, where it pays to align the stores.
 #[inline(always)]
-pub(super) unsafe fn long<V: Vector>(cells: &Cells<'_>) {
+pub unsafe fn long<V: Vector>(cells: &Cells<'_>) {
     let last = cells.size - V::BYTES;
     for row in 0..cells.rows {
         for column in 0..cells.columns {
-            // SAFETY: the caller vouches for each cell, and no move starts past `last`.
+            // SAFETY: the caller vouches for each cell.
             unsafe {
                 let to = cells
                     .dst
@@ -186,14 +197,7 @@ pub(super) unsafe fn long<V: Vector>(cells: &Cells<'_>) {
                     .src
                     .offset(cells.src_rows.at(row) + cells.src_columns.at(column));
                 move_one::<V>(to, from, 0);
-                let mut at = V::BYTES - to.addr() % V::BYTES;
-                while at + V::BYTES < last {
-                    move_one::<V>(to, from, at);
-                    move_one::<V>(to, from, at + V::BYTES);
-                    at += 2 * V::BYTES;
-                }
-                move_one::<V>(to, from, at.min(last));
-                move_one::<V>(to, from, last);
+                move_from::<V>(to, from, V::BYTES - to.addr() % V::BYTES, last);
             }
         }
     }

@@ -10,13 +10,13 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Kernels, LINE, vector::Wide, write::Prefetch};
-use crate::copy::plan::Axis;
+use super::vector::{LINE, Wide};
+use crate::copy::loops::Axis;
 
-pub(in crate::copy) type Kernel = unsafe fn(&Pass<'_>);
+pub type Kernel = unsafe fn(&Pass<'_>);
 
 /// The most bytes in one repeat, over all of its planes.
-pub(in crate::copy) const MOST_BYTES: usize = 64;
+pub const MOST_BYTES: usize = 64;
 const MOST_TERMS: usize = 64;
 const SKIP: u8 = 0x80;
 
@@ -26,14 +26,14 @@ struct Term {
     indices: [u8; LINE],
 }
 
-struct Output {
+struct OutputVector {
     plane: u8,
     /// Which of the plane's vectors it is.
     vector: u8,
     terms: u8,
 }
 
-pub(in crate::copy) struct Program {
+pub struct Program {
     kernel: Kernel,
     window: usize,
     /// The repeats in a group.
@@ -41,15 +41,19 @@ pub(in crate::copy) struct Program {
     /// The bytes of a repeat in each plane of the output.
     bytes: usize,
     src_step: isize,
-    outputs: ArrayVec<Output, MOST_BYTES>,
+    outputs: ArrayVec<OutputVector, MOST_BYTES>,
     terms: ArrayVec<Term, MOST_TERMS>,
 }
 
 impl Program {
     /// A program for `along` repeats, in each of which the bytes at `pattern` are taken for each of
     /// `planes`. There is none if the axis is too short or it would take too many windows.
-    pub fn new(kernels: &Kernels, pattern: &[isize], planes: Axis, along: Axis) -> Option<Self> {
-        let (window, kernel) = kernels.shuffle?;
+    pub fn new(
+        (window, kernel): (usize, Kernel),
+        pattern: &[isize],
+        planes: Axis,
+        along: Axis,
+    ) -> Option<Self> {
         let (bytes, src_step) = (pattern.len(), along.src);
         // The fewest repeats that fill whole windows, and that span a window in the source.
         let mut group = window >> bytes.trailing_zeros().min(window.ilog2());
@@ -83,7 +87,7 @@ impl Program {
             });
             for vector in 0..group * bytes / window {
                 let terms = program.cover(sources.by_ref().take(window).collect(), &firsts)?;
-                program.outputs.push(Output {
+                program.outputs.push(OutputVector {
                     plane: plane as u8,
                     vector: vector as u8,
                     terms,
@@ -137,8 +141,8 @@ impl Program {
         self.terms.len() * (LINE / self.window) / self.outputs.len()
     }
 
-    /// Writes `repeats` repeats, with the planes `pitch` bytes apart. Each pass asks for `ask`
-    /// stretches of a later tile.
+    /// Writes `repeats` repeats, with the planes `pitch` bytes apart. `before_pass` is where to
+    /// fetch a later tile.
     ///
     /// # Safety
     /// Those repeats, at least a group, can be read and written, and the two sides are disjoint.
@@ -148,8 +152,7 @@ impl Program {
         pitch: isize,
         src: *const u8,
         repeats: usize,
-        prefetch: &mut Prefetch<'_>,
-        ask: usize,
+        mut before_pass: impl FnMut(),
     ) {
         let mut run_from = |first: usize, groups: usize| {
             let mut rest = &self.terms[..];
@@ -167,7 +170,7 @@ impl Program {
                     src: src.wrapping_offset(first as isize * self.src_step),
                     src_step: self.group as isize * self.src_step,
                 };
-                prefetch.ask(ask);
+                before_pass();
                 // SAFETY: these groups are among the caller's repeats.
                 unsafe { (self.kernel)(&pass) };
             }
@@ -186,8 +189,7 @@ impl Program {
 }
 
 /// One vector of the output, in each of many groups.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(in crate::copy) struct Pass<'a> {
+pub struct Pass<'a> {
     terms: &'a [Term],
     groups: usize,
     dst: *mut u8,
@@ -199,8 +201,8 @@ pub(in crate::copy) struct Pass<'a> {
 /// # Safety
 /// The pass is one that [`Program::run`] made, for this vector's window.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(super) unsafe fn pass<V: Wide>(pass: &Pass<'_>) {
+#[allow(dead_code, reason = "not every target has a wide vector")]
+pub unsafe fn pass<V: Wide>(pass: &Pass<'_>) {
     // SAFETY: the conditions are the caller's.
     unsafe {
         // With the count known, the indices stay in registers.

@@ -1,4 +1,4 @@
-//! Transposing a block in squares of one vector a side.
+//! Transposing a matrix in squares of one vector a side.
 //!
 //! With `N` elements to a lane, `log2 N` rounds of zipping row `i` with row `i + N/2` transpose `N`
 //! rows within each lane. Transposing the lanes of as many such sets as there are lanes finishes the
@@ -8,10 +8,10 @@ use std::mem::MaybeUninit;
 
 use super::vector::Vector;
 
-pub(in crate::copy) type Kernel = unsafe fn(&Block<'_>);
+pub type Kernel = unsafe fn(&Matrix<'_>);
 
 /// Cell `j` of source row `i` becomes cell `i` of destination row `j`.
-pub(in crate::copy) struct Block<'a> {
+pub struct Matrix<'a> {
     /// The bytes of a cell: 1, 2, 4, 8 or 16.
     pub size: usize,
     pub src: *const u8,
@@ -22,31 +22,31 @@ pub(in crate::copy) struct Block<'a> {
 }
 
 /// # Safety
-/// The block's cells can be read and written, and its rows on each side fill at least a vector.
+/// The matrix's cells can be read and written, and its rows on each side fill at least a vector.
 #[inline(always)]
-pub(super) unsafe fn block<V: Vector>(block: &Block<'_>) {
+pub unsafe fn matrix<V: Vector>(matrix: &Matrix<'_>) {
     // SAFETY: the conditions are the caller's.
     unsafe {
-        match block.size {
-            1 => squares::<V, 16>(block),
-            2 => squares::<V, 8>(block),
-            4 => squares::<V, 4>(block),
-            8 => squares::<V, 2>(block),
-            _ => squares::<V, 1>(block),
+        match matrix.size {
+            1 => squares::<V, 16>(matrix),
+            2 => squares::<V, 8>(matrix),
+            4 => squares::<V, 4>(matrix),
+            8 => squares::<V, 2>(matrix),
+            _ => squares::<V, 1>(matrix),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn squares<V: Vector, const N: usize>(block: &Block<'_>) {
-    let Block {
+unsafe fn squares<V: Vector, const N: usize>(matrix: &Matrix<'_>) {
+    let Matrix {
         src,
         src_rows,
         dst,
         dst_pitch,
         dst_rows,
         ..
-    } = *block;
+    } = *matrix;
     let size = 16 / N;
     let side = V::BYTES / size;
     debug_assert!(src_rows.len() >= side && dst_rows >= side);
@@ -60,7 +60,7 @@ unsafe fn squares<V: Vector, const N: usize>(block: &Block<'_>) {
             let mut next_j = first;
             while next_j < dst_rows.min(first + band) {
                 let j = next_j.min(dst_rows - side);
-                // SAFETY: the square at `i`, `j` is inside the block.
+                // SAFETY: the square at `i`, `j` is inside the matrix.
                 unsafe {
                     let to = dst.offset(j as isize * dst_pitch).add(i * size);
                     square::<V, N>(to, dst_pitch, src.add(j * size), src_rows.as_ptr().add(i));

@@ -3,8 +3,11 @@
 //! Every method needs the vector's instruction set, and those that take a pointer need the bytes
 //! that they name to be readable or writable. Nothing has to be aligned unless it says so.
 
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
+
 /// One, two or four lanes of 16 bytes.
-pub(super) trait Vector: Copy {
+pub trait Vector: Copy {
     const BYTES: usize = size_of::<Self>();
 
     #[inline(always)]
@@ -19,6 +22,10 @@ pub(super) trait Vector: Copy {
         unsafe { to.cast::<Self>().write_unaligned(self) }
     }
 
+    /// Asks for a line, if the target can. Any address will do.
+    #[inline(always)]
+    fn prefetch(_address: *const u8) {}
+
     /// Alternates the elements of the two within each lane of `N` elements: first those of the
     /// lower halves, then those of the upper.
     unsafe fn zip<const N: usize>(self, other: Self) -> (Self, Self);
@@ -31,8 +38,7 @@ pub(super) trait Vector: Copy {
 }
 
 /// A vector that can also pick bytes by index, and be written past the caches.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(super) trait Wide: Vector {
+pub trait Wide: Vector {
     /// The bytes that one index can reach. A vector is one window or several.
     const WINDOW: usize;
 

@@ -6,19 +6,17 @@
 
 use std::{mem::MaybeUninit, ptr};
 
-use super::{
-    LINE, Offsets,
-    vector::{Vector, Wide},
-};
+use super::vector::{LINE, Vector, Wide};
+use crate::copy::loops::Offsets;
 
-pub(in crate::copy) type Kernel = unsafe fn(&Rows<'_>, &mut Prefetch<'_>);
-pub(in crate::copy) type StreamKernel = unsafe fn(&Rows<'_>, &mut Prefetch<'_>, &mut [Tail]);
+pub type Kernel = unsafe fn(&Rows<'_>, &mut Prefetch<'_>);
+pub type StreamKernel = unsafe fn(&Rows<'_>, &mut Prefetch<'_>, &mut [Tail]);
 
 /// The bytes that are written, or asked for, in one go.
-pub(in crate::copy) const STRETCH: usize = 4 * LINE;
+pub const STRETCH: usize = 4 * LINE;
 
 /// Rows of `len` bytes that follow one another at `src`.
-pub(in crate::copy) struct Rows<'a> {
+pub struct Rows<'a> {
     pub len: usize,
     pub count: usize,
     pub dst: *mut u8,
@@ -30,7 +28,7 @@ pub(in crate::copy) struct Rows<'a> {
 
 /// A walk through the runs of bytes that make up a tile, in the order of memory.
 #[derive(Clone, Copy)]
-pub(in crate::copy) struct Prefetch<'a> {
+pub struct Prefetch<'a> {
     origin: *const u8,
     runs: &'a [isize],
     len: usize,
@@ -55,12 +53,12 @@ impl<'a> Prefetch<'a> {
     }
 
     #[inline(always)]
-    fn step(&mut self) {
-        self.ask(self.pace);
+    fn step<V: Vector>(&mut self) {
+        self.ask(self.pace, V::prefetch);
     }
 
     #[inline(always)]
-    pub fn ask(&mut self, stretches: usize) {
+    pub fn ask(&mut self, stretches: usize, prefetch: impl Fn(*const u8)) {
         for _ in 0..stretches {
             if self.next > self.last {
                 let Some((&run, rest)) = self.runs.split_first() else {
@@ -79,21 +77,10 @@ impl<'a> Prefetch<'a> {
     }
 }
 
-/// Asks for a line. Any address will do.
-#[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is part of the baseline, and is a hint that never faults.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
-    }
-}
-
 /// # Safety
 /// The rows can be read and written, and the two sides are disjoint.
 #[inline(always)]
-pub(super) unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>) {
+pub unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>) {
     let Rows {
         len,
         count,
@@ -121,7 +108,7 @@ pub(super) unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_
             let mut at = LINE - to.addr() % LINE;
             while at + STRETCH < len {
                 (0..STRETCH / LINE).for_each(|each| line(at + each * LINE));
-                ahead.step();
+                ahead.step::<V>();
                 at += STRETCH;
             }
             while at + LINE < len {
@@ -129,7 +116,7 @@ pub(super) unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_
                 at += LINE;
             }
             line(len - LINE);
-            ahead.step();
+            ahead.step::<V>();
         }
     }
     *prefetch = ahead;
@@ -150,7 +137,7 @@ unsafe fn short_rows(rows: &Rows<'_>) {
 /// The end of a row that did not fill its last line of the destination.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(in crate::copy) struct Tail {
+pub struct Tail {
     /// The row's last bytes.
     bytes: [u8; LINE],
     /// Where the row ends, which is on a line if nothing waits.
@@ -163,10 +150,12 @@ impl Tail {
         end: ptr::null_mut(),
     };
 
+    /// Writes what waits.
+    ///
     /// # Safety
     /// The destination that this was left by can still be written.
     #[inline(always)]
-    unsafe fn flush(&mut self) {
+    pub unsafe fn flush(&mut self) {
         let len = self.end.addr() % LINE;
         if len != 0 {
             // SAFETY: a row of at least a line ended at `end`.
@@ -181,7 +170,6 @@ impl Tail {
 
     /// Writes what waits, and the part of a line that a new row at `to` starts with.
     #[inline(never)]
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     unsafe fn start_afresh(&mut self, to: *mut u8, from: *const u8) {
         // SAFETY: the caller vouches for the old row, and for a new one of at least a line.
         unsafe {
@@ -191,36 +179,17 @@ impl Tail {
     }
 }
 
-/// Ends a series of calls to [`stream`]: writes what waits, and orders it all before later stores.
-///
-/// # Safety
-/// The destination of those calls can still be written.
-pub(in crate::copy) unsafe fn finish(tails: &mut [Tail]) {
-    for tail in tails {
-        // SAFETY: the caller vouches for it.
-        unsafe { tail.flush() };
-    }
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is part of the baseline.
-    unsafe {
-        std::arch::x86_64::_mm_sfence()
-    };
-}
-
 /// A line of zeros and then one of ones, in which each offset is the mask for a split.
 static SPLITS: [[u8; LINE]; 2] = [[0; LINE], [0xff; LINE]];
 
 /// [`rows`], past the caches.
 ///
 /// # Safety
-/// As for [`rows`]. There is a tail for each row and one to spare, and [`finish`] follows.
+/// As for [`rows`]. There is a tail for each row and one to spare. After the last call, the
+/// thread flushes the tails and passes a store fence.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(super) unsafe fn stream<V: Wide>(
-    rows: &Rows<'_>,
-    prefetch: &mut Prefetch<'_>,
-    tails: &mut [Tail],
-) {
+#[allow(dead_code, reason = "not every target has a wide vector")]
+pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tails: &mut [Tail]) {
     let Rows {
         len,
         count,
@@ -277,7 +246,7 @@ pub(super) unsafe fn stream<V: Wide>(
             }
             while at + STRETCH <= len {
                 stream_bytes::<V, STRETCH>(to.add(at), from.add(at));
-                ahead.step();
+                ahead.step::<V>();
                 owed -= STRETCH as isize;
                 at += STRETCH;
             }
@@ -286,7 +255,7 @@ pub(super) unsafe fn stream<V: Wide>(
                 at += LINE;
             }
             while owed > 0 {
-                ahead.step();
+                ahead.step::<V>();
                 owed -= STRETCH as isize;
             }
         }

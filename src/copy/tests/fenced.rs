@@ -18,15 +18,8 @@ impl Fenced {
 
     /// Makes the page at `offset` in the whole mapping fault.
     pub fn forbid(&mut self, offset: usize) {
-        // SAFETY: the page is part of our own mapping.
-        let status = unsafe {
-            libc::mprotect(
-                self.0.as_mut_ptr().add(offset).cast(),
-                PAGE,
-                libc::PROT_NONE,
-            )
-        };
-        assert_eq!(status, 0);
+        // SAFETY: the page is part of our own mapping, and nothing refers to it.
+        unsafe { crate::sys::map::forbid(self.0.as_mut_ptr().add(offset), PAGE) }.unwrap();
     }
 
     pub fn start(&mut self) -> *mut u8 {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     DType, Device, Flags,
-    copy::{copy_with, settings::Settings},
+    copy::{dispatch::copy_with, settings::Settings},
     tensor::{Strided, layout},
 };
 

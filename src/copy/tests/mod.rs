@@ -6,7 +6,7 @@ mod fenced;
 mod layouts;
 mod model;
 
-use super::{kernels::Isa, settings::Settings};
+use super::{arch::Isa, settings::Settings};
 
 fn supported() -> impl Iterator<Item = Isa> {
     Isa::ALL.iter().copied().filter(|isa| isa.is_supported())

@@ -189,3 +189,13 @@ pub(crate) fn prefer_huge(start: *mut u8, len: usize) {
     // SAFETY: this advice changes neither the contents nor the validity of any memory.
     _ = unsafe { mm::madvise(start.cast(), len - len % HUGE_PAGE, Advice::LinuxHugepage) };
 }
+
+/// Makes whole pages fault when they are touched.
+///
+/// # Safety
+/// They are the caller's, and nothing refers to them.
+#[cfg(test)]
+pub(crate) unsafe fn forbid(start: *mut u8, len: usize) -> io::Result<()> {
+    // SAFETY: the conditions are the caller's.
+    Ok(unsafe { mm::mprotect(start.cast(), len, mm::MprotectFlags::empty()) }?)
+}

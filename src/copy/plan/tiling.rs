@@ -7,19 +7,20 @@
 
 use arrayvec::ArrayVec;
 
-use super::{
+use super::{edge::Edge, reduce::CopyPlan};
+use crate::copy::{
     kernels::{
-        Kernels, LINE, Offsets,
+        Kernels, LINE,
         shuffle::{self, Program},
         spread,
     },
-    plan::{Axes, Axis, Plan, volume},
+    loops::{Axes, Axis, tabulate, volume},
 };
 
 /// The most bytes that are arranged, or cast, at once.
-pub(super) const BUFFER: usize = (COLUMNS + LINE) * LINE;
+pub const BUFFER: usize = (COLUMNS + LINE) * LINE;
 /// The bytes to aim for instead. Longer turns leave memory idle in one direction or the other.
-pub(super) const TURN: usize = 4 << 10;
+pub const TURN: usize = 4 << 10;
 /// Cells from this size are long enough to be read in any order.
 const LONG_CELL: usize = 2048;
 /// The columns and rows to aim for at most, where they need a table of offsets.
@@ -29,118 +30,12 @@ const ROWS: usize = 512;
 const TILE: usize = 128 << 10;
 
 /// The last tile may be a little longer than the rest.
-pub(super) type ColumnTable = ArrayVec<isize, { COLUMNS + LINE }>;
-pub(super) type RowTable = ArrayVec<isize, { ROWS + LINE }>;
-
-/// The axes along one side of a tile: all of each inner one, and a piece of the last.
-#[derive(Debug, Default)]
-pub(super) struct Group {
-    /// Each has at least two steps, so few are needed to reach any length that is aimed for.
-    pub axes: ArrayVec<Axis, 16>,
-    /// The cells for each step of the last axis.
-    inner: usize,
-    piece: usize,
-    pieces: usize,
-}
-
-impl Group {
-    fn cells(&self) -> usize {
-        volume(&self.axes)
-    }
-
-    pub fn last(&self) -> Axis {
-        *self.axes.last().unwrap_or(&Axis::ONCE)
-    }
-
-    /// Cuts pieces of up to `cells`. A remainder of fewer than `least` joins the last of them.
-    fn cut(&mut self, cells: usize, least: usize) {
-        let extent = self.last().extent;
-        self.inner = volume(&self.axes[..self.axes.len().saturating_sub(1)]);
-        self.piece = (cells / self.inner).clamp(1, extent);
-        self.pieces = extent / self.piece + usize::from(extent % self.piece * self.inner >= least);
-    }
-
-    /// The steps of the last axis in a piece.
-    #[inline]
-    pub fn steps(&self, piece: usize) -> usize {
-        match piece + 1 == self.pieces {
-            true => self.last().extent - piece * self.piece,
-            false => self.piece,
-        }
-    }
-
-    /// The cells in a piece.
-    #[inline]
-    pub fn len(&self, piece: usize) -> usize {
-        self.inner * self.steps(piece)
-    }
-
-    pub fn longest(&self) -> usize {
-        self.len(0).max(self.len(self.pieces - 1))
-    }
-
-    /// The loop over the pieces.
-    pub fn outer(&self) -> Axis {
-        self.last().in_pieces(self.piece, self.pieces)
-    }
-
-    /// The axes of the first piece.
-    pub fn first_piece(&self) -> impl Iterator<Item = Axis> {
-        let inner = self.axes.iter().rev().skip(1).rev().copied();
-        inner.chain([Axis {
-            extent: self.steps(0),
-            ..self.last()
-        }])
-    }
-
-    /// One side's offsets of the cells in any piece.
-    pub fn table<'a, const N: usize>(
-        &self,
-        side: fn(&Axis) -> isize,
-        table: &'a mut ArrayVec<isize, N>,
-    ) -> &'a [isize] {
-        tabulate(
-            self.axes.iter().map(|axis| (axis.extent, side(axis))),
-            self.longest(),
-            table,
-        );
-        table
-    }
-
-    /// [`Group::table`], unless a step will do.
-    pub fn offsets<'a, const N: usize>(
-        &self,
-        side: fn(&Axis) -> isize,
-        table: &'a mut ArrayVec<isize, N>,
-    ) -> Offsets<'a> {
-        match self.axes.len() {
-            0 | 1 => Offsets::Step(side(&self.last())),
-            _ => Offsets::Table(self.table(side, table)),
-        }
-    }
-}
-
-/// Lists the first `len` offsets of nested loops, given innermost first as extents and strides.
-pub(super) fn tabulate<const N: usize>(
-    loops: impl Iterator<Item = (usize, isize)>,
-    len: usize,
-    table: &mut ArrayVec<isize, N>,
-) {
-    table.push(0);
-    for (extent, stride) in loops {
-        let inner = table.len();
-        if inner == 1 {
-            table.extend((1..len.min(extent)).map(|at| at as isize * stride));
-        }
-        for at in table.len()..len.min(inner * extent) {
-            table.push(table[at - inner] + stride);
-        }
-    }
-}
+pub type ColumnTable = ArrayVec<isize, { COLUMNS + LINE }>;
+pub type RowTable = ArrayVec<isize, { ROWS + LINE }>;
 
 /// What puts a tile in the destination's order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub(super) enum Method {
+pub enum Method {
     /// Nothing: the tile is one row, adjacent in the source.
     #[default]
     InOrder,
@@ -152,15 +47,15 @@ pub(super) enum Method {
 }
 
 #[derive(Default)]
-pub(super) struct Tiling {
+pub struct Tiling {
     pub method: Method,
     pub program: Option<Program>,
     /// The elements in a cell, and its bytes on each side.
     pub cell: usize,
     pub dst_cell: usize,
     pub src_cell: usize,
-    pub columns: Group,
-    pub rows: Group,
+    pub columns: Edge,
+    pub rows: Edge,
     /// The rows to arrange at a time.
     pub batch: usize,
 }
@@ -168,7 +63,13 @@ pub(super) struct Tiling {
 impl Tiling {
     /// Moves the tile's axes out of `plan`. `run_bytes` is how much of a long run makes a tile.
     /// `is_plain` says that the copy has no cast and no pacing, and so may need no buffer.
-    pub fn fill(&mut self, plan: &mut Plan, kernels: &Kernels, run_bytes: usize, is_plain: bool) {
+    pub fn fill(
+        &mut self,
+        plan: &mut CopyPlan,
+        kernels: &Kernels,
+        run_bytes: usize,
+        is_plain: bool,
+    ) {
         let (run, widest) = (plan.run(), plan.dst_size.max(plan.src_size));
         let long = if is_plain { BUFFER } else { LONG_CELL };
         let in_order = run * widest >= long || plan.single_run().is_some();
@@ -226,14 +127,14 @@ impl Tiling {
     }
 
     /// Looks for a long axis with a short step in the source, and only a few bytes inside it.
-    fn try_shuffle(&mut self, plan: &mut Plan, kernels: &Kernels) -> bool {
+    fn try_shuffle(&mut self, plan: &mut CopyPlan, kernels: &Kernels) -> bool {
         /// Shorter rows do not repay the calls for each, nor smaller copies the program.
         const SHORTEST_ROW: usize = 256;
         const SMALLEST_COPY: usize = 2048;
         let axes = &mut plan.axes;
-        if volume(axes) < SMALLEST_COPY {
+        let Some(shuffler) = kernels.shuffle.filter(|_| volume(axes) >= SMALLEST_COPY) else {
             return false;
-        }
+        };
         let mut cells = 1;
         for at in 0..axes.len() {
             let along = axes[at];
@@ -267,7 +168,7 @@ impl Tiling {
                 } else {
                     2 * LINE / self.src_cell.next_power_of_two()
                 };
-                self.program = Program::new(kernels, &pattern, planes, along);
+                self.program = Program::new(shuffler, &pattern, planes, along);
                 if let Some(program) = self
                     .program
                     .as_ref()
@@ -293,7 +194,7 @@ impl Tiling {
     }
 
     /// Looks for cells that are adjacent in the source along another axis than in the destination.
-    fn try_transpose(&mut self, plan: &mut Plan, kernels: &Kernels) -> bool {
+    fn try_transpose(&mut self, plan: &mut CopyPlan, kernels: &Kernels) -> bool {
         let size = self.src_cell;
         let with_step =
             |axes: &Axes, step: usize| axes.iter().position(|axis| axis.src.unsigned_abs() == step);

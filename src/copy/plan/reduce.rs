@@ -3,47 +3,14 @@
 //! Axes of one element are dropped. The rest are flipped so that the destination runs forward,
 //! sorted by the destination's stride, and merged wherever both sides allow.
 
-use arrayvec::ArrayVec;
-
 use crate::{
-    MAX_RANK,
+    copy::loops::{Axes, Axis},
     error::{Result, error},
     tensor::Strided,
 };
 
-/// One loop of a copy: how often it runs, and how far it moves each side.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Axis {
-    pub extent: usize,
-    pub dst: isize,
-    pub src: isize,
-}
-
-impl Axis {
-    /// A loop that runs once.
-    pub const ONCE: Self = Self {
-        extent: 1,
-        dst: 0,
-        src: 0,
-    };
-
-    /// The loop over this one's pieces of `len` steps, of which there are `count`.
-    pub fn in_pieces(self, len: usize, count: usize) -> Self {
-        // Only a stride that is never used can wrap.
-        let len = len as isize;
-        Self {
-            extent: count,
-            dst: self.dst.wrapping_mul(len),
-            src: self.src.wrapping_mul(len),
-        }
-    }
-}
-
-/// Loops, innermost first. Tiling adds up to two to a tensor's own.
-pub(super) type Axes = ArrayVec<Axis, { MAX_RANK + 2 }>;
-
 #[derive(Debug, Default)]
-pub(super) struct Plan {
+pub struct CopyPlan {
     pub axes: Axes,
     /// Whether sizes and offsets count bits, because a side is packed. Otherwise they count bytes.
     pub in_bits: bool,
@@ -54,7 +21,7 @@ pub(super) struct Plan {
     pub src_start: isize,
 }
 
-impl Plan {
+impl CopyPlan {
     /// Plans a copy in place, since a plan is too large to move cheaply. An empty one has no axes.
     #[inline]
     pub fn fill(&mut self, dst: &Strided<'_>, src: &Strided<'_>) -> Result<()> {
@@ -160,60 +127,5 @@ impl Plan {
             dst.wrapping_offset(self.dst_start),
             src.wrapping_offset(self.src_start),
         )
-    }
-}
-
-/// How often the innermost of these loops runs in all.
-#[inline]
-pub(super) fn volume(axes: &[Axis]) -> usize {
-    axes.iter().map(|axis| axis.extent).product()
-}
-
-/// A position in nested loops, with its offset on each side.
-#[repr(C)]
-pub(super) struct Odometer<'a> {
-    // The two offsets are apart, or the compiler loads both at once after storing each alone, and
-    // such a load waits for every earlier store to reach memory.
-    pub dst: isize,
-    axes: &'a [Axis],
-    pub src: isize,
-    pub index: ArrayVec<usize, { MAX_RANK + 2 }>,
-}
-
-impl<'a> Odometer<'a> {
-    #[inline]
-    pub fn at(axes: &'a [Axis], mut position: usize) -> Self {
-        let mut this = Self {
-            axes,
-            index: ArrayVec::new(),
-            dst: 0,
-            src: 0,
-        };
-        for axis in axes {
-            let mut index = 0;
-            if position != 0 {
-                (index, position) = (position % axis.extent, position / axis.extent);
-            }
-            this.index.push(index);
-            this.dst += axis.dst * index as isize;
-            this.src += axis.src * index as isize;
-        }
-        this
-    }
-
-    /// Moves to the next position, or from the last to the first.
-    #[inline]
-    pub fn advance(&mut self) {
-        for (axis, index) in self.axes.iter().zip(&mut self.index) {
-            if *index + 1 < axis.extent {
-                *index += 1;
-                self.dst += axis.dst;
-                self.src += axis.src;
-                return;
-            }
-            self.dst -= axis.dst * *index as isize;
-            self.src -= axis.src * *index as isize;
-            *index = 0;
-        }
     }
 }

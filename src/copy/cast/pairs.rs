@@ -1,6 +1,5 @@
 //! Casts to and from `float4_e2m1fn_x2`, each element of which is two numbers along the last axis.
 
-use super::{Settings, copy_with};
 use crate::{
     DType, Flags,
     error::{Result, bail},
@@ -14,12 +13,12 @@ const PAIR: DType = DType::FLOAT4_E2M1FN_X2;
 
 /// Whether a cast between the two packs or unpacks pairs.
 #[inline]
-pub(super) fn are_split(a: DType, b: DType) -> bool {
+pub fn are_split(a: DType, b: DType) -> bool {
     (a == PAIR) != (b == PAIR)
 }
 
 /// The shape of a tensor after a cast.
-pub(super) fn cast_shape(shape: &[i64], to: DType, from: DType) -> Result<Dims> {
+pub fn cast_shape(shape: &[i64], to: DType, from: DType) -> Result<Dims> {
     let mut result: Dims = shape.iter().copied().collect();
     if are_split(to, from) {
         let last = result.pop().unwrap_or(1);
@@ -84,8 +83,13 @@ fn split<'a>(
     })
 }
 
+/// Has `copy` work on the two sides as single numbers.
 #[inline(never)]
-pub(super) fn copy(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> Result<()> {
+pub fn copy_split(
+    dst: &Strided<'_>,
+    src: &Strided<'_>,
+    copy: impl FnOnce(&Strided<'_>, &Strided<'_>) -> Result<()>,
+) -> Result<()> {
     let (mut dst_dims, mut src_dims) = Default::default();
     let (to, from) = (
         split(dst, "dst", &mut dst_dims)?,
@@ -101,5 +105,5 @@ pub(super) fn copy(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) ->
             dst.shape
         );
     }
-    copy_with(&to, &from, settings)
+    copy(&to, &from)
 }

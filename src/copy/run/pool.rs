@@ -9,14 +9,18 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
-        Condvar, Mutex, MutexGuard, PoisonError,
+        Condvar, Mutex, OnceLock, PoisonError,
         atomic::{AtomicUsize, Ordering::*},
     },
     thread,
     time::{Duration, Instant},
 };
 
-use crate::sys::{self, fork::PerProcess};
+use crate::{
+    copy::settings::Settings,
+    sync::lock,
+    sys::{self, fork::PerProcess},
+};
 
 /// How long a helper stays awake for the next copy. Waking takes time, and on a busy machine the
 /// scheduler tends to put the helper on its caller's core.
@@ -29,20 +33,23 @@ const STACK: usize = 2 << 20;
 
 static POOL: PerProcess<Pool> = PerProcess::new();
 
-/// The cores that this process may use, within its affinity and its container's quota.
-pub(super) fn cores() -> usize {
-    let cores = &POOL.get().cores;
-    if cores.load(Relaxed) == 0 {
-        cores.store(
-            thread::available_parallelism().map_or(1, NonZero::get),
-            Relaxed,
-        );
+/// The threads to use on this many bytes.
+pub fn threads_for(bytes: usize, settings: &Settings) -> usize {
+    let worthwhile = bytes / settings.thread_share;
+    match settings.threads {
+        _ if worthwhile < 2 => 1,
+        0 => worthwhile.min(*POOL.get().cores.get_or_init(cores)),
+        limit => worthwhile.min(limit),
     }
-    cores.load(Relaxed)
+}
+
+/// The cores that this process may use, within its affinity and its container's quota.
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// The numbers `0..total`, handed out in ranges that shrink so that the threads finish together.
-pub(super) struct Tasks {
+pub struct Tasks {
     next: AtomicUsize,
     total: usize,
     threads: usize,
@@ -67,24 +74,23 @@ impl Tasks {
 }
 
 /// Calls `work` on up to `threads` threads, this one among them. Each takes tasks until none is left.
-pub(super) fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)) {
+pub fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)) {
     let threads = threads.min(total).clamp(1, MOST_HELPERS + 1);
     let tasks = Tasks {
         next: AtomicUsize::new(0),
         total,
         threads,
     };
-    match (threads > 1).then(|| POOL.get()) {
-        Some(pool) => pool.run(threads - 1, &|| work(&tasks)),
-        None => work(&tasks),
+    match threads {
+        1 => work(&tasks),
+        _ => POOL.get().run(threads - 1, &|| work(&tasks)),
     }
 }
 
 #[derive(Default)]
 struct Pool {
-    /// 0 until it is asked for.
-    cores: AtomicUsize,
-    state: Mutex<State>,
+    cores: OnceLock<usize>,
+    roster: Mutex<Roster>,
     offered: Condvar,
     finished: Condvar,
     /// Helpers inside the work. It changes under the lock.
@@ -94,54 +100,50 @@ struct Pool {
 }
 
 #[derive(Default)]
-struct State {
+struct Roster {
     work: Option<&'static (dyn Fn() + Sync)>,
     /// How many more helpers may join in.
-    places: usize,
+    vacancies: usize,
     helpers: usize,
     panicked: bool,
 }
 
 impl Pool {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn run(&'static self, helpers: usize, work: &(dyn Fn() + Sync)) {
-        let mut state = self.lock();
-        if state.work.is_some() {
-            drop(state);
+        let mut roster = lock(&self.roster);
+        if roster.work.is_some() {
+            drop(roster);
             return work();
         }
         // SAFETY: only the lifetime changes, and no helper holds the work when this returns.
-        state.work = Some(unsafe {
+        roster.work = Some(unsafe {
             std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
         });
-        state.places = helpers;
+        roster.vacancies = helpers;
         self.offers.fetch_add(1, Relaxed);
-        let wake_all = helpers >= state.helpers;
-        while state.helpers < helpers && self.start_helper() {
-            state.helpers += 1;
+        let wake_all = helpers >= roster.helpers;
+        while roster.helpers < helpers && self.start_helper() {
+            roster.helpers += 1;
         }
-        drop(state);
+        drop(roster);
         match wake_all {
             true => self.offered.notify_all(),
             false => (0..helpers).for_each(|_| self.offered.notify_one()),
         }
 
         let outcome = catch_unwind(AssertUnwindSafe(work));
-        self.lock().places = 0;
+        lock(&self.roster).vacancies = 0;
         // The last tasks are short, so they usually end sooner than a sleep would.
         for _ in (0..2000).take_while(|_| self.working.load(Relaxed) != 0) {
             std::hint::spin_loop();
         }
         let waited = self
             .finished
-            .wait_while(self.lock(), |_| self.working.load(Relaxed) != 0);
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        state.work = None;
-        let helper_panicked = std::mem::take(&mut state.panicked);
-        drop(state);
+            .wait_while(lock(&self.roster), |_| self.working.load(Relaxed) != 0);
+        let mut roster = waited.unwrap_or_else(PoisonError::into_inner);
+        roster.work = None;
+        let helper_panicked = std::mem::take(&mut roster.panicked);
+        drop(roster);
         if let Err(panic) = outcome {
             resume_unwind(panic);
         }
@@ -156,33 +158,33 @@ impl Pool {
     }
 
     fn help(&self) {
-        let mut state = self.lock();
+        let mut roster = lock(&self.roster);
         loop {
             let waited = self
                 .offered
-                .wait_timeout_while(state, IDLE_LIMIT, |state| state.places == 0);
-            state = waited.unwrap_or_else(PoisonError::into_inner).0;
-            let Some(work) = state.work.filter(|_| state.places != 0) else {
-                state.helpers -= 1;
+                .wait_timeout_while(roster, IDLE_LIMIT, |roster| roster.vacancies == 0);
+            roster = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let Some(work) = roster.work.filter(|_| roster.vacancies != 0) else {
+                roster.helpers -= 1;
                 return;
             };
-            state.places -= 1;
+            roster.vacancies -= 1;
             self.working.fetch_add(1, Relaxed);
-            drop(state);
+            drop(roster);
             let panicked = catch_unwind(AssertUnwindSafe(work)).is_err();
-            state = self.lock();
-            state.panicked |= panicked;
+            roster = lock(&self.roster);
+            roster.panicked |= panicked;
             // There is nothing left to take, so nobody else need join in.
-            state.places = 0;
+            roster.vacancies = 0;
             if self.working.fetch_sub(1, Relaxed) == 1 {
                 self.finished.notify_one();
             }
             let (seen, since) = (self.offers.load(Relaxed), Instant::now());
-            drop(state);
+            drop(roster);
             while self.offers.load(Relaxed) == seen && since.elapsed() < AWAKE {
                 std::hint::spin_loop();
             }
-            state = self.lock();
+            roster = lock(&self.roster);
         }
     }
 }

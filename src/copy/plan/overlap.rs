@@ -1,14 +1,15 @@
 //! Whether elements share memory with one another.
 
-use super::plan::{Axis, Odometer, Plan, volume};
+use super::reduce::CopyPlan;
 use crate::{
+    copy::loops::{Axis, Odometer, volume},
     error::{Result, bail, error},
     tensor::Strided,
 };
 
 /// Whether the bytes from the first to the last of each side intersect.
 #[inline]
-pub(super) fn may_share(plan: &Plan, dst: &Strided<'_>, src: &Strided<'_>) -> bool {
+pub fn may_share(plan: &CopyPlan, dst: &Strided<'_>, src: &Strided<'_>) -> bool {
     let mut to = plan.dst_start..plan.dst_start + plan.dst_size as isize;
     let mut from = plan.src_start..plan.src_start + plan.src_size as isize;
     for axis in &plan.axes {
@@ -26,7 +27,7 @@ pub(super) fn may_share(plan: &Plan, dst: &Strided<'_>, src: &Strided<'_>) -> bo
 
 /// Refuses a destination in which two indices name one element.
 #[inline]
-pub(super) fn check_distinct(plan: &Plan, dst: &Strided<'_>) -> Result<()> {
+pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
     // An axis that steps past all the axes inside it cannot cause a collision.
     let (mut reach, mut tangled) = (0, 0);
     for (at, axis) in plan.axes.iter().enumerate() {

@@ -5,17 +5,21 @@
 
 use std::mem::MaybeUninit;
 
-use super::{
-    cast::{
-        Cast, Rounding,
-        steps::{self, Step},
+use super::pool;
+use crate::{
+    DType,
+    copy::{
+        cast::{Cast, Rounding, steps},
+        kernels::{
+            cells::{self, Cells},
+            lanewise::Step,
+        },
+        loops::{Axis, Odometer, Offsets, volume},
+        plan::CopyPlan,
+        settings::Settings,
     },
-    kernels::{Kernels, Offsets, cells::Cells},
-    plan::{Axis, Odometer, Plan, volume},
-    pool,
-    settings::Settings,
+    tensor::Strided,
 };
-use crate::{DType, tensor::Strided};
 
 /// The elements in a piece. It is a multiple of 8, so that pieces of a compact row share no byte.
 const PIECE: usize = 1024;
@@ -24,18 +28,18 @@ const PIECE: usize = 1024;
 struct Buffer(MaybeUninit<[u128; PIECE]>);
 
 /// The elements of one side along the inner axis. Sizes and offsets count bits.
-struct Side {
+struct BitRow {
     first: *mut u8,
     size: usize,
     step: isize,
     steps: Option<(Step, Step)>,
-    kernels: &'static Kernels,
+    large: &'static cells::Large,
 }
 
 // SAFETY: threads only read the source, and write different bytes of the destination.
-unsafe impl Sync for Side {}
+unsafe impl Sync for BitRow {}
 
-impl Side {
+impl BitRow {
     fn is_packed(&self) -> bool {
         self.size < 8
     }
@@ -68,7 +72,7 @@ impl Side {
             src_rows: Offsets::Step(0),
         };
         // SAFETY: the caller vouches for both rows.
-        unsafe { cells.copy(self.kernels) };
+        unsafe { cells.copy(self.large) };
     }
 
     /// Puts `count` elements in `buffer`, each in whole bytes.
@@ -127,8 +131,8 @@ impl Side {
 /// # Safety
 /// `plan` is of these two, which are disjoint, and `dst` is writable and does not overlap itself.
 #[inline(never)]
-pub(super) unsafe fn copy(
-    plan: &mut Plan,
+pub unsafe fn copy(
+    plan: &mut CopyPlan,
     dst: &Strided<'_>,
     src: &Strided<'_>,
     cast: Option<&Cast>,
@@ -168,15 +172,15 @@ pub(super) unsafe fn copy(
     if plan.axes.is_empty() {
         plan.axes.push(Axis::ONCE);
     }
-    let elements = volume(&plan.axes);
+    let bytes = volume(&plan.axes) * (plan.dst_size + plan.src_size) / 8;
     let row = plan.axes[0];
     plan.axes[0] = row.in_pieces(PIECE, row.extent.div_ceil(PIECE));
-    let side = |first, size, step| Side {
+    let side = |first, size, step| BitRow {
         first,
         size,
         step,
         steps: steps::unpack_and_pack(settings.isa, size),
-        kernels: settings.isa.kernels(),
+        large: &settings.isa.kernels().cells,
     };
     let (to, from) = (
         side(dst.first, plan.dst_size, row.dst),
@@ -186,9 +190,11 @@ pub(super) unsafe fn copy(
     let shares_bytes = plan.dst_start % 8 != 0 || plan.axes.iter().any(|axis| axis.dst % 8 != 0);
     let threads = match to.is_packed() && (shares_bytes || !to.is_compact()) {
         true => 1,
-        false => settings.threads_for(elements * (plan.dst_size + plan.src_size) / 8),
+        false => pool::threads_for(bytes, settings),
     };
-    let plan = &*plan;
+    // A cast works on a side of adjacent whole bytes where it is.
+    let is_buffered = |side: &BitRow| cast.is_none() || side.is_packed() || !side.is_compact();
+    let (plan, reads, writes) = (&*plan, is_buffered(&from), is_buffered(&to));
     pool::share(volume(&plan.axes), threads, &|tasks| {
         let _rounding = Rounding::standard();
         let mut buffers = [Buffer(MaybeUninit::uninit()), Buffer(MaybeUninit::uninit())];
@@ -201,27 +207,17 @@ pub(super) unsafe fn copy(
                 let count = PIECE.min(row.extent - position.index[0] * PIECE);
                 let (dst_bit, src_bit) =
                     (plan.dst_start + position.dst, plan.src_start + position.src);
-                let in_place =
-                    |side: &Side| side.is_compact() && !side.is_packed() && cast.is_some();
-                let input = if in_place(&from) {
-                    from.byte(src_bit)
-                } else {
-                    read
-                };
-                let output = if in_place(&to) {
-                    to.byte(dst_bit)
-                } else {
-                    converted
-                };
+                let input = if reads { read } else { from.byte(src_bit) };
+                let output = if writes { converted } else { to.byte(dst_bit) };
                 // SAFETY: the piece is inside both tensors, and a buffer holds one of any dtype.
                 unsafe {
-                    if !in_place(&from) {
+                    if reads {
                         from.read(read, src_bit, count);
                     }
                     if let Some(cast) = cast {
                         cast.run(output, input, count);
                     }
-                    if !in_place(&to) {
+                    if writes {
                         to.write(if cast.is_some() { output } else { input }, dst_bit, count);
                     }
                 }

@@ -1,4 +1,4 @@
-//! The vectors of x86-64, and the kernels compiled for them.
+//! The vectors of x86-64.
 
 #![allow(
     unsafe_op_in_unsafe_fn,
@@ -7,67 +7,17 @@
 
 use std::arch::x86_64::*;
 
-use super::{
-    Kernels,
-    cells::{self, Cells},
-    compiled_for,
-    shuffle::{self, Pass},
-    spread::{self, Spread},
-    transpose::{self, Block},
-    vector::{Vector, Wide},
-    write::{self, Prefetch, Rows, Tail},
-};
+use super::baseline;
+use crate::copy::kernels::vector::{Vector, Wide};
 
-pub(super) fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")
-}
-
-pub(super) fn has_avx512() -> bool {
-    has_avx2()
-        && is_x86_feature_detected!("avx512f")
-        && is_x86_feature_detected!("avx512bw")
-        && is_x86_feature_detected!("avx512dq")
-        && is_x86_feature_detected!("avx512vl")
-        && is_x86_feature_detected!("avx512vbmi")
-}
-
-pub(super) static AVX2: Kernels = Kernels {
-    transposes: &[(32, transpose_32), (16, transpose_16)],
-    shuffle: Some((__m256i::WINDOW, shuffle_32)),
-    spread: None,
-    wide_cells: cells_32,
-    long_cells: long_32,
-    write: write_32,
-    stream: Some(stream_32),
-};
-
-pub(super) static AVX512: Kernels = Kernels {
-    transposes: &[(64, transpose_64), (32, transpose_32), (16, transpose_16)],
-    shuffle: Some((__m512i::WINDOW, shuffle_64)),
-    spread: Some(spread_64),
-    wide_cells: cells_32,
-    long_cells: long_64,
-    write: write_64,
-    stream: Some(stream_64),
-};
-
-compiled_for!(avx2, fn transpose_16(block: &Block<'_>) = transpose::block::<__m128i>);
-compiled_for!(avx2, fn transpose_32(block: &Block<'_>) = transpose::block::<__m256i>);
-compiled_for!(avx512, fn transpose_64(block: &Block<'_>) = transpose::block::<__m512i>);
-compiled_for!(avx2, fn shuffle_32(pass: &Pass<'_>) = shuffle::pass::<__m256i>);
-compiled_for!(avx512, fn shuffle_64(pass: &Pass<'_>) = shuffle::pass::<__m512i>);
-compiled_for!(avx512, fn spread_64(spread: &Spread, dst: *mut u8, src: *const u8, count: usize) = spread::masked);
-compiled_for!(avx2, fn cells_32(cells: &Cells<'_>) = cells::wide::<__m256i>);
-compiled_for!(avx2, fn long_32(cells: &Cells<'_>) = cells::long::<__m256i>);
-compiled_for!(avx512, fn long_64(cells: &Cells<'_>) = cells::long::<__m512i>);
-compiled_for!(avx2, fn write_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m256i>);
-compiled_for!(avx512, fn write_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m512i>);
-compiled_for!(avx2, fn stream_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m256i>);
-compiled_for!(avx512, fn stream_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m512i>);
-
-/// Defines `zip` from the unpacking instructions for 16, 8, 4 and 2 elements.
-macro_rules! zip {
+/// Defines `prefetch`, and `zip` from the unpacking instructions for 16, 8, 4 and 2 elements.
+macro_rules! common {
     ($($count:pat => $low:ident $high:ident),*) => {
+        #[inline(always)]
+        fn prefetch(address: *const u8) {
+            baseline::prefetch(address);
+        }
+
         #[inline(always)]
         unsafe fn zip<const N: usize>(self, other: Self) -> (Self, Self) {
             match N {
@@ -78,7 +28,7 @@ macro_rules! zip {
 }
 
 impl Vector for __m128i {
-    zip! {
+    common! {
         16 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
         8 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
         4 => _mm_unpacklo_epi32 _mm_unpackhi_epi32,
@@ -87,7 +37,7 @@ impl Vector for __m128i {
 }
 
 impl Vector for __m256i {
-    zip! {
+    common! {
         16 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
         8 => _mm256_unpacklo_epi16 _mm256_unpackhi_epi16,
         4 => _mm256_unpacklo_epi32 _mm256_unpackhi_epi32,
@@ -106,7 +56,7 @@ impl Vector for __m256i {
 }
 
 impl Vector for __m512i {
-    zip! {
+    common! {
         16 => _mm512_unpacklo_epi8 _mm512_unpackhi_epi8,
         8 => _mm512_unpacklo_epi16 _mm512_unpackhi_epi16,
         4 => _mm512_unpacklo_epi32 _mm512_unpackhi_epi32,

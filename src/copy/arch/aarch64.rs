@@ -1,0 +1,24 @@
+//! 64-bit Arm: the portable kernels, under its own floating-point mode.
+
+pub use super::portable::{Isa, MAXIMUM_DROPS_NAN, prefetch, store_fence};
+
+pub mod float_mode {
+    use std::arch::asm;
+
+    pub const DEFAULT: u64 = 0;
+    pub const STATUS_BITS: u64 = 0;
+
+    #[inline]
+    pub fn read() -> u64 {
+        let mode;
+        // SAFETY: this only reads the control register.
+        unsafe { asm!("mrs {}, fpcr", out(reg) mode, options(nostack, preserves_flags)) };
+        mode
+    }
+
+    #[inline]
+    pub unsafe fn write(mode: u64) {
+        // SAFETY: the caller vouches for the mode.
+        unsafe { asm!("msr fpcr, {}", in(reg) mode, options(nostack)) };
+    }
+}

@@ -1,0 +1,97 @@
+//! Checking a copy, and choosing the way that it is done.
+
+use std::mem::MaybeUninit;
+
+use super::{
+    cast::{Cast, pairs},
+    plan::{CopyPlan, overlap},
+    run::{bytes, packed},
+    settings::Settings,
+};
+use crate::{
+    Desc, Flags, Tensor,
+    error::Result,
+    tensor::{Strided, layout::Dims},
+};
+
+/// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype.
+///
+/// If the two overlap, the result is as if `src` were read first. A destination that overlaps
+/// itself is refused. After a failure, `dst` is unchanged.
+///
+/// ```
+/// use dlferry::{DType, Tensor};
+///
+/// let pixels = Tensor::from_vec(vec![1u8, 2, 3, 4, 5, 6], &[2, 3])?;
+/// let planes = Tensor::empty(DType::FLOAT32, &[3, 2])?;
+/// dlferry::copy(&planes, &pixels.transpose(0, 1)?)?;
+/// assert_eq!(planes.to_vec::<f32>()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+/// # Ok::<(), dlferry::Error>(())
+/// ```
+pub fn copy(dst: &Tensor, src: &Tensor) -> Result<()> {
+    copy_strided(&dst.strided(), &src.strided())
+}
+
+/// [`copy`] for any validated elements.
+pub fn copy_strided(dst: &Strided<'_>, src: &Strided<'_>) -> Result<()> {
+    copy_with(dst, src, &Settings::current()?)
+}
+
+pub fn copy_with(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> Result<()> {
+    dst.check_writable("dst")?;
+    src.check_readable("src")?;
+    if pairs::are_split(dst.dtype, src.dtype) {
+        return pairs::copy_split(dst, src, |dst, src| copy_with(dst, src, settings));
+    }
+    let cast = Cast::between(dst.dtype, src.dtype, settings.isa)?;
+    let mut plan = CopyPlan::default();
+    plan.fill(dst, src)?;
+    if dst.numel == 0 {
+        return Ok(());
+    }
+    overlap::check_distinct(&plan, dst)?;
+    if overlap::may_share(&plan, dst, src) {
+        let unconverted = cast.is_none() && plan.dst_size == plan.src_size;
+        if unconverted && dst.first == src.first && plan.axes.iter().all(|a| a.dst == a.src) {
+            return Ok(());
+        }
+        let Some(len) = plan.single_run().filter(|_| unconverted) else {
+            return copy_saved(dst, src, settings);
+        };
+        let (to, from) = plan.origins(dst.first, src.first);
+        // SAFETY: each side is one run of `len` bytes, and this copy allows overlap.
+        unsafe { to.copy_from(from, len) };
+        return Ok(());
+    }
+    // SAFETY: the plan is of these two, which are valid, reachable and disjoint, and `dst` is
+    // writable and does not overlap itself.
+    unsafe {
+        if plan.in_bits {
+            packed::copy(&mut plan, dst, src, cast.as_ref(), settings);
+        } else {
+            bytes::copy(&mut plan, dst.first, src.first, cast.as_ref(), settings);
+        }
+    }
+    Ok(())
+}
+
+/// Copies through a private copy of `src`, which is on the stack if it is small.
+#[inline(never)]
+fn copy_saved(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> Result<()> {
+    let flags = src.flags.without(Flags::READ_ONLY);
+    let (mut stack, mut strides) = (MaybeUninit::<[u8; 4096]>::zeroed(), Dims::new());
+    let heap;
+    let saved = if src.nbytes() <= size_of_val(&stack) as u64 {
+        let desc = Desc {
+            flags,
+            ..Desc::new(stack.as_mut_ptr().cast(), src.dtype, src.shape)
+        };
+        // SAFETY: the array holds a compact copy, and outlives `saved`.
+        unsafe { Strided::new(&desc, &mut strides)? }
+    } else {
+        heap = Tensor::allocate(src.dtype, src.shape, flags, false)?;
+        heap.strided()
+    };
+    copy_with(&saved, src, settings)?;
+    copy_with(dst, &saved, settings)
+}

@@ -1,0 +1,8 @@
+//! Carrying out a planned copy, on one thread or several.
+
+pub mod bytes;
+pub mod packed;
+mod pipeline;
+mod pool;
+mod tiled;
+mod traffic;
