@@ -1,35 +1,52 @@
 # `make` needs only Rust and a C linker. The other targets install their tools into $(TOOLS).
-# Each part of the project adds its rules in mk/, and hangs them on the targets below.
+# CONTRIBUTING.md describes the targets, and mk/ has their rules.
 
 PROFILE ?= release
 TOOLS ?= $(CURDIR)/.tools
 CARGO ?= cargo
-LIB_TARGET := target
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+WARNINGS := -Wall -Wextra -Werror
+
+# There are two builds. `lib` makes the one that users get, in $(OUT). `test-build` makes the one that
+# `make test` runs, in $(TEST_OUT). What is made from them goes to $(BUILD) and $(TEST_BUILD).
 PROFILE_FOLDER := $(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 OUT := $(CURDIR)/target/$(PROFILE_FOLDER)
 BUILD := $(CURDIR)/target/build/$(PROFILE)
-PYTHON := $(TOOLS)/python/bin/python
-WARNINGS := -Wall -Wextra -Werror
-GENERATE := $(CARGO) run --quiet --package dlferry-generate --example generate
+TEST_OUT := $(CURDIR)/target/debug
+TEST_BUILD := $(CURDIR)/target/build/test
+# The rules look in those folders, whatever the user's Cargo settings say.
+IN_TARGET := CARGO_TARGET_DIR=target CARGO_BUILD_BUILD_DIR=target
+
+# Suites start in this order, so the longest come first.
+TESTS := test-python test-remote test-rust test-cli test-c test-csharp test-lua test-api test-promises \
+	test-lua-numpy test-c-linking test-remote-languages test-runners
+RELEASE_TESTS := test-dist test-wheel test-tensorflow test-valgrind test-manual test-faults \
+	test-large test-examples test-demo test-minimal test-api-tensorflow \
+	test-interop test-interop-torch test-store-languages test-downloads
+LINTS := lint-rust lint-csharp lint-python lint-c lint-fuzz lint-lua lint-dist lint-chart
 
 # $(call tools,dotnet lua) is the prerequisite that installs those lists from tools/envs.
 tools = $(foreach set,$(1),$(TOOLS)/$(set)/.installed)
 
-.DELETE_ON_ERROR:
+# $(call together,JOBS) is the options of a make that runs that many recipes at once.
+together = --no-print-directory --jobs=$(1) TOGETHER=yes
+# One recipe for each of two cores, with its output in one piece.
+SIDE_BY_SIDE := $(call together,2) --output-sync=target --keep-going
+ifdef TOGETHER
+# Cargo shares out the cores by itself, and rustc warns about a job server that make has closed to it.
+unexport MAKEFLAGS MFLAGS
+else
 .NOTPARALLEL:
-.PHONY: all lib test lint bench soak generate clean
+endif
+
+.DELETE_ON_ERROR:
+.PHONY: all lib test test-all lint bench soak generate clean $(TESTS) $(RELEASE_TESTS) $(LINTS)
 
 all: lib
 
-# The rules look in $(OUT), whatever the user's Cargo settings say.
 lib:
-	CARGO_TARGET_DIR="$(LIB_TARGET)" CARGO_BUILD_BUILD_DIR="$(LIB_TARGET)" \
-		$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
-
-generate:
-	$(GENERATE)
+	$(IN_TARGET) $(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
 
 clean:
 	rm -rf target dist LICENSE-THIRD-PARTY
@@ -37,12 +54,30 @@ clean:
 ifeq ($(words $(CURDIR)),1)
 .PRECIOUS: $(TOOLS)/%/.installed
 $(TOOLS)/%/.installed: tools/envs/%.txt
-	python3 tools/install.py $* "$(TOOLS)/$*"
+	@python3 tools/install.py $* "$(TOOLS)/$*"
+$(call tools,frameworks): tools/envs/python.txt
 
-include $(sort $(wildcard mk/*.mk))
+# The other files use what these define.
+BINDINGS := mk/rust.mk mk/c.mk mk/csharp.mk mk/lua.mk mk/python.mk
+include $(BINDINGS) $(filter-out $(BINDINGS),$(sort $(wildcard mk/*.mk)))
+
+# $(call done,TARGETS) is the options that tell a make not to build those again.
+done = $(addprefix --assume-old=,$(1))
+
+# All is downloaded and built first, so that no compiler takes the cores from a test that keeps time.
+test:
+	@$(MAKE) $(call together,2) $(TEST_NEEDS)
+	@$(MAKE) $(SIDE_BY_SIDE) $(call done,$(TEST_NEEDS)) $(TESTS)
+
+test-all: test
+	@$(MAKE) $(call together,2) $(call done,$(TEST_NEEDS)) $(RELEASE_NEEDS)
+	@$(MAKE) $(SIDE_BY_SIDE) $(call done,$(TEST_NEEDS) $(RELEASE_NEEDS)) $(RELEASE_TESTS)
+
+lint:
+	@$(MAKE) $(SIDE_BY_SIDE) $(LINTS)
 else
 # A rule cannot name a file whose path has a space.
 include mk/install.mk
-test lint bench soak demo dist:
+test test-all lint bench soak demo dist:
 	$(error make $@ needs a folder whose path has no space; make and make install do not)
 endif

@@ -127,13 +127,13 @@ static inline int check_remove(const char *path, const struct stat *info, int ki
   return remove(path);
 }
 
-// Prints the closing line, and returns the exit status.
+// Prints the closing line, and returns the exit status. A program that tried no test has failed.
 static inline int finish(void) {
   const int *counts = check_state.counts;
   if (check_state.folder[0]) nftw(check_state.folder, check_remove, 16, FTW_DEPTH | FTW_PHYS);
   printf("%d passed, %d failed, %d skipped\n", counts[CHECK_PASSED], counts[CHECK_FAILED],
          counts[CHECK_SKIPPED]);
-  return counts[CHECK_FAILED] != 0;
+  return counts[CHECK_FAILED] != 0 || counts[CHECK_PASSED] + counts[CHECK_SKIPPED] == 0;
 }
 
 #ifdef __cplusplus

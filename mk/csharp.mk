@@ -2,7 +2,7 @@
 #
 #   make test-csharp CSHARP_TESTS=Lease      only the tests whose names contain that
 
-.PHONY: csharp test-csharp lint-csharp format-csharp
+.PHONY: csharp format-csharp
 
 DOTNET_HOME := $(TOOLS)/dotnet/lib/dotnet
 DOTNET_OUT := $(CURDIR)/target/build/dotnet
@@ -10,8 +10,7 @@ DOTNET_OUT := $(CURDIR)/target/build/dotnet
 DOTNET_ENV := DOTNET_ROOT=$(DOTNET_HOME) DOTNET_CLI_HOME=$(DOTNET_OUT)/home DOTNET_NOLOGO=1 \
 	DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1 \
 	DOTNET_GENERATE_ASPNET_CERTIFICATE=0 DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 \
-	DOTNET_EnableDiagnostics=0 DOTNET_CLI_USE_MSBUILD_SERVER=0 MSBUILDDISABLENODEREUSE=1 \
-	DLFERRY_LIBRARY=$(OUT)/libdlferry.so
+	DOTNET_EnableDiagnostics=0 DOTNET_CLI_USE_MSBUILD_SERVER=0 MSBUILDDISABLENODEREUSE=1
 DOTNET := $(DOTNET_ENV) $(DOTNET_HOME)/dotnet
 
 # $(call assembly,Name) is what Name.csproj builds. Its rule lists the project first, depends on
@@ -19,23 +18,18 @@ DOTNET := $(DOTNET_ENV) $(DOTNET_HOME)/dotnet
 assembly = $(DOTNET_OUT)/bin/$(1)/release/$(1).dll
 DOTNET_BUILD := $(DOTNET) build --configuration Release --disable-build-servers -maxCpuCount:1 \
 	--verbosity quiet -consoleLoggerParameters:NoSummary
+# Projects take turns, since each restores the library's project too.
 define dotnet_build
-@echo "dotnet build $<"
-@$(DOTNET_BUILD) $< --no-dependencies -property:RunAnalyzers=false
+@mkdir -p $(DOTNET_OUT) && echo "dotnet build $<"
+@flock $(DOTNET_OUT) env $(DOTNET_BUILD) $< --no-dependencies -property:RunAnalyzers=false
 @touch $@
 endef
-
-# `dotnet format` ignores the rules that a project's AnalysisMode turns on, so a build checks those.
-dotnet_lint = $(DOTNET) format $(1) --no-restore --verify-no-changes \
-	&& $(DOTNET_BUILD) $(1) -property:ArtifactsPath=$(DOTNET_OUT)/lint
 
 # Folders are listed too, so that removing a file is a change.
 csharp_sources = $(shell find $(1) -type d -o -name '*.cs')
 
 CSHARP_LIBRARY := $(call assembly,DLFerry)
 CSHARP_RUNNER := $(call assembly,DLFerry.Tests)
-CSHARP_PROJECTS := bindings/csharp/DLFerry/DLFerry.csproj \
-	bindings/csharp/DLFerry.Tests/DLFerry.Tests.csproj
 
 csharp: $(CSHARP_LIBRARY) lib
 
@@ -47,15 +41,32 @@ $(CSHARP_RUNNER): bindings/csharp/DLFerry.Tests/DLFerry.Tests.csproj $(CSHARP_LI
 		$(call csharp_sources,bindings/csharp/DLFerry.Tests)
 	$(dotnet_build)
 
-test: test-csharp
-test-csharp: $(CSHARP_RUNNER) $(call tools,dotnet) lib
-	@$(WITH_REMOTE_TOOLS) $(DOTNET) $(CSHARP_RUNNER) $(CSHARP_TESTS)
+TEST_NEEDS += $(CSHARP_RUNNER)
+test-csharp: $(CSHARP_RUNNER) test-build $(call tools,dotnet) $(REMOTE_TOOLS)
+	@echo "== $@"
+	@$(WITH_REMOTE_TOOLS) $(TEST_LIBRARY_ENV) $(DOTNET) $(CSHARP_RUNNER) $(CSHARP_TESTS)
 
-lint: lint-csharp
-lint-csharp: $(CSHARP_RUNNER)
-	@for project in $(CSHARP_PROJECTS); do \
-		echo "dotnet format $$project"; $(call dotnet_lint,$$project) || exit; \
-	done
+# Builds C that hosts .NET and LuaJIT. The shell finds the folder, once the tools are installed.
+HOST_DOTNET = $(shell echo $(DOTNET_HOME)/packs/Microsoft.NETCore.App.Host.*/*/runtimes/*/native)
+HOST_COMPILE = $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -g -Iinclude -Iexamples/demo \
+	-isystem $(HOST_DOTNET) -isystem $(TOOLS)/lua/include/luajit-2.1
+HOST_LINK = examples/demo/dotnet_host.c $(HOST_DOTNET)/libnethost.so -Wl,-rpath,$(HOST_DOTNET) \
+	$(TOOLS)/lua/lib/libluajit-5.1.so -Wl,-rpath,$(TOOLS)/lua/lib -ldl
+HOST_NEEDS := examples/demo/dotnet_host.c examples/demo/dotnet_host.h $(call tools,dotnet lua)
 
-format-csharp: $(CSHARP_RUNNER)
-	@for project in $(CSHARP_PROJECTS); do $(DOTNET) format $$project --no-restore || exit; done
+# With every project in one solution, each tool starts once.
+CSHARP_PROJECTS := $(wildcard $(addsuffix /*.csproj,bindings/csharp/* examples/* tests/* tools/api/*))
+SOLUTION := $(DOTNET_OUT)/lint/All.sln
+
+$(SOLUTION): $(CSHARP_PROJECTS) | $(call tools,dotnet)
+	@$(DOTNET) new sln --force --no-update-check --name All --output $(@D) > /dev/null
+	@$(DOTNET) sln $@ add --in-root $^ > /dev/null
+
+# `dotnet format` ignores the rules that a project's AnalysisMode turns on, so a build checks those.
+lint-csharp: $(SOLUTION)
+	@echo "dotnet build and format $(CSHARP_PROJECTS)"
+	@$(DOTNET_BUILD) $< -property:ArtifactsPath=$(DOTNET_OUT)/lint
+	@$(DOTNET) format $< --verify-no-changes
+
+format-csharp: $(SOLUTION)
+	@$(DOTNET) format $<

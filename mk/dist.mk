@@ -2,19 +2,16 @@
 #
 #   make test-dist DIST_TESTS='-k lua'      only some of the tests
 
-.PHONY: dist clean-dist wheel sdist crate nupkg rock tarball portable
-.PHONY: generate-rockspec test-dist lint-dist
+.PHONY: dist wheel sdist crate nupkg rock tarball portable generate-rockspec
 
 PORTABLE := $(BUILD)/portable
 ROCKSPEC := dlferry-$(VERSION)-1.rockspec
 TARBALL := dlferry-linux-x86_64-$(VERSION)
 LUAROCKS := PATH="$(TOOLS)/packaging/bin:$$PATH" luarocks --lua-version 5.1 --tree "$(BUILD)/rocks"
 
-dist: clean-dist wheel sdist crate nupkg rock tarball
-
-# No package of an older version is left to match a pattern.
-clean-dist:
-	rm -f dist/dlferry-* dist/DLFerry.*
+dist: wheel sdist crate nupkg rock tarball
+	@# No package of another version is left to match a pattern.
+	find dist -iname 'dlferry[-.]*' -not -name '*[-.]$(VERSION)[-.]*' -delete
 
 LICENSE-THIRD-PARTY: tools/notices.py Cargo.lock
 	python3 $< > $@
@@ -22,7 +19,7 @@ LICENSE-THIRD-PARTY: tools/notices.py Cargo.lock
 wheel: python
 	install -D -m 644 -t dist "$(BUILD)"/wheel/*.whl
 
-sdist: $(call tools,python) LICENSE-THIRD-PARTY
+sdist: $(call tools,maturin) LICENSE-THIRD-PARTY
 	$(MATURIN) sdist --out dist
 
 # The tests build it, which is what Cargo's own verification would do.
@@ -41,7 +38,7 @@ portable: python
 
 nupkg: portable $(CSHARP_LIBRARY)
 	@echo "dotnet pack"
-	@$(DOTNET) pack bindings/csharp/DLFerry --no-build --configuration Release --output dist \
+	@flock $(DOTNET_OUT) env $(DOTNET) pack bindings/csharp/DLFerry --no-build --configuration Release --output dist \
 		--disable-build-servers --verbosity quiet -property:NativeLibrary="$(PORTABLE)/libdlferry.so"
 
 # `--pack-binary-rock` would leave out all that the rockspec's command installs.
@@ -53,7 +50,8 @@ rock: portable $(call tools,packaging)
 
 tarball: portable
 	@rm -rf "$(BUILD)/$(TARBALL)" && mkdir -p dist
-	$(MAKE) install BINARIES="$(PORTABLE)" DESTDIR="$(BUILD)" PREFIX=/$(TARBALL) LIBDIR=lib
+	INSTALL_FROM="$(PORTABLE)" INSTALL_DESTDIR="$(BUILD)" INSTALL_PREFIX=/$(TARBALL) INSTALL_LIBDIR=lib \
+		packaging/install.sh install $(VERSION)
 	tar -czf dist/$(TARBALL).tar.gz --owner 0 --group 0 -C "$(BUILD)" $(TARBALL)
 
 generate: generate-rockspec
@@ -66,11 +64,11 @@ $(TOOLS)/wheels/.installed: pyproject.toml | $(call tools,python)
 	"$(PYTHON)" -m pip download --quiet --dest $(@D) 'maturin<2' numpy
 	@touch $@
 
-test: test-dist
+RELEASE_NEEDS += dist $(call tools,wheels)
 test-dist: dist lib $(call tools,dotnet packaging portable wheels)
-	DLFERRY_TOOLS="$(TOOLS)" DLFERRY_PROFILE=$(PROFILE) "$(PYTHON)" -m pytest -q tests/dist $(DIST_TESTS)
+	@echo "== $@"
+	@DLFERRY_TOOLS="$(TOOLS)" DLFERRY_PROFILE=$(PROFILE) "$(PYTHON)" -m pytest tests/dist $(DIST_TESTS)
 
-lint: lint-dist
 lint-dist: $(call tools,packaging)
 	@test "$(wildcard *.rockspec)" = $(ROCKSPEC) && grep -qxF 'version = "$(VERSION)-1"' $(ROCKSPEC) \
 		|| { echo 'the rockspec is out of date; run `make generate`' >&2; exit 1; }

@@ -1,4 +1,4 @@
-# Fuzzing, with libFuzzer and AddressSanitizer. It needs a C++ compiler, and is no part of `make test`.
+# Fuzzing, with libFuzzer and AddressSanitizer. It needs a C++ compiler, and is no part of `make test-all`.
 #
 #   make fuzz                                      every target, ten minutes each
 #   make fuzz FUZZ_TARGETS="npy t7" FUZZ_SECONDS=60
@@ -13,7 +13,7 @@ FUZZ_FLAGS ?= -max_len=4096 -timeout=20 -rss_limit_mb=2048
 FUZZ := $(CURDIR)/target/fuzz
 CARGO_FUZZ := $(TOOLS)/cargo-fuzz/bin/cargo-fuzz
 
-.PHONY: fuzz lint-fuzz
+.PHONY: fuzz
 
 $(CARGO_FUZZ):
 	$(CARGO) install --locked --debug --version 0.13.2 --root "$(TOOLS)/cargo-fuzz" cargo-fuzz
@@ -31,7 +31,6 @@ fuzz-%: $(CARGO_FUZZ)
 		-max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 $(FUZZ_FLAGS)
 	rm -rf "$(FUZZ)/tmp/$*"
 
-lint: lint-fuzz
 lint-fuzz:
 	$(CARGO) fmt --manifest-path fuzz/.crate/Cargo.toml --check
 	RUSTFLAGS="--cfg fuzzing" $(CARGO) clippy --manifest-path fuzz/.crate/Cargo.toml \

@@ -4,32 +4,42 @@
 #   make test-lua LUA_TESTS=view      only some files
 #   make test-lua TEST=reshape        only the cases with that in their names
 
-.PHONY: test-lua test-lua-numpy example-lua-numpy lint-lua
+LUA_ENV = LUA_PATH="$(CURDIR)/bindings/lua/?.lua;$${LUA_PATH:-;}"
+LUAJIT := $(TOOLS)/lua/bin/luajit
+LUA_RUNNER = $(LUA_ENV) $(LUAJIT) bindings/lua/tests/run.lua
+LUA_PEER := $(TEST_BUILD)/lua/libpeer.so
 
-# Runs a script that can `require "dlferry"`. It needs `lib` and $(call tools,lua).
-LUA_ENV = DLFERRY_LIBRARY="$(OUT)/libdlferry.so" LUA_PATH="$(CURDIR)/bindings/lua/?.lua;$${LUA_PATH:-;}"
-LUAJIT = $(LUA_ENV) $(TOOLS)/lua/bin/luajit
-
-$(BUILD)/lua/libpeer.so: bindings/lua/tests/peer.c $(call tools,dlpack)
-	@mkdir -p $(@D)
-	$(CC) -std=c11 $(WARNINGS) -shared -fPIC -pthread -Wl,-z,nodelete \
+$(LUA_PEER): bindings/lua/tests/peer.c $(call tools,dlpack)
+	@mkdir -p $(@D) && echo "cc $<"
+	@$(CC) -std=c11 $(WARNINGS) -shared -fPIC -pthread -Wl,-z,nodelete \
 		-isystem $(TOOLS)/dlpack/include $< -o $@
 
-test: test-lua
-test-lua: lib $(call tools,lua) $(BUILD)/lua/libpeer.so
-	$(CARGO) build --no-default-features --target-dir target/minimal
-	$(WITH_REMOTE_TOOLS) DLFERRY_TEST_PEER="$(BUILD)/lua/libpeer.so" \
-		DLFERRY_TEST_MINIMAL="$(CURDIR)/target/minimal/debug/libdlferry.so" \
-		$(LUAJIT) bindings/lua/tests/run.lua $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
+TEST_NEEDS += $(LUA_PEER) $(call tools,lua)
+test-lua: $(LUA_PEER) test-build $(call tools,lua) $(REMOTE_TOOLS)
+	@echo "== $@"
+	@$(WITH_REMOTE_TOOLS) $(TEST_LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" \
+		$(LUA_RUNNER) $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
-test: test-lua-numpy
-test-lua-numpy: lib python
-	$(LUA_ENV) $(PYTEST) bindings/lua/tests
+test-lua-numpy: test-package
+	@echo "== $@"
+	@$(TEST_LIBRARY_ENV) $(LUA_ENV) $(PYTEST) bindings/lua/tests
 
-example-lua-numpy: lib python
-	$(LUA_ENV) $(RUN_PYTHON) examples/lua_numpy/main.py
+test-minimal: minimal-build $(call tools,lua)
+	@echo "== $@"
+	@DLFERRY_LIBRARY="$(MINIMAL_TARGET)/debug/libdlferry.so" \
+		$(LUA_RUNNER) bindings/lua/tests/minimal/features_test.lua
 
-lint: lint-lua
+# A script for Valkey is only whole with the library in front of it. Alone, its first line excuses the
+# names that it lacks; here that line is dropped, and the server's globals are declared.
+VALKEY_LIBRARY = $(shell find src -name library.lua)
+VALKEY_SCRIPTS = $(filter-out $(VALKEY_LIBRARY),$(wildcard $(dir $(VALKEY_LIBRARY))*.lua))
+
 lint-lua: $(call tools,lint)
 	find . -name '*.lua' -not -path './target/*' -not -path './.*' -not -path './dist/*' -print0 \
 		| xargs -0 $(TOOLS)/lint/bin/selene
+	@rm -rf $(TEST_BUILD)/scripts && mkdir -p $(TEST_BUILD)/scripts
+	@for script in $(VALKEY_SCRIPTS); do \
+		{ echo '--# selene: allow(unused_variable)'; echo 'local redis, KEYS, ARGV = ...'; \
+			tail -qn +2 $(VALKEY_LIBRARY) $$script; } > $(TEST_BUILD)/scripts/$${script##*/}; \
+	done
+	$(TOOLS)/lint/bin/selene $(TEST_BUILD)/scripts/*.lua

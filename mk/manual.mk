@@ -1,27 +1,26 @@
-# The manual: every sample in README.md and docs/ runs, and every link resolves.
+# The manual: every sample in README.md, CONTRIBUTING.md and docs/ runs, and every link resolves.
 #
 #   make test-manual MANUAL_TESTS="-k lua.md"      pytest's arguments
 
-.PHONY: test-manual chart lint-chart
+.PHONY: chart
 
 # Other parts define some of these later, so they are expanded only in the recipe.
-MANUAL_ENV = $(WITH_REMOTE_TOOLS) $(DOTNET_ENV) $(LUA_ENV) $(TF_ENV) \
-	PYTHONPATH="$(PYTHON_PATH)" MANUAL_OUT="$(OUT)" \
+MANUAL_ENV = $(WITH_REMOTE_TOOLS) $(LIBRARY_ENV) $(DOTNET_ENV) $(LUA_ENV) $(TF_ENV) \
+	MANUAL_OUT="$(OUT)" \
 	MANUAL_CC="$(CC) -std=c99 $(WARNINGS) -pedantic -I$(CURDIR)/include" \
 	MANUAL_CXX="$(CXX) -std=c++17 $(WARNINGS) -pedantic -I$(CURDIR)/include" \
 	MANUAL_LINK="$(C_LINK) -pthread" \
 	MANUAL_RUSTC="rustc --edition 2024 -D warnings --extern dlferry=$(OUT)/libdlferry.rlib -L $(OUT)/deps" \
 	MANUAL_DOTNET="env $(DOTNET)" MANUAL_DOTNET_BUILD="env $(DOTNET_BUILD)" \
-	MANUAL_ASSEMBLY="$(CSHARP_LIBRARY)" MANUAL_LUAJIT="$(TOOLS)/lua/bin/luajit" MANUAL_PYTHON="$(PYTHON)"
+	MANUAL_ASSEMBLY="$(CSHARP_LIBRARY)" MANUAL_LUAJIT="$(LUAJIT)" MANUAL_PYTHON="$(FRAMEWORKS_PYTHON)"
 
-test: test-manual
-test-manual: lib python csharp tensorflow $(call tools,dotnet lua valkey)
-	@$(MANUAL_ENV) "$(PYTHON)" -m pytest -o pythonpath=bindings/python/tests tests/manual $(MANUAL_TESTS)
+test-manual: lib $(FRAMEWORKS) $(CSHARP_LIBRARY) tensorflow $(call tools,dotnet lua) $(REMOTE_TOOLS)
+	@echo "== $@"
+	@$(MANUAL_ENV) $(RUN_FRAMEWORKS) -m pytest tests/manual $(MANUAL_TESTS)
 
 generate: chart
 chart:
 	python3 benches/chart.py
 
-lint: lint-chart
 lint-chart:
 	python3 benches/chart.py --check

@@ -1,46 +1,60 @@
 # The two promises of docs/compatibility.md: the API only grows, and stored data always opens.
+# Also the promise of every test runner, which is to fail when it ran nothing.
 #
 #   make record-api           add what is new in the API to its record
 #   make record-fixtures      keep data that this version stored, once for each release
 
-.PHONY: test-api test-promises record-api record-fixtures lint-promises api-facts
+.PHONY: api-facts record-api record-api-tensorflow record-fixtures
 
 API_RECORD := tests/promises/api
-API_BUILT := $(BUILD)/api
+API_BUILT := $(TEST_BUILD)/api
 API_READER := $(call assembly,ApiFacts)
-API_TOOL = PYTHONPATH="$(CURDIR)/tools:$(PYTHON_PATH)" CC="$(CC)" "$(PYTHON)"
-PROMISES_TESTS ?= tests/promises
-WITH_PROMISES = $(WITH_REMOTE_TOOLS) $(LUA_ENV) LUAJIT="$(TOOLS)/lua/bin/luajit" $(API_TOOL)
+API_ENV := PYTHONPATH="$(CURDIR)/tools:$(TEST_PYTHON_PATH)" CC="$(CC)"
+API_TOOL := $(API_ENV) "$(PYTHON)"
+API_ACTION = $(if $(filter record-%,$@),record,check)
+# Only an interpreter that has TensorFlow can import this module.
+API_HEAVY := dlferry.tensorflow
 
 $(API_READER): tools/api/csharp/ApiFacts.csproj tools/api/csharp/Program.cs | $(call tools,dotnet)
 	$(dotnet_build)
 
-api-facts: lib python $(CSHARP_LIBRARY) $(API_READER) $(call tools,lua)
+TEST_NEEDS += api-facts
+api-facts: test-build test-package $(CSHARP_LIBRARY) $(API_READER) $(call tools,lua)
 	@rm -rf "$(API_BUILT)" && mkdir -p "$(API_BUILT)"
-	@$(API_TOOL) -m api.c include/dlferry.h "$(OUT)/libdlferry.so" > "$(API_BUILT)/c.txt"
+	@$(API_TOOL) -m api.c include/dlferry.h "$(TEST_OUT)/libdlferry.so" > "$(API_BUILT)/c.txt"
 	@$(API_TOOL) -m api.cpp include/dlferry.hpp > "$(API_BUILT)/cpp.txt"
-	@$(API_TOOL) -m api.command "$(OUT)/dlferry" > "$(API_BUILT)/command.txt"
-	@TF_CPP_MIN_LOG_LEVEL=3 $(API_TOOL) -m api.python > "$(API_BUILT)/python.txt"
+	@$(API_TOOL) -m api.command "$(TEST_OUT)/dlferry" > "$(API_BUILT)/command.txt"
+	@$(API_TOOL) -m api.python $(API_HEAVY) > "$(API_BUILT)/python.txt"
 	@$(DOTNET) $(API_READER) $(CSHARP_LIBRARY) > "$(API_BUILT)/csharp.txt"
-	@$(LUAJIT) tools/api/lua.lua > "$(API_BUILT)/lua.txt"
-	@RUSTDOC="$(CURDIR)/tools/api/rustdoc.sh" $(CARGO) rustdoc --quiet --lib -- \
-		-Z unstable-options --output-format json
-	@$(API_TOOL) -m api.rust target/doc/dlferry.json > "$(API_BUILT)/rust.txt"
+	@$(TEST_LIBRARY_ENV) $(LUA_ENV) $(LUAJIT) tools/api/lua.lua > "$(API_BUILT)/lua.txt"
+	@RUSTDOC="$(CURDIR)/tools/api/rustdoc.sh" API_FOLDER="$(API_BUILT)" \
+		$(TEST_CARGO) test $(TEST_PACKAGES) --quiet --doc
+	@$(API_TOOL) -m api.rust "$(API_BUILT)/dlferry.json" > "$(API_BUILT)/rust.txt"
 
-test: test-api
-test-api: api-facts
-	@$(API_TOOL) -m api check $(API_RECORD) "$(API_BUILT)"
+test-api record-api: api-facts
+	@echo "== $@"
+	@$(API_TOOL) -m api $(API_ACTION) $(API_RECORD) "$(API_BUILT)" --without $(API_HEAVY)
 
-record-api: api-facts
-	@$(API_TOOL) -m api record $(API_RECORD) "$(API_BUILT)"
+test-api-tensorflow record-api-tensorflow: api-facts $(call tools,frameworks)
+	@echo "== $@"
+	@TF_CPP_MIN_LOG_LEVEL=3 $(API_ENV) "$(FRAMEWORKS_PYTHON)" -m api.python > "$(API_BUILT)/python.txt"
+	@$(API_TOOL) -m api $(API_ACTION) $(API_RECORD) "$(API_BUILT)"
 
-test: test-promises
-test-promises: lib python $(call tools,lua valkey)
-	$(WITH_PROMISES) -m pytest $(PROMISES_TESTS)
+PROMISES_NEEDS := test-package $(call tools,lua) $(REMOTE_TOOLS)
+PROMISES_PYTHON = $(WITH_REMOTE_TOOLS) $(TEST_LIBRARY_ENV) $(LUA_ENV) LUAJIT="$(LUAJIT)" $(API_TOOL)
 
-record-fixtures: lib python $(call tools,lua valkey)
-	$(WITH_PROMISES) tests/promises/write_fixtures.py
+test-promises: $(PROMISES_NEEDS)
+	@echo "== $@"
+	@$(PROMISES_PYTHON) -m pytest tests/promises $(PROMISES_TESTS)
 
-lint: lint-promises
-lint-promises: $(API_READER)
-	@echo "dotnet format tools/api"; $(call dotnet_lint,tools/api/csharp/ApiFacts.csproj)
+record-fixtures: $(PROMISES_NEEDS)
+	$(PROMISES_PYTHON) tests/promises/write_fixtures.py
+
+test-runners: test-build $(CSHARP_RUNNER) $(call tools,dotnet lua python)
+	@echo "== $@"
+	@$(TEST_LIBRARY_ENV) $(DOTNET_ENV) $(LUA_ENV) CC="$(CC)" \
+		CSHARP_RUNNER="$(DOTNET_HOME)/dotnet $(CSHARP_RUNNER)" LUAJIT="$(LUAJIT)" $(PYTEST) tests/runners
+
+test-downloads: $(call tools,frameworks)
+	@echo "== $@"
+	@"$(FRAMEWORKS_PYTHON)" -m pytest -m frameworks tests/runners

@@ -1,56 +1,75 @@
-# The Python binding. `make python` leaves an importable package in $(PYTHON_PATH), and
-# $(RUN_PYTHON) is an interpreter that finds it. `PYTHON_FEATURES=` leaves out the heavy features.
+# The Python binding, and the command, whose tests are in Python. `make python` builds the wheel and
+# unpacks it in $(PYTHON_PATH). `PYTHON_FEATURES=` leaves the heavy features out of it.
+#
+#   make test-python PYTHON_TESTS='-k store'      pytest's arguments; test-wheel takes them too
+#   make test-cli CLI_TESTS='-k diff'
 
+.PHONY: python test-package frameworks-page
+
+# The second interpreter has all that the first has, and PyTorch, TensorFlow and JAX.
+PYTHON := $(TOOLS)/python/bin/python
+FRAMEWORKS_PYTHON := $(TOOLS)/frameworks/bin/python
+
+# The test build's extension, in a copy of the package.
+TEST_PYTHON_PATH := $(TEST_BUILD)/python
+PYTEST := PYTHONPATH="$(TEST_PYTHON_PATH)" "$(PYTHON)" -m pytest -m 'not frameworks and not large'
+
+TEST_NEEDS += test-package
+test-package: test-build $(call tools,python)
+	@rm -rf "$(TEST_PYTHON_PATH)" && mkdir -p "$(TEST_PYTHON_PATH)"
+	@cp -Rp bindings/python/dlferry "$(TEST_PYTHON_PATH)"
+	@cp "$(TEST_OUT)/libdlferry_python.so" "$(TEST_PYTHON_PATH)/dlferry/_native.abi3.so"
+
+# The wheel is linked against an old glibc, in a folder of its own. The same build of the crate goes
+# into the other binary packages.
 PYTHON_FEATURES ?= files remote cli
 PYTHON_PATH := $(BUILD)/python
-RUN_PYTHON := PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)"
-PYTEST := $(RUN_PYTHON) -m pytest
-PYTEST_ARGS ?= bindings/python/tests
-RUFF := "$(TOOLS)/lint/bin/ruff"
-
-# The extension is linked against an old glibc, in a folder of its own. The same build of the crate
-# goes into the other binary packages.
 PYTHON_TARGET := $(CURDIR)/target/python
 PYTHON_BUILD := --profile $(PROFILE) --target-dir "$(PYTHON_TARGET)" \
 	--no-default-features --features "$(PYTHON_FEATURES)"
 PORTABLE_CC := $(CURDIR)/packaging/portable-cc
 PORTABLE_ENV := PORTABLE_TOOLS="$(TOOLS)/portable" CC="$(PORTABLE_CC)" \
 	CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER="$(PORTABLE_CC)"
-MATURIN := "$(TOOLS)/python/bin/maturin"
-# The stable ABI needs no interpreter to build against, and an extension links no libpython.
-PYTHON_CARGO := PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 $(CARGO)
+MATURIN := "$(TOOLS)/maturin/bin/maturin"
 
-.PHONY: python frameworks-page test-python lint-python bench-python
-
-# It unpacks the wheel, so that the tests run what users get.
-python: $(call tools,python portable) LICENSE-THIRD-PARTY
+python: $(call tools,python portable maturin) LICENSE-THIRD-PARTY
 	rm -rf "$(BUILD)/wheel"
 	$(PORTABLE_ENV) $(MATURIN) build $(PYTHON_BUILD) --interpreter "$(PYTHON)" \
 		--compatibility manylinux_2_17 --auditwheel check --out "$(BUILD)/wheel"
 	rm -rf "$(PYTHON_PATH)"
 	"$(PYTHON)" -m zipfile --extract "$(BUILD)"/wheel/*.whl "$(PYTHON_PATH)"
 
-frameworks-page: python
-	cd bindings/python/tests && $(RUN_PYTHON) -m matrix.page
+# A rule that has $(FRAMEWORKS) as prerequisites can run these, which import the wheel.
+FRAMEWORKS := $(call tools,frameworks) python
+RUN_FRAMEWORKS := PYTHONPATH="$(PYTHON_PATH)" "$(FRAMEWORKS_PYTHON)"
+RELEASE_NEEDS += $(FRAMEWORKS)
 
-test: test-python
-test-python: python
-	$(PYTEST) $(PYTEST_ARGS)
+# The binding must find ONNX Runtime by itself, so only Valkey is put within its reach.
+WITH_VALKEY = PATH="$(TOOLS)/valkey/bin:$$PATH"
 
-lint: lint-python
-lint-python: python $(call tools,lint)
-	$(RUFF) check
-	$(RUFF) format --check
+test-python: test-package $(call tools,valkey)
+	@echo "== $@"
+	@$(WITH_VALKEY) $(PYTEST) --ignore bindings/python/tests/frameworks bindings/python/tests $(PYTHON_TESTS)
+
+# All of the binding's tests, on the optimised code that users get.
+test-wheel: $(FRAMEWORKS) $(call tools,valkey)
+	@echo "== $@"
+	@$(WITH_VALKEY) $(RUN_FRAMEWORKS) -m pytest bindings/python/tests $(PYTHON_TESTS)
+
+test-cli: test-build $(REMOTE_TOOLS)
+	@echo "== $@"
+	@$(WITH_REMOTE_TOOLS) DLFERRY_BUILD="$(TEST_OUT)" $(PYTEST) tests/cli $(CLI_TESTS)
+
+frameworks-page: $(FRAMEWORKS)
+	cd bindings/python/tests && $(RUN_FRAMEWORKS) -m matrix.page
+
+lint-python: test-package $(call tools,lint)
+	"$(TOOLS)/lint/bin/ruff" check
+	"$(TOOLS)/lint/bin/ruff" format --check
 	"$(PYTHON)" -m mypy
 	@# One at a time, since several examples have a main.py.
 	for example in $(sort $(dir $(wildcard examples/*/*.py))); do \
 		MYPYPATH=bindings/python "$(PYTHON)" -m mypy $$example || exit; \
 	done
-	MYPYPATH=bindings/python $(RUN_PYTHON) -m mypy.stubtest --mypy-config-file mypy.ini \
-		--allowlist bindings/python/stubtest-allowlist.txt dlferry._native
-	$(PYTHON_CARGO) clippy --package dlferry-python --no-deps \
-		--no-default-features --features "$(PYTHON_FEATURES)" -- -D warnings
-
-bench: bench-python
-bench-python: python
-	$(RUN_PYTHON) benches/python_calls.py
+	MYPYPATH=bindings/python PYTHONPATH="$(TEST_PYTHON_PATH)" "$(PYTHON)" -m mypy.stubtest \
+		--mypy-config-file mypy.ini --allowlist bindings/python/stubtest-allowlist.txt dlferry._native

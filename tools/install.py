@@ -1,8 +1,9 @@
 """Install one set of development tools from conda-forge, without root.
 
-`install.py NAME PREFIX` reads `envs/NAME.txt`: one conda-forge package per line, or `pip:` and a
-PyPI requirement. It uses micromamba if that is on PATH, and otherwise py-rattler from PyPI. The
-stamp file is written last, so an install that was interrupted starts again from nothing.
+`install.py NAME PREFIX` reads `envs/NAME.txt`: each line has a conda-forge package, `pip:` and a
+PyPI requirement, or `with:` and another list. It uses micromamba if that is on PATH, and otherwise
+py-rattler from PyPI. The stamp file is written last, so an install that was interrupted starts
+again from nothing.
 """
 
 from __future__ import annotations
@@ -21,12 +22,16 @@ RATTLER = "py-rattler>=0.22,<0.31"
 def read_list(name: str) -> list[str]:
     """Return the requirements of a tool set, without comments and blank lines."""
     lines = (HERE / "envs" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
-    return [text for line in lines if (text := line.partition("#")[0].strip())]
+    wanted = []
+    for text in filter(None, (line.partition("#")[0].strip() for line in lines)):
+        wanted += read_list(text.split()[1]) if text.startswith("with:") else [text]
+    return wanted
 
 
 def pip_install(python: str | Path, *arguments: str | Path) -> None:
-    """Run the pip of one interpreter."""
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+    """Run the pip of one interpreter. Python compiles later the few modules that are imported."""
+    options = ["--quiet", "--no-compile"]
+    subprocess.run([python, "-m", "pip", "install", *options, *arguments], check=True)
 
 
 def install_conda(prefix: Path, specs: list[str]) -> None:
@@ -62,7 +67,10 @@ def install(name: str, prefix: Path) -> None:
         print(f"Installing the {name} tools into {prefix}", flush=True)
         if not set(conda) <= set(present):
             shutil.rmtree(prefix, ignore_errors=True)
-            install_conda(prefix, conda)
+            # Installs take turns, since they share the installer and its cache of packages.
+            with (prefix.parent / "conda.lock").open("w") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                install_conda(prefix, conda)
         if pip:
             pip_install(prefix / "bin" / "python", *pip)
         stamp.write_text("\n".join(wanted), encoding="utf-8")

@@ -17,6 +17,8 @@ import numpy as np
 import pytest
 from harness import COMMAND
 
+pytestmark = pytest.mark.large
+
 MIB = int(os.environ.get("DLFERRY_STREAM_MIB", "192"))
 # 256 MiB for 4 GiB, and in proportion below that, apart from what does not depend on the size.
 CAP_MIB = 80 + 176 * min(MIB, 4096) // 4096

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -13,10 +12,6 @@ import numpy as np
 import onnx.parser
 import pytest
 from harness import COMMAND, PATIENCE, Library, eventually, output, refusal, report, run
-
-pytestmark = pytest.mark.skipif(
-    not shutil.which("valkey-server"), reason="valkey-server is not on PATH; use `make test-cli`"
-)
 
 PASSWORD = "hunter2"
 PREAMBLE = '<ir_version: 8, opset_import: ["": 17]>'

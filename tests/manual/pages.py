@@ -1,4 +1,4 @@
-"""The manual's pages, taken apart into samples, links, anchors and names in code."""
+"""The manual's pages, taken apart into samples, links and anchors."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 SHOWN = re.compile(r"(?:// =>|# =>|-->) ?(.*)$", re.MULTILINE)
 
@@ -59,10 +59,6 @@ def links(page):
     return targets
 
 
-def spans(page):
-    return [span.content for span in inline(tokens(page), "code_inline")]
-
-
 def anchors(page):
     """The anchors of the headings, as GitHub spells them."""
     found = []
@@ -71,14 +67,3 @@ def anchors(page):
             text = "".join(part.content for part in inline([heading], "text", "code_inline"))
             found.append(re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-"))
     return {f"{it}-{n}" if (n := found[:at].count(it)) else it for at, it in enumerate(found)}
-
-
-def rows(page):
-    """The rows of every table, each as the tokens of its cells."""
-    found = []
-    for before, token in zip(tokens(page), tokens(page)[1:], strict=False):
-        if token.type == "tr_open":
-            found.append([])
-        elif before.type in ("th_open", "td_open"):
-            found[-1].append(token)
-    return found

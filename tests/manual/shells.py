@@ -4,7 +4,6 @@ import re
 import subprocess
 import uuid
 
-import targets
 from pages import ROOT
 from programs import PATIENCE, run, write
 
@@ -20,20 +19,12 @@ def lines(code):
 
 
 def without_make(code):
-    """The other commands. A target is not run here, so `make test` must run it anyway."""
+    """The other commands. A target could take an hour, so make is only asked to plan it."""
     for line in lines(code):
         if line.split()[0] == "make":
-            for target in targets.named(line):
-                assert targets.is_tested(target), f"`make test` does not run `make {target}`"
+            bash([f"{line} --dry-run"], ROOT)
         else:
             yield line
-
-
-def check_install(sample):
-    """tests/dist runs the page's blocks against the packages, so it must read each kind."""
-    files = [path for path in (ROOT / "tests/dist").rglob("*") if path.is_file()]
-    text = "".join(path.read_text(encoding="utf-8", errors="replace") for path in files)
-    assert f'blocks("docs/install.md", "{sample.language}")' in text
 
 
 def bash(commands, folder):

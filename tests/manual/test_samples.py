@@ -1,6 +1,6 @@
 """Every block of code in the manual runs, and prints what its page shows.
 
-docs/architecture.md says how to write one.
+CONTRIBUTING.md says how to write one.
 """
 
 import dataclasses
@@ -17,7 +17,8 @@ from pages import PAGES, ROOT, samples
 
 from servers import valkey
 
-SAMPLES = [sample for page in PAGES for sample in samples(page)]
+# tests/dist runs the blocks of install.md, against the packages.
+SAMPLES = [sample for page in PAGES if page.name != "install.md" for sample in samples(page)]
 OUT = Path(os.environ["MANUAL_OUT"])
 
 
@@ -86,8 +87,6 @@ def test_sample(sample, url, folder, batch):
         check_output(programs.run(command, folder), sample.output)
     elif sample.language in programs.TOGETHER:
         check_output(programs.run(batch(sample), folder), sample.output)
-    elif sample.page.name == "install.md":
-        shells.check_install(sample)
     elif sample.language == "sh" and sample.code.startswith("dlferry worker "):
         shells.worker(local, folder)
     elif sample.language == "sh":

@@ -1,11 +1,8 @@
-import sys
 from pathlib import Path
 
 import pytest
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parents[1] / "bindings/python/tests"))
-
 RELEASES = sorted((HERE / "stored").glob("[0-9]*"))
 
 

@@ -17,9 +17,9 @@ def guard(tmp_path):
     record.mkdir()
     built.mkdir()
 
-    def run(action, facts, language="c"):
+    def run(action, facts, language="c", *options):
         (built / f"{language}.txt").write_text("".join(f"{fact}\n" for fact in facts))
-        command = [sys.executable, "-m", "api", action, record, built]
+        command = [sys.executable, "-m", "api", action, record, built, *options]
         ran = subprocess.run(command, capture_output=True, text=True)
         assert ran.stderr == ""
         return ran.returncode, ran.stdout, (record / f"{language}.txt").read_text().splitlines()
@@ -68,6 +68,14 @@ def test_a_language_that_gave_no_facts_fails(guard, tmp_path):
     status, output, _ = guard("record", RECORDED)
     assert status == 1
     assert "gone or changed: dlferry.map: function" in output
+
+
+def test_a_module_that_was_not_read_excuses_its_own_facts_alone(guard):
+    own, other = ["a.b.f()", "a.b: module"], ["a.bc: module"]
+    guard("record", own + other, "python")
+    assert guard("check", other, "python")[0] == 1
+    assert guard("record", other, "python", "--without", "a.b")[::2] == (0, own + other)
+    assert guard("check", own, "python", "--without", "a.b")[0] == 1
 
 
 def holds(language, old, new):

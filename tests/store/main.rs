@@ -1,4 +1,4 @@
-//! The store, through its Rust interface. `injected` needs `make test-store`, which builds the
+//! The store, through its Rust interface. `injected` needs `make test-faults`, which builds the
 //! crash points in. What needs a namespace, ptrace or two libraries is in `ctest/test_store_*.c`.
 
 mod errors;

@@ -1,9 +1,10 @@
-"""`python -m api.python` prints the facts of the `dlferry` that it imports."""
+"""`python -m api.python [MODULE...]` prints the facts of `dlferry`, but for those modules."""
 
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Container, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -49,17 +50,18 @@ def _class(name: str, kind: type) -> Iterator[str]:
             yield f"{name}.{key}: attribute"
 
 
-def _public_modules(package: ModuleType) -> Iterator[ModuleType]:
+def _public_modules(package: ModuleType, without: Container[str]) -> Iterator[ModuleType]:
     yield package
     for found in pkgutil.iter_modules(getattr(package, "__path__", [])):
-        if not found.name.startswith("_"):
-            yield from _public_modules(importlib.import_module(f"{package.__name__}.{found.name}"))
+        name = f"{package.__name__}.{found.name}"
+        if not found.name.startswith("_") and name not in without:
+            yield from _public_modules(importlib.import_module(name), without)
 
 
-def facts(package: ModuleType) -> Iterator[str]:
+def facts(package: ModuleType, without: Container[str] = ()) -> Iterator[str]:
     """The names in each public module's `__all__`. A class is described where it is first met."""
     met: dict[type, str] = {}
-    for module in _public_modules(package):
+    for module in _public_modules(package, without):
         yield f"{module.__name__}: module"
         for key in module.__all__:
             name, value = f"{module.__name__}.{key}", getattr(module, key)
@@ -72,6 +74,6 @@ def facts(package: ModuleType) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print(*facts(importlib.import_module("dlferry")), sep="\n")
+    print(*facts(importlib.import_module("dlferry"), sys.argv[1:]), sep="\n")
     # Users never name this class, but every function that they trace calls its methods.
     print(*_class("placeholder", importlib.import_module("dlferry._trace.value").Value), sep="\n")

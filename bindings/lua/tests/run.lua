@@ -51,4 +51,4 @@ for _, path in ipairs(files) do
 end
 
 print(("%d passed, %d failed, %d skipped"):format(passed, failed, skipped))
-os.exit(failed == 0 and passed + skipped > 0, true)
+os.exit(failed == 0 and passed > 0, true)

@@ -1,7 +1,6 @@
 """A Valkey server of the tests' own, and other Python processes."""
 
 import contextlib
-import shutil
 import socket
 import subprocess
 import sys
@@ -24,9 +23,6 @@ def until(condition):
 @contextlib.contextmanager
 def valkey(folder, password=None):
     """Gives the server's URL without the password, its process, and a plain client."""
-    program = shutil.which("valkey-server")
-    if program is None:
-        pytest.skip("valkey-server is not on PATH; `make test-python` puts it there")
     for attempt in range(5):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -34,7 +30,7 @@ def valkey(folder, password=None):
         log.touch()
         options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--logfile", log]
         options += ["--requirepass", password] if password else []
-        with subprocess.Popen([program, *options], cwd=folder) as server:
+        with subprocess.Popen(["valkey-server", *options], cwd=folder) as server:
             try:
                 until(lambda log=log: server.poll() is not None or "Ready to" in log.read_text())
                 # Otherwise another process took the port first.

@@ -175,6 +175,7 @@ def test_pairs_of_float4_unpack_low_half_first():
     assert_same(halves, np.from_dlpack(unpacked), halves)
 
 
+@pytest.mark.frameworks
 def test_subnormals_survive_a_host_that_flushes_them():
     import torch
 

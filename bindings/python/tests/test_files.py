@@ -75,6 +75,7 @@ def test_safetensors_reads_what_we_write(tmp_path, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", *FLOAT8, "float4_e2m1fn_x2"])
+@pytest.mark.frameworks
 def test_safetensors_reads_the_dtypes_that_numpy_lacks(tmp_path, dtype):
     import torch
     from safetensors.torch import load_file
@@ -255,13 +256,9 @@ def test_bad_arguments_raise_builtin_errors(tmp_path):
         dlferry.open(DATA / "files" / "checkpoint_incomplete")
 
 
-def test_distilgpt2_matches_safetensors_in_every_tensor():
-    from huggingface_hub import hf_hub_download
-
-    try:
-        path = hf_hub_download("distilbert/distilgpt2", "model.safetensors")
-    except Exception as error:
-        pytest.skip(f"distilgpt2 cannot be downloaded: {error}")
+@pytest.mark.frameworks
+def test_distilgpt2_matches_safetensors_in_every_tensor(download):
+    path = download("distilbert/distilgpt2", "model.safetensors")
     # Its header is not padded, so no tensor in it is aligned.
     views = dlferry.open(path, copy=False)
     with dlferry.open(path, aligned=True) as ours, safetensors.safe_open(path, "np") as theirs:

@@ -115,6 +115,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.frameworks
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_framework_computes_on_every_safetensors_dtype_unaligned(tmp_path, framework):
     # Small whole numbers, so that no result depends on the order of a sum.

@@ -133,6 +133,7 @@ def test_a_long_chain_of_round_trips_is_freed_without_recursion(give):
     assert run_python(code) == "False True"
 
 
+@pytest.mark.large
 def test_a_million_round_trips_leak_nothing():
     code = """
         import os, sys, numpy as np, dlferry

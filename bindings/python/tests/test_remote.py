@@ -6,6 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import dlferry
@@ -234,7 +235,6 @@ def test_a_plan_loads_from_a_path_or_bytes_and_pickles(tmp_path):
 
 
 def test_the_builder_writes_each_kind_of_attribute():
-    onnx = pytest.importorskip("onnx")
     builder = dlferry.PlanBuilder("kinds").input("x", np.float32, ["n", None, 2])
     values = {"i": 1, "f": 0.5, "s": "é", "ints": [1, 2], "floats": (1, 0.5), "texts": ["a"]}
     builder.op("my.domain.Op", ["x"], ["y"], **values, to=dlferry.DType("int64"), tensor=ONE)
@@ -258,18 +258,11 @@ def test_the_builder_writes_each_kind_of_attribute():
         builder.op("Relu", ["undefined"], ["z"])
 
 
-@pytest.fixture(scope="module")
-def minilm():
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        return hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    except Exception as error:
-        pytest.skip(f"Xenova/all-MiniLM-L6-v2 cannot be downloaded: {error}")
-
-
-def test_a_real_model_gives_through_a_worker_what_onnxruntime_gives(minilm, served):
+@pytest.mark.frameworks
+def test_a_real_model_gives_through_a_worker_what_onnxruntime_gives(download, served):
     import onnxruntime
 
+    minilm = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     session = onnxruntime.InferenceSession(minilm, providers=["CPUExecutionProvider"])
     model = served.send(dlferry.Plan.load(minilm))
     for shape in [(1, 5), (3, 17)]:

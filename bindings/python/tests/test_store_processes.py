@@ -71,6 +71,7 @@ def test_a_forked_worker_keeps_reading_what_its_parent_freed(store):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.frameworks
 def test_data_loader_workers_read_from_a_store(store, method, tmp_path):
     for number in range(8):
         store.put(f"sample/{number}", np.full(4, number))
@@ -101,6 +102,7 @@ def test_data_loader_workers_read_from_a_store(store, method, tmp_path):
 
 
 @pytest.mark.parametrize("count", [16, 1 << 20])
+@pytest.mark.frameworks
 def test_no_other_reader_sees_pytorchs_write_to_a_default_get(store, count):
     import torch
 

@@ -49,7 +49,7 @@ internal static class Program
             }
         }
         Console.WriteLine($"{passed} passed, {failed} failed, {skipped} skipped");
-        return failed == 0 && passed + skipped > 0 ? 0 : 1;
+        return failed == 0 && passed > 0 ? 0 : 1;
     }
 
     private static void GiveUp(string name)

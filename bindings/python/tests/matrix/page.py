@@ -21,7 +21,7 @@ INTRODUCTION = """\
 
 What happens when a tensor crosses between dlferry and NumPy, PyTorch, JAX, TensorFlow or PyArrow,
 on the CPU. `make frameworks-page` generates this page from the results of the tests, and
-`make test` fails when it is out of date. [Python](python.md) describes the functions.
+`make test-all` fails when it is out of date. [Python](python.md) describes the functions.
 
 Each cell is run with every dtype listed under [Dtypes](#dtypes), and its bits are compared with
 NumPy's. A cell shows the usual outcome, and a note lists the dtypes that differ.

@@ -1,0 +1,52 @@
+# The benchmarks, one at a time, on release builds. docs/performance has their figures.
+
+BENCHES := bench-core bench-copy bench-files bench-python bench-remote-python bench-remote bench-store \
+	bench-tensorflow
+
+.PHONY: $(BENCHES) bench-store-c bench-store-python
+
+bench: $(BENCHES)
+
+TVM_FFI := $(TOOLS)/frameworks/lib/python3.12/site-packages/tvm_ffi
+
+$(BUILD)/benches/core: benches/core.cpp $(TORCH_NEEDS) | $(call tools,frameworks) lib
+	@mkdir -p $(@D)
+	$(TORCH_COMPILE) -O2 -DNDEBUG -isystem $(TVM_FFI)/include $< -o $@ $(TORCH_LINK) \
+		-L$(TVM_FFI)/lib -Wl,-rpath,$(TVM_FFI)/lib -ltvm_ffi
+
+bench-core: $(BUILD)/benches/core lib
+	$<
+
+# Under AVX2 the peers are held to it too.
+AVX2_ONLY := DLFERRY_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
+
+bench-copy: $(FRAMEWORKS)
+	$(RUN_FRAMEWORKS) benches/copies.py
+	$(RUN_FRAMEWORKS) benches/copies.py --threads 0 --parts core others
+	if grep -qw avx512vbmi /proc/cpuinfo; then \
+		$(AVX2_ONLY) $(RUN_FRAMEWORKS) benches/copies.py --parts core others; fi
+
+bench-files: $(FRAMEWORKS)
+	$(RUN_FRAMEWORKS) benches/files.py "$(BUILD)"
+
+bench-python: $(FRAMEWORKS)
+	$(RUN_FRAMEWORKS) benches/python_calls.py
+
+bench-remote-python: $(FRAMEWORKS) $(REMOTE_TOOLS)
+	$(WITH_REMOTE_TOOLS) $(RUN_FRAMEWORKS) benches/remote_python.py
+
+bench-remote: $(REMOTE_TOOLS)
+	$(WITH_REMOTE_TOOLS) $(CARGO) bench $(CARGO_FLAGS) --bench remote -- "$(PYTHON)"
+
+$(BUILD)/benches/store: benches/store.c $(C_HEADERS) | lib
+	@mkdir -p $(@D)
+	$(C_COMPILE) -O2 $< -o $@ $(C_LINK)
+
+bench-store: bench-store-c bench-store-python
+bench-store-c: $(BUILD)/benches/store lib
+	$<
+bench-store-python: $(FRAMEWORKS) $(call tools,plasma)
+	$(RUN_FRAMEWORKS) benches/store.py "$(TOOLS)/plasma/bin/python"
+
+bench-tensorflow: tensorflow $(FRAMEWORKS)
+	$(TF_ENV) $(RUN_FRAMEWORKS) benches/tensorflow_input.py

@@ -1,0 +1,66 @@
+# The examples, each built as a user would build it.
+#
+#   make demo FILE=x.npy                  on your own file, which never changes
+#   make federated URL=redis://HOST       with its locations on a server
+
+.PHONY: demo federated train example-lua-numpy test-libtorch
+
+# One tensor through C, C# and LuaJIT in one process.
+DEMO_ASSEMBLY := $(call assembly,Demo)
+DEMO := $(BUILD)/demo/demo $(DEMO_ASSEMBLY) examples/demo/writer.lua
+DEMO_ENV = $(LIBRARY_ENV) $(DOTNET_ENV) $(LUA_ENV)
+
+$(DEMO_ASSEMBLY): examples/demo/Demo.csproj examples/demo/Slicer.cs $(CSHARP_LIBRARY)
+	$(dotnet_build)
+
+$(BUILD)/demo/demo: examples/demo/demo.c include/dlferry.h $(HOST_NEEDS) | lib
+	@mkdir -p $(@D) && echo "cc $<"
+	@$(HOST_COMPILE) $< -o $@ $(HOST_LINK) $(C_LINK)
+
+# The name reaches the recipe through the environment, so neither make nor the shell expands it.
+unexport FILE
+demo: export DEMO_FILE := $(if $(value FILE),$(value FILE),examples/demo/sample.npy)
+demo: lib $(DEMO)
+	@$(DEMO_ENV) $(DEMO) "$$DEMO_FILE"
+
+RELEASE_NEEDS += $(DEMO)
+test-demo: demo
+	@echo "== $@"
+	@$(DEMO_ENV) examples/demo/test.sh $(DEMO)
+
+# A Keras model trains on batches from LuaJIT and C#. It fails unless its loss falls.
+TRAIN_PRODUCER := $(call assembly,Producer)
+
+$(TRAIN_PRODUCER): examples/train/Producer.csproj examples/train/Producer.cs $(CSHARP_LIBRARY)
+	$(dotnet_build)
+
+# TensorFlow's wheel would load the system's libstdc++, which may be too old for Keras's optree.
+train: lib $(FRAMEWORKS) $(TRAIN_PRODUCER) $(call tools,dotnet lua)
+	@$(DEMO_ENV) PATH="$(TOOLS)/lua/bin:$(DOTNET_HOME):$$PATH" \
+		LD_PRELOAD="$(TOOLS)/frameworks/lib/libstdc++.so.6" \
+		$(RUN_FRAMEWORKS) examples/train/train.py $(TRAIN_PRODUCER)
+
+federated: python
+	PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)" examples/federated/main.py $(if $(URL),--url "$$URL")
+
+example-lua-numpy: lib python
+	$(LIBRARY_ENV) $(LUA_ENV) PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)" examples/lua_numpy/main.py
+
+$(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
+	@mkdir -p $(@D) && echo "cc $<"
+	@$(CC) -std=c99 $(WARNINGS) -pedantic -Iinclude $< -o $@ $(C_LINK)
+
+$(BUILD)/examples/libtorch: examples/libtorch/main.cpp $(TORCH_NEEDS) | $(call tools,frameworks) lib
+	@mkdir -p $(@D) && echo "c++ $<"
+	@$(TORCH_COMPILE) $< -o $@ $(TORCH_LINK)
+
+test-libtorch: $(BUILD)/examples/libtorch lib
+	@echo "== $@"
+	@ctest/run.sh --examples $<
+
+RELEASE_NEEDS += $(TRAIN_PRODUCER) $(addprefix $(BUILD)/examples/,libtorch views show)
+test-examples: train federated test-libtorch $(BUILD)/examples/views $(BUILD)/examples/show \
+		$(call tools,valgrind)
+	@echo "== $@"
+	@ctest/run.sh --examples "$(VALGRIND) $(BUILD)/examples/views" \
+		"$(VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy"
