@@ -210,7 +210,7 @@ struct DLManagedTensorVersioned;
 #define DLF_FOREVER -1
 
 // Rises when functions are added. A binding needs a library with at least its own.
-#define DLF_ABI_VERSION 1
+#define DLF_ABI_VERSION 2
 
 // An object that is being filled.
 #define DLF_STATE_UNSEALED 1
@@ -304,9 +304,11 @@ typedef struct dlf_bundle dlf_bundle;
 
 // A flag that ends waits on stores and locations. A thread binds it, makes its calls, and binds the
 // previous one again. Once the flag is triggered, a call that waits for an object, an event, room,
-// the lock or a server returns DLF_E_CANCELLED within about 50 ms. In a store it has then changed
-// nothing; a send, a call or a delete may have reached its server all the same. A call that need
-// not wait still succeeds. It cannot be reset, and any number of threads may bind it.
+// the lock, a server or a worker returns DLF_E_CANCELLED within 100 ms, as does a transfer. In a
+// store it has then changed nothing; a send, a call or a delete may have reached its server all the
+// same. The last step of a take, of a move and of dlf_pointer_set_garbage_collect runs to its end,
+// and a call that need not wait still succeeds. It cannot be reset, and any number of threads may
+// bind it.
 typedef struct dlf_cancel dlf_cancel;
 
 // The nodes of a .t7 file, and the memory that they point to.
@@ -326,10 +328,11 @@ typedef struct dlf_plan_builder dlf_plan_builder;
 // Refers to one tensor or plan at a location. The strings and arrays that it gives are valid until
 // it is freed; for NULL they are NULL, and numbers are 0.
 //
-// A `timeout_ms` limits the wait for a result's call. After DLF_E_TIMEOUT nothing has changed, so a
-// long wait can be made of short ones. Once the location has had no worker, or its server has been
-// out of reach, for the whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that
-// failed gives DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
+// A `timeout_ms` ends the wait for a result's call, or a transfer that has stopped moving. It never
+// ends one that is moving, so 0 gets a ready object of any size. After DLF_E_TIMEOUT the object is
+// where it was. Once the location has had no worker, or its server has been out of reach, for the
+// whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that failed gives
+// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
 typedef struct dlf_pointer dlf_pointer;
 
 // The pointers that a search found.
@@ -363,9 +366,9 @@ typedef struct dlf_worker dlf_worker;
 // Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.
 typedef int32_t dlf_status;
 
-// An element type: `code | bits << 8 | lanes << 16`, laid out as `DLDataType`. It is an integer
-// because LuaJIT cannot compile a call that passes a struct by value.
-typedef uint32_t dlf_dtype;
+// Is asked about every 50 ms, on a thread that waits, with no lock of ours held. It returns 1 to end
+// that wait, and anything else to go on. It must not throw or jump out.
+typedef int (*dlf_poll_fn)(void *context);
 
 // A tensor handle, which any DLPack consumer can take as it is.
 typedef struct DLManagedTensorVersioned dlf_tensor;
@@ -401,6 +404,10 @@ typedef struct dlf_save_options {
   // A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
   uint64_t shard_bytes;
 } dlf_save_options;
+
+// An element type: `code | bits << 8 | lanes << 16`, laid out as `DLDataType`. It is an integer
+// because LuaJIT cannot compile a call that passes a struct by value.
+typedef uint32_t dlf_dtype;
 
 // An attribute of an operator.
 typedef struct dlf_attribute {
@@ -736,6 +743,10 @@ extern "C" {
 // A flag that is not triggered.
 dlf_status dlf_cancel_create(struct dlf_cancel **out);
 
+// A flag that also ends a wait when `poll` says so, for a host that has tokens or signal handlers
+// of its own. That does not trigger it, so later waits ask again. `poll` may be NULL.
+dlf_status dlf_cancel_create_polled(dlf_poll_fn poll, void *context, struct dlf_cancel **out);
+
 // Makes `cancel`, or NULL for none, the calling thread's flag. Returns the one that it had.
 struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
 
@@ -744,12 +755,6 @@ void dlf_cancel_trigger(struct dlf_cancel *cancel);
 
 // Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
 void dlf_cancel_free(struct dlf_cancel *cancel);
-
-// Reads a dtype in NumPy's or PyTorch's spelling: "float32", "torch.half", "<f4".
-dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
-
-// The name of a dtype, such as "float32", or NULL if it has none.
-const char *dlf_dtype_name(dlf_dtype dtype);
 
 // Reads a whole .t7 file, tensors included. `mode` is as for `dlf_file_open`. Saved functions are
 // left out, with the pairs that hold them. Any other format gives a table of its members, or the
@@ -1091,8 +1096,8 @@ const char *dlf_worker_name(const struct dlf_worker *worker);
 // How many calls the worker has run, failed ones included; 0 for NULL.
 uint64_t dlf_worker_calls(const struct dlf_worker *worker);
 
-// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT it is
-// still stopping, and this may be repeated.
+// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT or
+// DLF_E_CANCELLED it is still stopping, and this may be repeated.
 dlf_status dlf_worker_stop(struct dlf_worker *worker, int64_t timeout_ms);
 
 // Stops the worker, waits for its current call, and frees it.
@@ -1358,6 +1363,12 @@ bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
 
 // Closes a queue. Its tensors can still be freed, and their releases then do nothing.
 void dlf_release_queue_close(struct dlf_release_queue *queue);
+
+// Reads a dtype in NumPy's or PyTorch's spelling: "float32", "torch.half", "<f4".
+dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
+
+// The name of a dtype, such as "float32", or NULL if it has none.
+const char *dlf_dtype_name(dlf_dtype dtype);
 
 // The description, valid while `t` is. This and the next seven functions give NULL, 0 or false for
 // NULL, and for another major version of DLPack.

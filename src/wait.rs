@@ -1,22 +1,36 @@
 //! How long a call waits, and how its caller gives a wait up.
+//!
+//! Every call that can wait has one [`Deadline`], whether it sleeps on shared memory, on a socket or
+//! on another thread. It sleeps for at most a [`TICK`] at a time, and asks in between. A call that
+//! need not wait never reads the clock and never asks, so it succeeds even if it is cancelled.
+
+#![cfg_attr(
+    not(feature = "remote"),
+    allow(dead_code, reason = "a store needs only part of it")
+)]
 
 use std::{
     cell::Cell,
-    sync::Arc,
+    sync::{Arc, Condvar, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
-use crate::error::{Result, bail};
+use crate::{
+    error::{Result, bail},
+    sync::wait_while,
+};
 
 /// The longest that a wait sleeps before it asks whether to go on.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
-/// Says whether a wait should be given up.
+/// Says whether a wait should be given up. It is asked only on the waiting thread.
 pub(crate) type Cancel = Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// One call's timeout. Its clock starts when the call first has to wait.
 pub(crate) struct Deadline<'a> {
     pub timeout: Option<Duration>,
+    /// How long the other side may be silent, even when the time is up.
+    pub grace: Duration,
     cancel: Option<&'a Cancel>,
     started: Cell<Option<Instant>>,
     /// How long it will have waited when `cancel` is next due.
@@ -28,9 +42,34 @@ impl<'a> Deadline<'a> {
     pub fn new(timeout: Option<Duration>, cancel: Option<&'a Cancel>) -> Self {
         Self {
             timeout,
+            grace: Duration::ZERO,
             cancel,
             started: Cell::new(None),
             due: Cell::new(Duration::ZERO),
+        }
+    }
+
+    /// For a transfer, which may take any time, but may not stand still for the whole `timeout`.
+    pub fn for_transfer(timeout: Option<Duration>, cancel: Option<&'a Cancel>) -> Self {
+        let mut deadline = Self::new(timeout, cancel);
+        deadline.grace = timeout.unwrap_or(Duration::MAX);
+        deadline
+    }
+
+    /// For a thread of our own, which stops retrying after `limit`, but waits for a slow answer.
+    pub fn for_retries(limit: Duration) -> Self {
+        let mut deadline = Self::new(Some(limit), None);
+        deadline.grace = Duration::MAX;
+        deadline
+    }
+
+    /// The time that is left, for a step that must not be cancelled.
+    pub fn without_cancel(&self) -> Self {
+        Self {
+            cancel: None,
+            started: self.started.clone(),
+            due: self.due.clone(),
+            ..*self
         }
     }
 
@@ -46,8 +85,7 @@ impl<'a> Deadline<'a> {
     }
 
     pub fn remaining(&self) -> Duration {
-        let waited = self.waited();
-        (self.timeout).map_or(Duration::MAX, |timeout| timeout.saturating_sub(waited))
+        (self.timeout).map_or(Duration::MAX, |all| all.saturating_sub(self.waited()))
     }
 
     /// Asks the caller whether to go on, if `now` or if that is due. The caller's code may fork or
@@ -64,5 +102,29 @@ impl<'a> Deadline<'a> {
             }
         }
         Ok(())
+    }
+
+    /// As [`Self::ask`], for work that may yet be brief: nothing is due in its first tick.
+    pub fn ask_in_passing(&self, now: bool) -> Result<()> {
+        self.due.set(self.due.get().max(TICK));
+        self.ask(now)
+    }
+
+    /// Waits for as long as `condition` holds, or until the time is up.
+    pub fn wait_while<'t, T>(
+        &self,
+        changed: &Condvar,
+        state: &'t Mutex<T>,
+        condition: impl Fn(&T) -> bool,
+    ) -> Result<MutexGuard<'t, T>> {
+        loop {
+            let left = self.remaining();
+            let state = wait_while(changed, state, left.min(TICK), |state| condition(state));
+            if left <= TICK || !condition(&state) {
+                return Ok(state);
+            }
+            drop(state);
+            self.ask(true)?;
+        }
     }
 }

@@ -52,7 +52,7 @@ pub const DLF_E_CANCELLED: dlf_status = 17;
 /// A `timeout_ms` with no limit.
 pub const DLF_FOREVER: i64 = -1;
 /// Rises when functions are added. A binding needs a library with at least its own.
-pub const DLF_ABI_VERSION: u32 = 1;
+pub const DLF_ABI_VERSION: u32 = 2;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();

@@ -23,51 +23,22 @@
 //! # Ok::<(), dlferry::Error>(())
 //! ```
 
+mod background;
 mod engine;
 mod id;
-mod interrupt;
-mod keeper;
 mod location;
-mod pointer;
+mod renewer;
+mod shift;
 mod worker;
-
-use std::{
-    sync::{Condvar, MutexGuard, PoisonError},
-    thread::{self, JoinHandle},
-    time::Duration,
-};
 
 #[cfg(fuzzing)]
 pub use engine::fuzzing;
 pub use id::Kind;
-pub use location::{Location, LocationOptions, SendOptions};
-pub use pointer::{Info, Pointer, State};
-pub use worker::{Event, Worker, WorkerOptions};
+pub use location::{Info, Location, LocationOptions, Pointer, SendOptions, State};
+pub use shift::{Event, WorkerOptions};
+pub use worker::Worker;
 
 pub use crate::plan::{
     Attribute, Dim, Plan, PlanBuilder, Port, Signature, onnx::onnx_element_type,
     runtime::load_runtime,
 };
-use crate::{
-    error::{Error, Result},
-    plan::{name, runtime},
-    sync::lock,
-};
-
-/// Waits for as long as `condition` holds, but no longer than `limit`.
-fn wait_while<'a, T>(
-    changed: &Condvar,
-    guard: MutexGuard<'a, T>,
-    limit: Duration,
-    condition: impl FnMut(&mut T) -> bool,
-) -> MutexGuard<'a, T> {
-    let outcome = changed.wait_timeout_while(guard, limit, condition);
-    outcome.unwrap_or_else(PoisonError::into_inner).0
-}
-
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    // ONNX Runtime recurses over graphs, and expects the stack of a main thread.
-    let builder = thread::Builder::new().name(name.into()).stack_size(8 << 20);
-    crate::sys::thread::spawn(builder, || interrupt::shielded(body))
-        .map_err(|cause| Error::io("cannot start a thread", &cause))
-}

@@ -1,6 +1,8 @@
 //! Waits that their caller gives up.
 
 use std::{
+    net::{TcpListener, TcpStream},
+    os::fd::AsRawFd,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicI32, Ordering::SeqCst},
@@ -37,13 +39,14 @@ fn a_wait_for_a_result_is_given_up_and_can_begin_again() {
         let flag = Arc::default();
         let alice = Location::open(url.as_deref(), "interrupted", &interrupted_by(&flag)).unwrap();
         let gate = Gate::shut();
-        let _worker = gate.serve(&alice);
+        let worker = gate.serve(&alice);
         let plan = send_plan(&alice, &bias_plan());
         let result = call(&plan, &send(&alice, &floats(&[1.0])));
         gate.await_start();
         flag.store(true, SeqCst);
-        assert_fails(result.get(None), Cancelled, "interrupted");
-        assert_fails(result.take(None), Cancelled, "interrupted");
+        assert_fails(result.get(None), Cancelled, "cancelled");
+        assert_fails(result.take(None), Cancelled, "cancelled");
+        assert!(!worker.stop(None));
         flag.store(false, SeqCst);
         gate.open();
         assert_eq!(values(&result), [2.0]);
@@ -66,10 +69,11 @@ fn a_wait_for_a_frozen_server_is_given_up_and_loses_nothing() {
 
     server.process.signal(libc::SIGSTOP);
     flag.store(true, SeqCst);
-    assert_fails(kept.take(None), Cancelled, "interrupted");
-    assert_fails(alice.send(&large, &keep), Cancelled, "interrupted");
-    assert_fails(alice.search(&[]), Cancelled, "interrupted");
-    assert_fails(open(), Cancelled, "interrupted");
+    assert_fails(kept.take(None), Cancelled, "cancelled");
+    assert_fails(alice.send(&large, &keep), Cancelled, "cancelled");
+    assert_fails(alice.search(&[]), Cancelled, "cancelled");
+    assert_fails(kept.set_garbage_collect(true), Cancelled, "cancelled");
+    assert_fails(open(), Cancelled, "cancelled");
     closed.close();
     flag.store(false, SeqCst);
     server.process.signal(libc::SIGCONT);
@@ -107,9 +111,9 @@ fn an_interrupt_loses_no_delete() {
     relay.set(Fault::Down);
     drop(x);
     flag.store(true, SeqCst);
-    assert_fails(alice.search(&[]), Cancelled, "interrupted");
+    assert_fails(alice.search(&[]), Cancelled, "cancelled");
     flag.store(false, SeqCst);
-    // Long enough for the keeper's own attempt to end.
+    // Long enough for the renewer's own attempt to end.
     thread::sleep(Duration::from_millis(500));
     relay.set(Fault::None);
     server.await_keys("*", 0);
@@ -143,4 +147,41 @@ fn a_child_forked_by_the_interrupt_leaves_the_connection_alone() {
     };
     server.process.signal(libc::SIGCONT);
     assert_eq!((kind, status), (Cancelled, 0));
+}
+
+#[test]
+fn an_open_is_given_up_in_the_handshake_and_before_it() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let options = interrupted_by(&Arc::new(true.into()));
+    let open = |url: String| Location::open(Some(&url), "alice", &options);
+    assert_fails(open(format!("redis://{address}")), Cancelled, "cancelled");
+    assert_fails(open(format!("rediss://{address}")), Cancelled, "cancelled");
+
+    // With its backlog full, it answers no connection.
+    // SAFETY: the descriptor is open.
+    unsafe { libc::listen(listener.as_raw_fd(), 0) };
+    assert!(TcpStream::connect_timeout(&address, Duration::from_millis(100)).is_err());
+    assert_fails(open(format!("redis://{address}")), Cancelled, "cancelled");
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn a_transfer_that_is_moving_is_given_up_and_loses_nothing() {
+    let (server, flag) = (Server::start(&[]), Arc::default());
+    let relay = Relay::start(&server);
+    let alice = Location::open(Some(&relay.url()), "alice", &interrupted_by(&flag)).unwrap();
+    let large = noise(DType::UINT8, &[32 << 20]);
+    let x = send(&alice, &large);
+    relay.set(Fault::Slow(Duration::from_millis(5)));
+    flag.store(true, SeqCst);
+    assert_fails(x.take(None), Cancelled, "cancelled");
+    assert_fails(
+        alice.send(&large, &SendOptions::new()),
+        Cancelled,
+        "cancelled",
+    );
+    flag.store(false, SeqCst);
+    relay.set(Fault::None);
+    assert_same(&x.take(NOW).unwrap(), &large);
 }

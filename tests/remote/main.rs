@@ -15,3 +15,4 @@ mod relay;
 mod server;
 mod suite;
 mod support;
+mod timeouts;

@@ -1,4 +1,4 @@
-//! A relay in front of a test's server, which breaks connections at chosen moments.
+//! A relay in front of a test's server, which slows, silences or breaks connections at chosen moments.
 
 use std::{
     io::{Read, Write},
@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread,
+    time::Duration,
 };
 
 use crate::server::Server;
@@ -20,6 +21,12 @@ pub enum Fault {
     Stall(usize),
     /// The server runs so many more scripts, and the connection of the last breaks before its answer.
     LoseAnswer { scripts: usize, then: Box<Fault> },
+    /// So many more bytes of answers get through, and the rest are swallowed.
+    Mute(usize),
+    /// The server runs so many more scripts, and the answers from the last on are swallowed.
+    MuteAfter { scripts: usize },
+    /// Each piece of up to 64 KiB is held for this long, in either direction.
+    Slow(Duration),
     /// Every connection breaks.
     Down,
 }
@@ -68,6 +75,26 @@ impl Relay {
     }
 }
 
+/// What gets through of a piece of the server's answer.
+fn answer<'a>(piece: &'a [u8], fault: &Mutex<Fault>) -> &'a [u8] {
+    delay(fault);
+    match &mut *fault.lock().unwrap() {
+        Fault::Mute(left) => {
+            let len = piece.len().min(*left);
+            *left -= len;
+            &piece[..len]
+        }
+        _ => piece,
+    }
+}
+
+fn delay(fault: &Mutex<Fault>) {
+    let fault = fault.lock().unwrap().clone();
+    if let Fault::Slow(pause) = fault {
+        thread::sleep(pause);
+    }
+}
+
 fn carry(mut client: &TcpStream, mut server: &TcpStream, fault: &Mutex<Fault>) {
     let losing = &AtomicBool::new(false);
     thread::scope(|scope| {
@@ -75,20 +102,22 @@ fn carry(mut client: &TcpStream, mut server: &TcpStream, fault: &Mutex<Fault>) {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(len @ 1..) = server.read(&mut buffer)
                 && !losing.load(SeqCst)
-                && client.write_all(&buffer[..len]).is_ok()
+                && client.write_all(answer(&buffer[..len], fault)).is_ok()
             {}
             let _ = client.shutdown(Shutdown::Both);
         });
         let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
         while let Ok(len @ 1..) = client.read(&mut buffer) {
             total += len;
+            delay(fault);
+            let is_script = || buffer[..len].windows(7).any(|word| word == b"EVALSHA");
             let mut fault = fault.lock().unwrap();
             match &mut *fault {
                 Fault::Down => break,
                 Fault::Stall(limit) if total > *limit => continue,
-                Fault::LoseAnswer { scripts, then }
-                    if buffer[..len].windows(7).any(|word| word == b"EVALSHA") =>
-                {
+                Fault::MuteAfter { scripts: 1 } if is_script() => *fault = Fault::Mute(0),
+                Fault::MuteAfter { scripts } if is_script() => *scripts -= 1,
+                Fault::LoseAnswer { scripts, then } if is_script() => {
                     *scripts -= 1;
                     if *scripts == 0 {
                         *fault = (**then).clone();

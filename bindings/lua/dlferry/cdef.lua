@@ -71,7 +71,7 @@ static const int DLF_POINTER_READY = 2;
 static const int DLF_POINTER_FAILED = 3;
 static const int DLF_WORKER_LOG = 1;
 static const int DLF_FOREVER = -1;
-static const int DLF_ABI_VERSION = 1;
+static const int DLF_ABI_VERSION = 2;
 static const int DLF_STATE_UNSEALED = 1;
 static const int DLF_STATE_SEALED = 2;
 static const int DLF_STATE_REMOVED = 3;
@@ -114,7 +114,7 @@ typedef struct dlf_store_listing dlf_store_listing;
 typedef struct dlf_subscription dlf_subscription;
 typedef struct dlf_worker dlf_worker;
 typedef int32_t dlf_status;
-typedef uint32_t dlf_dtype;
+typedef int (*dlf_poll_fn)(void *context);
 typedef struct DLManagedTensorVersioned dlf_tensor;
 typedef struct dlf_node {
   int32_t kind;
@@ -132,6 +132,7 @@ typedef struct dlf_save_options {
   const char *metadata;
   uint64_t shard_bytes;
 } dlf_save_options;
+typedef uint32_t dlf_dtype;
 typedef struct dlf_attribute {
   const char *name;
   int32_t kind;
@@ -300,11 +301,10 @@ static const int DLF_E_INTERNAL = 15;
 static const int DLF_E_DENIED = 16;
 static const int DLF_E_CANCELLED = 17;
 dlf_status dlf_cancel_create(struct dlf_cancel **out);
+dlf_status dlf_cancel_create_polled(dlf_poll_fn poll, void *context, struct dlf_cancel **out);
 struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
 void dlf_cancel_trigger(struct dlf_cancel *cancel);
 void dlf_cancel_free(struct dlf_cancel *cancel);
-dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
-const char *dlf_dtype_name(dlf_dtype dtype);
 dlf_status dlf_graph_open(const char *path, uint32_t mode, struct dlf_graph **out);
 dlf_status dlf_graph_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_graph **out);
 size_t dlf_graph_count(const struct dlf_graph *graph);
@@ -578,6 +578,8 @@ dlf_status dlf_wrap_queued(const struct dlf_desc *desc,
                            dlf_tensor **out);
 bool dlf_release_queue_pop(struct dlf_release_queue *queue, uint64_t *token);
 void dlf_release_queue_close(struct dlf_release_queue *queue);
+dlf_status dlf_dtype_parse(const char *name, dlf_dtype *out);
+const char *dlf_dtype_name(dlf_dtype dtype);
 const struct dlf_desc *dlf_describe(const dlf_tensor *t);
 void *dlf_data(const dlf_tensor *t);
 uint64_t dlf_flags(const dlf_tensor *t);

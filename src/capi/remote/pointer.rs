@@ -23,10 +23,11 @@ use crate::{
 /// Refers to one tensor or plan at a location. The strings and arrays that it gives are valid until
 /// it is freed; for NULL they are NULL, and numbers are 0.
 ///
-/// A `timeout_ms` limits the wait for a result's call. After DLF_E_TIMEOUT nothing has changed, so a
-/// long wait can be made of short ones. Once the location has had no worker, or its server has been
-/// out of reach, for the whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that
-/// failed gives DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
+/// A `timeout_ms` ends the wait for a result's call, or a transfer that has stopped moving. It never
+/// ends one that is moving, so 0 gets a ready object of any size. After DLF_E_TIMEOUT the object is
+/// where it was. Once the location has had no worker, or its server has been out of reach, for the
+/// whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that failed gives
+/// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
 pub struct dlf_pointer {
     pointer: Pointer,
     id: CString,

@@ -130,14 +130,14 @@ pub unsafe extern "C" fn dlf_worker_calls(worker: *const dlf_worker) -> u64 {
     unsafe { worker.as_ref() }.map_or(0, |worker| worker.worker.calls())
 }
 
-/// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT it is
-/// still stopping, and this may be repeated.
+/// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT or
+/// DLF_E_CANCELLED it is still stopping, and this may be repeated.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_worker_stop(worker: *mut dlf_worker, timeout_ms: i64) -> dlf_status {
     guard(|| {
         // SAFETY: the header's rules cover the pointer.
         let worker = &unsafe { args::reference(worker, "worker") }?.worker;
-        if !worker.stop(args::timeout(timeout_ms, "timeout_ms")?) {
+        if !worker.try_stop(args::timeout(timeout_ms, "timeout_ms")?)? {
             bail!(
                 Timeout,
                 "{} has not stopped after {timeout_ms} ms",

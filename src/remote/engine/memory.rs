@@ -3,22 +3,25 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    process,
     sync::{Arc, Condvar, Mutex},
     time::Duration,
 };
 
-use super::{
-    Content, Descriptor, Engine, Job, Member, Patience, Progress, Record, SLICE, Terms, Ticket,
+use super::contract::{
+    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Record, SLICE, Terms,
+    WorkerSpec,
 };
 use crate::{
     copy::Compact,
     error::{Error, Result, error},
-    remote::{id::Id, lock, wait_while},
+    remote::id::Id,
+    sync::{lock, wait_while},
+    sys::fork::PerProcess,
+    wait::{Deadline, TICK},
 };
 
-/// By process and name: a forked child starts afresh, as it lacks its parent's workers.
-static LOCATIONS: Mutex<BTreeMap<(u32, String), Arc<Memory>>> = Mutex::new(BTreeMap::new());
+/// By name. A forked child starts afresh, as it lacks its parent's workers.
+static LOCATIONS: PerProcess<Mutex<BTreeMap<String, Arc<Memory>>>> = PerProcess::new();
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -62,17 +65,14 @@ struct Call {
 
 impl Memory {
     pub fn open(name: &str) -> Arc<Self> {
-        let mut locations = lock(&LOCATIONS);
-        let this = process::id();
+        let mut locations = lock(LOCATIONS.get());
         // Forgetting the unused ones only as the count doubles keeps an open cheap.
         if locations.len().is_power_of_two() {
-            locations.retain(|(process, _), location| {
-                *process != this
-                    || Arc::strong_count(location) > 1
-                    || !lock(&location.table).objects.is_empty()
+            locations.retain(|_, location| {
+                Arc::strong_count(location) > 1 || !lock(&location.table).objects.is_empty()
             });
         }
-        locations.entry((this, name.into())).or_default().clone()
+        locations.entry(name.into()).or_default().clone()
     }
 }
 
@@ -213,11 +213,19 @@ impl Table {
     }
 }
 
-fn number_of(ticket: &Ticket) -> u64 {
-    ticket.delivery.parse().unwrap_or_default()
+fn number_of(delivery: &Delivery) -> u64 {
+    delivery.entry.parse().unwrap_or_default()
 }
 
 impl Engine for Memory {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            shares_memory: true,
+            outlives_clients: false,
+            has_outside_workers: false,
+        }
+    }
+
     fn url(&self) -> Option<&str> {
         None
     }
@@ -229,6 +237,7 @@ impl Engine for Memory {
         data: &Compact,
         tags: &[String],
         terms: &Terms<'_>,
+        _: &Deadline<'_>,
     ) -> Result<()> {
         let object = Object::new(ready(descriptor.clone(), data), tags, terms, None);
         let mut table = lock(&self.table);
@@ -243,21 +252,22 @@ impl Engine for Memory {
         Ok(())
     }
 
-    fn look_up(&self, id: &Id, _: bool, _: Patience) -> Result<Option<Record>> {
+    fn look_up(&self, id: &Id, _: bool, _: &Deadline<'_>) -> Result<Option<Record>> {
         Ok(lock(&self.table)
             .visible(id)
             .map(|object| object.record(id)))
     }
 
-    fn wait(&self, id: &Id, limit: Duration, _: Patience) -> Result<Option<Progress>> {
-        let mut table = wait_while(&self.settled, lock(&self.table), limit, |table| {
+    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>> {
+        let limit = deadline.remaining().min(TICK);
+        let mut table = wait_while(&self.settled, &self.table, limit, |table| {
             table.visible(id).is_some_and(|object| object.is_pending())
         });
         let settled = table.visible(id).filter(|object| !object.is_pending());
         Ok(settled.map(|object| object.progress.clone()))
     }
 
-    fn read(&self, _: &Id, content: Content) -> Result<Option<Compact>> {
+    fn read(&self, _: &Id, content: Content, _: &Deadline<'_>) -> Result<Option<Compact>> {
         Ok(content.data)
     }
 
@@ -265,7 +275,7 @@ impl Engine for Memory {
         Ok(lock(&self.table).content(id))
     }
 
-    fn search(&self, tags: &[String]) -> Result<Vec<Record>> {
+    fn search(&self, tags: &[String], _: &Deadline<'_>) -> Result<Vec<Record>> {
         let table = lock(&self.table);
         let indexes = tags.iter().map(|tag| table.tagged.get(tag));
         let candidates: Vec<_> = match indexes.min_by_key(|ids| ids.map_or(0, HashSet::len)) {
@@ -280,25 +290,25 @@ impl Engine for Memory {
         Ok(candidates.into_iter().filter_map(matches).collect())
     }
 
-    fn claim(&self, id: &Id) -> Result<bool> {
+    fn claim(&self, id: &Id, _: &str, _: &Deadline<'_>) -> Result<bool> {
         let mut table = lock(&self.table);
         Ok(table
             .visible(id)
             .is_some_and(|object| !std::mem::replace(&mut object.claimed, true)))
     }
 
-    fn delete(&self, ids: &[Id], _: Patience) -> Result<usize> {
+    fn delete(&self, ids: &[Id], _: &Deadline<'_>) -> Result<usize> {
         let mut table = lock(&self.table);
         let count = ids.iter().filter(|id| table.delete(id)).count();
         self.settled.notify_all();
         Ok(count)
     }
 
-    fn renew(&self, _: &[Id], _: Duration, _: Patience) -> Result<()> {
+    fn renew(&self, _: &[Id], _: Duration, _: &Deadline<'_>) -> Result<()> {
         Ok(())
     }
 
-    fn set_terms(&self, id: &Id, terms: &Terms<'_>) -> Result<bool> {
+    fn set_terms(&self, id: &Id, terms: &Terms<'_>, _: &Deadline<'_>) -> Result<bool> {
         let mut table = lock(&self.table);
         let Some(object) = table.visible(id) else {
             return Ok(false);
@@ -308,7 +318,13 @@ impl Engine for Memory {
         Ok(true)
     }
 
-    fn call(&self, operands: &[Id], results: &[Id], terms: &Terms<'_>) -> Result<Option<usize>> {
+    fn call(
+        &self,
+        operands: &[Id],
+        results: &[Id],
+        terms: &Terms<'_>,
+        _: &Deadline<'_>,
+    ) -> Result<Option<usize>> {
         let mut table = lock(&self.table);
         if let Some(missing) = operands.iter().position(|id| table.visible(id).is_none()) {
             return Ok(Some(missing));
@@ -350,19 +366,29 @@ impl Engine for Memory {
         Ok(None)
     }
 
-    fn heartbeat(&self, worker: &Member, running: Option<&Ticket>, _: Patience) -> Result<bool> {
+    fn heartbeat(
+        &self,
+        worker: &WorkerSpec,
+        running: Option<&Delivery>,
+        _: &Deadline<'_>,
+    ) -> Result<bool> {
         let mut table = lock(&self.table);
         if !worker.stand_in {
             table.workers.insert(worker.name.clone());
         }
-        Ok(running.is_none_or(|ticket| table.calls.contains_key(&number_of(ticket))))
+        Ok(running.is_none_or(|delivery| table.calls.contains_key(&number_of(delivery))))
     }
 
-    fn next(&self, worker: &Member, _: bool, stopping: &dyn Fn() -> bool) -> Result<Option<Job>> {
+    fn next(
+        &self,
+        worker: &WorkerSpec,
+        _: bool,
+        stopping: &dyn Fn() -> bool,
+    ) -> Result<Option<Job>> {
         let idle = |table: &Table| {
             table.queue.is_empty() || (worker.stand_in && !table.workers.is_empty())
         };
-        let mut table = wait_while(&self.queued, lock(&self.table), SLICE, |table| {
+        let mut table = wait_while(&self.queued, &self.table, SLICE, |table| {
             idle(table) && !stopping()
         });
         if idle(&table) || stopping() {
@@ -377,9 +403,9 @@ impl Engine for Memory {
                 (id.clone(), content)
             };
             Job {
-                ticket: Ticket {
+                delivery: Delivery {
                     call: format!("call:{}", call.results[0].digits()),
-                    delivery: number.to_string(),
+                    entry: number.to_string(),
                 },
                 plan: call.operands[0].clone(),
                 inputs: call.operands[1..].iter().map(input).collect(),
@@ -395,14 +421,14 @@ impl Engine for Memory {
 
     fn finish(
         &self,
-        _: &Member,
-        ticket: &Ticket,
+        _: &WorkerSpec,
+        delivery: &Delivery,
         outcome: Result<&[Compact], &Error>,
     ) -> Result<()> {
         let mut table = lock(&self.table);
         match outcome {
-            Ok(outputs) => table.succeed(number_of(ticket), outputs),
-            Err(error) => table.fail(number_of(ticket), error),
+            Ok(outputs) => table.succeed(number_of(delivery), outputs),
+            Err(error) => table.fail(number_of(delivery), error),
         }
         let more = !table.queue.is_empty();
         drop(table);
@@ -413,7 +439,7 @@ impl Engine for Memory {
         Ok(())
     }
 
-    fn leave(&self, worker: &Member) -> Result<()> {
+    fn leave(&self, worker: &WorkerSpec) -> Result<()> {
         lock(&self.table).workers.remove(&worker.name);
         self.queued.notify_all();
         Ok(())

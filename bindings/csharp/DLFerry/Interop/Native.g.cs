@@ -323,7 +323,7 @@ internal static unsafe partial class Native
     internal const int DLF_E_DENIED = 16;
     internal const int DLF_E_CANCELLED = 17;
     internal const long DLF_FOREVER = -1;
-    internal const uint DLF_ABI_VERSION = 1;
+    internal const uint DLF_ABI_VERSION = 2;
     internal const int DLF_STATE_UNSEALED = 1;
     internal const int DLF_STATE_SEALED = 2;
     internal const int DLF_STATE_REMOVED = 3;
@@ -357,6 +357,9 @@ internal static unsafe partial class Native
     internal static extern int dlf_cancel_create(dlf_cancel** @out);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_cancel_create_polled(delegate* unmanaged<void*, int> poll, void* context, dlf_cancel** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_cancel* dlf_cancel_bind(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -364,12 +367,6 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_cancel_free(dlf_cancel* cancel);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_dtype_parse(byte* name, uint* @out);
-
-    [DllImport(Library, ExactSpelling = true)]
-    internal static extern byte* dlf_dtype_name(uint dtype);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_graph_open(byte* path, uint mode, dlf_graph** @out);
@@ -778,6 +775,12 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_release_queue_close(dlf_release_queue* queue);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_dtype_parse(byte* name, uint* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_dtype_name(uint dtype);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_desc* dlf_describe(DLManagedTensorVersioned* t);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::{
     DType, Flags,
     error::{Error, ErrorKind, Result, error},
+    plan::Signature,
     remote::{
-        Kind, Signature,
-        engine::{Content, Descriptor},
-        id::Id,
+        engine::contract::{Content, Descriptor},
+        id::{Id, Kind},
     },
     tensor::{Blank, layout},
 };

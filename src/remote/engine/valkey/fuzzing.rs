@@ -3,15 +3,19 @@
 use std::io::{self, Cursor, Read, Write};
 
 use super::{
-    Descriptor, descriptor,
+    descriptor,
     escape::{escape, unescape},
-    resp::{Connection, Fault, Reply},
+    resp::{Buffers, Connection, Fault, Reply},
     url::Url,
 };
 use crate::{
     DType, Tensor,
     copy::Compact,
-    remote::{Dim, Kind, PlanBuilder, id::Id},
+    plan::{Dim, PlanBuilder},
+    remote::{
+        engine::contract::Descriptor,
+        id::{Id, Kind},
+    },
 };
 
 /// A server that ignores commands and gives fixed bytes, at most so many at a time.
@@ -35,8 +39,15 @@ impl Write for Recording {
 
 /// Replies are the same however their bytes arrive, and whether or not they are read in place.
 pub fn replies(bytes: &[u8]) {
-    let connect = |step| Connection::new(Box::new(Recording(Cursor::new(bytes.into()), step)));
-    let (mut whole, mut trickle, mut in_place) = (connect(u64::MAX), connect(3), connect(7));
+    let recording = |step| {
+        (
+            Recording(Cursor::new(bytes.into()), step),
+            Buffers::default(),
+        )
+    };
+    let mut recordings = [u64::MAX, 3, 7].map(recording);
+    let [mut whole, mut trickle, mut in_place] =
+        (recordings.each_mut()).map(|(stream, buffers)| Connection::new(stream, buffers));
     loop {
         let reply = whole.ask(&[b"PING"]);
         assert_eq!(

@@ -1,21 +1,22 @@
 //! A worker's side of the engine: heartbeats, taking a call, and committing its results.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use super::{
-    Valkey,
     chunks::{self, Split},
-    descriptor, milliseconds,
+    descriptor,
     resp::{Connection, Fault, Reply},
     script,
+    shard::{Valkey, milliseconds},
 };
 use crate::{
     copy::Compact,
     error::{Error, Result},
     remote::{
-        engine::{Content, Descriptor, Job, Member, SLICE, Ticket},
-        id::Id,
+        engine::contract::{Content, Delivery, Descriptor, Job, SLICE, WorkerSpec},
+        id::{Id, unique},
     },
+    wait::Deadline,
 };
 
 fn id(reply: &Reply) -> Result<Id, Fault> {
@@ -30,7 +31,7 @@ fn input(name: &Reply, descriptor: &Reply, data: &Reply) -> Result<(Id, Result<C
 }
 
 impl Valkey {
-    pub(super) fn next_job(&self, worker: &Member, mut recover: bool) -> Result<Option<Job>> {
+    pub(super) fn next_job(&self, worker: &WorkerSpec, mut recover: bool) -> Result<Option<Job>> {
         let block = self.block(SLICE);
         let command = [
             "XREADGROUP",
@@ -45,7 +46,8 @@ impl Valkey {
             &self.queue,
             ">",
         ];
-        self.link.run(Some(Instant::now() + SLICE), |connection| {
+        let deadline = Deadline::for_retries(SLICE);
+        self.link.run(&deadline, |connection| {
             // After a broken attempt, a call may have been delivered that never arrived.
             if std::mem::replace(&mut recover, true) {
                 self.beat(connection, worker, "", "recover")?;
@@ -57,36 +59,36 @@ impl Valkey {
                 Ok(Reply::Nil) => return Ok(None),
                 outcome => outcome?,
             };
-            let (delivery, fields) = reply.stream_entry()?;
+            let (entry, fields) = reply.stream_entry()?;
             let call = fields
                 .get(1)
                 .map_or("", Reply::text)
                 .escape_debug()
                 .to_string();
-            let ticket = Ticket {
+            let delivery = Delivery {
                 call,
-                delivery: delivery.into(),
+                entry: entry.into(),
             };
             match fields {
                 [_, _, label, plan, carried @ ..] if label.text() == "plan" => {
                     let inputs = carried.as_chunks().0.iter();
                     Ok(Some(Job {
-                        ticket,
+                        delivery,
                         plan: id(plan)?,
                         inputs: inputs
                             .map(|[name, descriptor, _, data]| input(name, descriptor, data))
                             .collect::<Result<_, _>>()?,
                     }))
                 }
-                _ => self.begin(connection, ticket),
+                _ => self.begin(connection, delivery),
             }
         })
     }
 
     pub(super) fn finish_job(
         &self,
-        worker: &Member,
-        ticket: &Ticket,
+        worker: &WorkerSpec,
+        delivery: &Delivery,
         outcome: Result<&[Compact], &Error>,
     ) -> Result<()> {
         let error = outcome
@@ -99,18 +101,19 @@ impl Valkey {
             .iter()
             .filter(|output| Split::of(output.bytes()).chunk_bytes != 0);
         let staging: Vec<_> = large
-            .map(|_| format!("{}result:part:{}", self.prefix, crate::remote::id::unique()))
+            .map(|_| format!("{}result:part:{}", self.prefix, unique()))
             .collect();
         self.commit(
-            ticket,
+            delivery,
             &error,
             outputs,
             &milliseconds(worker.lease),
             &staging,
         )
         .inspect_err(|_| {
+            let deadline = Deadline::for_retries(Duration::ZERO);
             for key in &staging {
-                let _ = self.link.run(Some(Instant::now()), |connection| {
+                let _ = self.link.run(&deadline, |connection| {
                     connection.ask(&[b"UNLINK", key.as_bytes()])
                 });
             }
@@ -120,7 +123,7 @@ impl Valkey {
     pub(super) fn beat(
         &self,
         connection: &mut Connection,
-        worker: &Member,
+        worker: &WorkerSpec,
         running: &str,
         recover: &str,
     ) -> Result<bool, Fault> {
@@ -132,8 +135,8 @@ impl Valkey {
             != 0)
     }
 
-    fn begin(&self, connection: &mut Connection, ticket: Ticket) -> Result<Option<Job>, Fault> {
-        let arguments = [ticket.call.as_bytes(), ticket.delivery.as_bytes()];
+    fn begin(&self, connection: &mut Connection, delivery: Delivery) -> Result<Option<Job>, Fault> {
+        let arguments = [delivery.call.as_bytes(), delivery.entry.as_bytes()];
         let reply = script::BEGIN.run(connection, &self.gate, &arguments)?;
         if reply.is_nil() {
             return Ok(None);
@@ -144,7 +147,7 @@ impl Valkey {
         };
         let (plan, inputs) = reply.list()?.split_first().ok_or(Fault::Garbled)?;
         Ok(Some(Job {
-            ticket,
+            delivery,
             plan: id(plan)?,
             inputs: inputs.iter().map(input).collect::<Result<_, Fault>>()?,
         }))
@@ -152,7 +155,7 @@ impl Valkey {
 
     fn commit(
         &self,
-        ticket: &Ticket,
+        delivery: &Delivery,
         error: &str,
         outputs: &[Compact],
         lease: &str,
@@ -167,8 +170,8 @@ impl Valkey {
                 descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
             })
             .collect();
-        self.link.run(None, |connection| {
-            let mut arguments = [&ticket.call, &ticket.delivery, error]
+        self.link.run(&Deadline::new(None, None), |connection| {
+            let mut arguments = [&delivery.call, &delivery.entry, error]
                 .map(str::as_bytes)
                 .to_vec();
             let mut staged = 0;

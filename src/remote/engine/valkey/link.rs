@@ -12,33 +12,32 @@ use std::{
 };
 
 use super::{
+    channel::{Channel, Watch},
     resp::{Connection, Fault, Reply},
     tls::{self, Tls},
     url::{Address, Url},
 };
 use crate::{
-    error::{Error, ErrorKind, Result, error},
-    remote::{
-        engine::Patience,
-        interrupt::{self, Interrupt},
-        lock,
-    },
-    sys::socket::{Limits, Socket, was_given_up},
+    error::{Error, ErrorKind, Result, bail, error},
+    sync::lock,
+    wait::{Deadline, TICK},
 };
 
 const MOST_IDLE_CONNECTIONS: usize = 16;
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// Failures further apart than this are separate outages.
 const OUTAGE_GAP: Duration = Duration::from_secs(2);
 /// A server ends a blocking command on its next tick, which by default is up to 100 ms late.
 const SHORTEST_SOCKET_LIMIT: Duration = Duration::from_millis(250);
+/// How long a server may be silent after a call's time is up. The least covers a blocking command,
+/// a lost packet or a busy moment. A distant server also gets twice the time that connecting took.
+const LEAST_GRACE: Duration = Duration::from_millis(500);
+const MOST_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Link {
     url: Url,
     pub shown: String,
     tls: Option<Tls>,
     pub network: Duration,
-    interrupt: Interrupt,
     route: Mutex<Route>,
 }
 
@@ -49,7 +48,8 @@ struct Route {
     /// Which of them to ask after the next failure.
     turn: usize,
     /// Connections to `current`.
-    idle: Vec<Connection>,
+    idle: Vec<Channel>,
+    grace: Duration,
     /// Whether a server has ever answered. Until then, an absent one is not waited for.
     reached: bool,
     /// When the present run of failures began, and when it was last seen to go on.
@@ -57,18 +57,18 @@ struct Route {
 }
 
 impl Link {
-    pub fn new(url: &str, network: Duration, interrupt: &Interrupt) -> Result<Self> {
+    pub fn new(url: &str, network: Duration) -> Result<Self> {
         let url = Url::parse(url)?;
         Ok(Self {
             shown: url.to_string(),
             tls: url.tls.as_ref().map(Tls::new).transpose()?,
             network,
-            interrupt: interrupt.clone(),
             route: Mutex::new(Route {
                 current: url.address.clone(),
                 nodes: vec![url.address.clone()],
                 turn: 0,
                 idle: Vec::new(),
+                grace: LEAST_GRACE,
                 reached: false,
                 outage: None,
             }),
@@ -76,83 +76,93 @@ impl Link {
         })
     }
 
+    /// How long the server may be silent after a call's time is up.
+    pub fn grace(&self) -> Duration {
+        lock(&self.route).grace
+    }
+
     /// Runs an exchange, again and again while its failures may pass, so it must be safe to repeat.
     pub fn run<T>(
         &self,
-        patience: Patience,
+        deadline: &Deadline<'_>,
         mut exchange: impl FnMut(&mut Connection) -> Result<T, Fault>,
     ) -> Result<T> {
-        self.interrupt.begin();
-        let mut first_failure = None;
-        for attempt in 0u32.. {
-            let (address, idle) = {
+        let (mut first_failure, mut attempts) = (None, 0u32);
+        loop {
+            let (address, idle, grace) = {
                 let mut route = lock(&self.route);
-                (route.current.clone(), route.idle.pop())
+                (route.current.clone(), route.idle.pop(), route.grace)
             };
-            let reused = idle.is_some();
-            let outcome =
-                idle.map_or_else(|| self.connect(&address), Ok)
-                    .and_then(|mut connection| {
-                        let outcome = exchange(&mut connection);
-                        if let Err(Fault::Refused(_)) = outcome {
-                            connection.drain();
-                        }
-                        self.put_back(connection, &address, outcome.is_ok());
-                        outcome
-                    });
-            let cause = match outcome {
+            let network = self.network.max(SHORTEST_SOCKET_LIMIT);
+            let (watch, reused) = (
+                Watch {
+                    deadline,
+                    grace,
+                    network,
+                },
+                idle.is_some(),
+            );
+            let channel = idle.map_or_else(|| self.connect(&address, &watch), Ok);
+            let fault = match channel.and_then(|mut channel| {
+                let outcome = channel.exchange(&watch, &mut exchange);
+                self.put_back(channel, &address, outcome.is_ok());
+                outcome
+            }) {
                 Ok(value) => return Ok(value),
-                Err(fault) => self.diagnose(fault, &address, reused)?,
+                Err(fault) => fault,
             };
-            let now = Instant::now();
-            let first_failure = *first_failure.get_or_insert(now);
+            let silence = match fault {
+                Fault::Silent(silence) => silence,
+                _ => Duration::ZERO,
+            };
+            let cause = self.diagnose(fault, &address, reused)?;
+            let first_failure = *first_failure.get_or_insert_with(|| Instant::now() - silence);
+            attempts += 1;
             // The first retries only replace a stale connection or follow a redirection.
-            if attempt >= 2 {
-                self.check_patience(patience, first_failure, &cause)?;
-                self.interrupt.check()?;
-                thread::sleep(LONGEST_PAUSE.min(Duration::from_millis(1 << attempt.min(10))));
+            if attempts > 2 || !silence.is_zero() {
+                self.check_outage(deadline, first_failure, &cause)?;
+                deadline.ask(true)?;
+                thread::sleep(TICK.min(Duration::from_micros(500 << attempts.min(10))));
             }
         }
-        Err(error!(Unavailable, "{} cannot be reached", self.shown))
     }
 
-    fn check_patience(
+    /// Fails if the server has been out of reach for too long, or if the call's time is up.
+    fn check_outage(
         &self,
-        patience: Patience,
+        deadline: &Deadline<'_>,
         first_failure: Instant,
         cause: &str,
     ) -> Result<()> {
-        let now = Instant::now();
+        let (now, Self { shown, network, .. }) = (Instant::now(), self);
         let mut route = lock(&self.route);
-        let ongoing = route.outage.filter(|&(_, seen)| now - seen < OUTAGE_GAP);
+        let ongoing = route
+            .outage
+            .filter(|&(_, seen)| first_failure < seen + OUTAGE_GAP);
         let outage_start = ongoing.map_or(first_failure, |(start, _)| start);
         route.outage = Some((outage_start, now));
         // A long wait that is made of short ones must end as a long one would.
-        let start = patience.map_or(first_failure, |_| outage_start);
-        if now - start >= self.network {
-            return Err(error!(
+        if now - deadline.timeout.map_or(first_failure, |_| outage_start) >= *network {
+            bail!(
                 Unavailable,
-                "{} has been unavailable for {:?}: {cause}", self.shown, self.network
-            ));
+                "{shown} has been unavailable for {network:?}: {cause}"
+            );
         }
-        match patience {
-            Some(end) if now >= end => Err(error!(
-                Timeout,
-                "{} is unavailable for now: {cause}", self.shown
-            )),
-            _ => Ok(()),
+        if deadline.remaining().is_zero() {
+            bail!(Timeout, "{shown} is unavailable for now: {cause}");
         }
+        Ok(())
     }
 
-    fn put_back(&self, connection: Connection, address: &Address, succeeded: bool) {
+    fn put_back(&self, channel: Channel, address: &Address, succeeded: bool) {
         let mut route = lock(&self.route);
         if succeeded {
             route.outage = None;
         }
-        if connection.is_idle() {
+        if channel.is_idle {
             route.reached = true;
             if route.current == *address && route.idle.len() < MOST_IDLE_CONNECTIONS {
-                route.idle.push(connection);
+                route.idle.push(channel);
             }
         }
     }
@@ -168,7 +178,17 @@ impl Link {
                     "{shown} does not answer as Valkey or Redis does"
                 ));
             }
-            Fault::Broken(cause) if was_given_up(&cause) => return Err(interrupt::cancelled()),
+            Fault::Silent(silence) => {
+                self.reroute(address, Route::next_node);
+                if silence >= self.network {
+                    bail!(
+                        Unavailable,
+                        "{shown} did not answer within {:?}",
+                        self.network
+                    );
+                }
+                return Ok(format!("it has been silent for {silence:.1?}"));
+            }
             Fault::Broken(cause) => return self.diagnose_break(&cause, address, reused),
             Fault::Refused(text) => text,
         };
@@ -211,16 +231,9 @@ impl Link {
                 "TLS with {shown} failed: {cause}; see the URL's ssl_ca_certs and ssl_certfile"
             ));
         }
-        let timed_out = cause.kind() == io::ErrorKind::TimedOut;
-        match reused && !timed_out {
+        match reused {
             true => lock(&self.route).idle.clear(),
             false => self.reroute(address, Route::next_node),
-        }
-        if timed_out {
-            return Err(error!(
-                Unavailable,
-                "{shown} did not answer within {:?}", self.network
-            ));
         }
         if !lock(&self.route).reached {
             return Err(error!(Unavailable, "cannot connect to {shown}: {cause}"));
@@ -237,24 +250,18 @@ impl Link {
         }
     }
 
-    fn connect(&self, address: &Address) -> Result<Connection, Fault> {
-        let limits = Limits {
-            time: self.network.max(SHORTEST_SOCKET_LIMIT),
-            give_up: self.interrupt.paced(),
-        };
-        let mut connection = Connection::new(match (address, &self.tls) {
-            (Address::Unix(path), _) => Box::new(Socket::unix(path, limits)?),
-            (Address::Tcp(host, port), None) => Box::new(Socket::tcp(host, *port, limits)?),
-            (Address::Tcp(host, port), Some(tls)) => {
-                tls.secure(host, Socket::tcp(host, *port, limits)?)?
+    fn connect(&self, address: &Address, watch: &Watch<'_>) -> Result<Channel, Fault> {
+        let start = Instant::now();
+        let mut channel = Channel::open(address, self.tls.as_ref(), watch)?;
+        channel.exchange(watch, |connection| {
+            self.log_in(connection)?;
+            if self.url.database != 0 {
+                connection.ask(&[b"SELECT", self.url.database.to_string().as_bytes()])?;
             }
-        });
-        self.log_in(&mut connection)?;
-        if self.url.database != 0 {
-            connection.ask(&[b"SELECT", self.url.database.to_string().as_bytes()])?;
-        }
-        self.learn_nodes(&mut connection, address)?;
-        Ok(connection)
+            self.learn_nodes(connection, address)
+        })?;
+        lock(&self.route).grace = MOST_GRACE.min(LEAST_GRACE + 2 * start.elapsed());
+        Ok(channel)
     }
 
     fn log_in(&self, connection: &mut Connection) -> Result<(), Fault> {

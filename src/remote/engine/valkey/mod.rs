@@ -1,5 +1,6 @@
 //! The engine on Valkey or Redis, single or cluster. docs/remote-format.md describes its keys.
 
+mod channel;
 mod chunks;
 mod descriptor;
 mod escape;
@@ -9,6 +10,7 @@ mod jobs;
 mod link;
 mod resp;
 mod script;
+mod shard;
 mod tls;
 mod url;
 
@@ -22,34 +24,25 @@ use std::{
 
 use chunks::Split;
 use escape::{escape, unescape};
-use link::Link;
 use resp::{Fault, Reply};
-use script::Script;
+pub(super) use shard::Valkey;
+use shard::milliseconds;
 
-use super::{
-    Content, Descriptor, Engine, Job, Member, Patience, Progress, Record, SLICE, Terms, Ticket,
+use super::contract::{
+    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Record, SLICE, Terms,
+    WorkerSpec,
 };
 use crate::{
     copy::Compact,
-    error::{Error, Result, bail, error},
-    remote::{id::Id, interrupt::Interrupt, name},
+    error::{Error, Result, bail},
+    plan::name,
+    remote::id::Id,
     tensor::Blank,
+    wait::{Deadline, TICK},
 };
 
 /// The most ids in one script, during which the server does nothing else.
 const BATCH: usize = 256;
-
-pub(super) struct Valkey {
-    link: Link,
-    /// What each of the location's keys starts with.
-    prefix: String,
-    gate: String,
-    queue: String,
-}
-
-fn milliseconds(duration: Duration) -> String {
-    duration.as_millis().max(1).to_string()
-}
 
 fn lease_of(terms: &Terms<'_>) -> String {
     match terms.published {
@@ -103,36 +96,8 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
 }
 
 impl Valkey {
-    pub fn open(url: &str, name: &str, network: Duration, interrupt: &Interrupt) -> Result<Self> {
-        let prefix = format!("dlferry:{{{}}}:", escape(name));
-        let engine = Self {
-            link: Link::new(url, network, interrupt)?,
-            gate: format!("{prefix}gate"),
-            queue: format!("{prefix}call:queue"),
-            prefix,
-        };
-        engine.count(&script::PROBE, &[], None)?;
-        Ok(engine)
-    }
-
-    fn key(&self, id: &Id) -> String {
-        format!("{}{id}", self.prefix)
-    }
-
-    /// Runs a script that gives a number.
-    fn count(&self, script: &Script, arguments: &[&[u8]], patience: Patience) -> Result<i64> {
-        self.link.run(patience, |connection| {
-            script.run(connection, &self.gate, arguments)?.integer()
-        })
-    }
-
-    /// How long a command may block, well inside the limit on an exchange.
-    fn block(&self, limit: Duration) -> String {
-        milliseconds(limit.min(self.link.network / 4))
-    }
-
-    fn records(&self, ids: &[Id], mode: &str, patience: Patience) -> Result<Vec<Record>> {
-        self.link.run(patience, |connection| {
+    fn records(&self, ids: &[Id], mode: &str, deadline: &Deadline<'_>) -> Result<Vec<Record>> {
+        self.link.run(deadline, |connection| {
             let reply =
                 script::LOOK_UP.run(connection, &self.gate, &with_ids(&[mode.as_bytes()], ids))?;
             (ids.iter().zip(reply.list()?))
@@ -143,6 +108,14 @@ impl Valkey {
 }
 
 impl Engine for Valkey {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            shares_memory: false,
+            outlives_clients: true,
+            has_outside_workers: true,
+        }
+    }
+
     fn url(&self) -> Option<&str> {
         Some(&self.link.shown)
     }
@@ -154,6 +127,7 @@ impl Engine for Valkey {
         data: &Compact,
         tags: &[String],
         terms: &Terms<'_>,
+        deadline: &Deadline<'_>,
     ) -> Result<()> {
         let split = Split::of(data.bytes());
         let descriptor = descriptor::encode(descriptor, split.chunk_bytes);
@@ -169,7 +143,7 @@ impl Engine for Valkey {
         arguments.extend([&descriptor, split.inline]);
         // A chunk from a broken connection may arrive late, and must not put a lease on the object.
         let staging = [format!("{}{id}:part", self.prefix)];
-        let whole = self.link.run(None, |connection| {
+        let whole = self.link.run(deadline, |connection| {
             chunks::upload(
                 connection,
                 &staging,
@@ -190,16 +164,17 @@ impl Engine for Valkey {
         Ok(())
     }
 
-    fn look_up(&self, id: &Id, with_data: bool, patience: Patience) -> Result<Option<Record>> {
+    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline<'_>) -> Result<Option<Record>> {
         let mode = if with_data { "data" } else { "describe" };
-        Ok(self.records(slice::from_ref(id), mode, patience)?.pop())
+        Ok(self.records(slice::from_ref(id), mode, deadline)?.pop())
     }
 
-    fn wait(&self, id: &Id, limit: Duration, patience: Patience) -> Result<Option<Progress>> {
+    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>> {
+        let limit = deadline.remaining().min(SLICE);
         let (key, block) = (format!("{}{id}:done", self.prefix), self.block(limit));
         let command =
             ["XREAD", "COUNT", "1", "BLOCK", &block, "STREAMS", &key, "0"].map(str::as_bytes);
-        self.link.run(patience, |connection| {
+        self.link.run(deadline, |connection| {
             let reply = connection.ask(&command)?;
             if reply.is_nil() {
                 return Ok(None);
@@ -214,7 +189,7 @@ impl Engine for Valkey {
         })
     }
 
-    fn read(&self, id: &Id, content: Content) -> Result<Option<Compact>> {
+    fn read(&self, id: &Id, content: Content, deadline: &Deadline<'_>) -> Result<Option<Compact>> {
         let Content {
             descriptor,
             data: None,
@@ -228,7 +203,7 @@ impl Engine for Valkey {
         }
         let key = self.key(id);
         let mut target = Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags)?;
-        let whole = self.link.run(None, |connection| {
+        let whole = self.link.run(deadline, |connection| {
             let whole = chunks::download(connection, &key, chunk_bytes as usize, &mut target)?;
             if !whole && connection.ask(&[b"EXISTS", key.as_bytes()])?.integer()? != 0 {
                 let why = "a chunk is missing or has the wrong size";
@@ -240,7 +215,7 @@ impl Engine for Valkey {
     }
 
     fn plan(&self, id: &Id) -> Result<Option<Content>> {
-        self.link.run(None, |connection| {
+        self.link.run(&Deadline::new(None, None), |connection| {
             let reply =
                 connection.ask(&[b"HMGET", self.key(id).as_bytes(), b"descriptor", b"data"])?;
             let [descriptor, data] = reply.items()?;
@@ -250,10 +225,10 @@ impl Engine for Valkey {
         })
     }
 
-    fn search(&self, tags: &[String]) -> Result<Vec<Record>> {
+    fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>> {
         let tags: Vec<_> = tags.iter().map(|tag| escape(tag)).collect();
         // A cursor means nothing to another server, so a retry starts over.
-        let ids = self.link.run(None, |connection| {
+        let ids = self.link.run(deadline, |connection| {
             let (mut ids, mut cursor) = (HashSet::new(), String::from("0"));
             loop {
                 let arguments: Vec<_> = [&cursor]
@@ -272,38 +247,38 @@ impl Engine for Valkey {
         })?;
         let mut records = Vec::new();
         for batch in ids.chunks(BATCH) {
-            records.extend(self.records(batch, "list", None)?);
+            records.extend(self.records(batch, "list", deadline)?);
         }
         Ok(records)
     }
 
-    fn claim(&self, id: &Id) -> Result<bool> {
-        let (token, hold) = (crate::remote::id::unique(), milliseconds(self.link.network));
-        let start = Instant::now();
+    fn claim(&self, id: &Id, token: &str, deadline: &Deadline<'_>) -> Result<bool> {
+        let (hold, start) = (milliseconds(self.link.network), Instant::now());
+        let arguments = [id.as_str(), token, &hold].map(str::as_bytes);
+        // A claim that is given up halfway holds up the other takers until it lapses.
+        let asking = deadline.without_cancel();
         // The other claimant is about to delete the object, or has failed and its claim will lapse.
         loop {
-            match self.count(
-                &script::CLAIM,
-                &[id.as_str(), &token, &hold].map(str::as_bytes),
-                None,
-            )? {
-                ..0 if start.elapsed() > self.link.network + SLICE => {
-                    return Err(error!(
-                        Unavailable,
-                        "another client began to take {id}, and has not finished"
-                    ));
-                }
-                ..0 => thread::sleep(start.elapsed().min(SLICE)),
-                won => return Ok(won == 1),
+            if let won @ 0.. = self.count(&script::CLAIM, &arguments, &asking)? {
+                return Ok(won == 1);
             }
+            let (waited, rival) = (start.elapsed(), "another client began to take");
+            if waited > self.link.network + SLICE {
+                bail!(Unavailable, "{rival} {id}, and has not finished");
+            }
+            if deadline.remaining().is_zero() && waited > self.link.grace() {
+                bail!(Timeout, "{rival} {id}, and has not finished yet");
+            }
+            deadline.ask(true)?;
+            thread::sleep(waited.min(TICK));
         }
     }
 
-    fn delete(&self, ids: &[Id], patience: Patience) -> Result<usize> {
+    fn delete(&self, ids: &[Id], deadline: &Deadline<'_>) -> Result<usize> {
         let delete = |batch: &[Id]| {
             // An attempt whose answer was lost may have left nothing for the next one to count.
             let mut unanswered = false;
-            self.link.run(patience, |connection| {
+            self.link.run(deadline, |connection| {
                 let reply = script::DELETE.run(connection, &self.gate, &with_ids(&[], batch));
                 unanswered |= matches!(reply, Err(Fault::Broken(_)));
                 let count = reply?.integer()? as usize;
@@ -313,28 +288,34 @@ impl Engine for Valkey {
         ids.chunks(BATCH).map(delete).sum()
     }
 
-    fn renew(&self, ids: &[Id], lease: Duration, patience: Patience) -> Result<()> {
+    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline<'_>) -> Result<()> {
         let lease = milliseconds(lease);
         ids.chunks(BATCH).try_for_each(|batch| {
             self.count(
                 &script::RENEW,
                 &with_ids(&[lease.as_bytes()], batch),
-                patience,
+                deadline,
             )
             .map(drop)
         })
     }
 
-    fn set_terms(&self, id: &Id, terms: &Terms<'_>) -> Result<bool> {
+    fn set_terms(&self, id: &Id, terms: &Terms<'_>, deadline: &Deadline<'_>) -> Result<bool> {
         let (owner, lease) = (escape(terms.owner), lease_of(terms));
         Ok(self.count(
             &script::SET_TERMS,
             &[id.as_str(), &owner, &lease].map(str::as_bytes),
-            None,
+            deadline,
         )? == 1)
     }
 
-    fn call(&self, operands: &[Id], results: &[Id], terms: &Terms<'_>) -> Result<Option<usize>> {
+    fn call(
+        &self,
+        operands: &[Id],
+        results: &[Id],
+        terms: &Terms<'_>,
+        deadline: &Deadline<'_>,
+    ) -> Result<Option<usize>> {
         let arguments = [
             format!("call:{}", results[0].digits()),
             escape(terms.owner),
@@ -345,7 +326,7 @@ impl Engine for Valkey {
         let missing = self.count(
             &script::CALL,
             &arguments.each_ref().map(String::as_bytes),
-            None,
+            deadline,
         )?;
         Ok(usize::try_from(missing)
             .ok()
@@ -354,34 +335,39 @@ impl Engine for Valkey {
 
     fn heartbeat(
         &self,
-        worker: &Member,
-        running: Option<&Ticket>,
-        patience: Patience,
+        worker: &WorkerSpec,
+        running: Option<&Delivery>,
+        deadline: &Deadline<'_>,
     ) -> Result<bool> {
-        let running = running.map_or("", |ticket| &ticket.call);
-        self.link.run(patience, |connection| {
+        let running = running.map_or("", |delivery| &delivery.call);
+        self.link.run(deadline, |connection| {
             self.beat(connection, worker, running, "")
         })
     }
 
-    fn next(&self, worker: &Member, recover: bool, _: &dyn Fn() -> bool) -> Result<Option<Job>> {
+    fn next(
+        &self,
+        worker: &WorkerSpec,
+        recover: bool,
+        _: &dyn Fn() -> bool,
+    ) -> Result<Option<Job>> {
         self.next_job(worker, recover)
     }
 
     fn finish(
         &self,
-        worker: &Member,
-        ticket: &Ticket,
+        worker: &WorkerSpec,
+        delivery: &Delivery,
         outcome: Result<&[Compact], &Error>,
     ) -> Result<()> {
-        self.finish_job(worker, ticket, outcome)
+        self.finish_job(worker, delivery, outcome)
     }
 
-    fn leave(&self, worker: &Member) -> Result<()> {
+    fn leave(&self, worker: &WorkerSpec) -> Result<()> {
         self.count(
             &script::LEAVE,
             &[worker.name.as_bytes()],
-            Some(Instant::now() + SLICE),
+            &Deadline::for_retries(SLICE),
         )
         .map(drop)
     }

@@ -1,7 +1,11 @@
 //! One connection, speaking RESP2. Large arguments are written from where they lie, and chunks are
 //! read straight into their tensor, which a general client's owned buffers would not allow.
 
-use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::{
+    io::{self, BufRead, IoSlice, Read, Write},
+    ops::Range,
+    time::Duration,
+};
 
 use crate::error::Error;
 
@@ -10,13 +14,15 @@ const LARGE: usize = 16 << 10;
 const LONGEST_LINE: u64 = 64 << 10;
 const DEEPEST_REPLY: usize = 8;
 
-pub(super) trait Stream: Read + Write + Send {}
-impl<T: Read + Write + Send> Stream for T {}
+pub(super) trait Stream: Read + Write {}
+impl<T: Read + Write> Stream for T {}
 
 /// Why an exchange failed.
 #[derive(Debug)]
 pub(super) enum Fault {
     Broken(io::Error),
+    /// Nothing came or went for this long.
+    Silent(Duration),
     /// The server's error reply.
     Refused(String),
     /// A reply that is not what the command gives.
@@ -101,20 +107,66 @@ enum Head {
     Error(String),
 }
 
-pub(super) struct Connection {
-    stream: BufReader<Box<dyn Stream>>,
+/// What a connection keeps from one exchange to the next.
+#[derive(Default)]
+pub(super) struct Buffers {
+    incoming: Vec<u8>,
+    unread: Range<usize>,
     outgoing: Vec<u8>,
     line: Vec<u8>,
+}
+
+/// A `BufReader` whose buffer outlives its stream, which is borrowed for one call.
+struct Buffered<'a> {
+    stream: &'a mut dyn Stream,
+    buffer: &'a mut [u8],
+    unread: &'a mut Range<usize>,
+}
+
+impl Read for Buffered<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        if Range::is_empty(self.unread) && target.len() >= LARGE {
+            return self.stream.read(target);
+        }
+        let count = self.fill_buf()?.read(target)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for Buffered<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if Range::is_empty(self.unread) {
+            *self.unread = 0..self.stream.read(self.buffer)?;
+        }
+        Ok(&self.buffer[self.unread.clone()])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.unread.start += count;
+    }
+}
+
+pub(super) struct Connection<'a> {
+    stream: Buffered<'a>,
+    outgoing: &'a mut Vec<u8>,
+    line: &'a mut Vec<u8>,
     /// How many replies have not been read to their end.
     owed: usize,
 }
 
-impl Connection {
-    pub fn new(stream: Box<dyn Stream>) -> Self {
+impl<'a> Connection<'a> {
+    pub fn new(stream: &'a mut dyn Stream, buffers: &'a mut Buffers) -> Self {
+        buffers.incoming.resize(LARGE, 0);
+        let (buffer, unread) = (&mut buffers.incoming, &mut buffers.unread);
         Self {
-            stream: BufReader::with_capacity(LARGE, stream),
-            outgoing: Vec::new(),
-            line: Vec::new(),
+            stream: Buffered {
+                stream,
+                buffer,
+                unread,
+            },
+            outgoing: &mut buffers.outgoing,
+            line: &mut buffers.line,
             owed: 0,
         }
     }
@@ -155,7 +207,7 @@ impl Connection {
             start = end;
         }
         parts.push(IoSlice::new(&self.outgoing[start..]));
-        let (stream, mut parts) = (self.stream.get_mut(), parts.as_mut_slice());
+        let (stream, mut parts) = (&mut self.stream.stream, parts.as_mut_slice());
         while !parts.is_empty() {
             match stream.write_vectored(parts)? {
                 0 => return Err(Fault::Broken(io::ErrorKind::WriteZero.into())),
@@ -200,7 +252,7 @@ impl Connection {
         self.line.clear();
         (&mut self.stream)
             .take(LONGEST_LINE)
-            .read_until(b'\n', &mut self.line)?;
+            .read_until(b'\n', self.line)?;
         let known = self.line.first().is_none_or(|kind| b"+-:$*".contains(kind));
         let Some([kind, text @ ..]) = self.line.strip_suffix(b"\r\n") else {
             let cut_short =

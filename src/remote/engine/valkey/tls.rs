@@ -3,18 +3,12 @@
 use std::{io, path::Path, sync::Arc};
 
 use rustls::{
-    ClientConfig, ClientConnection, RootCertStore, StreamOwned,
+    ClientConfig, ClientConnection, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 
-use super::{
-    resp::{Fault, Stream},
-    url::TlsFiles,
-};
-use crate::{
-    error::{Error, Result, bail, error},
-    sys::socket::Socket,
-};
+use super::url::TlsFiles;
+use crate::error::{Error, Result, bail, error};
 
 pub(super) struct Tls(Arc<ClientConfig>);
 
@@ -58,18 +52,16 @@ impl Tls {
         Ok(Self(Arc::new(config)))
     }
 
-    pub fn secure(&self, host: &str, mut socket: Socket) -> Result<Box<dyn Stream>, Fault> {
+    /// A session whose first use makes the handshake.
+    pub fn session(&self, host: &str) -> Result<ClientConnection> {
         let name = ServerName::try_from(host.to_owned()).map_err(|_| {
             error!(
                 Invalid,
                 "the host {host:?} cannot be named in a certificate"
             )
         })?;
-        let mut session = ClientConnection::new(self.0.clone(), name).map_err(io::Error::other)?;
-        while session.is_handshaking() {
-            session.complete_io(&mut socket)?;
-        }
-        Ok(Box::new(StreamOwned::new(session, socket)))
+        ClientConnection::new(self.0.clone(), name)
+            .map_err(|cause| error!(Internal, "cannot set up TLS: {cause}"))
     }
 }
 

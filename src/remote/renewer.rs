@@ -3,20 +3,16 @@
 
 use std::{
     collections::HashSet,
-    mem,
+    mem, slice,
     sync::{Arc, Condvar, Mutex},
     time::{Duration, Instant},
 };
 
-use super::{
-    engine::{Engine, Patience},
-    id::Id,
-    interrupt::Interrupt,
-    lock, spawn, wait_while,
-};
+use super::{background::spawn, engine::contract::Engine, id::Id};
 use crate::{
     error::{ErrorKind, Result},
-    sys::socket::TICK,
+    sync::{lock, wait_while},
+    wait::Deadline,
 };
 
 /// How long a delete waits for others to travel with.
@@ -24,7 +20,7 @@ const GATHER: Duration = Duration::from_millis(5);
 /// The pause after the server could not be reached.
 const RETRY: Duration = Duration::from_millis(100);
 
-pub(super) struct Keeper {
+pub(super) struct LeaseRenewer {
     engine: Arc<dyn Engine>,
     lease: Duration,
     ledger: Mutex<Ledger>,
@@ -40,10 +36,10 @@ struct Ledger {
     running: bool,
 }
 
-impl Keeper {
+impl LeaseRenewer {
     pub fn start(engine: Arc<dyn Engine>, lease: Duration) -> Result<Arc<Self>> {
-        let running = engine.url().is_some();
-        let keeper = Arc::new(Self {
+        let running = engine.abilities().outlives_clients;
+        let renewer = Arc::new(Self {
             engine,
             lease,
             ledger: Mutex::new(Ledger {
@@ -53,10 +49,10 @@ impl Keeper {
             changed: Condvar::new(),
         });
         if running {
-            let keeper = keeper.clone();
-            spawn("dlferry-keeper", move || keeper.run())?;
+            let renewer = renewer.clone();
+            spawn("dlferry-renewer", move || renewer.run())?;
         }
-        Ok(keeper)
+        Ok(renewer)
     }
 
     pub fn own(&self, id: &Id) {
@@ -78,9 +74,11 @@ impl Keeper {
     pub fn discard(&self, id: &Id) {
         let mut ledger = lock(&self.ledger);
         ledger.owned.remove(id);
-        if self.engine.url().is_none() {
+        if !self.engine.abilities().outlives_clients {
             drop(ledger);
-            let _ = self.engine.delete(std::slice::from_ref(id), None);
+            let _ = self
+                .engine
+                .delete(slice::from_ref(id), &Deadline::new(None, None));
         } else if ledger.doomed.insert(id.clone()) && ledger.doomed.len() == 1 {
             self.changed.notify_all();
         }
@@ -92,9 +90,9 @@ impl Keeper {
     }
 
     /// Deletes what is doomed now, and says whether there was anything.
-    pub fn flush(&self, patience: Patience) -> Result<bool> {
+    pub fn flush(&self, deadline: &Deadline<'_>) -> Result<bool> {
         let ids: Vec<_> = lock(&self.ledger).doomed.iter().cloned().collect();
-        each_allowed(&ids, |ids| self.engine.delete(ids, patience).map(drop))?;
+        each_allowed(&ids, |ids| self.engine.delete(ids, deadline).map(drop))?;
         let mut ledger = lock(&self.ledger);
         for id in &ids {
             ledger.doomed.remove(id);
@@ -102,27 +100,18 @@ impl Keeper {
         Ok(!ids.is_empty())
     }
 
-    /// Has everything that is owned deleted, and waits up to `limit` for that.
-    pub fn close(&self, limit: Duration, interrupt: &Interrupt) {
+    /// Has everything that is owned deleted, and waits for that.
+    pub fn close(&self, deadline: &Deadline<'_>) {
         let mut ledger = lock(&self.ledger);
         let owned = mem::take(&mut ledger.owned);
         ledger.doomed.extend(owned);
         ledger.closing = true;
         self.changed.notify_all();
         drop(ledger);
-        let start = Instant::now();
-        let goes_on = |nap| {
-            wait_while(&self.changed, lock(&self.ledger), nap, |ledger| {
-                ledger.running
-            })
-            .running
-        };
-        while goes_on(limit.saturating_sub(start.elapsed()).min(TICK))
-            && start.elapsed() < limit
-            && interrupt.check().is_ok()
-        {}
-        if self.engine.url().is_none() {
-            let _ = self.flush(None);
+        if self.engine.abilities().outlives_clients {
+            drop(deadline.wait_while(&self.changed, &self.ledger, |ledger| ledger.running));
+        } else {
+            let _ = self.flush(deadline);
         }
     }
 
@@ -130,24 +119,18 @@ impl Keeper {
         let period = self.lease / 3;
         let mut renewal = Instant::now() + period;
         let pause = |limit| {
-            wait_while(&self.changed, lock(&self.ledger), limit, |ledger| {
-                !ledger.closing
-            })
-            .closing
+            wait_while(&self.changed, &self.ledger, limit, |ledger| !ledger.closing).closing
         };
         loop {
             let limit = renewal.saturating_duration_since(Instant::now());
-            drop(wait_while(
-                &self.changed,
-                lock(&self.ledger),
-                limit,
-                |ledger| !ledger.closing && ledger.doomed.is_empty(),
-            ));
+            drop(wait_while(&self.changed, &self.ledger, limit, |ledger| {
+                !ledger.closing && ledger.doomed.is_empty()
+            }));
             if pause(GATHER) {
                 break;
             }
             let start = Instant::now();
-            let patience = Some(start + RETRY);
+            let deadline = &Deadline::for_retries(RETRY);
             let mut reached = true;
             if start >= renewal {
                 // A doomed object may be the input of a call, and so must last until it is hidden.
@@ -155,24 +138,24 @@ impl Keeper {
                 let ids: Vec<_> = ledger.owned.iter().chain(&ledger.doomed).cloned().collect();
                 drop(ledger);
                 reached =
-                    each_allowed(&ids, |ids| self.engine.renew(ids, self.lease, patience)).is_ok();
+                    each_allowed(&ids, |ids| self.engine.renew(ids, self.lease, deadline)).is_ok();
                 if reached {
                     renewal = start + period;
                 }
             }
-            if !reached || self.flush(patience).is_err() {
+            if !reached || self.flush(deadline).is_err() {
                 pause(RETRY);
             }
         }
         // What cannot be deleted now goes when its lease ends.
-        let _ = self.flush(Some(Instant::now() + Duration::from_secs(1)));
+        let _ = self.flush(&Deadline::for_retries(Duration::from_secs(1)));
         lock(&self.ledger).running = false;
         self.changed.notify_all();
     }
 }
 
 /// Applies `action` to all the ids. One that the server refuses must not hold up the others, so
-/// only a server that is out of reach, or an interrupt, is an error.
+/// only a server that is out of reach, or a cancel, is an error.
 fn each_allowed(ids: &[Id], action: impl Fn(&[Id]) -> Result<()> + Copy) -> Result<()> {
     use ErrorKind::{Cancelled, Timeout, Unavailable};
     if ids.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{Error, remote::Signature};
+use crate::{Error, plan::Signature};
 
 /// Something that a worker did. It prints as one line of a log.
 #[derive(Debug, Clone, Copy)]

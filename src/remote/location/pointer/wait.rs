@@ -3,42 +3,33 @@
 
 use std::time::{Duration, Instant};
 
-use super::Pointer;
+use super::handle::Pointer;
 use crate::{
     error::{Result, bail},
-    remote::{
-        engine::{Content, Progress, SLICE},
-        lock,
-    },
-    sys::socket::TICK,
+    remote::engine::contract::{Content, Progress},
+    sync::lock,
 };
 
 /// For this long after its call, a result is waited for without first being looked up.
 const FRESH: Duration = Duration::from_secs(1);
 
-/// What one wait leaves for the next.
-#[derive(Default)]
-pub(super) struct Waiting {
-    pub called: Option<Instant>,
-    unserved_since: Option<Instant>,
-}
-
 impl Pointer {
+    /// Waits until the object is ready, and gives its call's failure, without getting it.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<()> {
+        self.content(timeout, false).map(drop)
+    }
+
     pub(super) fn content(&self, timeout: Option<Duration>, with_data: bool) -> Result<Content> {
         let (client, id) = (&self.client, &self.id);
         client.check_present(id)?;
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let left = || deadline.map_or(SLICE, |end| end.saturating_duration_since(Instant::now()));
+        let deadline = &client.deadline(timeout);
         let mut expected = lock(&self.waiting)
             .called
             .take()
             .is_some_and(|at| at.elapsed() < FRESH);
-        // A socket asks about an interrupt by itself.
-        let slice = client.engine.url().map_or(TICK, |_| SLICE);
         loop {
-            let limit = left().min(slice);
-            let announced = match expected && !limit.is_zero() {
-                true => client.engine.wait(id, limit, deadline)?,
+            let announced = match expected && !deadline.remaining().is_zero() {
+                true => client.engine.wait(id, deadline)?,
                 false => None,
             };
             let progress = match announced {
@@ -55,9 +46,9 @@ impl Pointer {
                 }
                 Some(Progress::Failed(error)) => return Err(error),
                 Some(Progress::Pending { served }) => {
-                    self.keep_waiting(served, left().is_zero())?;
+                    self.keep_waiting(served, deadline.remaining().is_zero())?;
                     if expected {
-                        client.interrupt.check()?;
+                        deadline.ask(true)?;
                     }
                 }
                 None => return client.check_open().and(Err(client.missing(id))),

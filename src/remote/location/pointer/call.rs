@@ -2,10 +2,12 @@
 
 use std::{iter, time::Instant};
 
-use super::Pointer;
+use super::handle::Pointer;
 use crate::{
     error::{Error, Result, bail, error},
-    remote::{Kind, id::Id, load_runtime, lock},
+    plan::runtime::load_runtime,
+    remote::id::{Id, Kind},
+    sync::lock,
 };
 
 impl Pointer {
@@ -28,7 +30,7 @@ impl Pointer {
                 signature.check_input(index, known.dtype, &known.shape)?;
             }
         }
-        if client.engine.url().is_none() {
+        if !client.engine.abilities().has_outside_workers {
             load_runtime(None)?;
             client.ensure_served()?;
         }
@@ -41,17 +43,16 @@ impl Pointer {
             .iter()
             .map(|_| Id::new(Kind::Result))
             .collect();
-        match client.making_room(|| {
-            client
-                .engine
-                .call(&operands, &results, &client.terms(false))
+        let (terms, deadline) = (&client.terms(false), &client.deadline(None));
+        match client.making_room(deadline, || {
+            client.engine.call(&operands, &results, terms, deadline)
         }) {
             Ok(None) => {}
             Ok(Some(0)) => return Err(client.missing(&self.id)),
             Ok(Some(position)) => return Err(self.absent_input(position - 1, inputs[position - 1])),
             Err(error) => {
                 // The call may have arrived, with only the answer lost.
-                results.iter().for_each(|id| client.keeper.discard(id));
+                results.iter().for_each(|id| client.renewer.discard(id));
                 return Err(error);
             }
         }
@@ -70,8 +71,7 @@ impl Pointer {
         }
         // Two URLs may lead to one server, so only the engine can tell those apart.
         let (ours, theirs) = (&self.client, &input.client);
-        if ours.name != theirs.name || ours.engine.url().is_some() != theirs.engine.url().is_some()
-        {
+        if ours.name != theirs.name {
             return Err(self.absent_input(index, input));
         }
         (theirs

@@ -12,19 +12,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Event, WorkerOptions};
+use super::{event::Event, options::WorkerOptions};
 use crate::{
     copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
-    remote::{
+    plan::{
         Plan,
-        engine::{Content, Engine, Job, Member, SLICE, Ticket},
-        id::Id,
-        location::Client,
-        lock,
         runtime::{Halt, Session, is_exiting},
-        spawn, wait_while,
     },
+    remote::{
+        background::spawn,
+        engine::contract::{Content, Delivery, Engine, Job, SLICE, WorkerSpec},
+        id::{Id, unique},
+    },
+    sync::{lock, wait_while},
+    wait::Deadline,
 };
 
 /// The longest that a dead worker keeps its call.
@@ -33,9 +35,9 @@ const LONGEST_LEASE: Duration = Duration::from_secs(10);
 const RECOVER_EVERY: Duration = Duration::from_secs(5);
 
 /// What a worker's threads and its handle share.
-pub(super) struct Shift {
+pub(in crate::remote) struct Shift {
     engine: Arc<dyn Engine>,
-    member: Member,
+    worker: WorkerSpec,
     options: WorkerOptions,
     stopping: AtomicBool,
     calls: AtomicU64,
@@ -45,13 +47,15 @@ pub(super) struct Shift {
 }
 
 struct Status {
+    /// The thread that runs the calls, until it has been joined.
+    thread: Option<JoinHandle<()>>,
     running: Option<Running>,
     serving: bool,
     stopped: bool,
 }
 
 struct Running {
-    ticket: Ticket,
+    delivery: Delivery,
     start: Instant,
     halt: Option<Halt>,
     /// Why the call was cut short.
@@ -69,48 +73,51 @@ impl Running {
 type Cache = Vec<(Id, Arc<Session>)>;
 
 impl Shift {
-    /// Announces the worker, so that a server that refuses it does so now.
-    pub fn begin(client: &Client, options: WorkerOptions, stand_in: bool) -> Result<Self> {
-        let member = Member {
-            name: format!(
-                "worker-{}-{}",
-                process::id(),
-                &crate::remote::id::unique()[14..]
-            ),
-            lease: client.lease.min(LONGEST_LEASE),
+    /// Announces the worker, so that a server that refuses it does so now, and starts its threads.
+    pub fn begin(
+        engine: &Arc<dyn Engine>,
+        lease: Duration,
+        options: WorkerOptions,
+        stand_in: bool,
+        deadline: &Deadline<'_>,
+    ) -> Result<Arc<Self>> {
+        let worker = WorkerSpec {
+            name: format!("worker-{}-{}", process::id(), &unique()[14..]),
+            lease: lease.min(LONGEST_LEASE),
             stand_in,
         };
-        client.engine.heartbeat(&member, None, None)?;
-        Ok(Self {
-            engine: client.engine.clone(),
-            member,
+        engine.heartbeat(&worker, None, deadline)?;
+        let shift = Arc::new(Self {
+            engine: engine.clone(),
+            worker,
             options,
             stopping: AtomicBool::new(false),
             calls: AtomicU64::new(0),
             status: Mutex::new(Status {
+                thread: None,
                 running: None,
                 serving: true,
                 stopped: false,
             }),
             changed: Condvar::new(),
-        })
+        });
+        let thread = shift.launch().inspect_err(|_| shift.end(Vec::new()))?;
+        lock(&shift.status).thread = Some(thread);
+        Ok(shift)
     }
 
-    pub fn launch(self: Arc<Self>) -> Result<JoinHandle<()>> {
-        let start = || {
+    fn launch(self: &Arc<Self>) -> Result<JoinHandle<()>> {
+        let shift = self.clone();
+        let mut helpers = vec![spawn("dlferry-beat", move || shift.beat())?];
+        if let Some(limit) = self.options.time_limit {
             let shift = self.clone();
-            let mut helpers = vec![spawn("dlferry-beat", move || shift.beat())?];
-            if let Some(limit) = self.options.time_limit {
-                let shift = self.clone();
-                helpers.push(spawn("dlferry-limit", move || shift.keep_time(limit))?);
-            }
-            let shift = self.clone();
-            spawn("dlferry-worker", move || {
-                let _ = catch_unwind(AssertUnwindSafe(|| shift.serve()));
-                shift.end(helpers);
-            })
-        };
-        start().inspect_err(|_| self.end(Vec::new()))
+            helpers.push(spawn("dlferry-limit", move || shift.keep_time(limit))?);
+        }
+        let shift = self.clone();
+        spawn("dlferry-worker", move || {
+            let _ = catch_unwind(AssertUnwindSafe(|| shift.serve()));
+            shift.end(helpers);
+        })
     }
 
     fn end(&self, helpers: Vec<JoinHandle<()>>) {
@@ -120,26 +127,30 @@ impl Shift {
         for helper in helpers {
             let _ = helper.join();
         }
-        let _ = self.engine.leave(&self.member);
+        let _ = self.engine.leave(&self.worker);
         lock(&self.status).stopped = true;
         self.changed.notify_all();
     }
 
     pub fn name(&self) -> &str {
-        &self.member.name
+        &self.worker.name
     }
 
     pub fn calls(&self) -> u64 {
         self.calls.load(Ordering::Acquire)
     }
 
-    pub fn stop(&self, limit: Duration) -> bool {
+    /// Has it stop after its current call, and says whether it did so in time.
+    pub fn stop(&self, deadline: &Deadline<'_>) -> Result<bool> {
         self.stopping.store(true, Ordering::Release);
         self.engine.wake();
-        wait_while(&self.changed, lock(&self.status), limit, |status| {
-            !status.stopped
-        })
-        .stopped
+        let mut status =
+            deadline.wait_while(&self.changed, &self.status, |status| !status.stopped)?;
+        let stopped = status.stopped;
+        let thread = status.thread.take_if(|_| stopped);
+        drop(status);
+        drop(thread.map(JoinHandle::join));
+        Ok(stopped)
     }
 
     fn log(&self, event: Event<'_>) {
@@ -150,25 +161,22 @@ impl Shift {
 
     /// Sleeps, and says whether the worker is still serving.
     fn pause(&self, limit: Duration) -> bool {
-        wait_while(&self.changed, lock(&self.status), limit, |status| {
-            status.serving
-        })
-        .serving
+        wait_while(&self.changed, &self.status, limit, |status| status.serving).serving
     }
 
     fn beat(&self) {
-        let period = self.member.lease / 4;
+        let period = self.worker.lease / 4;
         while self.pause(period) {
-            let ticket = lock(&self.status)
+            let delivery = lock(&self.status)
                 .running
                 .as_ref()
-                .map(|running| running.ticket.clone());
-            let patience = Some(Instant::now() + SLICE);
+                .map(|running| running.delivery.clone());
+            let deadline = Deadline::for_retries(SLICE);
             if let Ok(false) = self
                 .engine
-                .heartbeat(&self.member, ticket.as_ref(), patience)
+                .heartbeat(&self.worker, delivery.as_ref(), &deadline)
                 && let Some(running) = &mut lock(&self.status).running
-                && Some(&running.ticket) == ticket.as_ref()
+                && Some(&running.delivery) == delivery.as_ref()
             {
                 running.cut(error!(Cancelled, "its results are no longer wanted"));
             }
@@ -194,17 +202,17 @@ impl Shift {
             }
             let error = error!(Remote, "it passed the time limit of {limit:?}");
             running.cut(error.clone());
-            let ticket = running.ticket.clone();
+            let delivery = running.delivery.clone();
             drop(status);
             // One operator can run on for long, and the caller should not wait for it.
-            let _ = self.fail(&ticket, &error);
+            let _ = self.fail(&delivery, &error);
         }
     }
 
     /// Every run fails once the process is exiting, through no fault of its call's, which must go
     /// to another worker. A location in this process has no other, and so is told of the failure.
     fn is_leaving(&self) -> bool {
-        is_exiting() && self.engine.url().is_some()
+        is_exiting() && self.engine.abilities().has_outside_workers
     }
 
     fn serve(&self) {
@@ -218,7 +226,7 @@ impl Shift {
             }
             let outcome = self
                 .engine
-                .next(&self.member, recover, &stopping)
+                .next(&self.worker, recover, &stopping)
                 .and_then(|job| {
                     if std::mem::take(&mut troubled) {
                         self.log(Event::Recovered);
@@ -237,19 +245,19 @@ impl Shift {
     /// Runs a call. An error is the server's: the call stays with it, to be given out again.
     fn handle(&self, job: Job, cache: &mut Cache) -> Result<()> {
         let Job {
-            ticket,
+            delivery,
             plan,
             inputs,
         } = job;
         let start = Instant::now();
         lock(&self.status).running = Some(Running {
-            ticket: ticket.clone(),
+            delivery: delivery.clone(),
             start,
             halt: None,
             cut: None,
         });
         self.log(Event::Started {
-            call: &ticket.call,
+            call: &delivery.call,
             plan: plan.as_str(),
         });
         let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&plan, inputs, cache)))
@@ -267,7 +275,7 @@ impl Shift {
             (None, Err(Setback::Server(error))) => return Err(error),
             (None, Ok(outputs)) => match self
                 .engine
-                .finish(&self.member, &ticket, Ok(&outputs))
+                .finish(&self.worker, &delivery, Ok(&outputs))
                 .map_err(Setback::from_engine)
             {
                 Ok(()) => None,
@@ -276,10 +284,10 @@ impl Shift {
             },
         };
         if let Some(error) = &failure {
-            self.fail(&ticket, error)?;
+            self.fail(&delivery, error)?;
         }
         self.log(Event::Finished {
-            call: &ticket.call,
+            call: &delivery.call,
             plan: plan.as_str(),
             elapsed: start.elapsed(),
             error: failure.as_ref(),
@@ -287,15 +295,15 @@ impl Shift {
         Ok(())
     }
 
-    fn fail(&self, ticket: &Ticket, cause: &Error) -> Result<()> {
+    fn fail(&self, delivery: &Delivery, cause: &Error) -> Result<()> {
         // Other kinds would read as faults of the get that they reach.
         let kind = match cause.kind() {
             kind @ (ErrorKind::Unavailable | ErrorKind::Full) => kind,
             _ => ErrorKind::Remote,
         };
-        let message = format!("{} failed on {}: {cause}", ticket.call, self.member.name);
+        let message = format!("{} failed on {}: {cause}", delivery.call, self.worker.name);
         self.engine
-            .finish(&self.member, ticket, Err(&Error::new(kind, message)))
+            .finish(&self.worker, delivery, Err(&Error::new(kind, message)))
     }
 
     fn run(
@@ -326,7 +334,8 @@ impl Shift {
     }
 
     fn read(&self, id: &Id, content: Option<Content>) -> Result<Compact, Setback> {
-        let data = content.map_or(Ok(None), |content| self.engine.read(id, content));
+        let deadline = Deadline::new(None, None);
+        let data = content.map_or(Ok(None), |content| self.engine.read(id, content, &deadline));
         let data = data.map_err(Setback::from_engine)?;
         Ok(data.ok_or_else(|| error!(NotFound, "its input {id} was lost"))?)
     }

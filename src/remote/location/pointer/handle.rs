@@ -1,7 +1,4 @@
-//! Pointers to the objects at a location.
-
-mod call;
-mod wait;
+//! A pointer: what it knows of its object, and whether it owns it.
 
 use std::{
     fmt, slice,
@@ -12,20 +9,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wait::Waiting;
-
-use super::{
-    Kind, Location, Plan, Signature,
-    engine::{Descriptor, Progress, Record},
-    id::Id,
-    interrupt::shielded,
-    location::Client,
-    lock,
-};
 use crate::{
-    DType, Tensor,
+    DType,
     copy::Compact,
     error::{Error, Result, bail},
+    plan::Signature,
+    remote::{
+        engine::contract::{Descriptor, Progress, Record},
+        id::{Id, Kind},
+        location::{client::Client, handle::Location},
+    },
+    sync::lock,
+    wait::Deadline,
 };
 
 /// How far an object has come.
@@ -56,20 +51,30 @@ pub struct Info {
 
 /// Refers to one tensor or plan at a location.
 ///
-/// A `timeout` limits the wait for a result's call, and `None` has no limit. After
-/// [`Timeout`](crate::ErrorKind::Timeout) nothing has changed, so a long wait can be made of short
-/// ones. Once the location has had no worker, or its server has been out of reach, for the whole
-/// network timeout, the error is [`Unavailable`](crate::ErrorKind::Unavailable) instead.
+/// A `timeout` ends the wait for a result's call, or a transfer that has stopped moving, and `None`
+/// has no limit. It never ends a transfer that is moving, so zero gets a ready object of any size.
+/// After [`Timeout`](crate::ErrorKind::Timeout) the object is where it was. Once the location has
+/// had no worker, or its server has been out of reach, for the whole network timeout, the error is
+/// [`Unavailable`](crate::ErrorKind::Unavailable) instead.
 pub struct Pointer {
-    client: Arc<Client>,
-    id: Id,
+    pub(super) client: Arc<Client>,
+    pub(super) id: Id,
     tags: Vec<String>,
     collects: AtomicBool,
     /// Held while `collects` and the object's terms change together.
     changing: Mutex<()>,
     /// Known once the object has been seen ready.
-    descriptor: OnceLock<Arc<Descriptor>>,
-    waiting: Mutex<Waiting>,
+    pub(super) descriptor: OnceLock<Arc<Descriptor>>,
+    pub(super) waiting: Mutex<Waiting>,
+}
+
+/// What one wait leaves for the next.
+#[derive(Default)]
+pub(super) struct Waiting {
+    pub called: Option<Instant>,
+    pub unserved_since: Option<Instant>,
+    /// The token of a claim that got no answer, and that may stand.
+    pub claim: Option<String>,
 }
 
 impl Pointer {
@@ -81,7 +86,7 @@ impl Pointer {
         collects: bool,
     ) -> Self {
         if collects {
-            client.keeper.own(&id);
+            client.renewer.own(&id);
         }
         Self {
             client: client.clone(),
@@ -94,7 +99,21 @@ impl Pointer {
         }
     }
 
-    pub(super) fn found(client: &Arc<Client>, record: Record) -> Self {
+    /// Stores memory that the engine may keep.
+    pub(in crate::remote) fn sent(
+        client: &Arc<Client>,
+        data: &Compact,
+        signature: Option<&Arc<Signature>>,
+        tags: Vec<String>,
+        keep: bool,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let descriptor = Arc::new(Descriptor::of(data, signature));
+        let id = client.put(data, &descriptor, &tags, keep, timeout)?;
+        Ok(Self::made(client, id, tags, Some(descriptor), !keep))
+    }
+
+    pub(in crate::remote) fn found(client: &Arc<Client>, record: Record) -> Self {
         let descriptor = match record.progress {
             Progress::Ready(content) => Some(content.descriptor),
             _ => None,
@@ -142,7 +161,7 @@ impl Pointer {
         self.descriptor.get()?.signature.as_deref()
     }
 
-    fn tensor(&self) -> Option<&Arc<Descriptor>> {
+    pub(super) fn tensor(&self) -> Option<&Arc<Descriptor>> {
         self.descriptor.get().filter(|_| self.kind() != Kind::Plan)
     }
 
@@ -154,6 +173,15 @@ impl Pointer {
     /// Turning this on makes this client the object's owner: the object goes when the pointer is
     /// dropped or the client dies. Turning it off publishes the object.
     pub fn set_garbage_collect(&self, collect: bool) -> Result<()> {
+        if collect != self.garbage_collect() {
+            // A silent server shows here, where the wait can still be given up.
+            self.info()?;
+        }
+        self.change_terms(collect)
+    }
+
+    /// It is never given up, since an object on a lease that nobody renews would be lost.
+    pub(in crate::remote) fn change_terms(&self, collect: bool) -> Result<()> {
         let client = &self.client;
         client.check_open()?;
         let _alone = lock(&self.changing);
@@ -161,12 +189,13 @@ impl Pointer {
             return Ok(());
         }
         client.check_present(&self.id)?;
-        if !shielded(|| client.engine.set_terms(&self.id, &client.terms(!collect)))? {
+        let (terms, deadline) = (client.terms(!collect), Deadline::new(None, None));
+        if !client.engine.set_terms(&self.id, &terms, &deadline)? {
             return Err(client.missing(&self.id));
         }
         match collect {
-            true => client.keeper.own(&self.id),
-            false => client.keeper.disown(&self.id),
+            true => client.renewer.own(&self.id),
+            false => client.renewer.disown(&self.id),
         }
         self.collects.store(collect, Ordering::Release);
         Ok(())
@@ -175,7 +204,8 @@ impl Pointer {
     /// Asks the location about the object now, without waiting for its call.
     pub fn info(&self) -> Result<Info> {
         self.client.check_present(&self.id)?;
-        let record = self.client.engine.look_up(&self.id, false, None)?;
+        let deadline = self.client.deadline(None);
+        let record = self.client.engine.look_up(&self.id, false, &deadline)?;
         let Record {
             owner,
             published,
@@ -198,92 +228,21 @@ impl Pointer {
         })
     }
 
-    /// Waits until the object is ready, and gives its call's failure, without getting it.
-    pub fn wait(&self, timeout: Option<Duration>) -> Result<()> {
-        self.content(timeout, false).map(drop)
-    }
-
-    /// A copy of the tensor, which stays at its location.
-    pub fn get(&self, timeout: Option<Duration>) -> Result<Tensor> {
-        if self.kind() == Kind::Plan {
-            bail!(
-                Invalid,
-                "{} is a plan, not a tensor; fetch it instead",
-                self.id
-            );
-        }
-        let data = self.read(timeout)?;
-        Ok(match self.client.engine.url() {
-            Some(_) => data.into_tensor(),
-            None => Compact::copy(data.tensor())?.into_tensor(),
-        })
-    }
-
-    /// Gets the tensor and deletes it at its location. Of several takers one succeeds, and after a
-    /// failure the tensor is still there.
-    pub fn take(&self, timeout: Option<Duration>) -> Result<Tensor> {
-        let tensor = self.get(timeout)?;
-        self.remove_exclusively()?;
-        Ok(tensor)
-    }
-
-    /// A copy of the plan, with this pointer's tags. The plan stays at its location.
-    pub fn fetch(&self) -> Result<Plan> {
-        self.check_plan()?;
-        let plan = Plan::from_model(self.read(None)?).map_err(|error| error.context(&self.id))?;
-        plan.with_tags(&self.tags)
-    }
-
-    /// Moves the object, through this process, and gives its pointer at the other location, with a
-    /// new id and the same tags and garbage-collect flag. After a failure it is where it was.
-    pub fn move_to(&self, to: &Location, timeout: Option<Duration>) -> Result<Self> {
-        to.0.check_open()?;
-        let data = self.read(timeout)?;
-        let signature = self
-            .descriptor
-            .get()
-            .and_then(|known| known.signature.as_ref());
-        let moved =
-            to.0.put(&data, signature, self.tags.clone(), !self.garbage_collect())?;
-        self.remove_exclusively()
-            .inspect_err(|_| to.0.keeper.discard(&moved.id))?;
-        Ok(moved)
-    }
-
     /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
     pub fn delete(&self) -> Result<()> {
         self.client.check_present(&self.id)?;
-        let deleted = self.client.engine.delete(slice::from_ref(&self.id), None)?;
-        self.client.keeper.disown(&self.id);
+        let (ids, deadline) = (slice::from_ref(&self.id), self.client.deadline(None));
+        let deleted = self.client.engine.delete(ids, &deadline)?;
+        self.client.renewer.disown(&self.id);
         match deleted {
             0 => Err(self.client.missing(&self.id)),
             _ => Ok(()),
         }
     }
 
-    fn check_plan(&self) -> Result<()> {
+    pub(super) fn check_plan(&self) -> Result<()> {
         if self.kind() != Kind::Plan {
             bail!(Invalid, "{} is a tensor, not a plan", self.id);
-        }
-        Ok(())
-    }
-
-    /// The whole object. Inside this process it is the engine's own memory.
-    fn read(&self, timeout: Option<Duration>) -> Result<Compact> {
-        let content = self.content(timeout, true)?;
-        let data = self.client.engine.read(&self.id, content)?;
-        data.ok_or_else(|| self.client.missing(&self.id))
-    }
-
-    /// Once the claim is won the caller has the only copy, so nothing after it may fail.
-    fn remove_exclusively(&self) -> Result<()> {
-        let Client { engine, keeper, .. } = &*self.client;
-        if !shielded(|| engine.claim(&self.id))? {
-            return Err(self.client.missing(&self.id));
-        }
-        match shielded(|| engine.delete(slice::from_ref(&self.id), Some(Instant::now()))) {
-            Ok(_) => keeper.disown(&self.id),
-            Err(_) => keeper.discard(&self.id),
         }
         Ok(())
     }
@@ -292,7 +251,7 @@ impl Pointer {
 impl Drop for Pointer {
     fn drop(&mut self) {
         if self.garbage_collect() && !self.client.is_inherited() {
-            self.client.keeper.release(&self.id);
+            self.client.renewer.release(&self.id);
         }
     }
 }

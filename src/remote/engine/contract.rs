@@ -1,0 +1,201 @@
+//! What an engine does for a location. Every engine keeps these rules:
+//!
+//! - An object never changes once it is ready, and an id is never used twice.
+//! - A call is queued when its last input is ready, so a worker never waits for one. A call whose
+//!   input fails or is lost fails too, and one whose results are all deleted is dropped.
+//! - Deleting an object that calls still need only hides it, until the last of them is done.
+//! - A call's results are committed together, by the first worker to finish it.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    DType, Flags,
+    copy::Compact,
+    error::{Error, Result},
+    plan::Signature,
+    remote::id::Id,
+    wait::Deadline,
+};
+
+/// The longest that one wait at an engine lasts. Between two, a waiter looks for other news.
+pub(in crate::remote) const SLICE: Duration = Duration::from_millis(250);
+
+/// What an engine can do, where engines differ.
+#[derive(Clone, Copy)]
+pub(in crate::remote) struct Abilities {
+    /// It keeps the very memory that it is given, and gives that back, so its callers copy.
+    pub shares_memory: bool,
+    /// It outlives its clients. Their objects need leases, and it may be slow or out of reach.
+    pub outlives_clients: bool,
+    /// Other processes can run its calls. Otherwise nothing does unless this one sees to it.
+    pub has_outside_workers: bool,
+}
+
+/// What an object holds. A plan is the bytes of its model, with a signature.
+#[derive(Debug, Clone)]
+pub(in crate::remote) struct Descriptor {
+    pub dtype: DType,
+    pub flags: Flags,
+    pub shape: Vec<i64>,
+    pub nbytes: u64,
+    pub signature: Option<Arc<Signature>>,
+}
+
+impl Descriptor {
+    pub fn of(data: &Compact, signature: Option<&Arc<Signature>>) -> Self {
+        let tensor = data.tensor();
+        Self {
+            dtype: tensor.dtype(),
+            flags: tensor.flags().without(Flags::READ_ONLY),
+            shape: tensor.shape().to_vec(),
+            nbytes: tensor.nbytes(),
+            signature: signature.cloned(),
+        }
+    }
+}
+
+/// An object that is ready.
+#[derive(Clone)]
+pub(in crate::remote) struct Content {
+    pub descriptor: Arc<Descriptor>,
+    /// The elements, if they came along; otherwise [`Engine::read`] gets them.
+    pub data: Option<Compact>,
+    /// The size of the pieces that [`Engine::read`] will find.
+    pub chunk_bytes: u32,
+}
+
+#[derive(Clone)]
+pub(in crate::remote) enum Progress {
+    /// A result whose call has not finished. `served` says whether the location has a worker.
+    Pending {
+        served: bool,
+    },
+    Ready(Content),
+    /// A result whose call failed, or an object that is damaged.
+    Failed(Error),
+}
+
+pub(in crate::remote) struct Record {
+    pub id: Id,
+    pub owner: String,
+    pub tags: Vec<String>,
+    pub published: bool,
+    pub progress: Progress,
+}
+
+/// On what terms an object is kept.
+pub(in crate::remote) struct Terms<'a> {
+    pub owner: &'a str,
+    pub lease: Duration,
+    /// Whether it stays without being renewed.
+    pub published: bool,
+}
+
+/// A worker, as its engine knows it.
+pub(in crate::remote) struct WorkerSpec {
+    pub name: String,
+    pub lease: Duration,
+    /// It takes calls only while the location has no other kind of worker.
+    pub stand_in: bool,
+}
+
+/// One delivery of a call to a worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::remote) struct Delivery {
+    pub call: String,
+    /// Its place in the engine's queue.
+    pub entry: String,
+}
+
+pub(in crate::remote) struct Job {
+    pub delivery: Delivery,
+    pub plan: Id,
+    pub inputs: Vec<(Id, Result<Content>)>,
+}
+
+/// One location at an engine.
+pub(in crate::remote) trait Engine: Send + Sync {
+    fn abilities(&self) -> Abilities;
+
+    /// The server's address without credentials, to show to users.
+    fn url(&self) -> Option<&str>;
+
+    fn put(
+        &self,
+        id: &Id,
+        descriptor: &Arc<Descriptor>,
+        data: &Compact,
+        tags: &[String],
+        terms: &Terms<'_>,
+        deadline: &Deadline<'_>,
+    ) -> Result<()>;
+
+    /// An object's record, if it is there. A call that can no longer finish is failed on the way.
+    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline<'_>) -> Result<Option<Record>>;
+
+    /// Waits for a result's call to end, for up to a [`SLICE`]. `None` says nothing: the caller
+    /// should look it up.
+    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>>;
+
+    /// The whole of an object, hidden or not, or `None` if it went away meanwhile.
+    fn read(&self, id: &Id, content: Content, deadline: &Deadline<'_>) -> Result<Option<Compact>>;
+
+    /// The content of a plan that a job names, hidden or not.
+    fn plan(&self, id: &Id) -> Result<Option<Content>>;
+
+    /// The objects that have all the tags, in any order.
+    fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>>;
+
+    /// Wins the right to delete an object, which only one of several claimants does. One that
+    /// fails may have won all the same, and can then ask again with the same `token`.
+    fn claim(&self, id: &Id, token: &str, deadline: &Deadline<'_>) -> Result<bool>;
+
+    /// Deletes objects, and counts those that were there, or that may have been.
+    fn delete(&self, ids: &[Id], deadline: &Deadline<'_>) -> Result<usize>;
+
+    /// Extends the leases of objects, and of the calls that will make them.
+    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline<'_>) -> Result<()>;
+
+    /// Changes an object's terms, if it is there.
+    fn set_terms(&self, id: &Id, terms: &Terms<'_>, deadline: &Deadline<'_>) -> Result<bool>;
+
+    /// Records a call of `operands[0]` on the rest. If one is missing, it gives that position.
+    fn call(
+        &self,
+        operands: &[Id],
+        results: &[Id],
+        terms: &Terms<'_>,
+        deadline: &Deadline<'_>,
+    ) -> Result<Option<usize>>;
+
+    /// Announces a live worker, hands on the calls of dead ones, and says whether the call that
+    /// this one is `running` is still wanted.
+    fn heartbeat(
+        &self,
+        worker: &WorkerSpec,
+        running: Option<&Delivery>,
+        deadline: &Deadline<'_>,
+    ) -> Result<bool>;
+
+    /// Waits for a call, for up to a [`SLICE`] or until `stopping` holds. With `recover`, calls
+    /// that the worker was given and did not finish are first queued again.
+    fn next(
+        &self,
+        worker: &WorkerSpec,
+        recover: bool,
+        stopping: &dyn Fn() -> bool,
+    ) -> Result<Option<Job>>;
+
+    /// Makes every waiting [`Engine::next`] look at `stopping`, where that can be done.
+    fn wake(&self) {}
+
+    /// Commits a call's outputs, or its failure, unless another worker did or nobody wants them.
+    fn finish(
+        &self,
+        worker: &WorkerSpec,
+        delivery: &Delivery,
+        outcome: Result<&[Compact], &Error>,
+    ) -> Result<()>;
+
+    fn leave(&self, worker: &WorkerSpec) -> Result<()>;
+}

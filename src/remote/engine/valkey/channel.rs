@@ -1,0 +1,201 @@
+//! A socket to a server, with TLS or without, and the one place that waits for it.
+//!
+//! The waiting is done beneath TLS, where every byte that moves can be seen.
+
+use std::{
+    io::{self, IoSlice, Read, Write},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    sync::mpsc::{self, RecvTimeoutError},
+    time::{Duration, Instant},
+};
+
+use rustls::ClientConnection;
+
+use super::{
+    resp::{Buffers, Connection, Fault, Stream},
+    tls::Tls,
+    url::Address,
+};
+use crate::{
+    remote::background::spawn,
+    sys::socket::Socket,
+    wait::{Deadline, TICK},
+};
+
+/// A nap may begin just before the caller is due to be asked, so it is shorter than a tick.
+const NAP: Duration = Duration::from_millis(TICK.as_millis() as u64 / 2);
+
+/// How long one call bears a server's silence.
+pub(super) struct Watch<'a> {
+    pub deadline: &'a Deadline<'a>,
+    /// This much ends the call once its time is up.
+    pub grace: Duration,
+    /// This much ends any call.
+    pub network: Duration,
+}
+
+impl Watch<'_> {
+    /// Repeats `attempt` while it would block. A `backlog` that shrinks is not silence.
+    fn wait<T>(
+        &self,
+        backlog: impl Fn() -> usize,
+        mut attempt: impl FnMut() -> io::Result<T>,
+    ) -> Result<io::Result<T>, Fault> {
+        use io::ErrorKind::{Interrupted, WouldBlock};
+        self.deadline.ask_in_passing(false)?;
+        let (mut quiet, mut too_long) = (None, None);
+        loop {
+            let signalled = match attempt() {
+                Err(cause) if matches!(cause.kind(), WouldBlock | Interrupted) => {
+                    cause.kind() == Interrupted
+                }
+                outcome => return Ok(outcome),
+            };
+            self.deadline.ask_in_passing(signalled)?;
+            let backlog = backlog();
+            let since = match (quiet.filter(|&(_, before)| backlog >= before), too_long) {
+                (None, _) => Instant::now(),
+                (Some((since, _)), None) => since,
+                (Some(_), Some(silence)) => return Err(Fault::Silent(silence)),
+            };
+            quiet = Some((since, backlog));
+            let limit = match self.deadline.remaining() {
+                Duration::ZERO => self.network.min(self.grace.max(self.deadline.grace)),
+                _ => self.network,
+            };
+            // Judged before the attempt, so that a process that was stopped in it tries once more.
+            too_long = Some(since.elapsed()).filter(|&silence| silence >= limit);
+        }
+    }
+
+    /// Nothing interrupts the lookup of a name, so it runs on a thread that can be left behind.
+    fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>, Fault> {
+        if let Ok(address) = host.parse::<IpAddr>() {
+            return Ok(vec![(address, port).into()]);
+        }
+        let ((reply, answer), name) = (mpsc::channel(), (host.to_owned(), port));
+        spawn("dlferry-lookup", move || {
+            _ = reply.send(name.to_socket_addrs())
+        })?;
+        let attempt = || match answer.recv_timeout(NAP) {
+            Err(RecvTimeoutError::Timeout) => Err(io::ErrorKind::WouldBlock.into()),
+            outcome => outcome.map_err(io::Error::other)?,
+        };
+        Ok(self.wait(|| 0, attempt)??.collect())
+    }
+
+    fn connect(&self, socket: io::Result<Socket>) -> Result<Socket, Fault> {
+        let socket = socket?;
+        self.wait(|| 0, || socket.connect())??;
+        Ok(socket)
+    }
+
+    /// Tries each of a host's addresses in turn.
+    fn connect_to_host(&self, host: &str, port: u16) -> Result<Socket, Fault> {
+        let mut outcome = Err(io::Error::other("the host has no address").into());
+        for address in self.resolve(host, port)? {
+            outcome = self.connect(Socket::tcp(address, NAP));
+            match outcome {
+                Err(Fault::Broken(_)) => {}
+                Err(Fault::Silent(silence)) if silence >= self.network => {}
+                _ => break,
+            }
+        }
+        outcome
+    }
+}
+
+pub(super) struct Channel {
+    socket: Socket,
+    tls: Option<Box<ClientConnection>>,
+    buffers: Buffers,
+    /// Whether every reply has been read, so that it can be used again.
+    pub is_idle: bool,
+}
+
+impl Channel {
+    pub fn open(address: &Address, tls: Option<&Tls>, watch: &Watch<'_>) -> Result<Self, Fault> {
+        let (socket, tls) = match address {
+            Address::Unix(path) => (watch.connect(Socket::unix(path, NAP))?, None),
+            Address::Tcp(host, port) => (
+                watch.connect_to_host(host, *port)?,
+                tls.map(|tls| tls.session(host).map(Box::new)).transpose()?,
+            ),
+        };
+        Ok(Self {
+            socket,
+            tls,
+            buffers: Buffers::default(),
+            is_idle: true,
+        })
+    }
+
+    pub fn exchange<T>(
+        &mut self,
+        watch: &Watch<'_>,
+        exchange: impl FnOnce(&mut Connection<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut plain = Watched {
+            socket: &self.socket,
+            watch,
+            ended: None,
+        };
+        let stream: &mut dyn Stream = match &mut self.tls {
+            Some(session) => &mut rustls::Stream::new(&mut **session, &mut plain),
+            None => &mut plain,
+        };
+        let mut connection = Connection::new(stream, &mut self.buffers);
+        let outcome = exchange(&mut connection);
+        if let Err(Fault::Refused(_)) = outcome {
+            connection.drain();
+        }
+        self.is_idle = connection.is_idle();
+        outcome.map_err(|fault| plain.ended.unwrap_or(fault))
+    }
+}
+
+/// A socket that blocks for as long as its watch allows.
+struct Watched<'a> {
+    socket: &'a Socket,
+    watch: &'a Watch<'a>,
+    /// Why it stopped waiting. It stays set, since TLS passes over the error of a write.
+    ended: Option<Fault>,
+}
+
+impl Watched<'_> {
+    fn transfer(
+        &mut self,
+        mut call: impl FnMut(&Socket) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        if self.ended.is_none() {
+            match self
+                .watch
+                .wait(|| self.socket.backlog(), || call(self.socket))
+            {
+                Ok(outcome) => return outcome,
+                Err(fault) => self.ended = Some(fault),
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        self.transfer(|socket| socket.receive(target))
+    }
+}
+
+impl Write for Watched<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.transfer(|socket| socket.send(parts))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The handle of a location: opening and closing it.
+
+use std::{fmt, sync::Arc};
+
+use super::{
+    client::{Client, DROP_LIMIT},
+    options::LocationOptions,
+};
+use crate::error::Result;
+
+/// A named place that holds objects and runs plans. Clones share one client.
+///
+/// It stays open while a clone or one of its pointers is alive, or until [`Location::close`]. A
+/// forked child must open its own: there, inherited ones give errors, and delete nothing.
+#[derive(Clone)]
+pub struct Location(pub(in crate::remote) Arc<Client>);
+
+impl Location {
+    /// A location inside this process. All that are opened under one name hold the same objects,
+    /// and its calls run without a [`Worker`](crate::remote::Worker) being started.
+    pub fn local(name: &str) -> Result<Self> {
+        Self::open(None, name, &LocationOptions::new())
+    }
+
+    /// A location in this process, or at a `redis://`, `rediss://`, `valkey://`, `valkeys://` or
+    /// `unix://` URL. Any node of a cluster will do.
+    pub fn open(url: Option<&str>, name: &str, options: &LocationOptions) -> Result<Self> {
+        Client::open(url, name, options).map(|client| Self(Arc::new(client)))
+    }
+
+    /// The location's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// This client's name.
+    pub fn owner(&self) -> &str {
+        &self.0.owner
+    }
+
+    /// The server's URL without credentials or options; `None` inside this process.
+    pub fn url(&self) -> Option<&str> {
+        self.0.engine.url()
+    }
+
+    /// Deletes the objects that this client owns, and waits for that. Afterwards its clones and its
+    /// pointers give [`Unavailable`](crate::ErrorKind::Unavailable).
+    /// Workers that were started on it go on.
+    pub fn close(&self) {
+        self.0.close(self.0.network);
+    }
+
+    /// Drops this handle without ever waiting, as a finalizer must.
+    pub fn release(self) {
+        let client = self.0.clone();
+        drop(self);
+        drop(client);
+    }
+}
+
+impl Drop for Location {
+    fn drop(&mut self) {
+        // The process may be about to end, and with it the thread that does the deleting.
+        if Arc::strong_count(&self.0) == 1 {
+            self.0.close(DROP_LIMIT);
+        }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Location")
+            .field("name", &self.name())
+            .field("url", &self.url())
+            .field("owner", &self.owner())
+            .finish()
+    }
+}

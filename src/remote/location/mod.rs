@@ -1,0 +1,71 @@
+//! Locations, and the pointers that sending to one or searching it gives.
+
+mod client;
+mod handle;
+mod options;
+mod pointer;
+
+pub use handle::Location;
+pub use options::{LocationOptions, SendOptions};
+pub use pointer::{Info, Pointer, State};
+
+use super::id::Id;
+use crate::{
+    Tensor,
+    copy::Compact,
+    error::{Result, error},
+    plan::{Plan, name},
+};
+
+impl Location {
+    /// Copies a tensor to the location, under a new id.
+    pub fn send(&self, tensor: &Tensor, options: &SendOptions) -> Result<Pointer> {
+        let tags = name::tags(&options.tags)?;
+        let data = match self.0.engine.abilities().shares_memory {
+            false => Compact::view(tensor)?,
+            true => Compact::copy(tensor)?,
+        };
+        Pointer::sent(&self.0, &data, None, tags, options.keep, None)
+    }
+
+    /// Sends a plan with its state. The pointer has the plan's tags as well as those given.
+    pub fn send_plan(&self, plan: &Plan, options: &SendOptions) -> Result<Pointer> {
+        let tags = name::tags(plan.tags().iter().chain(&options.tags))?;
+        let (model, signature) = plan.parts();
+        Pointer::sent(&self.0, model, Some(signature), tags, options.keep, None)
+    }
+
+    /// A pointer to the object with this id. It owns nothing, unless `garbage_collect` asks it to:
+    /// see [`Pointer::set_garbage_collect`].
+    pub fn pointer(&self, id: &str, garbage_collect: bool) -> Result<Pointer> {
+        let client = &self.0;
+        client.check_open()?;
+        let id = Id::parse(id).ok_or_else(|| {
+            error!(
+                NotFound,
+                "{client} has no object {id:?}; an id starts with tensor:, plan: or result:"
+            )
+        })?;
+        client.check_present(&id)?;
+        let record = client.engine.look_up(&id, false, &client.deadline(None))?;
+        let pointer = Pointer::found(client, record.ok_or_else(|| client.missing(&id))?);
+        pointer.change_terms(garbage_collect)?;
+        Ok(pointer)
+    }
+
+    /// Pointers to the objects that have all these tags, oldest first; with no tags, to every
+    /// object. They own nothing.
+    pub fn search(&self, tags: &[&str]) -> Result<Vec<Pointer>> {
+        let client = &self.0;
+        client.check_open()?;
+        let tags = name::tags(tags)?;
+        let deadline = &client.deadline(None);
+        client.renewer.flush(deadline)?;
+        let mut records = client.engine.search(&tags, deadline)?;
+        records.sort_unstable_by(|a, b| a.id.digits().cmp(b.id.digits()));
+        Ok(records
+            .into_iter()
+            .map(|record| Pointer::found(client, record))
+            .collect())
+    }
+}
