@@ -21,6 +21,12 @@ fn shown(extent: i64) -> Vec<Option<i64>> {
         .collect()
 }
 
+/// The text of each position shown along an axis, and of the gap.
+fn cells(extent: i64, text: impl Fn(i64) -> String) -> Vec<String> {
+    let cell = |at: Option<i64>| at.map_or("...".into(), &text);
+    shown(extent).into_iter().map(cell).collect()
+}
+
 /// The shortest digits that read back as `value`, with an exponent where Python would use one.
 fn shortest<F: Display + LowerExp + Into<f64> + Copy>(value: F) -> String {
     match value.into().abs() {
@@ -73,12 +79,7 @@ impl Printer<'_> {
         let lane = |lane: i64| lane_text(dtype, unsafe { self.0.lane_bits(offset, lane as u16) });
         match dtype.lanes() {
             1 => lane(0),
-            lanes => {
-                let lanes = shown(lanes.into())
-                    .into_iter()
-                    .map(|at| at.map_or("...".into(), lane));
-                format!("({})", lanes.collect::<Vec<_>>().join(","))
-            }
+            lanes => format!("({})", cells(lanes.into(), lane).join(",")),
         }
     }
 
@@ -86,10 +87,7 @@ impl Printer<'_> {
     fn row(&self, offset: i64) -> Vec<String> {
         let last = self.0.shape.len() - 1;
         let cell = |at: i64| self.element(offset + at * self.0.strides[last]);
-        shown(self.0.shape[last])
-            .into_iter()
-            .map(|at| at.map_or("...".into(), cell))
-            .collect()
+        cells(self.0.shape[last], cell)
     }
 
     /// The last two axes.
@@ -150,12 +148,7 @@ impl Printer<'_> {
 
 impl Display for Strided<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            dtype,
-            shape,
-            device,
-            ..
-        } = self;
+        let (dtype, shape, device) = (self.dtype, self.shape, self.device);
         if !device.is_host_accessible() {
             return write!(f, "<{dtype} tensor of shape {shape:?} on {device}>");
         }

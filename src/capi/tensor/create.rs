@@ -98,10 +98,8 @@ pub unsafe extern "C" fn dlf_zeros(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_tensor(out, || {
-            Tensor::zeros(
-                DType::from_raw(dtype),
-                args::per_axis(shape, ndim, "shape")?,
-            )
+            let shape = args::per_axis(shape, ndim, "shape")?;
+            Tensor::zeros(DType::from_raw(dtype), shape)
         })
     }
 }
