@@ -19,37 +19,31 @@
 //! # Ok::<(), dlferry::Error>(())
 //! ```
 
-mod block;
-mod contents;
-mod format;
-mod mode;
-mod npy;
+// Each uses only those before it: core, encode, zip, formats, checkpoint, reader, save, graph.
+mod core;
+mod formats;
 mod raw;
 mod reader;
-mod source;
 
 #[cfg(feature = "files")]
-mod json;
+mod checkpoint;
 #[cfg(feature = "files")]
-mod npz;
+mod encode;
 #[cfg(feature = "files")]
-mod pieces;
-#[cfg(feature = "files")]
-mod safetensors;
+mod graph;
 #[cfg(feature = "files")]
 mod save;
 #[cfg(feature = "files")]
-mod t7;
-#[cfg(feature = "files")]
-mod trail;
+mod zip;
 
-pub use format::Format;
-pub use mode::{Mode, OpenOptions};
+pub use self::core::{Mode, OpenOptions};
+pub use formats::Format;
 pub use raw::map;
 pub use reader::{Reader, open, open_bytes};
 #[cfg(feature = "files")]
 pub use {
-    pieces::Pieces,
+    self::core::Pieces,
+    formats::t7::Node,
+    graph::Graph,
     save::{Entry, SaveOptions, save, save_bytes, save_with_progress},
-    t7::{Graph, Node},
 };

@@ -2,10 +2,7 @@
 
 use std::{fs, path::Path};
 
-use super::{
-    Mode,
-    source::{Source, open_regular},
-};
+use super::core::{Mode, Source, open_regular};
 use crate::{
     DType, Error, Tensor,
     error::{Result, bail, error},
@@ -64,7 +61,7 @@ pub fn map(
              {shape:?} needs {len}"
         );
     }
-    Source::map(&file, path, offset, len, mode.access())?.view(0..len as usize, dtype, &shape, None)
+    Source::map(&file, path, offset, len, mode.access())?.view(0..len as usize, dtype, &shape)
 }
 
 fn create(path: &Path, offset: u64, dtype: DType, shape: &[i64]) -> Result<Tensor> {
@@ -82,6 +79,6 @@ fn create(path: &Path, offset: u64, dtype: DType, shape: &[i64]) -> Result<Tenso
             )
         })
         .and_then(|()| Source::map(&file, path, offset, len, Mode::Create.access()))
-        .and_then(|source| source.view(0..len as usize, dtype, shape, None))
+        .and_then(|source| source.view(0..len as usize, dtype, shape))
         .inspect_err(|_| drop(fs::remove_file(path)))
 }

@@ -2,43 +2,35 @@
 
 use std::{fmt, ops::Deref, path::Path, sync::Arc};
 
-use super::{
-    Format, Mode, OpenOptions,
-    contents::{Contents, Label},
-    npy,
-    source::Source,
-};
 #[cfg(feature = "files")]
-use super::{Pieces, contents::Place, npz, safetensors, t7};
+use super::{checkpoint::locate, core::Pieces};
+use super::{
+    core::{Block, Contents, Label, Mode, OpenOptions, Source},
+    formats::Format,
+};
 use crate::{
     Bundle, MemberInfo, Tensor,
     error::{Result, bail},
 };
 
 /// A file or a checkpoint that is known to be of a format, but is not yet parsed.
-pub(super) struct Input {
+pub(super) struct Detected {
     pub format: Format,
     pub options: OpenOptions,
     pub label: Label,
-    pub body: Body,
+    pub source: Source,
+    /// What the shards hold, if the source is a checkpoint's index.
+    shards: Option<Contents>,
 }
 
-pub(super) enum Body {
-    File(Source),
-    #[cfg(feature = "files")]
-    Shards(Contents),
-}
-
-impl Input {
+impl Detected {
     pub fn open(path: &Path, options: OpenOptions) -> Result<Self> {
         let options = options.checked()?;
         #[cfg(feature = "files")]
-        let (found, body) = safetensors::locate::open(path, options.mode.access())?;
-        #[cfg(feature = "files")]
-        let path = &*found;
+        let (ref path, source, shards) = locate::open(path, options.mode.access())?;
         #[cfg(not(feature = "files"))]
-        let body = Body::File(Source::open(path, options.mode.access())?);
-        Self::new(body, options, Label::path(path))
+        let (source, shards) = (Source::open(path, options.mode.access())?, None);
+        Self::new(source, shards, options, Label::path(path))
     }
 
     pub fn from_bytes(bytes: &Tensor, options: OpenOptions) -> Result<Self> {
@@ -50,54 +42,75 @@ impl Input {
             );
         }
         let source = Source::memory(bytes, options.mode == Mode::Shared)?;
-        Self::new(Body::File(source), options, Label::bytes())
+        Self::new(source, None, options, Label::bytes())
     }
 
-    fn new(body: Body, mut options: OpenOptions, label: Label) -> Result<Self> {
-        let format = match &body {
-            Body::File(source) => Format::detect(source.bytes()).map_err(|e| label.file(e))?,
-            #[cfg(feature = "files")]
-            Body::Shards(_) => Format::Safetensors,
+    fn new(
+        source: Source,
+        shards: Option<Contents>,
+        mut options: OpenOptions,
+        label: Label,
+    ) -> Result<Self> {
+        let format = match shards {
+            Some(_) => Format::Safetensors,
+            None => Format::detect(&source).map_err(|error| label.file(error))?,
         };
         options.unaligned |= options.unaligned_safetensors && format == Format::Safetensors;
         Ok(Self {
             format,
             options,
             label,
-            body,
+            source,
+            shards,
         })
     }
 
-    pub fn into_reader(self) -> Result<Reader> {
-        let contents = match self.body {
-            Body::File(source) => parse(&source, self.format, self.options.mode),
-            #[cfg(feature = "files")]
-            Body::Shards(contents) => Ok(contents),
+    pub fn into_reader(mut self) -> Result<Reader> {
+        let (format, options, label) = (self.format, self.options, self.label);
+        let read = || format.read(&mut self.source);
+        let contents = (self.shards.map_or_else(read, Ok)).map_err(|error| label.file(error))?;
+        let members = contents.members.into_iter().map(|(mut name, member)| {
+            // C could not ask for such a name.
+            if name.contains('\0') {
+                name = name.replace('\0', "\u{2400}");
+            }
+            let (start, info) = match member {
+                Ok(tensor) => (Some((tensor.block, tensor.offset)), Ok(tensor.info)),
+                Err(error) => (None, Err(label.member(&name, error))),
+            };
+            ((name.clone(), start), (name, info))
+        });
+        let (members, infos): (_, Vec<_>) = members.unzip();
+        let blocks = Arc::new(Blocks { members, label });
+        let theirs = blocks.clone();
+        let fetch = move |position, info: &MemberInfo| {
+            theirs.with(position, |(block, at)| block.tensor(*at, info, options))
         };
-        contents
-            .and_then(|contents| Reader::new(contents, self.format, self.options, &self.label))
-            .map_err(|error| self.label.file(error))
+        let bundle = Bundle::new(infos, contents.metadata, Box::new(fetch));
+        Ok(Reader {
+            bundle: bundle.map_err(|error| blocks.label.file(error))?,
+            format,
+            blocks,
+        })
     }
 }
 
-fn parse(source: &Source, format: Format, mode: Mode) -> Result<Contents> {
-    match format {
-        Format::Npy => npy::read(source),
-        Format::Npz if mode == Mode::Shared => bail!(
-            Unsupported,
-            "an .npz file cannot be opened for shared writes, which would break its checksums"
-        ),
-        #[cfg(feature = "files")]
-        Format::Npz => npz::read(source),
-        #[cfg(feature = "files")]
-        Format::Safetensors => safetensors::read(source),
-        #[cfg(feature = "files")]
-        Format::T7 => t7::read(source),
-        #[cfg(not(feature = "files"))]
-        _ => bail!(
-            Unsupported,
-            "it is {format}, and this library was built without the `files` feature"
-        ),
+/// A block, and the position in it of a member's first element.
+type Start = (Arc<Block>, i64);
+
+/// Each member's name and, unless it has an error, its start.
+struct Blocks {
+    members: Vec<(String, Option<Start>)>,
+    label: Label,
+}
+
+impl Blocks {
+    /// Calls `read` with a member's start, and names the member in an error.
+    fn with<T>(&self, position: usize, read: impl FnOnce(&Start) -> Result<T>) -> Result<T> {
+        let (name, Some(start)) = &self.members[position] else {
+            bail!(Internal, "member {position} has no block in its file");
+        };
+        read(start).map_err(|error| self.label.member(name, error))
     }
 }
 
@@ -105,58 +118,19 @@ fn parse(source: &Source, format: Format, mode: Mode) -> Result<Contents> {
 pub struct Reader {
     bundle: Bundle,
     format: Format,
-    #[cfg(feature = "files")]
-    places: Arc<[(String, Option<Place>)]>,
-    #[cfg(feature = "files")]
-    label: Label,
+    #[cfg_attr(not(feature = "files"), expect(dead_code))]
+    blocks: Arc<Blocks>,
 }
 
 impl Reader {
     /// As [`open`].
     pub fn open(path: impl AsRef<Path>, options: impl Into<OpenOptions>) -> Result<Self> {
-        Input::open(path.as_ref(), options.into())?.into_reader()
+        Detected::open(path.as_ref(), options.into())?.into_reader()
     }
 
     /// As [`open_bytes`].
     pub fn open_bytes(bytes: &Tensor, options: impl Into<OpenOptions>) -> Result<Self> {
-        Input::from_bytes(bytes, options.into())?.into_reader()
-    }
-
-    fn new(
-        contents: Contents,
-        format: Format,
-        options: OpenOptions,
-        label: &Label,
-    ) -> Result<Self> {
-        let members = contents.members.into_iter().map(|(mut name, member)| {
-            // C could not ask for such a name.
-            if name.contains('\0') {
-                name = name.replace('\0', "\u{2400}");
-            }
-            let (place, info) = match member {
-                Ok(member) => (Some(member.place), Ok(member.info)),
-                Err(error) => (None, Err(label.member(&name, error))),
-            };
-            ((name.clone(), place), (name, info))
-        });
-        let (places, infos): (Vec<_>, Vec<_>) = members.unzip();
-        let places: Arc<[_]> = places.into();
-        let (their_places, their_label) = (places.clone(), label.clone());
-        let fetch = move |position: usize, info: &MemberInfo| {
-            let (name, Some(place)) = &their_places[position] else {
-                bail!(Internal, "member {position} has no place in its file");
-            };
-            let loaded = place.load(info, options);
-            loaded.map_err(|error| their_label.member(name, error))
-        };
-        Ok(Self {
-            bundle: Bundle::new(infos, contents.metadata, Box::new(fetch))?,
-            format,
-            #[cfg(feature = "files")]
-            places,
-            #[cfg(feature = "files")]
-            label: label.clone(),
-        })
+        Detected::from_bytes(bytes, options.into())?.into_reader()
     }
 
     /// The format that the content showed.
@@ -194,10 +168,9 @@ impl Reader {
 
     #[cfg(feature = "files")]
     fn pieces_of(&self, position: usize, info: &MemberInfo, len: usize) -> Result<Pieces> {
-        let (name, Some(place)) = &self.places[position] else {
-            bail!(Internal, "member {position} has no place in its file");
-        };
-        Pieces::of_member(place, info, len, &self.label, name)
+        let read = |(block, at): &Start| Pieces::of_block(block, *at, info, len);
+        let pieces = self.blocks.with(position, read)?;
+        Ok(pieces.labelled(&self.blocks.label, &self.blocks.members[position].0))
     }
 }
 

@@ -26,13 +26,19 @@ impl Blank {
 
     /// Writes `bytes` after all that were written or lent so far. They must fit.
     pub fn push(&mut self, bytes: &[u8]) {
-        assert!(bytes.len() <= self.len() - self.written);
+        // SAFETY: a slice can be read.
+        unsafe { self.push_from(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// As [`Self::push`], from memory that no reference may cover.
+    ///
+    /// # Safety
+    /// `len` initialised bytes can be read at `from`.
+    pub unsafe fn push_from(&mut self, from: *const u8, len: usize) {
+        assert!(len <= self.len() - self.written);
         // SAFETY: they fit, and nothing else can reach the allocation.
-        unsafe {
-            let end = self.tensor.data().add(self.written);
-            end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        }
-        self.written += bytes.len();
+        unsafe { from.copy_to_nonoverlapping(self.tensor.data().add(self.written), len) };
+        self.written += len;
     }
 
     /// Lends a range of the bytes, after zeroing those up to its end that were never written. Taken

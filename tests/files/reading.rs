@@ -227,3 +227,37 @@ fn a_safetensors_member_cannot_repeat_a_key() {
     let header = r#"{"a":{"dtype":"U8","dtype":"I8","shape":[1],"data_offsets":[0,1]}}"#;
     assert_fails(safetensors(header, 1), ErrorKind::Format, "twice");
 }
+
+#[test]
+fn ascii_t7_reads_the_same_wherever_a_buffer_ends() {
+    // The name moves every later number, and every Windows line end, across the buffers' edges.
+    let numbers: Vec<_> = (0..400).map(|n| (n * 1001).to_string()).collect();
+    let storage = format!(
+        "4\n2\n3\nV 1\n16\ntorch.IntStorage\n400\n{}\n",
+        numbers.join(" ")
+    );
+    let expected: Vec<i32> = (0..400).map(|n| n * 1001).collect();
+    for len in 1..300 {
+        let name = "x".repeat(len);
+        let text = format!("3\n1\n1\n2\n{len}\n{name}\n{storage}");
+        for text in [text.replace('\n', "\r\n"), text] {
+            let bundle = file::open_bytes(&tensor_of(text.as_bytes()), Mode::Read).unwrap();
+            assert_eq!(
+                bundle.get(&name).unwrap().to_vec::<i32>().unwrap(),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn a_long_member_is_copied_whole_from_an_archive() {
+    let (long, last) = (ramp(&[300_001]), ramp(&[3]));
+    for compress in [false, true] {
+        let options = options(|o| (o.format, o.compress) = (Some(Format::Npz), compress));
+        let saved = file::save_bytes([("long", &long), ("last", &last)], &options).unwrap();
+        let bundle = file::open_bytes(&saved, Mode::Read.copy()).unwrap();
+        assert_eq!(bytes(&bundle.get("long").unwrap()), bytes(&long));
+        assert_eq!(bytes(&bundle.get("last").unwrap()), bytes(&last));
+    }
+}

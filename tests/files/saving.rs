@@ -249,3 +249,12 @@ fn a_cast_that_changes_the_shape_is_refused() {
         assert_fails(saved, ErrorKind::Unsupported, "changes the shape");
     }
 }
+
+#[test]
+fn saved_bytes_have_no_spare_room_that_a_view_could_read() {
+    let options = options(|options| options.format = Some(Format::Npz));
+    let saved = file::save_bytes([("x", ramp(&[100_000]))], &options).unwrap();
+    assert_eq!(saved.origin(), dlferry::Origin::Allocated);
+    assert!(saved.as_strided(&[saved.numel()], &[1], 0).is_ok());
+    assert!(saved.as_strided(&[saved.numel()], &[1], 1).is_err());
+}

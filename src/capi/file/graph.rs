@@ -54,7 +54,7 @@ pub struct dlf_node {
 /// The nodes of a .t7 file, and the memory that they point to.
 pub struct dlf_graph {
     nodes: Vec<dlf_node>,
-    _pairs: Vec<Vec<u32>>,
+    _pairs: Vec<Vec<[u32; 2]>>,
     _graph: Graph,
 }
 
@@ -67,11 +67,8 @@ fn lend(graph: Graph) -> Result<dlf_graph> {
         let of = |kind, number, text: &[u8]| dlf_node {
             kind,
             number,
-            text: if text.is_empty() {
-                c"".as_ptr()
-            } else {
-                text.as_ptr().cast()
-            },
+            // An empty slice has an address that C must not be given.
+            text: text.first().map_or(c"".as_ptr(), |_| text.as_ptr().cast()),
             text_size: text.len(),
             pairs: ptr::null(),
             pair_count: 0,
@@ -89,18 +86,12 @@ fn lend(graph: Graph) -> Result<dlf_graph> {
             Node::Tensor(tensor) => holding(DLF_NODE_TENSOR, tensor),
             Node::Storage(tensor) => holding(DLF_NODE_STORAGE, tensor),
             Node::Table { class, pairs } => {
-                let flat: Vec<_> = pairs
-                    .iter()
-                    .flat_map(|&(k, v)| [k as u32, v as u32])
-                    .collect();
+                let class = class.as_deref().unwrap_or("").as_bytes();
+                let flat: Vec<_> = pairs.iter().map(|&(k, v)| [k as u32, v as u32]).collect();
                 let node = dlf_node {
-                    pairs: flat.as_ptr(),
+                    pairs: flat.as_ptr().cast(),
                     pair_count: pairs.len(),
-                    ..of(
-                        DLF_NODE_TABLE,
-                        0.0,
-                        class.as_deref().unwrap_or("").as_bytes(),
-                    )
+                    ..of(DLF_NODE_TABLE, 0.0, class)
                 };
                 all_pairs.push(flat);
                 node

@@ -2,148 +2,40 @@
 //! checkpoint stays whole until one rename replaces it.
 
 mod entry;
-mod output;
+mod options;
+mod shards;
 mod target;
 
 use std::{collections::HashSet, path::Path};
 
 pub use entry::Entry;
-pub(super) use entry::Progress;
-pub(super) use output::Output;
-pub(super) use target::{Finished, Target};
+pub use options::SaveOptions;
+pub(super) use target::Target;
 
 use super::{
-    Format,
-    contents::check_count,
-    json::Metadata,
-    npy,
-    npz::write::Archive,
-    safetensors::{shards, write::Layout},
-    t7,
+    core::check_count,
+    encode::{Outgoing, Output, Progress},
+    formats::{Format, one_of},
 };
 use crate::{
-    Error, ErrorKind, Tensor,
-    error::{Result, bail, error},
+    Tensor,
+    error::{Result, bail},
 };
 
-/// How to save. Start from the default, and set fields.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SaveOptions {
-    /// The default is the one that the path's extension names.
-    pub format: Option<Format>,
-    /// The text of a JSON object. Where a format cannot hold a value, its JSON text is saved.
-    pub metadata: Option<String>,
-    /// Deflate the members of an .npz file.
-    pub compress: bool,
-    /// Wait until the file is on the disk, as is the default. Without it, a save is still atomic,
-    /// but not across a power cut.
-    pub sync: bool,
-    /// Replace what is at the path, as is the default. Without it, that is [`ErrorKind::Exists`].
-    pub overwrite: bool,
-    /// Save safetensors as `<path>.index.json` and shards with at most this many bytes of data. A
-    /// larger tensor gets a shard to itself. Opening the path then finds the index.
-    pub shard_bytes: Option<u64>,
-}
-
-impl Default for SaveOptions {
-    fn default() -> Self {
-        Self {
-            format: None,
-            metadata: None,
-            compress: false,
-            sync: true,
-            overwrite: true,
-            shard_bytes: None,
-        }
-    }
-}
-
-impl SaveOptions {
-    /// Refuses what a format cannot do, and parses the metadata.
-    pub(super) fn check(&self, format: Format) -> Result<Metadata> {
-        if self.compress && format != Format::Npz {
-            bail!(Invalid, "only npz can be compressed, not {format}");
-        }
-        match self.shard_bytes {
-            Some(0) => bail!(Invalid, "shard_bytes is 0; it must be at least 1"),
-            Some(_) if format != Format::Safetensors => {
-                bail!(Invalid, "only safetensors can be sharded, not {format}")
-            }
-            _ => {}
-        }
-        let mut metadata = Metadata::default();
-        if let Some(text) = &self.metadata {
-            let parsed = metadata.extend(text.as_bytes(), "metadata");
-            parsed.map_err(|error| match error.kind() {
-                ErrorKind::Format => Error::new(ErrorKind::Invalid, error.message()),
-                _ => error,
-            })?;
-        }
-        if !metadata.entries.is_empty() && format.metadata_limit() == 0 {
-            bail!(Unsupported, "{format} cannot hold metadata");
-        }
-        Ok(metadata)
-    }
-}
-
-/// A whole file that has passed every check.
-enum Plan<'a> {
-    Npy(Entry<'a>, Vec<u8>),
-    Npz(Archive<'a>),
-    Safetensors(Layout<'a>),
-    T7(t7::Script<'a>),
-}
-
-impl<'a> Plan<'a> {
-    fn new(
-        format: Format,
-        entries: Vec<Entry<'a>>,
-        metadata: &Metadata,
-        options: &SaveOptions,
-    ) -> Result<Self> {
-        Ok(match format {
-            Format::Npy => {
-                let [entry] = <[_; 1]>::try_from(entries).map_err(|all| {
-                    error!(Invalid, "npy holds one tensor, not {}; use npz", all.len())
-                })?;
-                let header = npy::header(entry.dtype(), entry.shape())?;
-                Self::Npy(entry, header)
-            }
-            Format::Npz => Self::Npz(Archive::plan(entries, metadata, options.compress)?),
-            Format::Safetensors => Self::Safetensors(Layout::plan(entries, metadata)?),
-            Format::T7 => Self::T7(t7::Script::flat(entries, metadata)?),
-        })
-    }
-
-    fn write(self, output: &Output, progress: &mut Progress<'_>) -> Result<()> {
-        match self {
-            Self::Npy(entry, header) => {
-                output.reserve(header.len() as u64 + entry.nbytes())?;
-                output.put(&header)?;
-                entry.write(progress, |bytes| output.put(bytes))
-            }
-            Self::Npz(archive) => archive.write(output, progress),
-            Self::Safetensors(layout) => layout.write(output, progress),
-            Self::T7(script) => script.write(output, progress),
-        }
-    }
-}
-
 /// Checks what every format asks of its members, and adds up their bytes.
-fn check(entries: &[Entry<'_>]) -> Result<u64> {
-    check_count(entries.len()).map_err(|error| error.context("the file to be saved"))?;
+fn check(tensors: &[Outgoing<'_>]) -> Result<u64> {
+    check_count(tensors.len()).map_err(|error| error.context("the file to be saved"))?;
     let (mut names, mut total) = (HashSet::new(), 0u64);
-    for entry in entries {
-        let name = entry.name();
+    for tensor in tensors {
+        let name = &tensor.name;
         if name.contains('\0') {
             bail!(Invalid, "the name {name:?} has a NUL in it");
         }
         if !names.insert(name) {
             bail!(Invalid, "two tensors are named {name:?}");
         }
-        entry.check().map_err(|error| entry.blame(error))?;
-        total += entry.nbytes();
+        tensor.check().map_err(|error| tensor.blame(error))?;
+        total += tensor.nbytes();
         if total > 1 << 62 {
             bail!(Limit, "the tensors have more than 2^62 bytes");
         }
@@ -171,32 +63,33 @@ pub fn save_with_progress<'a>(
     options: &SaveOptions,
     mut progress: impl FnMut(u64, u64) -> Result<()>,
 ) -> Result<()> {
-    let entries = entries.into_iter().map(Into::into).collect();
-    save_entries(path.as_ref(), entries, options, &mut progress)
+    let tensors = entries.into_iter().map(|entry| entry.into().0).collect();
+    save_tensors(path.as_ref(), tensors, options, &mut progress)
 }
 
-fn save_entries(
+fn save_tensors(
     path: &Path,
-    entries: Vec<Entry<'_>>,
+    tensors: Vec<Outgoing<'_>>,
     options: &SaveOptions,
     report: &mut dyn FnMut(u64, u64) -> Result<()>,
 ) -> Result<()> {
     let Some(format) = options.format.or_else(|| Format::from_extension(path)) else {
+        let endings = one_of(|format| format.can_be_saved().then(|| format!(".{format}")));
         bail!(
             Invalid,
-            "{path:?} does not end in .npy, .npz, .safetensors or .t7, and no format is given"
+            "{path:?} does not end in {endings}, and no format is given"
         );
     };
     let metadata = options.check(format)?;
-    let mut progress = Progress::new(check(&entries)?, report);
+    let mut progress = Progress::new(check(&tensors)?, report);
     if format == Format::Safetensors {
         shards::check_absent(path, options)?;
     }
     if let Some(limit) = options.shard_bytes {
-        return shards::save(path, entries, metadata, limit, options, &mut progress);
+        return shards::save(path, tensors, metadata, limit, options, &mut progress);
     }
-    let plan = Plan::new(format, entries, &metadata, options)?;
-    Target::new(path, options)?.save(|output| plan.write(output, &mut progress))?;
+    let encoder = format.encoder(tensors, &metadata, options.compress)?;
+    Target::new(path, options)?.save(|output| encoder(output, &mut progress))?;
     if format == Format::Safetensors {
         shards::remove(path);
     }
@@ -214,8 +107,8 @@ pub fn save_bytes<'a>(
     if options.shard_bytes.is_some() {
         bail!(Invalid, "shards are files, and cannot be saved to bytes");
     }
-    let entries: Vec<_> = entries.into_iter().map(Into::into).collect();
-    let (metadata, total) = (options.check(format)?, check(&entries)?);
-    let plan = Plan::new(format, entries, &metadata, options)?;
-    Output::to_bytes(|output| plan.write(output, &mut Progress::new(total, &mut |_, _| Ok(()))))
+    let tensors: Vec<_> = entries.into_iter().map(|entry| entry.into().0).collect();
+    let (metadata, total) = (options.check(format)?, check(&tensors)?);
+    let encoder = format.encoder(tensors, &metadata, options.compress)?;
+    Output::to_bytes(|output| encoder(output, &mut Progress::new(total, &mut |_, _| Ok(()))))
 }

@@ -6,20 +6,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    SaveOptions,
-    output::{Output, write_failed},
-};
+use super::options::SaveOptions;
 use crate::{
     Error,
     error::{Result, bail},
-    sys::{
-        atomic_file::AtomicFile,
-        file::{self, Lock},
+    file::{
+        core::check_regular,
+        encode::{Output, write_failed},
     },
+    sys::{atomic_file::AtomicFile, file},
 };
 
-pub(in crate::file) struct Target {
+pub(crate) struct Target {
     path: PathBuf,
     /// The file that is there, whose permissions the new one gets.
     old: Option<Metadata>,
@@ -27,17 +25,9 @@ pub(in crate::file) struct Target {
     overwrite: bool,
 }
 
-/// A complete file that has no name yet.
-pub(in crate::file) struct Finished(AtomicFile);
-
-impl Finished {
-    pub fn lock(&self) -> Option<Lock> {
-        self.0.file().try_clone().ok().map(Lock::new)
-    }
-
-    pub fn publish(&mut self, path: &Path, replace: bool) -> Result<()> {
-        (self.0.publish(path, replace)).map_err(|cause| write_failed(path, &cause))
-    }
+/// Gives a complete file its name.
+pub(super) fn publish(new: &mut AtomicFile, path: &Path, replace: bool) -> Result<()> {
+    (new.publish(path, replace)).map_err(|cause| write_failed(path, &cause))
 }
 
 impl Target {
@@ -60,12 +50,10 @@ impl Target {
             bail!(Exists, "{path:?} already exists");
         }
         let old = match path.metadata() {
-            Ok(old) if old.is_dir() => bail!(Invalid, "{path:?} is a folder, not a file"),
-            Ok(old) if !old.is_file() => bail!(
-                Unsupported,
-                "{path:?} is a pipe, socket or device; only a regular file can be replaced"
-            ),
-            Ok(old) => file::check_writable(path).map(|()| Some(old)),
+            Ok(old) => {
+                check_regular(path, &old, "replaced")?;
+                file::check_writable(path).map(|()| Some(old))
+            }
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(cause),
         };
@@ -92,15 +80,15 @@ impl Target {
         parent.unwrap_or(Path::new("."))
     }
 
-    /// Writes a file in the target's folder.
-    pub fn write(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<Finished> {
+    /// Writes a file in the target's folder. It has no name yet.
+    pub fn write(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<AtomicFile> {
         let failed = |cause| write_failed(&self.path, &cause);
-        let draft = AtomicFile::new(self.folder(), self.old.as_ref()).map_err(failed)?;
-        Output::to_file(&draft, &self.path, fill)?;
+        let new = AtomicFile::new(self.folder(), self.old.as_ref()).map_err(failed)?;
+        Output::to_file(&new, &self.path, fill)?;
         if self.sync {
-            draft.file().sync_all().map_err(failed)?;
+            new.file().sync_all().map_err(failed)?;
         }
-        Ok(Finished(draft))
+        Ok(new)
     }
 
     pub fn sync_folder(&self) -> Result<()> {
@@ -122,7 +110,7 @@ impl Target {
     }
 
     pub fn save(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<()> {
-        self.write(fill)?.publish(&self.path, self.overwrite)?;
+        publish(&mut self.write(fill)?, &self.path, self.overwrite)?;
         self.sync_folder()
     }
 }

@@ -1,0 +1,208 @@
+//! A run of elements in a file, as it is stored, and turning it into a tensor's storage.
+
+use std::{
+    ops::Range,
+    slice,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{mode::OpenOptions, source::Source};
+use crate::{
+    DType, Flags, MemberInfo, Needs, Tensor,
+    error::{Result, bail},
+    sys::map::Access,
+    tensor::Blank,
+};
+
+/// The most bytes that a decoder is asked for at a time. They stay in the cache for a checksum.
+const STEP: usize = 128 << 10;
+
+/// A way of storing elements that takes more than reading them: it converts them, or checks them.
+pub(crate) trait Coding: Send + Sync {
+    /// Why the elements cannot be viewed, as in "it is compressed".
+    fn obstacle(&self) -> &'static str;
+
+    fn decoder(&self, source: &Source) -> Result<Box<dyn Decoder>>;
+}
+
+/// Gives a block's elements in order.
+pub(crate) trait Decoder: Send {
+    /// Fills `target` with the next elements.
+    fn read(&mut self, target: &mut [u8]) -> Result<()>;
+
+    /// As [`Self::read`], into the next part of a new tensor, which a decoder may spare the zeroing.
+    fn push(&mut self, target: &mut Blank, part: Range<usize>) -> Result<()> {
+        self.read(target.window(part))
+    }
+
+    /// Checks whatever can be checked only after the last element.
+    fn finish(&mut self) -> Result<()>;
+}
+
+/// A decoder's next `count` elements, as a new tensor.
+pub(super) fn decode(decoder: &mut dyn Decoder, dtype: DType, count: i64) -> Result<Tensor> {
+    let mut blank = Blank::new(dtype, &[count], Flags::NONE)?;
+    let len = blank.len();
+    for at in (0..len).step_by(STEP) {
+        decoder.push(&mut blank, at..len.min(at + STEP))?;
+    }
+    Ok(blank.finish())
+}
+
+/// Changes the byte order of a contiguous tensor's elements.
+///
+/// # Safety
+/// The caller has allocated and filled it, and holds its only handle.
+pub(super) unsafe fn swap(tensor: &mut Tensor) {
+    // SAFETY: it is writable, and has this many initialised bytes, which nothing else can reach.
+    let bytes = unsafe { slice::from_raw_parts_mut(tensor.data(), tensor.nbytes() as usize) };
+    macro_rules! each {
+        ($int:ty) => {
+            for number in bytes.as_chunks_mut().0 {
+                *number = <$int>::from_be_bytes(*number).to_le_bytes();
+            }
+        };
+    }
+    match tensor.dtype().component().size() {
+        2 => each!(u16),
+        4 => each!(u32),
+        8 => each!(u64),
+        _ => {}
+    }
+}
+
+/// A tensor that is made once, when it is first needed.
+#[derive(Default)]
+pub(super) struct Kept(Mutex<Option<Tensor>>);
+
+impl Kept {
+    pub fn get_or(&self, make: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*kept {
+            Some(tensor) => tensor.share(),
+            None => kept.insert(make()?).share(),
+        }
+    }
+}
+
+/// The elements of one member, or of all that share a storage. It has a `range`, a `coding` or both.
+pub(crate) struct Block {
+    pub(super) source: Source,
+    pub dtype: DType,
+    /// The bytes of the elements, once they are decoded.
+    pub len: usize,
+    /// Where the elements lie, if they are in the source as they are.
+    pub range: Option<Range<usize>>,
+    /// What a copy is read through.
+    pub(super) coding: Option<Box<dyn Coding>>,
+    /// Whether the decoded elements are.
+    pub big_endian: bool,
+    /// The storage, so that members which share it in the file also share it as copies.
+    loaded: Kept,
+    /// The block in a temporary file, once a small part of it has been read in pieces.
+    pub(super) spilled: Kept,
+}
+
+impl Block {
+    /// Elements that lie in `range` as they are.
+    pub fn plain(source: &Source, range: Range<usize>, dtype: DType) -> Self {
+        Self {
+            source: source.clone(),
+            dtype,
+            len: range.len(),
+            range: Some(range),
+            coding: None,
+            big_endian: false,
+            loaded: Kept::default(),
+            spilled: Kept::default(),
+        }
+    }
+
+    /// Elements that take `len` bytes once `coding` has read them.
+    pub fn coded(source: &Source, coding: Box<dyn Coding>, len: usize, dtype: DType) -> Self {
+        Self {
+            len,
+            range: None,
+            coding: Some(coding),
+            ..Self::plain(source, 0..0, dtype)
+        }
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> i64 {
+        (self.len as u128 * 8 / u128::from(self.dtype.element_bits(false))) as i64
+    }
+
+    /// Where the elements can be viewed, or why they cannot.
+    pub(super) fn viewable(&self, unaligned: bool) -> Result<Range<usize>, &'static str> {
+        let Some(range) = self.range.clone() else {
+            return Err(self.coding.as_ref().map_or("", |coding| coding.obstacle()));
+        };
+        match self.dtype.component().size() {
+            _ if range.is_empty() => Ok(range),
+            2.. if self.big_endian => Err("it is big-endian"),
+            _ if unaligned || self.source.is_aligned(range.start, self.dtype) => Ok(range),
+            _ => Err("it is not aligned to its element"),
+        }
+    }
+
+    /// The bytes in `range`, as a tensor of one axis.
+    pub(super) fn view(&self, range: Range<usize>) -> Result<Tensor> {
+        self.source.view(range, self.dtype, &[self.count()])
+    }
+
+    /// The tensor that `info` describes from element `offset` on: a view if possible and wanted.
+    pub fn tensor(
+        self: &Arc<Self>,
+        offset: i64,
+        info: &MemberInfo,
+        options: OpenOptions,
+    ) -> Result<Tensor> {
+        let load = || match self.viewable(options.unaligned) {
+            _ if options.copy => self.copied(),
+            Ok(range) => self.view(range),
+            Err(obstacle) if options.no_copy => bail!(NeedsCopy, "a copy is needed: {obstacle}"),
+            Err(_) if self.source.access() == Access::Read => self.copied()?.read_only(),
+            Err(_) => self.copied(),
+        };
+        // Keeping a copy that no other member uses would only hold memory.
+        let elements = match Arc::strong_count(self) {
+            1 => load(),
+            _ => self.loaded.get_or(load),
+        };
+        elements?.as_strided(&info.shape, &info.strides, offset)
+    }
+
+    pub(super) fn copied(&self) -> Result<Tensor> {
+        let mut copy = match &self.coding {
+            Some(coding) => {
+                let mut decoder = coding.decoder(&self.source)?;
+                let copy = decode(&mut *decoder, self.dtype, self.count())?;
+                decoder.finish().map(|()| copy)?
+            }
+            None => self
+                .view(self.range.clone().unwrap_or_default())?
+                .require(Needs::COPY, None)?,
+        };
+        if self.big_endian {
+            // SAFETY: it was allocated and filled above, and has not been shared.
+            unsafe { swap(&mut copy) };
+        }
+        Ok(copy)
+    }
+
+    /// Decodes all the elements and gives them to `sink`, a few at a time.
+    pub(super) fn drain(&self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let Some(coding) = &self.coding else {
+            return Ok(());
+        };
+        let mut decoder = coding.decoder(&self.source)?;
+        let mut buffer = vec![0; STEP.min(self.len)];
+        for at in (0..self.len).step_by(STEP) {
+            let part = &mut buffer[..STEP.min(self.len - at)];
+            decoder.read(part)?;
+            sink(part)?;
+        }
+        decoder.finish()
+    }
+}

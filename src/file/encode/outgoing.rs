@@ -1,0 +1,153 @@
+//! A tensor on its way into a file, whose elements are read only when their turn comes.
+
+use std::slice;
+
+use crate::{
+    DType, Error, Needs, Tensor, copy,
+    error::{Result, bail},
+    file::core::Pieces,
+    tensor::layout,
+};
+
+/// The bytes of a piece. Gathering a transposed file takes a pass over it for each one.
+const PIECE: usize = 32 << 20;
+
+pub(crate) type Parts<'a> = Box<dyn Iterator<Item = Result<Tensor>> + 'a>;
+
+pub(crate) enum Elements<'a> {
+    Tensor(Tensor),
+    /// Called with the length that a piece should have.
+    Lazy(Box<dyn FnOnce(usize) -> Result<Parts<'a>> + 'a>),
+}
+
+pub(crate) struct Outgoing<'a> {
+    pub name: String,
+    pub shape: Vec<i64>,
+    /// The dtype that the elements come in.
+    pub given: DType,
+    /// The dtype that they are saved in.
+    pub dtype: DType,
+    pub elements: Elements<'a>,
+}
+
+/// Counts the bytes that were written, and tells the caller.
+pub(crate) struct Progress<'r> {
+    done: u64,
+    /// A format that stores shared elements once corrects it.
+    pub total: u64,
+    report: &'r mut dyn FnMut(u64, u64) -> Result<()>,
+}
+
+impl<'r> Progress<'r> {
+    pub fn new(total: u64, report: &'r mut dyn FnMut(u64, u64) -> Result<()>) -> Self {
+        Self {
+            done: 0,
+            total,
+            report,
+        }
+    }
+}
+
+impl Outgoing<'_> {
+    pub fn new(name: impl Into<String>, tensor: &Tensor) -> Self {
+        Self {
+            name: name.into(),
+            shape: tensor.shape().into(),
+            given: tensor.dtype(),
+            dtype: tensor.dtype(),
+            elements: Elements::Tensor(tensor.clone()),
+        }
+    }
+
+    /// The tensor, if it is saved as it is.
+    pub fn tensor(&self) -> Option<&Tensor> {
+        match &self.elements {
+            Elements::Tensor(tensor) if self.given == self.dtype => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        match &*self.name {
+            "" => error,
+            name => error.context(format_args!("tensor {name:?}")),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.dtype.validate()?;
+        layout::count(&self.shape, self.dtype.element_bits(false))?;
+        if let Elements::Tensor(tensor) = &self.elements {
+            tensor.strided().check_readable("it")?;
+        }
+        if self.given != self.dtype {
+            if [self.given, self.dtype].contains(&DType::FLOAT4_E2M1FN_X2) {
+                bail!(
+                    Unsupported,
+                    "cannot cast {} to {} while saving, since that changes the shape; use \
+                     float4_e2m1fn, which has the same bytes",
+                    self.given,
+                    self.dtype
+                );
+            }
+            // Copying nothing refuses a cast that does not exist.
+            let nothing = |dtype| Tensor::empty(dtype, &[0]);
+            copy(&nothing(self.dtype)?, &nothing(self.given)?)?;
+        }
+        Ok(())
+    }
+
+    /// The number of elements, once [`Self::check`] has passed.
+    pub fn numel(&self) -> i64 {
+        self.shape.iter().product()
+    }
+
+    /// The bytes that the elements take in a file, once [`Self::check`] has passed.
+    pub fn nbytes(&self) -> u64 {
+        (self.numel() as u128 * u128::from(self.dtype.element_bits(false))).div_ceil(8) as u64
+    }
+
+    /// Gives `sink` the bytes of the elements, in row-major order.
+    pub fn write(
+        self,
+        progress: &mut Progress<'_>,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (name, given, dtype, mut left) = (&self.name, self.given, self.dtype, self.numel());
+        let len = (PIECE / given.size().max(dtype.size())).next_multiple_of(8);
+        let parts = match self.elements {
+            Elements::Tensor(tensor) => Box::new([Ok(tensor)].into_iter()),
+            Elements::Lazy(parts) => parts(len)?,
+        };
+        for part in parts {
+            let part = part?;
+            if part.dtype() != given || part.numel() > left {
+                bail!(
+                    Invalid,
+                    "tensor {name:?} needs {left} more of {given}, but its next piece is {} of {}",
+                    part.numel(),
+                    part.dtype()
+                );
+            }
+            left -= part.numel();
+            if left != 0 && part.numel() % 8 * i64::from(dtype.element_bits(false)) % 8 != 0 {
+                bail!(Invalid, "a piece of tensor {name:?} ends inside a byte");
+            }
+            for piece in Pieces::new(&part, len)? {
+                let piece = piece?.require(Needs::NONE, Some(dtype))?;
+                // SAFETY: a piece is contiguous, not empty, and in memory that the CPU can reach.
+                // As in a copy, only the elements are read, and no code of the caller's runs meanwhile.
+                sink(unsafe { slice::from_raw_parts(piece.data(), piece.nbytes() as usize) })?;
+                progress.done += piece.nbytes();
+                (progress.report)(progress.done, progress.total)?;
+            }
+        }
+        if left != 0 {
+            bail!(
+                Invalid,
+                "the pieces of tensor {name:?} end {left} elements early"
+            );
+        }
+        Ok(())
+    }
+}

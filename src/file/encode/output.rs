@@ -1,0 +1,179 @@
+//! Where a save's bytes go: a new file or memory, through one buffer.
+//!
+//! A failure is kept and not returned, and later writes are dropped. So the zip writer, which
+//! finishes its archive when it is dropped and prints any failure of that, never meets one.
+
+use std::{
+    cell::RefCell,
+    io::{self, Seek, SeekFrom, Write},
+    path::Path,
+};
+
+use crate::{
+    DType, Desc, Error, Flags, Origin, Tensor, error::Result, sys::atomic_file::AtomicFile,
+    tensor::Blank,
+};
+
+const BUFFER: usize = 256 << 10;
+
+enum Sink<'a> {
+    /// With the path to name in an error.
+    File(&'a AtomicFile, &'a Path),
+    /// With the number of bytes that were written. It has room to spare.
+    Memory(Blank, usize),
+}
+
+pub(crate) struct Output<'a>(RefCell<State<'a>>);
+
+struct State<'a> {
+    sink: Sink<'a>,
+    /// The bytes from `start` on that the sink has not had yet.
+    buffer: Vec<u8>,
+    start: u64,
+    position: u64,
+    len: u64,
+    failure: Option<Error>,
+}
+
+pub(crate) fn write_failed(path: &Path, cause: &io::Error) -> Error {
+    Error::io(format_args!("cannot write {path:?}"), cause)
+}
+
+impl Sink<'_> {
+    fn reserve(&mut self, len: u64) -> Result<()> {
+        match self {
+            Self::File(file, path) => file.reserve(len).map_err(|e| write_failed(path, &e)),
+            Self::Memory(room, written) if (room.len() as u64) < len => {
+                let mut larger = Blank::new(DType::UINT8, &[len as i64], Flags::NONE)?;
+                larger.push(room.window(0..*written));
+                *room = larger;
+                Ok(())
+            }
+            Self::Memory(..) => Ok(()),
+        }
+    }
+
+    fn write_at(&mut self, bytes: &[u8], position: u64) -> Result<()> {
+        let end = position + bytes.len() as u64;
+        if let Self::Memory(room, _) = self
+            && let room = room.len() as u64
+            && room < end
+        {
+            self.reserve(end.max(2 * room))?;
+        }
+        match self {
+            Self::File(file, path) => {
+                (file.write_at(bytes, position)).map_err(|cause| write_failed(path, &cause))
+            }
+            Self::Memory(room, written) => {
+                let at = position as usize;
+                let (over, after) = bytes.split_at(bytes.len().min(written.saturating_sub(at)));
+                room.window(at..at + over.len()).copy_from_slice(over);
+                room.push(after);
+                *written = (*written).max(end as usize);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl State<'_> {
+    fn drain(&mut self) {
+        if self.failure.is_none() && !self.buffer.is_empty() {
+            self.failure = self.sink.write_at(&self.buffer, self.start).err();
+        }
+        self.buffer.clear();
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        let buffered = self.start..=self.start + self.buffer.len() as u64;
+        let end = self.position + bytes.len() as u64;
+        if !buffered.contains(&self.position) || end - self.start > BUFFER as u64 {
+            self.drain();
+            self.start = self.position;
+        }
+        if bytes.len() <= BUFFER {
+            let at = (self.position - self.start) as usize;
+            let (over, after) = bytes.split_at(bytes.len().min(self.buffer.len() - at));
+            self.buffer[at..at + over.len()].copy_from_slice(over);
+            self.buffer.extend_from_slice(after);
+        } else if self.failure.is_none() {
+            self.failure = self.sink.write_at(bytes, self.position).err();
+        }
+        (self.position, self.len) = (end, self.len.max(end));
+    }
+}
+
+impl<'a> Output<'a> {
+    fn fill(sink: Sink<'a>, fill: impl FnOnce(&Output) -> Result<()>) -> Result<Sink<'a>> {
+        let output = Self(RefCell::new(State {
+            sink,
+            buffer: Vec::new(),
+            start: 0,
+            position: 0,
+            len: 0,
+            failure: None,
+        }));
+        fill(&output)?;
+        output.0.borrow_mut().drain();
+        output.check()?;
+        Ok(output.0.into_inner().sink)
+    }
+
+    pub fn to_file(
+        file: &'a AtomicFile,
+        path: &'a Path,
+        fill: impl FnOnce(&Output) -> Result<()>,
+    ) -> Result<()> {
+        Self::fill(Sink::File(file, path), fill).map(drop)
+    }
+
+    pub fn to_bytes(fill: impl FnOnce(&Output) -> Result<()>) -> Result<Tensor> {
+        let room = Blank::new(DType::UINT8, &[0], Flags::NONE)?;
+        let Sink::Memory(mut room, len) = Self::fill(Sink::Memory(room, 0), fill)? else {
+            unreachable!("the sink was made just above")
+        };
+        let (first, shape) = (room.window(0..len).as_mut_ptr(), [len as i64]);
+        let desc = Desc::new(first.cast(), DType::UINT8, &shape);
+        // SAFETY: the room holds these bytes. No view can reach the rest, which was never written.
+        unsafe { Tensor::adopt(&desc, None, Origin::Allocated, room) }
+    }
+
+    /// Takes room for a file of `len` bytes. On a disk, all of it should then be used.
+    pub fn reserve(&self, len: u64) -> Result<()> {
+        self.0.borrow_mut().sink.reserve(len)
+    }
+
+    /// The first failure so far.
+    pub fn check(&self) -> Result<()> {
+        self.0.borrow().failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<()> {
+        self.0.borrow_mut().write(bytes);
+        self.check()
+    }
+}
+
+impl Write for &Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for &Output<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let mut state = self.0.borrow_mut();
+        state.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::End(offset) => state.len.saturating_add_signed(offset),
+            SeekFrom::Current(offset) => state.position.saturating_add_signed(offset),
+        };
+        Ok(state.position)
+    }
+}

@@ -1,0 +1,144 @@
+//! The table of formats. Each is a module that exports a [`Spec`], and a row here.
+
+mod npy;
+mod npz;
+pub(super) mod safetensors;
+mod spec;
+mod stranger;
+pub(super) mod t7;
+
+use std::{fmt, path::Path, str::FromStr};
+
+use super::core::{Contents, Source};
+#[cfg(feature = "files")]
+use super::{
+    core::json::Metadata,
+    encode::{Encoder, Outgoing},
+};
+use crate::error::{Error, Result, bail, error};
+use spec::{Likeness, Spec};
+
+/// Makes a variant of each row, so that the enum and the table cannot disagree.
+macro_rules! formats {
+    ($($(#[$doc:meta])* $variant:ident => $spec:path,)*) => {
+        /// A file format.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Format { $($(#[$doc])* $variant,)* }
+
+        const TABLE: &[(Format, Spec)] = &[$((Format::$variant, $spec),)*];
+    };
+}
+
+// A new row goes last, since callers can see a variant's position.
+formats! {
+    /// NumPy's single array.
+    Npy => npy::SPEC,
+    /// NumPy's zip archive of arrays.
+    Npz => npz::SPEC,
+    /// Safetensors, in one file or in shards.
+    Safetensors => safetensors::SPEC,
+    /// Torch7's serialisation.
+    T7 => t7::SPEC,
+}
+
+/// What `word` says of each format, as "a, b or c".
+pub(super) fn one_of<W: ToString>(word: impl Fn(Format) -> Option<W>) -> String {
+    let words = TABLE.iter().filter_map(|row| word(row.0));
+    let mut words: Vec<_> = words.map(|word| word.to_string()).collect();
+    let last = words.pop().unwrap_or_default();
+    format!("{} or {last}", words.join(", "))
+}
+
+impl Format {
+    fn spec(self) -> &'static Spec {
+        &TABLE[self as usize].1
+    }
+
+    /// The name, which is also the usual extension, such as `npy` or `safetensors`.
+    pub fn name(self) -> &'static str {
+        self.spec().title.trim_start_matches('.')
+    }
+
+    /// The format that a path's extension names, in any case. Only saving goes by it.
+    pub fn from_extension(path: impl AsRef<Path>) -> Option<Self> {
+        path.as_ref().extension()?.to_str()?.parse().ok()
+    }
+
+    /// The most bytes of metadata, as JSON, that can be saved in it. It is 0 for .npy.
+    pub fn metadata_limit(self) -> usize {
+        self.spec().metadata_limit
+    }
+
+    /// The format of a file's bytes, or else what they seem to be.
+    pub(super) fn detect(source: &Source) -> Result<Self> {
+        let head = source.head()?;
+        let judged = TABLE
+            .iter()
+            .map(|(format, spec)| (*format, (spec.probe)(&head, source)));
+        match judged.rev().max_by_key(|&(_, likeness)| likeness) {
+            _ if head.is_empty() => bail!(Format, "the file is empty"),
+            Some((format, likeness)) if likeness > Likeness::Truncated => Ok(format),
+            Some((_, Likeness::Truncated)) => bail!(Format, "truncated after {} bytes", head.len()),
+            _ => match stranger::describe(&head) {
+                Some(what) => bail!(Format, "it is {what}"),
+                None => bail!(
+                    Format,
+                    "it is not a {} file: it starts with \"{}\"",
+                    one_of(|format| Some(format.spec().title)),
+                    head[..head.len().min(16)].escape_ascii()
+                ),
+            },
+        }
+    }
+
+    pub(super) fn read(self, source: &mut Source) -> Result<Contents> {
+        let Some(read) = self.spec().read else {
+            bail!(
+                Unsupported,
+                "it is {self}, and this library was built without the `files` feature"
+            );
+        };
+        read(source)
+    }
+
+    #[cfg(feature = "files")]
+    pub(super) fn can_be_saved(self) -> bool {
+        self.spec().encode.is_some()
+    }
+
+    #[cfg(feature = "files")]
+    pub(super) fn encoder<'a>(
+        self,
+        tensors: Vec<Outgoing<'a>>,
+        metadata: &Metadata,
+        compress: bool,
+    ) -> Result<Encoder<'a>> {
+        let Some(encode) = self.spec().encode else {
+            bail!(Unsupported, "{self} can be read, but not saved");
+        };
+        encode(tensors, metadata, compress)
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut formats = TABLE.iter().map(|row| row.0);
+        let found = formats.find(|format| text.eq_ignore_ascii_case(format.name()));
+        found.ok_or_else(|| {
+            error!(
+                Invalid,
+                "format {text:?} is unknown; expected {}",
+                one_of(Some)
+            )
+        })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,19 @@
+//! NumPy's .npz: a zip archive of .npy files.
+
+#[cfg(feature = "files")]
+mod arrays;
+
+use super::spec::{Likeness, Spec};
+
+pub(super) const SPEC: Spec = Spec {
+    #[cfg(feature = "files")]
+    read: Some(arrays::read),
+    #[cfg(feature = "files")]
+    encode: Some(arrays::encode),
+    metadata_limit: u16::MAX as usize,
+    // Any archive may hold arrays, so a format that knows its own archives comes before this one.
+    ..Spec::new(".npz", |head, _| match head {
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5 | 6, 6, ..] => Likeness::Likely,
+        _ => Likeness::None,
+    })
+};

@@ -1,0 +1,200 @@
+//! Reading the header of one safetensors file.
+//!
+//! The header is parsed here and not by the `safetensors` crate, which refuses a whole file for one
+//! dtype that it does not know, and cannot tell a truncated file from a damaged one.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::signature::MAX_JSON;
+use crate::{
+    DType, MAX_RANK,
+    error::{Result, bail, error},
+    file::core::{
+        Block, Contents, FileTensor, Source, check_count, check_size,
+        json::{self, Metadata},
+    },
+    tensor::layout,
+};
+
+pub(super) const METADATA_KEY: &str = "__metadata__";
+
+pub(super) const DTYPES: &[(&str, DType)] = &[
+    ("F32", DType::FLOAT32),
+    ("BF16", DType::BFLOAT16),
+    ("F16", DType::FLOAT16),
+    ("F64", DType::FLOAT64),
+    ("I8", DType::INT8),
+    ("I16", DType::INT16),
+    ("I32", DType::INT32),
+    ("I64", DType::INT64),
+    ("U8", DType::UINT8),
+    ("U16", DType::UINT16),
+    ("U32", DType::UINT32),
+    ("U64", DType::UINT64),
+    ("BOOL", DType::BOOL),
+    ("C64", DType::COMPLEX64),
+    ("F8_E4M3", DType::FLOAT8_E4M3FN),
+    ("F8_E4M3FNUZ", DType::FLOAT8_E4M3FNUZ),
+    ("F8_E5M2", DType::FLOAT8_E5M2),
+    ("F8_E5M2FNUZ", DType::FLOAT8_E5M2FNUZ),
+    ("F8_E8M0", DType::FLOAT8_E8M0FNU),
+    ("F6_E2M3", DType::FLOAT6_E2M3FN),
+    ("F6_E3M2", DType::FLOAT6_E3M2FN),
+    ("F4", DType::FLOAT4_E2M1FN),
+];
+
+/// A member's bytes within the data, and its layout.
+struct Record {
+    range: Range<usize>,
+    shape: Vec<i64>,
+    /// An error here stops this member alone.
+    dtype: Result<DType>,
+}
+
+pub(super) fn read(source: &mut Source) -> Result<Contents> {
+    let Some(rest) = source.len().checked_sub(8) else {
+        bail!(Format, "truncated before its safetensors header");
+    };
+    let mut length = [0; 8];
+    source.read_at(0, &mut length)?;
+    let length = u64::from_le_bytes(length) as usize;
+    check_size("its safetensors header has", length, MAX_JSON)?;
+    let Some(data) = rest.checked_sub(length) else {
+        bail!(
+            Format,
+            "truncated: its safetensors header needs {length} bytes, and {rest} are there"
+        );
+    };
+    const WHAT: &str = "its safetensors header";
+    let header = source.bytes(8..8 + length)?;
+    check_keys(&header, WHAT)?;
+    let (mut records, mut metadata) = (IndexMap::new(), Metadata::default());
+    json::pairs(&header, WHAT, |name, value| match (&*name, value) {
+        (METADATA_KEY, "null") => Ok(()),
+        (METADATA_KEY, _) => metadata.extend(value.as_bytes(), "its metadata"),
+        // The format forbids it, since readers could disagree on which one counts.
+        _ if records.contains_key(&name) => bail!(Format, "two of its members are named {name:?}"),
+        _ => {
+            let record = record(value).map_err(|e| e.context(format_args!("member {name:?}")))?;
+            records.insert(name, record);
+            check_count(records.len())
+        }
+    })?;
+    check_coverage(&records, data)?;
+    let members = records.into_iter().map(|(name, record)| {
+        let range = 8 + length + record.range.start..8 + length + record.range.end;
+        let tensor = |dtype| FileTensor::new(Block::plain(source, range, dtype), record.shape);
+        (name, record.dtype.map(tensor))
+    });
+    Ok(Contents {
+        members: members.collect(),
+        metadata: metadata.text(),
+    })
+}
+
+/// Refuses an object with too many members before any memory is spent on it.
+pub(crate) fn check_keys(text: &[u8], what: &str) -> Result<()> {
+    // A key and its value take five bytes or more.
+    if check_count(text.len() / 5).is_ok() {
+        return Ok(());
+    }
+    let mut count = 0usize;
+    json::pairs(text, what, |key, _| {
+        count += usize::from(key != METADATA_KEY);
+        check_count(count)
+    })
+}
+
+/// An array of whole numbers from 0 to 2^63 - 1.
+fn numbers(key: &str, value: &str) -> Result<Vec<i64>> {
+    if value.bytes().filter(|&byte| byte == b',').count() >= MAX_RANK {
+        bail!(
+            Limit,
+            "its {key} has more than {MAX_RANK} entries, the limit"
+        );
+    }
+    let numbers = serde_json::from_str::<Vec<i64>>(value).ok();
+    numbers
+        .filter(|numbers| numbers.iter().all(|&number| number >= 0))
+        .ok_or_else(|| {
+            error!(
+                Format,
+                "its {key} is not an array of numbers from 0 to 2^63 - 1"
+            )
+        })
+}
+
+fn record(text: &str) -> Result<Record> {
+    let (mut name, mut shape, mut offsets) = (None, None, None);
+    json::pairs(text.as_bytes(), "its description", |key, value| {
+        let repeated = match &*key {
+            "dtype" => std::mem::replace(&mut name, json::string(value)).is_some(),
+            "shape" => shape.replace(numbers(&key, value)?).is_some(),
+            "data_offsets" => offsets.replace(numbers(&key, value)?).is_some(),
+            _ => false,
+        };
+        if repeated {
+            bail!(Format, "its description has {key:?} twice");
+        }
+        Ok(())
+    })?;
+    let (Some(name), Some(shape), Some(&[start, end])) = (name, shape, offsets.as_deref()) else {
+        bail!(Format, "it needs a dtype, a shape and two data_offsets");
+    };
+    if end < start {
+        bail!(Format, "its data_offsets [{start}, {end}] run backwards");
+    }
+    let range = start as usize..end as usize;
+    let dtype = dtype_of(&name, &shape, range.len());
+    Ok(Record {
+        range,
+        shape,
+        dtype,
+    })
+}
+
+/// The dtype that has a name, if its elements of `shape` take exactly `len` bytes.
+pub(super) fn dtype_of(name: &str, shape: &[i64], len: usize) -> Result<DType> {
+    let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == name) else {
+        bail!(Unsupported, "its dtype is {name:?}, which is unknown");
+    };
+    let bits = dtype.element_bits(false);
+    let count = layout::count(shape, bits).map_err(|cause| error!(Format, "its {cause}"))?;
+    if count as u128 * u128::from(bits) != len as u128 * 8 {
+        bail!(
+            Format,
+            "its data_offsets span {len} bytes, which is not the size of {dtype} of shape {shape:?}"
+        );
+    }
+    Ok(dtype)
+}
+
+/// The members must fill the data exactly, so that a file cannot also be something else.
+fn check_coverage(records: &IndexMap<String, Record>, len: usize) -> Result<()> {
+    let mut sorted: Vec<_> = records.iter().collect();
+    sorted.sort_unstable_by_key(|(_, record)| (record.range.start, record.range.end));
+    let mut end = 0;
+    for (name, Record { range, .. }) in sorted {
+        let start = range.start;
+        if start != end {
+            let fault = if start < end { "an overlap" } else { "a gap" };
+            bail!(
+                Format,
+                "its data has {fault}: member {name:?} starts at byte {start}, not {end}"
+            );
+        }
+        end = range.end;
+    }
+    if end > len {
+        bail!(
+            Format,
+            "truncated: its members need {end} bytes, and {len} are there"
+        );
+    }
+    if end < len {
+        bail!(Format, "it has {} bytes after its last member", len - end);
+    }
+    Ok(())
+}

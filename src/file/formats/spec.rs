@@ -1,0 +1,57 @@
+//! What a format says of itself, which is all that the rest of the library knows of it.
+
+#[cfg(feature = "files")]
+use crate::file::{
+    core::json::Metadata,
+    encode::{Encoder, Outgoing},
+};
+use crate::{
+    error::Result,
+    file::core::{Contents, Source},
+};
+
+/// How much a file looks like a format. The greatest wins, and of equals the first in the table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    None,
+    /// It ends inside what would be the format's signature.
+    Truncated,
+    /// It is damaged if it is of the format, whose reader will say how.
+    Faint,
+    /// A weak signature, or that of a container which formats share.
+    Likely,
+    Certain,
+}
+
+/// Judges a source by its [head](Source::head). It reads on only if that cannot decide.
+type Probe = fn(head: &[u8], &Source) -> Likeness;
+
+/// Checks that the format can hold what is given. The names are distinct, and each tensor is valid.
+#[cfg(feature = "files")]
+type Encode = for<'a> fn(Vec<Outgoing<'a>>, &Metadata, compress: bool) -> Result<Encoder<'a>>;
+
+pub(super) struct Spec {
+    /// What a message calls it: its name, with a dot in front if it is known by its extension.
+    pub title: &'static str,
+    pub probe: Probe,
+    /// Lists the members from the headers alone. There is none if this build leaves it out.
+    pub read: Option<fn(&mut Source) -> Result<Contents>>,
+    /// There is none if the format is only read.
+    #[cfg(feature = "files")]
+    pub encode: Option<Encode>,
+    pub metadata_limit: usize,
+}
+
+impl Spec {
+    /// A format that is recognised, and no more.
+    pub const fn new(title: &'static str, probe: Probe) -> Self {
+        Self {
+            title,
+            probe,
+            read: None,
+            #[cfg(feature = "files")]
+            encode: None,
+            metadata_limit: 0,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The numbers and strings of a .t7 file, in whichever encoding its writer used.
+
+use std::{ops::Range, str::FromStr};
+
+use crate::{
+    error::{Error, Result, error},
+    file::core::{Scanner, Source},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Encoding {
+    Binary { big_endian: bool, short_longs: bool },
+    Ascii,
+}
+
+impl Encoding {
+    pub fn is_big_endian(self) -> bool {
+        matches!(self, Self::Binary { big_endian, .. } if big_endian)
+    }
+}
+
+pub(super) struct Cursor<'a> {
+    pub source: &'a Source,
+    pub scanner: Scanner,
+    pub encoding: Encoding,
+    /// Whether a read has met the end of the bytes.
+    pub ran_out: bool,
+    /// The strings that have been kept, one after another.
+    pub strings: Vec<u8>,
+}
+
+pub(super) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+/// The start of a word, in quotes.
+pub(super) fn shown(word: &[u8]) -> String {
+    format!("\"{}\"", word[..word.len().min(32)].escape_ascii())
+}
+
+impl Cursor<'_> {
+    pub fn at(&self) -> usize {
+        self.scanner.rest().start
+    }
+
+    pub fn damaged(&self, fault: impl std::fmt::Display) -> Error {
+        error!(
+            Format,
+            "its .t7 data is damaged before byte {}: {fault}",
+            self.at()
+        )
+    }
+
+    fn truncated(&mut self) -> Error {
+        self.ran_out = true;
+        error!(
+            Format,
+            "truncated: it ends after {} bytes, inside the .t7 record at byte {}",
+            self.source.len(),
+            self.at()
+        )
+    }
+
+    /// Passes bytes that are stored as they are, in either encoding.
+    pub fn raw(&mut self, len: u128) -> Result<Range<usize>> {
+        let newline = self.encoding == Encoding::Ascii && len != 0;
+        if len + u128::from(newline) > self.scanner.rest().len() as u128 {
+            return Err(self.truncated());
+        }
+        let range = self.at()..self.at() + len as usize;
+        self.scanner.skip(range.len());
+        if newline && self.fixed()? != *b"\n" {
+            return Err(self.damaged(format_args!("{len} bytes are not followed by a newline")));
+        }
+        Ok(range)
+    }
+
+    /// Passes the rest of a line of text.
+    pub fn line(&mut self) -> Result<Range<usize>> {
+        let all = self.scanner.rest();
+        // A whole storage is one line.
+        while let part @ [_, ..] = self.scanner.peek(1)? {
+            let len = part.iter().position(|&byte| byte == b'\n');
+            let passed = len.map_or(part.len(), |len| len + 1);
+            self.scanner.skip(passed);
+            if len.is_some() {
+                return Ok(all.start..self.at() - 1);
+            }
+        }
+        self.scanner.seek(all);
+        Err(self.truncated())
+    }
+
+    /// A number in text, and the one space or newline after it.
+    fn word<T: FromStr>(&mut self) -> Result<T> {
+        let all = self.scanner.rest();
+        let word = self.scanner.word()?;
+        let number = parse(word).ok_or_else(|| shown(word));
+        if self.scanner.rest().is_empty() {
+            self.scanner.seek(all);
+            return Err(self.truncated());
+        }
+        self.scanner.skip(1);
+        number.map_err(|word| self.damaged(format_args!("{word} is not the number expected")))
+    }
+
+    /// Bytes in little-endian order.
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let Some(&(mut bytes)) = self.scanner.peek(N)?.first_chunk::<N>() else {
+            return Err(self.truncated());
+        };
+        self.scanner.skip(N);
+        if self.encoding.is_big_endian() {
+            bytes.reverse();
+        }
+        Ok(bytes)
+    }
+
+    pub fn int(&mut self) -> Result<i64> {
+        match self.encoding {
+            Encoding::Ascii => self.word::<i32>(),
+            Encoding::Binary { .. } => self.fixed().map(i32::from_le_bytes),
+        }
+        .map(i64::from)
+    }
+
+    pub fn long(&mut self) -> Result<i64> {
+        match self.encoding {
+            Encoding::Ascii => self.word(),
+            Encoding::Binary {
+                short_longs: true, ..
+            } => self.int(),
+            Encoding::Binary { .. } => self.fixed().map(i64::from_le_bytes),
+        }
+    }
+
+    pub fn double(&mut self) -> Result<f64> {
+        match self.encoding {
+            Encoding::Ascii => self.word(),
+            Encoding::Binary { .. } => self.fixed().map(f64::from_le_bytes),
+        }
+    }
+
+    pub fn count(&self, value: i64, what: &str) -> Result<usize> {
+        usize::try_from(value).map_err(|_| self.damaged(format_args!("{what} is {value}")))
+    }
+
+    /// Passes a string, and says where it is in the source.
+    pub fn skip_string(&mut self) -> Result<Range<usize>> {
+        let len = self.int()?;
+        self.raw(self.count(len, "a string's length")? as u128)
+    }
+
+    /// Keeps a string, and says where it is among the strings.
+    pub fn string(&mut self) -> Result<Range<usize>> {
+        let (range, start) = (self.skip_string()?, self.strings.len());
+        self.source.append(range, &mut self.strings)?;
+        Ok(start..self.strings.len())
+    }
+}

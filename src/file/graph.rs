@@ -1,0 +1,123 @@
+//! A whole Lua value, with its repeated references, cycles and shared storages.
+
+use std::path::Path;
+
+use super::{
+    core::OpenOptions,
+    encode::{Output, Progress},
+    formats::{
+        Format,
+        t7::{self, Node},
+    },
+    reader::Detected,
+    save::{SaveOptions, Target},
+};
+use crate::{
+    Bundle, Tensor,
+    error::{Result, bail},
+};
+
+/// The contents of a .t7 file as a list of nodes, of which the first is the root.
+///
+/// A table or tensor that is reached by several routes is one node. Saved functions are left out,
+/// with the pairs that hold them.
+#[derive(Debug, Clone)]
+pub struct Graph {
+    nodes: Vec<Node>,
+}
+
+impl Graph {
+    /// A graph whose root is the first of `nodes`.
+    pub fn new(nodes: Vec<Node>) -> Result<Self> {
+        let count = nodes.len();
+        if count == 0 {
+            bail!(Invalid, "there are no nodes; the first is the root");
+        }
+        for (position, node) in nodes.iter().enumerate() {
+            if let Node::Table { pairs, .. } = node
+                && let Some(pair) = pairs.iter().find(|(key, value)| key.max(value) >= &count)
+            {
+                bail!(
+                    Invalid,
+                    "node {position} has the pair {pair:?}, but there are only {count} nodes"
+                );
+            }
+        }
+        Ok(Self { nodes })
+    }
+
+    /// Reads a file and all its tensors. Another format gives a table of its members, or the tensor
+    /// itself if that is alone and has no name.
+    pub fn open(path: impl AsRef<Path>, options: impl Into<OpenOptions>) -> Result<Self> {
+        Self::read(Detected::open(path.as_ref(), options.into())?)
+    }
+
+    /// As [`Graph::open`], from a contiguous uint8 tensor.
+    pub fn open_bytes(bytes: &Tensor, options: impl Into<OpenOptions>) -> Result<Self> {
+        Self::read(Detected::from_bytes(bytes, options.into())?)
+    }
+
+    fn read(file: Detected) -> Result<Self> {
+        if file.format != Format::T7 {
+            return Self::from_bundle(&file.into_reader()?.into_bundle());
+        }
+        let nodes = t7::read_nodes(&file.source, file.options).map_err(|e| file.label.file(e))?;
+        Ok(Self { nodes })
+    }
+
+    fn from_bundle(bundle: &Bundle) -> Result<Self> {
+        if bundle.names().eq([""]) {
+            return Self::new(vec![Node::Tensor(bundle.get("")?)]);
+        }
+        let pairs = (0..bundle.len())
+            .map(|at| (2 * at + 1, 2 * at + 2))
+            .collect();
+        let mut nodes = vec![Node::Table { class: None, pairs }];
+        for name in bundle.names() {
+            nodes.extend([Node::String(name.into()), Node::Tensor(bundle.get(name)?)]);
+        }
+        Ok(Self { nodes })
+    }
+
+    /// The nodes. The first is the root.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The nodes, to change and make another graph of.
+    pub fn into_nodes(self) -> Vec<Node> {
+        self.nodes
+    }
+
+    /// Checks the graph, and gives what writes it.
+    fn writer(
+        &self,
+        format: Option<Format>,
+        options: &SaveOptions,
+    ) -> Result<impl FnOnce(&Output) -> Result<()>> {
+        if let Some(other) = format.filter(|&format| format != Format::T7) {
+            bail!(Unsupported, "only t7 can hold a graph, not {other}");
+        }
+        if !options.check(Format::T7)?.entries.is_empty() {
+            bail!(
+                Invalid,
+                "a graph takes no metadata; put it in the root table"
+            );
+        }
+        let encoder = t7::encode_nodes(&self.nodes)?;
+        Ok(|output: &Output| encoder(output, &mut Progress::new(0, &mut |_, _| Ok(()))))
+    }
+
+    /// Saves as binary .t7, atomically. The extension may be anything but another format's.
+    pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        let path = path.as_ref();
+        let named = Format::from_extension(path).filter(|format| format.can_be_saved());
+        let writer = self.writer(options.format.or(named), options)?;
+        Target::new(path, options)?.save(writer)
+    }
+
+    /// Saves as binary .t7, into a new uint8 tensor of one axis.
+    pub fn save_bytes(&self, options: &SaveOptions) -> Result<Tensor> {
+        Output::to_bytes(self.writer(options.format, options)?)
+    }
+}

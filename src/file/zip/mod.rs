@@ -1,0 +1,9 @@
+//! Zip archives, as a container that formats build on. Nothing here knows what a file in one holds.
+
+mod directory;
+mod extract;
+mod write;
+
+pub(crate) use directory::{is_hidden, list};
+pub(crate) use extract::{Extractor, Zipped};
+pub(crate) use write::encoder;
