@@ -19,6 +19,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use arch::prefetch_scattered;
 #[cfg(feature = "remote")]
 pub(crate) use compact::Compact;
 pub use dispatch::copy;

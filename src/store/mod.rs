@@ -40,4 +40,4 @@ pub use api::{
     subscribe::Subscription,
 };
 pub use layout::MAX_KEY;
-pub use table::events::{Event, EventKind};
+pub use table::{Event, EventKind};

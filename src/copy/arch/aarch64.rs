@@ -2,6 +2,12 @@
 
 pub use super::portable::{Isa, MAXIMUM_DROPS_NAN, prefetch, store_fence};
 
+#[inline(always)]
+pub fn prefetch_scattered(address: *const u8) {
+    // SAFETY: it is a hint, which reads nothing and cannot fault.
+    unsafe { std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly)) };
+}
+
 pub mod float_mode {
     use std::arch::asm;
 

@@ -53,6 +53,9 @@ pub const MAXIMUM_DROPS_NAN: bool = false;
 /// Asks for a line. Any address will do.
 pub fn prefetch(_address: *const u8) {}
 
+/// The same, for a line that follows no pattern, so that no processor would fetch it by itself.
+pub fn prefetch_scattered(_address: *const u8) {}
+
 /// Orders the stores that went past the caches before all later ones.
 pub fn store_fence() {}
 

@@ -11,9 +11,9 @@ use crate::{
     Bundle, Tensor,
     error::{Error, Result, bail, error},
     store::{
-        client::pin::Pin,
+        client::Pin,
         layout::{KIND_BUNDLE, KIND_TENSOR, Record, Signal, check_length},
-        table::{events::EventKind, objects::Table},
+        table::{EventKind, Table},
     },
     sync::lock,
 };

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 use crate::{
     error::Result,
     store::{
-        client::{attachment::Attachment, lock::Locked},
+        client::{Attachment, Locked},
         layout::{HashedKey, Header, Signal},
         table::index,
     },

@@ -11,7 +11,7 @@ use crate::{
             EVICTABLE, KIND_BUNDLE, KIND_TENSOR, Record, SEALED, Seat, UNSEALED, check_length,
             directory, ones,
         },
-        table::{chain::Chain, records::Records, space::Space},
+        table::{Chain, Records, Space},
     },
 };
 

@@ -15,11 +15,7 @@ use super::{handle::Store, options::OpenOptions};
 use crate::{
     error::{Error, Result, bail, error},
     store::{
-        client::{
-            attachment::Attachment,
-            lock,
-            path::{self, StorePath},
-        },
+        client::{self, Attachment, LOCK_LIMIT, StorePath},
         fault,
         layout::{self, ALIGN, Geometry, MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble, Region},
     },
@@ -59,7 +55,7 @@ impl Store {
         let wanted = preamble(options)?;
         // A fuzzer opens stores without pause, and must leave those of other processes alone.
         if !cfg!(fuzzing) {
-            path::sweep();
+            client::sweep();
         }
         let deadline = Deadline::new(Some(Duration::ZERO), options.interrupt.as_ref());
         let creates = options.create || options.create_new;
@@ -78,7 +74,12 @@ impl Store {
                     match is_in_force(path, &file, found, stale)? {
                         false => None,
                         true if options.create_new => bail!(Exists, "it already exists"),
-                        true => join(path, file, found, &deadline)?,
+                        true => {
+                            let region = Region::map(&path.name, file, found)?;
+                            let client = Attachment::new(path, region, &deadline)?;
+                            // If the file went away meanwhile, the loop looks again.
+                            client.filter(|client| file::is_linked(&client.region.file))
+                        }
                     }
                 }
                 None if creates => create(path, wanted, options.permissions, &deadline)?,
@@ -90,7 +91,7 @@ impl Store {
                     interrupt: options.interrupt.clone(),
                 });
             }
-            if deadline.waited() > lock::LIMIT {
+            if deadline.waited() > LOCK_LIMIT {
                 bail!(Timeout, "another process keeps {:?} locked", path.file);
             }
             deadline.ask(false)?;
@@ -105,14 +106,11 @@ fn missing(path: &StorePath) -> Error {
 
 /// The preamble of a store made with these options.
 fn preamble(options: &OpenOptions) -> Result<Preamble> {
+    let max_clients = options.max_clients.into();
     for (name, value, limit) in [
         ("capacity", options.capacity, MAX_CAPACITY),
         ("max_objects", options.max_objects, MAX_OBJECTS),
-        (
-            "max_clients",
-            options.max_clients.into(),
-            MAX_CLIENTS.into(),
-        ),
+        ("max_clients", max_clients, MAX_CLIENTS.into()),
     ] {
         match value {
             0 => bail!(Invalid, "{name} is 0; it must be at least 1"),
@@ -158,17 +156,6 @@ fn is_in_force(path: &StorePath, file: &File, found: Preamble, stale: bool) -> R
     Ok(!gone && !stale)
 }
 
-/// Becomes a client of an existing file. `None` if it went away, and the caller should look again.
-fn join(
-    path: &StorePath,
-    file: File,
-    found: Preamble,
-    deadline: &Deadline<'_>,
-) -> Result<Option<Attachment>> {
-    let client = Attachment::new(path, Region::map(&path.name, file, found)?, deadline)?;
-    Ok(client.filter(|client| file::is_linked(&client.region.file)))
-}
-
 /// Makes a store and becomes its client. `None` if another process got there first.
 fn create(
     path: &StorePath,
@@ -177,15 +164,12 @@ fn create(
     deadline: &Deadline<'_>,
 ) -> Result<Option<Attachment>> {
     let failed = |cause| Error::io(format_args!("cannot create {:?}", path.file), &cause);
-    let geometry = Geometry::new(&preamble);
-    let mut new = AtomicFile::sparse(path.folder(), geometry.len, permissions).map_err(failed)?;
+    let len = Geometry::new(&preamble).len;
+    let mut new = AtomicFile::sparse(path.folder(), len, permissions).map_err(failed)?;
     refuse_network(new.file())?;
-    layout::initialise(&new, &preamble, &geometry).map_err(failed)?;
-    let region = Region::map(
-        &path.name,
-        new.file().try_clone().map_err(failed)?,
-        preamble,
-    )?;
+    layout::initialise(new.file(), &preamble).map_err(failed)?;
+    let file = new.file().try_clone().map_err(failed)?;
+    let region = Region::map(&path.name, file, preamble)?;
     let Some(client) = Attachment::new(path, region, deadline)? else {
         return Ok(None);
     };

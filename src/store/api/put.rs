@@ -5,13 +5,13 @@ use std::{collections::HashSet, time::Duration};
 use super::{
     handle::Store,
     options::PutOptions,
-    stored::{Creator, Hold, Stored},
+    stored::{Hold, Stored},
 };
 use crate::{
     DType, Device, Flags, Tensor,
     error::{Error, Result, bail, error},
     store::{
-        client::pin::{Pin, Reservation},
+        client::{Pin, Reservation},
         fault,
         layout::{HashedKey, ObjectSpec, UNSEALED},
     },
@@ -93,7 +93,7 @@ impl Store {
                 "{key:?} has {count} members; a bundle needs at least 1"
             );
         }
-        let (mut names, mut sources) = (HashSet::new(), Vec::new());
+        let (mut names, mut offsets) = (HashSet::new(), Vec::new());
         for &(name, tensor) in members {
             if name.contains('\0') {
                 bail!(Invalid, "the member name {name:?} contains a NUL");
@@ -101,23 +101,16 @@ impl Store {
             if !names.insert(name) {
                 bail!(Invalid, "two members are named {name:?}");
             }
-            let source = tensor.strided();
-            (source.check_readable("the tensor"))
+            (tensor.strided().check_readable("the tensor"))
                 .map_err(|error| error.context(format_args!("member {name:?}")))?;
-            let offset = spec.add_member(
-                name,
-                source.dtype,
-                source.flags,
-                source.shape,
-                source.nbytes(),
-            );
-            sources.push((offset as usize, tensor));
+            offsets.push(spec.add_member(name, tensor) as usize);
         }
         self.put_with(&spec, options, |start| {
-            // SAFETY: the extent has room for each member at its offset.
-            let write =
-                |(at, tensor): (_, &Tensor)| unsafe { write(start.add(at), &tensor.strided()) };
-            sources.into_iter().try_for_each(write)
+            for ((_, tensor), offset) in members.iter().zip(offsets) {
+                // SAFETY: the extent has room for each member at its offset.
+                unsafe { write(start.add(offset), &tensor.strided()) }?;
+            }
+            Ok(())
         })
     }
 
@@ -162,19 +155,13 @@ impl Store {
             let extent = table.records.extent(table.records.get(slot)?)?;
             Ok((extent, Pin::new(&self.client, table, slot)?))
         })?;
-        let ticket = self.client.ticket();
-        let hold = Hold::Created(pin, Creator { ticket, replace });
-        Stored::tensor(
-            Stored {
-                start,
-                extent,
-                hold,
-            },
-            0,
-            dtype,
-            Flags::NONE,
-            shape,
-        )
+        let hold = Hold::Created(pin, self.client.ticket(), replace);
+        let stored = Stored {
+            start,
+            extent,
+            hold,
+        };
+        Stored::tensor(stored, 0, dtype, Flags::NONE, shape)
     }
 
     /// Makes a tensor from [`Self::create`] visible. Its handles become read-only, and what was
@@ -183,8 +170,8 @@ impl Store {
     /// A key is not reserved meanwhile: if another client sealed it first, this is
     /// [`Exists`](crate::ErrorKind::Exists), unless the tensor was created to replace.
     pub fn seal(&self, tensor: &Tensor) -> Result<()> {
-        let Some(Hold::Created(pin, creator)) = Stored::of(tensor).map(|stored| &stored.hold)
-        else {
+        let hold = Stored::of(tensor).map(|stored| &stored.hold);
+        let Some(Hold::Created(pin, ticket, replace)) = hold else {
             bail!(
                 Invalid,
                 "the tensor cannot be sealed: a store did not create it"
@@ -199,13 +186,13 @@ impl Store {
             );
         }
         let table = client.lock(&self.deadline(Some(Duration::ZERO)))?;
-        if client.ticket() != creator.ticket {
+        if client.ticket() != *ticket {
             return Err(inherited(key));
         }
         if pin.record().state() != UNSEALED {
             bail!(Invalid, "{key:?} is sealed already");
         }
-        table.seal(pin.slot, creator.replace)?;
+        table.seal(pin.slot, *replace)?;
         tensor.freeze();
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::handle::Store;
 use crate::{
     error::{Error, Result, bail, error},
     store::{
-        client::lock::Locked,
+        client::Locked,
         layout::ObjectSpec,
         table::room::{self, Growth, Refused, Room},
     },

@@ -6,7 +6,7 @@ use crate::{
     Bundle, DType, Desc, Flags, MemberInfo, Origin, Tensor,
     error::{Error, Result, error},
     store::{
-        client::pin::Pin,
+        client::Pin,
         layout::{ALIGN, Extent, KIND_BUNDLE, MAX_KEY, PADDED, Region, directory},
     },
     sys::map::Mapping,
@@ -57,20 +57,11 @@ impl Memory {
 pub(super) enum Hold {
     Shared(Pin),
     /// A mapping is no snapshot, so it needs the pin too.
-    Mapped(
-        #[expect(dead_code, reason = "it is kept until the drop")] Mapping,
-        Pin,
-    ),
+    Mapped(#[expect(dead_code)] Mapping, Pin),
     /// The key, a NUL and in the spare capacity the copy, and the sequence number.
     Copied(Vec<u8>, u64),
-    Created(Pin, Creator),
-}
-
-/// Who may seal a created tensor, and how.
-pub(super) struct Creator {
-    /// A forked child has another.
-    pub ticket: u64,
-    pub replace: bool,
+    /// With its creator's ticket, which a forked child does not have, and whether it may replace.
+    Created(Pin, u64, bool),
 }
 
 /// The store object behind a tensor: its key, sequence number and metadata.
@@ -95,7 +86,7 @@ impl Stored {
     /// Its key.
     pub fn key(&self) -> &str {
         let bytes = match &self.hold {
-            Hold::Shared(pin) | Hold::Mapped(_, pin) | Hold::Created(pin, _) => {
+            Hold::Shared(pin) | Hold::Mapped(_, pin) | Hold::Created(pin, ..) => {
                 pin.record().key().bytes
             }
             Hold::Copied(buffer, _) => &buffer[..buffer.len() - 1],
@@ -114,7 +105,7 @@ impl Stored {
     /// A number that rises with each seal in its store. It is 0 until the object is sealed.
     pub fn sequence(&self) -> u64 {
         match &self.hold {
-            Hold::Shared(pin) | Hold::Mapped(_, pin) | Hold::Created(pin, _) => {
+            Hold::Shared(pin) | Hold::Mapped(_, pin) | Hold::Created(pin, ..) => {
                 pin.record().sequence.get()
             }
             Hold::Copied(_, sequence) => *sequence,
@@ -177,7 +168,7 @@ impl Stored {
     fn bundle(self) -> Result<Bundle> {
         let (mut offsets_and_flags, mut members) = (Vec::new(), Vec::new());
         for entry in directory::decode(self.directory())? {
-            let (dtype, shape) = (entry.dtype, entry.shape.into_owned());
+            let (dtype, shape) = (entry.dtype, entry.shape);
             let info = layout::count(&shape, dtype.element_bits(false)).map(|_| MemberInfo {
                 dtype,
                 strides: layout::row_major(&shape).to_vec(),

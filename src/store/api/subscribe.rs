@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     store::{
         layout::check_length,
-        table::events::{Event, EventRing},
+        table::{Event, EventRing},
     },
 };
 

@@ -21,7 +21,7 @@ use std::{
 
 use super::{
     local::Local,
-    lock,
+    lock::{self, LOCK_LIMIT},
     opening::{CLIENTS, Client, NO_SEAT},
     proof::Proof,
 };
@@ -57,7 +57,7 @@ impl Paused {
         // A thread takes the lock and then reads the flag, and this does the reverse.
         client.forking.store(true, SeqCst);
         // The holder could be this thread, if it forks in a signal handler.
-        let deadline = Deadline::new(Some(lock::LIMIT), None);
+        let deadline = Deadline::new(Some(LOCK_LIMIT), None);
         while lock::owner(&client.region) == client.ticket() && !deadline.remaining().is_zero() {
             thread::sleep(Duration::from_micros(50));
         }

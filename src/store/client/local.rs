@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     error::{Result, error},
-    store::table::slot_map::SlotMap,
+    store::table::SlotMap,
 };
 
 #[derive(Default)]

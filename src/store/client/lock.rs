@@ -11,18 +11,20 @@ use crate::{
     store::{
         fault,
         layout::Region,
-        table::{mailbox, objects::Table, recover},
+        table::{Table, mailbox, recover},
     },
-    sys::wake,
+    sys::{process, wake},
     wait::Deadline,
 };
 
 /// How long a call that waits for nothing else waits for the lock.
-pub(crate) const LIMIT: Duration = Duration::from_secs(5);
+pub(crate) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 /// The least that any call waits for the lock, since a healthy holder can be descheduled.
 const GRACE: Duration = Duration::from_millis(250);
 /// How long a waiter sleeps before it asks whether the owner lives.
 const NAP: Duration = Duration::from_millis(5);
+/// How often, among all clients, the dead are looked for while there is still a way to find room.
+const REAP_MS: u64 = 40;
 const SLEEPERS: u64 = 1;
 const SPINS: u32 = 100;
 
@@ -89,7 +91,7 @@ impl<'a> Locked<'a> {
         let word = &region.header().lock;
         let limit = match deadline.waits() {
             true => deadline.remaining().max(GRACE),
-            false => LIMIT,
+            false => LOCK_LIMIT,
         };
         let mut looked = deadline.waited();
         let (end, mut suspect, mut reprieve) = (looked.saturating_add(limit), false, None);
@@ -133,8 +135,10 @@ impl<'a> Locked<'a> {
         recover::reap(self, |ticket| self.proof.needs_pins(ticket))
     }
 
+    /// [`Self::reap`], unless some client has just done it. It costs a system call for each client.
     pub fn reap_if_due(&self) -> Result<bool> {
-        Ok(recover::is_reap_due(self.records.header) && self.reap()?)
+        let since = process::uptime_ms().abs_diff(self.records.header.reaped_ms.get());
+        Ok(since >= REAP_MS && self.reap()?)
     }
 }
 
@@ -172,6 +176,6 @@ impl Drop for Locked<'_> {
             fault::point();
             wake::one(wake::low_half(&header.lock));
         }
-        self.wakes.raise(header);
+        self.wake();
     }
 }

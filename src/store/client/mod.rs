@@ -4,11 +4,13 @@
 //! holds that for long, and it first sees to it that no thread will wait for it with the store's
 //! lock held.
 
-pub(super) mod attachment;
+mod attachment;
 mod fork;
 mod local;
-pub(super) mod lock;
+mod lock;
 mod opening;
-pub(super) mod path;
-pub(super) mod pin;
+mod path;
+mod pin;
 mod proof;
+
+pub(super) use {attachment::*, lock::*, path::*, pin::*};

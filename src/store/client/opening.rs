@@ -22,7 +22,7 @@ use crate::{
     store::{
         fault,
         layout::{EVICTABLE, GRANULE, Region, Seat},
-        table::{mailbox, queue::Bookmarks},
+        table::{Bookmarks, mailbox},
     },
     sync::lock,
     wait::Deadline,

@@ -15,7 +15,6 @@ use crate::{
     error::{Error, Result, bail},
     store::fault,
     sys::{
-        atomic_file::AtomicFile,
         file,
         map::{Access, Mapping},
         space,
@@ -181,21 +180,14 @@ impl Region {
     }
 
     pub fn back_events(&self) -> io::Result<()> {
-        let start = self.geometry.events_at;
-        space::reserve(
-            &self.file,
-            start..start + EVENTS * size_of::<Notice>() as u64,
-        )
+        let (start, len) = (self.geometry.events_at, EVENTS * size_of::<Notice>() as u64);
+        space::reserve(&self.file, start..start + len)
     }
 }
 
 /// Zeros are an empty store, but for the preamble and the counts of records.
-pub(crate) fn initialise(
-    new: &AtomicFile,
-    preamble: &Preamble,
-    geometry: &Geometry,
-) -> io::Result<()> {
-    let file = new.file();
+pub(crate) fn initialise(file: &File, preamble: &Preamble) -> io::Result<()> {
+    let geometry = Geometry::new(preamble);
     let slots = FIRST_SLOTS.min(geometry.max_slots);
     let seats = u64::from(preamble.max_clients) * size_of::<Seat>() as u64;
     space::reserve(file, 0..SEATS_AT + seats)?;
@@ -203,13 +195,13 @@ pub(crate) fn initialise(
         fault::point();
         space::reserve(file, range)?;
     }
-    new.write_at(&preamble.encode(), 0)?;
+    file::write_at(file, &preamble.encode(), 0)?;
     for (field, count) in [
         (offset_of!(Header, slots_backed), slots),
         (offset_of!(Header, slots_used), 1),
     ] {
         fault::point();
-        new.write_at(&count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
+        file::write_at(file, &count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
     }
     Ok(())
 }

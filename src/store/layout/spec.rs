@@ -1,12 +1,12 @@
 //! A new object, measured and laid out before the lock is taken.
 
 use super::{
-    directory::{DirectoryEntry, encode_flags},
+    directory,
     geometry::ALIGN,
     key::HashedKey,
     record::{EVICTABLE, INLINE_RANK, KIND_BUNDLE, KIND_TENSOR, Record},
 };
-use crate::{DType, Flags};
+use crate::{DType, Flags, Tensor};
 
 /// All of a new object but its data.
 pub(crate) struct ObjectSpec<'a> {
@@ -47,33 +47,20 @@ impl<'a> ObjectSpec<'a> {
     #[inline]
     pub fn set_tensor(&mut self, dtype: DType, flags: Flags, shape: &'a [i64], nbytes: u64) {
         if shape.len() > INLINE_RANK {
-            self.add_member("", dtype, flags, shape, nbytes);
+            directory::append(&mut self.directory, "", 0, dtype, flags, shape);
         }
         (self.kind, self.dtype, self.shape) = (KIND_TENSOR, dtype.to_raw(), shape);
         (self.data_size, self.nbytes) = (nbytes, nbytes);
-        self.flags |= encode_flags(flags);
+        self.flags |= directory::encode_flags(flags);
     }
 
     /// Adds a tensor to a bundle, and returns its offset in the data.
-    pub fn add_member(
-        &mut self,
-        name: &str,
-        dtype: DType,
-        flags: Flags,
-        shape: &[i64],
-        nbytes: u64,
-    ) -> u64 {
-        let (offset, shape) = (aligned(self.data_size), shape.into());
-        DirectoryEntry {
-            name,
-            offset,
-            dtype,
-            flags,
-            shape,
-        }
-        .append_to(&mut self.directory);
-        self.data_size = offset.saturating_add(nbytes);
-        self.nbytes = self.nbytes.saturating_add(nbytes);
+    pub fn add_member(&mut self, name: &str, tensor: &Tensor) -> u64 {
+        let offset = aligned(self.data_size);
+        let (dtype, flags, shape) = (tensor.dtype(), tensor.flags(), tensor.shape());
+        directory::append(&mut self.directory, name, offset, dtype, flags, shape);
+        self.data_size = offset.saturating_add(tensor.nbytes());
+        self.nbytes = self.nbytes.saturating_add(tensor.nbytes());
         self.dtype += 1;
         offset
     }

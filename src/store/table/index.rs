@@ -5,6 +5,7 @@
 
 use super::records::Records;
 use crate::{
+    copy::prefetch_scattered,
     error::{Result, error},
     store::layout::{HashedKey, Region, buckets_for},
 };
@@ -21,18 +22,7 @@ pub(crate) fn hash<'a>(region: &Region, text: &'a str) -> Result<HashedKey<'a>> 
 
 #[inline(always)]
 fn prefetch<T>(target: &T) {
-    let address = std::ptr::from_ref(target).cast::<i8>();
-    // SAFETY: it is a hint, which reads nothing and cannot fault.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address, std::arch::x86_64::_MM_HINT_T0);
-    }
-    // SAFETY: as above.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
-    }
-    let _ = address;
+    prefetch_scattered(std::ptr::from_ref(target).cast());
 }
 
 fn entry(hash: u32, slot: u32) -> u64 {

@@ -3,15 +3,20 @@
 //! The records are the only truth. Each change commits with one write to a record's state, and the
 //! index, chains and gaps, which follow, can all be rebuilt.
 
-pub(super) mod chain;
-pub(super) mod events;
+mod chain;
+mod events;
 pub(super) mod index;
 pub(super) mod mailbox;
-pub(super) mod objects;
-pub(super) mod queue;
-pub(super) mod records;
+mod objects;
+mod queue;
+mod records;
 pub(super) mod recover;
 pub(super) mod room;
-pub(super) mod slot_map;
-pub(super) mod space;
-mod wakes;
+mod slot_map;
+mod space;
+
+pub use events::{Event, EventKind};
+pub(super) use {
+    chain::Chain, events::EventRing, objects::Table, queue::Bookmarks, records::Records,
+    slot_map::SlotMap, space::Space,
+};

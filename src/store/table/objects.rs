@@ -1,24 +1,28 @@
 //! An object's life: free, unsealed, sealed, removed, and free again.
 
+use std::cell::Cell;
+
 use super::{
     chain::Chain,
     events::{EventKind, EventRing},
     index::KeyIndex,
     records::Records,
     space::Space,
-    wakes::Wakes,
 };
 use crate::{
     error::{Error, Result, error},
     store::layout::{
-        EVICTABLE, FREE, HashedKey, ObjectSpec, REMOVED, Record, Region, SEALED, UNSEALED,
+        EVICTABLE, FREE, HashedKey, ObjectSpec, REMOVED, Record, Region, SEALED, UNSEALED, ones,
     },
 };
 
 /// Keeps the index, the chains, the gaps and the events in step with the records.
 pub(crate) struct Table<'a> {
     pub records: Records<'a>,
-    pub wakes: Wakes,
+    /// The signals that its changes call for: a bit for each key signal, and the other two.
+    pub(super) wake_keys: Cell<u64>,
+    wake_change: Cell<bool>,
+    pub(super) wake_room: Cell<bool>,
 }
 
 impl<'a> Table<'a> {
@@ -28,7 +32,22 @@ impl<'a> Table<'a> {
         let header = region.header();
         Self {
             records: Records { region, header },
-            wakes: Wakes::default(),
+            wake_keys: Cell::new(0),
+            wake_change: Cell::new(false),
+            wake_room: Cell::new(false),
+        }
+    }
+
+    /// Raises the signals. The lock should be free by now, or those who wake would only wait for it.
+    #[inline]
+    pub fn wake(&self) {
+        let header = self.records.header;
+        ones(self.wake_keys.get()).for_each(|signal| header.keys[signal].raise());
+        if self.wake_change.get() {
+            header.change.raise();
+        }
+        if self.wake_room.get() {
+            header.room.raise();
         }
     }
 
@@ -72,11 +91,10 @@ impl<'a> Table<'a> {
         }
         self.show(slot)?;
         self.announce(EventKind::Sealed, Some(record));
-        self.wakes
-            .keys
-            .update(|keys| keys | 1 << record.key().signal());
+        let signal = 1 << record.key().signal();
+        self.wake_keys.update(|keys| keys | signal);
         if record.has(EVICTABLE) {
-            self.wakes.room.set(true);
+            self.wake_room.set(true);
         }
         Ok(())
     }
@@ -119,7 +137,7 @@ impl<'a> Table<'a> {
     /// Tells waiters and subscribers of a change, to an object unless it is a lag.
     #[inline]
     pub(super) fn announce(&self, kind: EventKind, object: Option<&Record>) {
-        self.wakes.change.set(true);
+        self.wake_change.set(true);
         if self.records.header.subscribed.get() != 0 {
             EventRing(self.records.region).write(kind, object);
         }
@@ -152,7 +170,7 @@ impl<'a> Table<'a> {
             record.commit(FREE);
             Space(self.records).release(slot)?;
             self.records.push_free(slot);
-            self.wakes.room.set(true);
+            self.wake_room.set(true);
         }
         Ok(())
     }

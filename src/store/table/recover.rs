@@ -12,13 +12,10 @@ use crate::{
     error::Result,
     store::{
         fault,
-        layout::{ALIGN, EVICTABLE, FREE, Header, MAX_CLIENTS, REMOVED, SEALED, Seat, UNSEALED},
+        layout::{ALIGN, EVICTABLE, FREE, MAX_CLIENTS, REMOVED, SEALED, Seat, UNSEALED},
     },
     sys::process,
 };
-
-/// How often, among all clients, the dead are looked for while there is still a way to find room.
-const REAP_MS: u64 = 40;
 
 /// Derives the index, the chains and the gaps from the records.
 #[cold]
@@ -84,8 +81,8 @@ pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Re
     }
     // The last holder may have committed a change and not announced it.
     table.announce(EventKind::Lagged, None);
-    table.wakes.keys.set(u64::MAX);
-    table.wakes.room.set(true);
+    table.wake_keys.set(u64::MAX);
+    table.wake_room.set(true);
     header.recoveries.add(1);
     header.dirty.set(0);
     Ok(())
@@ -118,11 +115,6 @@ pub(crate) fn reap(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Resul
         table.collect(slot)?;
     }
     dead.into_iter().for_each(Seat::vacate);
-    table.wakes.room.set(true);
+    table.wake_room.set(true);
     Ok(true)
-}
-
-/// False if some client has just reaped, which costs a system call for each client.
-pub(crate) fn is_reap_due(header: &Header) -> bool {
-    process::uptime_ms().abs_diff(header.reaped_ms.get()) >= REAP_MS
 }

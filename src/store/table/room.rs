@@ -67,9 +67,8 @@ pub(crate) struct Refused {
 /// The record after which an object fits as things are. See [`Space::find`].
 #[inline]
 pub(crate) fn at_hand(records: Records<'_>, size: u64, thorough: bool) -> Result<Option<u32>> {
-    Ok(Space(records)
-        .find(size, thorough)?
-        .filter(|_| records.has_free()))
+    let prev = Space(records).find(size, thorough)?;
+    Ok(prev.filter(|_| records.has_free()))
 }
 
 /// What to do when no room is at hand. It evicts only if that is sure to be enough.

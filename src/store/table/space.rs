@@ -28,6 +28,7 @@ fn class_of(size: u64) -> usize {
     (class as usize).min(CLASSES - 1)
 }
 
+/// The allocator.
 pub(crate) struct Space<'a>(pub Records<'a>);
 
 impl Space<'_> {

@@ -5,5 +5,5 @@ mod isa;
 mod kernels;
 mod vectors;
 
-pub use baseline::*;
+pub use baseline::{prefetch as prefetch_scattered, *};
 pub use isa::Isa;
