@@ -119,7 +119,8 @@ impl Store {
             let Some(slot) = select(&table)? else {
                 return Ok(None);
             };
-            let record = table.records.sealed(slot)?;
+            let record = region.record(slot);
+            table.records.check_sealed(record)?;
             check_kind(record, accept)?;
             let extent = table.records.extent(record)?;
             let pin = Pin::new(&self.client, &table, slot)?;

@@ -1,6 +1,6 @@
 //! What only this process knows of its client.
 
-use std::ops::Range;
+use std::{collections::hash_map::Entry, ops::Range};
 
 use crate::{
     error::{Result, error},
@@ -30,12 +30,14 @@ impl Local {
     /// Counts one less, and returns whether it was the last.
     #[inline]
     pub fn release(&mut self, slot: u32) -> bool {
-        if let Some(holders @ 2..) = self.holders.get_mut(&slot) {
-            *holders -= 1;
-            return false;
+        match self.holders.entry(slot) {
+            Entry::Occupied(holders) if *holders.get() > 1 => {
+                *holders.into_mut() -= 1;
+                false
+            }
+            Entry::Occupied(last) => last.remove() == 1,
+            Entry::Vacant(_) => true,
         }
-        self.holders.remove(&slot);
-        true
     }
 
     /// Keeps every pin for a guest.

@@ -3,7 +3,7 @@
 //! A waiter takes it over only when the system has dropped that ticket's proof, so the owner can
 //! never write again. A ticket is not reused, so the takeover cannot hit a later owner.
 
-use std::{hint, ops::Deref, sync::atomic::Ordering, thread, time::Duration};
+use std::{hint, ops::Deref, sync::atomic::Ordering, time::Duration};
 
 use super::proof::{Proof, refuse_guest};
 use crate::{
@@ -32,8 +32,6 @@ const SPINS: u32 = 100;
 pub(crate) struct Locked<'a> {
     table: Table<'a>,
     proof: &'a Proof,
-    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
-    was_panicking: bool,
 }
 
 /// The ticket of the client that has the lock, or 0.
@@ -49,7 +47,6 @@ impl<'a> Locked<'a> {
         swapped.is_ok().then(|| Self {
             table: Table::new(region),
             proof,
-            was_panicking: thread::panicking(),
         })
     }
 
@@ -168,9 +165,7 @@ impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
         let header = self.records.header;
-        if thread::panicking() && !self.was_panicking {
-            header.dirty.set(1);
-        }
+        self.finish();
         fault::point();
         if header.lock.swap(0, Ordering::SeqCst) & SLEEPERS != 0 {
             fault::point();

@@ -90,7 +90,9 @@ impl Client {
     pub fn lock(&self, deadline: &Deadline<'_>) -> Result<Locked<'_>> {
         loop {
             self.seat()?;
-            self.recall_loans();
+            if self.has_loans.load(Ordering::Relaxed) {
+                self.recall_loans();
+            }
             let locked = Locked::new(&self.region, &self.proof, deadline)?;
             if !self.forking.load(Ordering::SeqCst) {
                 return Ok(locked);
@@ -133,16 +135,14 @@ impl Client {
     }
 
     /// Releases the pins kept for guests, once the last of them has gone.
-    #[inline]
+    #[cold]
     pub(super) fn recall_loans(&self) {
-        if self.has_loans.load(Ordering::Relaxed) {
-            let mut local = lock(&self.local);
-            if !self.proof.has_guests() {
-                self.has_loans.store(false, Ordering::Relaxed);
-                let loans = mem::take(&mut local.loans);
-                drop(local);
-                loans.into_keys().for_each(|slot| self.unpin(slot));
-            }
+        let mut local = lock(&self.local);
+        if !local.loans.is_empty() && !self.proof.has_guests() {
+            self.has_loans.store(false, Ordering::Relaxed);
+            let loans = mem::take(&mut local.loans);
+            drop(local);
+            loans.into_keys().for_each(|slot| self.unpin(slot));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::{cell::UnsafeCell, fmt};
 
 use crate::{
-    error::{Result, bail},
+    error::{Error, Result, error},
     store::fault,
 };
 
@@ -13,15 +13,19 @@ pub(crate) const KEY_SIGNALS: usize = 64;
 
 #[inline]
 pub(crate) fn check_length(text: &str, name: &str) -> Result<()> {
-    if text.len() > MAX_KEY {
-        bail!(
-            Limit,
-            "the {name} that starts with {:?} has {} bytes; the limit is {MAX_KEY}",
-            &text[..text.floor_char_boundary(32)],
-            text.len()
-        );
+    match text.len() {
+        ..=MAX_KEY => Ok(()),
+        _ => Err(too_long(text, name)),
     }
-    Ok(())
+}
+
+#[cold]
+fn too_long(text: &str, name: &str) -> Error {
+    let (start, len) = (&text[..text.floor_char_boundary(32)], text.len());
+    error!(
+        Limit,
+        "the {name} that starts with {start:?} has {len} bytes; the limit is {MAX_KEY}"
+    )
 }
 
 /// A key of a valid length, with its hash.

@@ -29,12 +29,13 @@ fn entry(hash: u32, slot: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(slot)
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct KeyIndex<'a>(pub Records<'a>);
 
 impl KeyIndex<'_> {
     /// The first bucket from `hash` on that is empty or that `matches`, with what it holds.
     #[inline]
-    fn probe(&self, hash: u32, matches: impl Fn(u64) -> Result<bool>) -> Result<(usize, u64)> {
+    fn probe(self, hash: u32, matches: impl Fn(u64) -> Result<bool>) -> Result<(usize, u64)> {
         let buckets = self.0.region.buckets();
         for step in 0..buckets.len() {
             let at = (hash as usize + step) & (buckets.len() - 1);
@@ -48,7 +49,7 @@ impl KeyIndex<'_> {
 
     /// The checked slot of the sealed object with this key.
     #[inline]
-    pub fn find(&self, key: HashedKey<'_>) -> Result<Option<u32>> {
+    pub fn find(self, key: HashedKey<'_>) -> Result<Option<u32>> {
         let (_, held) = self.probe(key.hash, |held| {
             if (held >> 32) as u32 != key.hash {
                 return Ok(false);
@@ -64,14 +65,14 @@ impl KeyIndex<'_> {
     }
 
     #[inline]
-    pub fn insert(&self, hash: u32, slot: u32) -> Result<()> {
+    pub fn insert(self, hash: u32, slot: u32) -> Result<()> {
         let (at, _) = self.probe(hash, |_| Ok(false))?;
         self.0.region.buckets()[at].set(entry(hash, slot));
         Ok(())
     }
 
     #[inline]
-    pub fn remove(&self, hash: u32, slot: u32) -> Result<()> {
+    pub fn remove(self, hash: u32, slot: u32) -> Result<()> {
         let (mut hole, held) = self.probe(hash, |held| Ok(held == entry(hash, slot)))?;
         if held == 0 {
             return Err(self.0.damaged("an object is missing from the index"));
@@ -94,13 +95,13 @@ impl KeyIndex<'_> {
         Ok(())
     }
 
-    pub fn clear(&self) {
+    pub fn clear(self) {
         let buckets = self.0.region.buckets().iter();
         (buckets.filter(|bucket| bucket.get() != 0)).for_each(|bucket| bucket.set(0));
     }
 
     /// Takes records that have been backed into use, and spreads the index over its new buckets.
-    pub fn grow(&self, slots: u32) -> Result<()> {
+    pub fn grow(self, slots: u32) -> Result<()> {
         let backed = self.0.region.slots_backed();
         if slots <= backed {
             return Ok(());

@@ -1,6 +1,6 @@
 //! An object's life: free, unsealed, sealed, removed, and free again.
 
-use std::cell::Cell;
+use std::{cell::Cell, thread};
 
 use super::{
     chain::Chain,
@@ -23,6 +23,8 @@ pub(crate) struct Table<'a> {
     pub(super) wake_keys: Cell<u64>,
     wake_change: Cell<bool>,
     pub(super) wake_room: Cell<bool>,
+    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
+    was_panicking: bool,
 }
 
 impl<'a> Table<'a> {
@@ -35,6 +37,15 @@ impl<'a> Table<'a> {
             wake_keys: Cell::new(0),
             wake_change: Cell::new(false),
             wake_room: Cell::new(false),
+            was_panicking: thread::panicking(),
+        }
+    }
+
+    /// The caller is about to unlock. If a panic cut a change short, the next holder rebuilds.
+    #[inline]
+    pub fn finish(&self) {
+        if thread::panicking() && !self.was_panicking {
+            self.records.header.dirty.set(1);
         }
     }
 
@@ -123,7 +134,8 @@ impl<'a> Table<'a> {
 
     #[inline]
     pub(super) fn hide(&self, slot: u32) -> Result<()> {
-        let record = self.records.sealed(slot)?;
+        let record = self.records.get(slot)?;
+        self.records.check_sealed(record)?;
         record.commit(REMOVED);
         KeyIndex(self.records).remove(record.hash.get(), slot)?;
         Chain::Sealed.unlink(self.records, slot)?;

@@ -30,14 +30,13 @@ impl<'a> Records<'a> {
         Ok(self.region.record(slot))
     }
 
-    /// The record at a slot that the index or the chain of seals gave.
+    /// For a record that the index or the chain of seals gave.
     #[inline]
-    pub fn sealed(self, slot: u32) -> Result<&'a Record> {
-        let record = self.get(slot)?;
-        if record.state() != SEALED {
-            return Err(self.damaged("a hidden object is listed as sealed"));
+    pub fn check_sealed(self, record: &Record) -> Result<()> {
+        match record.state() {
+            SEALED => Ok(()),
+            _ => Err(self.damaged("a hidden object is listed as sealed")),
         }
-        Ok(record)
     }
 
     /// An object's extent, which lies in backed memory.

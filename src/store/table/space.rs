@@ -29,11 +29,12 @@ fn class_of(size: u64) -> usize {
 }
 
 /// The allocator.
+#[derive(Clone, Copy)]
 pub(crate) struct Space<'a>(pub Records<'a>);
 
 impl Space<'_> {
     #[inline]
-    fn class_head(&self, class: usize) -> u32 {
+    fn class_head(self, class: usize) -> u32 {
         match self.0.header.class_bits[class / 64].get() >> (class % 64) & 1 {
             0 => END,
             _ => self.0.header.class_heads[class].get(),
@@ -41,7 +42,7 @@ impl Space<'_> {
     }
 
     #[inline]
-    fn set_class_head(&self, class: usize, slot: u32) {
+    fn set_class_head(self, class: usize, slot: u32) {
         let (word, bit) = (&self.0.header.class_bits[class / 64], class % 64);
         word.set(word.get() & !(1 << bit) | u64::from(slot != END) << bit);
         self.0.header.class_heads[class].set(slot);
@@ -49,7 +50,7 @@ impl Space<'_> {
 
     /// Lists the gap after a record, which is not listed yet.
     #[inline]
-    pub fn list_gap(&self, slot: u32) -> Result<()> {
+    pub fn list_gap(self, slot: u32) -> Result<()> {
         let record = self.0.get(slot)?;
         let gap = match Chain::Address.at(self.0, slot)?.next.get() {
             0 => 0,
@@ -71,7 +72,7 @@ impl Space<'_> {
     }
 
     #[inline]
-    fn unlist_gap(&self, slot: u32) -> Result<()> {
+    fn unlist_gap(self, slot: u32) -> Result<()> {
         let record = self.0.get(slot)?;
         if record.gap.get() != 0 {
             let (prev, next) = (record.class.prev.get(), record.class.next.get());
@@ -87,7 +88,7 @@ impl Space<'_> {
     }
 
     #[inline]
-    fn fit_in_class(&self, size: u64, tries: u32) -> Result<Option<u32>> {
+    fn fit_in_class(self, size: u64, tries: u32) -> Result<Option<u32>> {
         let mut slot = self.class_head(class_of(size));
         for _ in 0..tries {
             if slot == END {
@@ -104,7 +105,7 @@ impl Space<'_> {
 
     /// Among the first gaps of the classes from `class` up, the one at the lowest offset.
     #[inline]
-    fn lowest_from_class(&self, class: usize) -> Result<Option<u32>> {
+    fn lowest_from_class(self, class: usize) -> Result<Option<u32>> {
         let (header, mut lowest, mut rivals) = (self.0.header, None, 0);
         let mut mask = u64::MAX << (class % 64);
         for word in class / 64..CLASSES / 64 {
@@ -121,14 +122,14 @@ impl Space<'_> {
 
     /// Where the last object ends.
     #[inline]
-    pub fn frontier(&self) -> Result<u64> {
+    pub fn frontier(self) -> Result<u64> {
         Ok(self.0.get(Chain::Address.last(self.0))?.end())
     }
 
     /// The record after which `size` bytes of backed memory are free. Unless it is `thorough`, it
     /// takes constant time and can miss a gap that only just fits.
     #[inline]
-    pub fn find(&self, size: u64, thorough: bool) -> Result<Option<u32>> {
+    pub fn find(self, size: u64, thorough: bool) -> Result<Option<u32>> {
         let tries = if thorough {
             self.0.region.slots_used()
         } else {
@@ -146,7 +147,7 @@ impl Space<'_> {
 
     /// Enters an object that starts where `prev` ends.
     #[inline]
-    pub fn occupy(&self, prev: u32, slot: u32) -> Result<()> {
+    pub fn occupy(self, prev: u32, slot: u32) -> Result<()> {
         self.unlist_gap(prev)?;
         self.0.get(prev)?.gap.set(0);
         Chain::Address.insert_after(self.0, prev, slot)?;
@@ -155,7 +156,7 @@ impl Space<'_> {
 
     /// Gives an object's extent, and its gap, to the record before it.
     #[inline]
-    pub fn release(&self, slot: u32) -> Result<()> {
+    pub fn release(self, slot: u32) -> Result<()> {
         let prev = Chain::Address.at(self.0, slot)?.prev.get();
         self.unlist_gap(slot)?;
         self.unlist_gap(prev)?;
