@@ -164,6 +164,18 @@ static void a_worker_in_this_process_serves_its_location() {
   CHECK(!worker.name().empty() && (url.empty() || worker.calls() == 1));
 }
 
+static void a_timeout_and_a_flag_end_a_take_from_a_silent_server() {
+  const std::string order = "valkey-cli >/dev/null -s '" + url.substr(sizeof "unix://" - 1) + "' client ";
+  Pointer sent = place("bob").send(floats({1}));
+  CHECK(system((order + "pause 60000 write").c_str()) == 0);
+  CHECK_THROWS(sent.take(200ms), Error, "silent");
+  Cancel cancel;
+  cancel.trigger();
+  CHECK_THROWS((Cancel::Scope(cancel), sent.take()), Error, "cancelled");
+  CHECK(system((order + "unpause").c_str()) == 0);
+  CHECK_PRINTS(sent.take(), "[1]");
+}
+
 int main() {
   RUN(a_plan_sent_to_alice_is_called_through_a_second_pointer);
   RUN(objects_are_found_moved_taken_and_deleted);
@@ -174,5 +186,6 @@ int main() {
   RUN(the_location_tells_how_an_object_stands);
   RUN(a_log_callback_is_given_each_line_and_then_destroyed);
   RUN(a_worker_in_this_process_serves_its_location);
+  if (!url.empty()) RUN(a_timeout_and_a_flag_end_a_take_from_a_silent_server);
   return finish();
 }

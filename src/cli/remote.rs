@@ -40,11 +40,11 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn open(&self) -> Result<Location> {
+    pub fn open(&self, options: LocationOptions) -> Result<Location> {
         let Limit(Some(limit)) = self.network_timeout else {
             return Err(Failure::new("--network-timeout must be a time, not none"));
         };
-        let options = LocationOptions::new().network_timeout(limit);
+        let options = options.network_timeout(limit);
         Ok(Location::open(Some(&self.url), &self.location, &options)?)
     }
 }
@@ -142,7 +142,7 @@ impl List {
     fn run(self, out: &mut Terminal) -> Result {
         let tags: Vec<_> = self.tags.iter().map(String::as_str).collect();
         let mut objects = Vec::new();
-        for pointer in self.address.open()?.search(&tags)? {
+        for pointer in self.address.open(LocationOptions::new())?.search(&tags)? {
             match pointer.info() {
                 Ok(info) => objects.push((pointer, info)),
                 // Its owner has freed it since the search.
@@ -197,7 +197,10 @@ fn save_plan(plan: &Plan, path: &Path, replace: bool) -> std::io::Result<()> {
 
 impl Get {
     fn run(self, out: &mut Terminal) -> Result {
-        let pointer = self.address.open()?.pointer(&self.id, false)?;
+        let pointer = self
+            .address
+            .open(LocationOptions::new())?
+            .pointer(&self.id, false)?;
         match (pointer.kind(), &self.output) {
             (Kind::Plan, None) => {
                 let signature = pointer.fetch()?.signature().to_string();
@@ -234,7 +237,7 @@ pub struct Remove {
 
 impl Remove {
     fn run(self, out: &mut Terminal) -> Result {
-        let location = self.address.open()?;
+        let location = self.address.open(LocationOptions::new())?;
         for id in &self.ids {
             match location
                 .pointer(id, false)

@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     path::PathBuf,
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
@@ -15,12 +16,10 @@ use super::{
     terminal, text,
 };
 use crate::{
-    remote::{self, Worker, WorkerOptions},
+    remote::{self, LocationOptions, Worker, WorkerOptions},
+    sync::lock,
     sys::stop::StopRequests,
 };
-
-/// How often a worker that is finishing its call looks for a second signal.
-const GLANCE: Duration = Duration::from_millis(100);
 
 /// Run the calls that are sent to a remote location
 ///
@@ -64,7 +63,13 @@ fn log(event: impl Display) {
 
 impl Serve {
     pub fn run(self) -> Result {
-        let location = self.address.open()?;
+        // After the first request to stop, another ends the wait for the current call.
+        let later = Arc::new(Mutex::new(None));
+        let seen = later.clone();
+        let asked_again = move || lock(&seen).as_mut().is_some_and(StopRequests::has_come);
+        let location = self
+            .address
+            .open(LocationOptions::new().interrupt(asked_again))?;
         // Without a runtime, this worker would take calls from those that have one, and fail them.
         let version = remote::load_runtime(self.runtime.as_deref())?;
         let mut requests = StopRequests::listen()
@@ -87,16 +92,14 @@ impl Serve {
             location.url().unwrap_or_default(),
         ));
         requests.wait();
-        let mut stopped = worker.stop(Some(Duration::ZERO));
+        *lock(&later) = Some(requests);
+        worker.stop(Some(Duration::ZERO));
         log("stopping after the current call, if there is one");
-        while !stopped {
-            if requests.has_come() {
-                worker.release();
-                return Err(Failure::new(
-                    "stopped by a second signal; an unfinished call goes to another worker",
-                ));
-            }
-            stopped = worker.stop(Some(GLANCE));
+        if !worker.stop(None) {
+            worker.release();
+            return Err(Failure::new(
+                "stopped by a second signal; an unfinished call goes to another worker",
+            ));
         }
         log(format_args!(
             "stopped after {}",

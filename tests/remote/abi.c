@@ -225,6 +225,8 @@ static void hold_the_call(void *gate, const char *line) {
   }
 }
 
+static int at_the_third_ask(void *asks) { return ++*(int *)asks >= 3; }
+
 static void a_triggered_flag_ends_a_wait(void) {
   dlf_location *alice = open_location("cancelled");
   pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -240,6 +242,12 @@ static void a_triggered_flag_ends_a_wait(void) {
   dlf_cancel_trigger(cancel);
   dlf_tensor *got;
   CHECK(dlf_pointer_get(y, 0, DLF_FOREVER, &got) == DLF_E_CANCELLED);
+  CHECK(dlf_worker_stop(worker, DLF_FOREVER) == DLF_E_CANCELLED);
+  dlf_cancel_free(cancel);
+  int asks = 0;
+  CHECK_OK(dlf_cancel_create_polled(at_the_third_ask, &asks, &cancel));
+  dlf_cancel_bind(cancel);
+  CHECK(dlf_pointer_get(y, 0, DLF_FOREVER, &got) == DLF_E_CANCELLED && asks == 3);
   dlf_cancel_free(cancel);
   pthread_mutex_unlock(&gate);
   CHECK_OK(dlf_pointer_get(y, 0, DLF_FOREVER, &got));

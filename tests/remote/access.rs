@@ -234,4 +234,12 @@ fn tls_checks_both_sides() {
     let _worker = serve(&alice);
     let x = send(&alice, &floats(&vec![1.0; 2_000_000]));
     assert!(values(&call(&send_plan(&alice, &bias_plan()), &x)) == vec![2.0; 2_000_000]);
+
+    // The first finds a connection that is open, and a later one has to make the handshake.
+    server.process.signal(libc::SIGSTOP);
+    for _ in 0..2 {
+        assert_fails(x.take(NOW), dlferry::ErrorKind::Timeout, "silent");
+    }
+    server.process.signal(libc::SIGCONT);
+    assert_eq!(x.take(LONG).unwrap().shape(), [2_000_000]);
 }

@@ -1,5 +1,6 @@
 // With DLFERRY_TEST_URL these run on that server, where alice has a worker in another process.
 
+using System.Diagnostics;
 using DLFerry.Remote;
 
 namespace DLFerry.Tests;
@@ -177,6 +178,7 @@ internal static class RemoteTests
             Assert.Throws<TimeoutException>(() => result.Get(TimeSpan.FromMilliseconds(150)));
             using var cancel = new CancellationTokenSource(50);
             Assert.Throws<OperationCanceledException>(() => result.Take(null, cancel.Token));
+            WaitsOnASilentServerEnd(location, result);
         }
         using var worker = location.Serve(new() { Threads = 1, TimeLimit = TimeSpan.FromMinutes(1) });
         result.Wait();
@@ -184,5 +186,16 @@ internal static class RemoteTests
         Holds(result.Get(), 3);
         worker.Stop();
         Assert.True(worker.Name != "" && worker.Calls >= (s_url is null ? 0 : 1));
+    }
+
+    private static void WaitsOnASilentServerEnd(Location location, RemotePointer result)
+    {
+        static void Order(params string[] words) => Process.Start("valkey-cli", ["-s", s_url!["unix://".Length..], "client", .. words]).WaitForExit();
+        Order("pause", "60000", "write");
+        Assert.Throws<TimeoutException>(() => result.Get(TimeSpan.FromMilliseconds(200)), "silent");
+        using CancellationTokenSource first = new(100), second = new(1000);
+        Assert.Equal(first.Token, Assert.Throws<OperationCanceledException>(() => result.Take(null, first.Token)).CancellationToken);
+        Assert.Throws<OperationCanceledException>(() => location.Send(Floats(1), second.Token));
+        Order("unpause");
     }
 }

@@ -1,3 +1,5 @@
+using DLFerry.Interop;
+
 namespace DLFerry;
 
 /// <summary>A failure for which .NET has no fitting exception. <see cref="Status"/> says which.</summary>
@@ -33,14 +35,10 @@ public sealed class DLFerryException : Exception
             Status.ReadOnly => new InvalidOperationException(message),
             Status.Timeout => new TimeoutException(message),
             Status.Denied => new UnauthorizedAccessException(message),
-            Status.Cancelled => new OperationCanceledException(message),
+            Status.Cancelled => Cancellation.Failure(message),
             _ => new DLFerryException(status, message),
         };
         exception.Data[StatusKey] = status;
         return exception;
     }
-
-    /// <summary>The exception for a wait that <paramref name="token"/> ended. A task looks for its token in it.</summary>
-    internal static Exception Cancelled(string message, CancellationToken token) =>
-        new OperationCanceledException(message, token) { Data = { [StatusKey] = Status.Cancelled } };
 }

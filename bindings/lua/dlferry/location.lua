@@ -8,6 +8,7 @@ local native = require("dlferry.native")
 local plan = require("dlferry.plan")
 local pointer = require("dlferry.pointer")
 local tensor = require("dlferry.tensor")
+local wait = require("dlferry.wait")
 local worker = require("dlferry.worker")
 
 local C, check, keeping = native.C, native.check, native.keeping
@@ -35,7 +36,7 @@ function public.location(name, given)
   raw.struct_size, raw.owner = ffi.sizeof(raw), optional_text(options.owner, "owner")
   raw.network_ms = args.timeout(options.network_timeout, 0, "network_timeout")
   raw.lease_ms = args.timeout(options.lease, 0, "lease")
-  local status = C.dlf_location_open(optional_text(options.url, "url"), args.text(name, "name"), raw, box)
+  local status = wait.C.dlf_location_open(optional_text(options.url, "url"), args.text(name, "name"), raw, box)
   return location.adopt(box, status, options)
 end
 
@@ -52,11 +53,11 @@ function Location:send(value, given)
   local count, tags = args.texts(options.tags or {}, "tags")
   raw.struct_size, raw.flags, raw.tags, raw.tag_count = ffi.sizeof(raw), flags, tags, count
   if plan.is(value) then
-    return pointer.adopt(box, C.dlf_send_plan(handle(self), plan.handle(value), raw, box), self, value, tags, options)
+    return pointer.adopt(box, wait.C.dlf_send_plan(handle(self), plan.handle(value), raw, box), self, value, tags, options)
   elseif not tensor.is(value) then
     args.refuse(value, "value", "a tensor or a plan")
   end
-  local sent = pointer.adopt(box, C.dlf_send(handle(self), tensor.handle(value), raw, box), self, value, tags, options)
+  local sent = pointer.adopt(box, wait.C.dlf_send(handle(self), tensor.handle(value), raw, box), self, value, tags, options)
   -- The copy stays at its location until the collector finds its pointer.
   lifetime.charge(keeping(tonumber(C.dlf_nbytes(tensor.handle(value))), value))
   return sent
@@ -66,7 +67,7 @@ end
 function Location:pointer(id, given)
   local _, collect = args.options(given, { garbage_collect = 1 })
   local box = pointer.box()
-  local status = keeping(C.dlf_pointer_create(handle(self), args.text(id, "id"), collect ~= 0, box), self)
+  local status = keeping(wait.C.dlf_pointer_create(handle(self), args.text(id, "id"), collect ~= 0, box), self)
   if status == C.DLF_E_NOT_FOUND then
     return nil, native.last_error()
   end
@@ -77,7 +78,7 @@ end
 function Location:search(...)
   local wanted, out = args.list(...), ffi.new("dlf_pointer_list *[1]")
   local count, tags = args.texts(wanted, "tags")
-  check(C.dlf_search(handle(self), count, tags, out), self, wanted)
+  check(wait.C.dlf_search(handle(self), count, tags, out), self, wanted)
   local list, found = ffi.gc(out[0], C.dlf_pointer_list_free), {}
   for at = 1, tonumber(C.dlf_pointer_list_count(list)) do
     found[at] = pointer.adopt(pointer.box(C.dlf_pointer_list_next(list)), C.DLF_OK)
@@ -87,9 +88,9 @@ end
 
 --- Moves the object, and returns a pointer to it at its new location.
 function pointer.methods:move(to, options)
-  return pointer.receive(self, options, pointer.box(), pointer.adopt, function(raw, timeout, box)
-    return keeping(C.dlf_pointer_move(raw, handle(to, "the destination"), timeout, box), to)
-  end)
+  local box = pointer.box()
+  local status = wait.C.dlf_pointer_move(pointer.handle(self), handle(to, "the destination"), wait.timeout(options), box)
+  return pointer.receive(pointer.adopt, box, keeping(status, self, to))
 end
 
 --- Starts a worker, which serves until it is stopped or the state closes.
@@ -100,7 +101,7 @@ end
 --- Deletes the objects that this client owns, and waits for that. Its pointers stop working.
 function Location:close()
   if not location.is(self) or self._box[0] ~= nil then
-    C.dlf_location_close(location.take(self))
+    wait.C.dlf_location_close(location.take(self))
   end
 end
 

@@ -63,20 +63,20 @@ function Pointer:set_garbage_collect(on)
   if type(on) ~= "boolean" then
     args.refuse(on, "garbage_collect", "true or false")
   end
-  check(C.dlf_pointer_set_garbage_collect(handle(self), on), self)
+  check(wait.C.dlf_pointer_set_garbage_collect(handle(self), on), self)
 end
 
 --- Asks the location whether the object is "pending", "ready" or "failed".
 function Pointer:state()
   local out = ffi.new("int32_t[1]")
-  check(C.dlf_pointer_state(handle(self), out), self)
+  check(wait.C.dlf_pointer_state(handle(self), out), self)
   return STATES[out[0]]
 end
 
 --- Asks the location for the object's `state`, `error`, `owner`, `published` and `nbytes`.
 function Pointer:info()
   local out = ffi.new("dlf_pointer_details *[1]")
-  check(C.dlf_pointer_info(handle(self), out), self)
+  check(wait.C.dlf_pointer_info(handle(self), out), self)
   local raw = ffi.gc(out[0], C.dlf_pointer_details_free)
   return keeping({
     state = STATES[raw.state],
@@ -87,49 +87,44 @@ function Pointer:info()
   }, raw)
 end
 
---- Waits for `options.timeout` in calls of `attempt(handle, timeout_ms, box)`, and adopts the box.
-function pointer.receive(self, options, box, adopt, attempt)
-  local done, message = wait.for_call(options, function(timeout)
-    return keeping(attempt(handle(self), timeout, box), self)
-  end)
-  if not done then
-    return nil, message
+--- The object that a call left in its box, or `nil, message` after a timeout.
+function pointer.receive(adopt, box, status)
+  if status == C.DLF_E_TIMEOUT then
+    return nil, native.last_error()
   end
-  return adopt(box, C.DLF_OK)
+  return adopt(box, status)
 end
 
 --- Waits until the object is ready, and raises its call's failure.
 function Pointer:wait(options)
-  return wait.for_call(options, function(timeout)
-    return keeping(C.dlf_pointer_wait(handle(self), timeout), self)
-  end)
+  return wait.outcome(keeping(wait.C.dlf_pointer_wait(handle(self), wait.timeout(options)), self))
 end
 
 -- `get` gives a copy of the tensor, which stays at its location. `take` deletes it there.
 for name, flags in pairs({ get = 0, take = C.DLF_GET_TAKE }) do
   Pointer[name] = function(self, options)
-    return pointer.receive(self, options, tensor.box(), tensor.adopt_storage, function(raw, timeout, box)
-      return C.dlf_pointer_get(raw, flags, timeout, box)
-    end)
+    local box = tensor.box()
+    local status = keeping(wait.C.dlf_pointer_get(handle(self), flags, wait.timeout(options), box), self)
+    return pointer.receive(tensor.adopt_storage, box, status)
   end
 end
 
 --- A copy of the plan, which stays at its location.
 function Pointer:fetch()
   local box = plan.box()
-  return plan.adopt_graph(box, C.dlf_pointer_fetch(handle(self), box), self)
+  return plan.adopt_graph(box, wait.C.dlf_pointer_fetch(handle(self), box), self)
 end
 
 --- Deletes the object, whoever owns it.
 function Pointer:delete()
-  check(C.dlf_pointer_delete(handle(self)), self)
+  check(wait.C.dlf_pointer_delete(handle(self)), self)
 end
 
 --- Queues a call of this plan, and returns at once with a pointer for each output. Calling the
 --- pointer does the same.
 function Pointer:call(...)
   return plan.call(pointer, pointer.adopt, C.dlf_pointer_signature(handle(self)), function(...)
-    return keeping(C.dlf_pointer_call(handle(self), ...), self)
+    return keeping(wait.C.dlf_pointer_call(handle(self), ...), self)
   end, ...)
 end
 

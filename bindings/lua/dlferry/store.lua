@@ -42,7 +42,7 @@ function public.store(name, given)
   name = name ~= nil and args.text(name, "name") or nil
   lifetime.charge(tensor.MAPPING_CHARGE)
   local box = store.box()
-  return store.adopt(box, C.dlf_store_open(name, raw, box))
+  return store.adopt(box, wait.C.dlf_store_open(name, raw, box))
 end
 
 --- Deletes a store's name. Open clients keep working.
@@ -64,7 +64,7 @@ end
 local PUT_OPTIONS = { evictable = C.DLF_PUT_EVICTABLE, replace = C.DLF_PUT_REPLACE, timeout = true, metadata = true }
 local put_options = ffi.typeof("dlf_put_options")
 
--- Calls `add(options)` until there is room or the time is up, and raises its failure.
+-- Calls `add(options)`, which may wait for room, and raises its failure.
 local function with_room(given, add)
   local options, flags = args.options(given, PUT_OPTIONS)
   local timeout, metadata = args.timeout(options.timeout, 0), options.metadata
@@ -75,14 +75,8 @@ local function with_room(given, add)
   local status = add(raw)
   local blocked = status == C.DLF_E_FULL or status == C.DLF_E_TIMEOUT
   if status == C.DLF_E_FULL and pins.collect_any() or blocked and timeout ~= 0 then
-    local _, message = wait.repeatedly(timeout, function(slice)
-      raw.timeout_ms = slice
-      return add(raw)
-    end, true)
-    if message then
-      error(message, 0)
-    end
-    status = C.DLF_OK
+    raw.timeout_ms = timeout
+    status = add(raw)
   end
   check(status, metadata)
 end
@@ -92,12 +86,12 @@ function Store:put(key, value, options)
   key = args.text(key, "key")
   if tensor.is(value) then
     with_room(options, function(raw)
-      return keeping(C.dlf_store_put(handle(self), key, tensor.handle(value), raw), self, value)
+      return keeping(wait.C.dlf_store_put(handle(self), key, tensor.handle(value), raw), self, value)
     end)
   elseif type(value) == "table" and not bundle.is(value) then
     local count, names, handles, anchor = bundle.members(value)
     with_room(options, function(raw)
-      return keeping(C.dlf_store_put_bundle(handle(self), key, count, names, handles, raw), self, anchor)
+      return keeping(wait.C.dlf_store_put_bundle(handle(self), key, count, names, handles, raw), self, anchor)
     end)
   else
     args.refuse(value, "value", "a tensor, or a table from names to tensors")
@@ -110,7 +104,7 @@ function Store:create(key, shape, dtype, options)
   key, dtype = args.text(key, "key"), args.dtype(dtype or "float64")
   local box = tensor.box()
   with_room(options, function(raw)
-    return keeping(C.dlf_store_create(handle(self), key, dtype, ndim, extents, raw, box), self)
+    return keeping(wait.C.dlf_store_create(handle(self), key, dtype, ndim, extents, raw, box), self)
   end)
   return pins.add(tensor.adopt_storage(box, C.DLF_OK))
 end
@@ -119,7 +113,7 @@ end
 function Store:seal(t)
   local client, share = handle(self), tensor.box()
   check(C.dlf_share(tensor.handle(t, "the tensor"), share), t)
-  check(C.dlf_store_seal(client, share[0]), self)
+  check(wait.C.dlf_store_seal(client, share[0]), self)
   return t
 end
 
@@ -127,18 +121,12 @@ end
 -- `nil, message`, and any other failure is raised.
 local function await(timeout, missing, attempt)
   missing = timeout == 0 and missing or C.DLF_E_TIMEOUT
-  local status, message = attempt(first_try(timeout)), nil
+  local status = attempt(first_try(timeout))
   if status == missing and timeout ~= 0 then
     pins.collect_new()
-    status, message = wait.repeatedly(timeout, attempt)
+    status = attempt(timeout)
   end
-  if status == missing then
-    return nil, message or native.last_error()
-  elseif message then
-    error(message, 0)
-  end
-  check(status)
-  return true
+  return wait.outcome(status, missing)
 end
 
 -- The tensor or bundle that `get(timeout_ms, tensor_box, bundle_box)` gives.
@@ -164,7 +152,7 @@ local function get(self, key, given, take)
   local after = args.count(options.after or 0, "after")
   key = args.text(key, "key")
   return fetch(options, function(timeout, tensor_box, bundle_box)
-    return keeping(C.dlf_store_get_next(handle(self), key, after, flags + take, timeout, tensor_box, bundle_box), self)
+    return keeping(wait.C.dlf_store_get_next(handle(self), key, after, flags + take, timeout, tensor_box, bundle_box), self)
   end)
 end
 
@@ -185,7 +173,7 @@ function Store:take_oldest(prefix, given)
   local options, flags = args.options(given, OLDEST_OPTIONS)
   prefix = args.text(prefix, "prefix")
   return fetch(options, function(timeout, tensor_box, bundle_box)
-    return keeping(C.dlf_store_take_oldest(handle(self), prefix, flags, timeout, tensor_box, bundle_box), self)
+    return keeping(wait.C.dlf_store_take_oldest(handle(self), prefix, flags, timeout, tensor_box, bundle_box), self)
   end)
 end
 
@@ -196,7 +184,7 @@ function Store:wait(keys, given)
   local count, texts = args.texts(keys, "keys")
   local needed, ready = args.count(options.needed or count, "needed", count), ffi.new("bool[?]", count)
   local enough, message = await(args.timeout(options.timeout, C.DLF_FOREVER), C.DLF_E_TIMEOUT, function(timeout)
-    return keeping(C.dlf_store_wait(handle(self), count, texts, needed, timeout, ready), self, keys)
+    return keeping(wait.C.dlf_store_wait(handle(self), count, texts, needed, timeout, ready), self, keys)
   end)
   local present = {}
   for at = 1, count do
@@ -210,21 +198,20 @@ end
 
 --- Removes a key and returns true, or `nil, message`. Its readers keep their tensors.
 function Store:remove(key)
-  return await(0, C.DLF_E_NOT_FOUND, function()
-    return keeping(C.dlf_store_remove(handle(self), args.text(key, "key")), self)
-  end)
+  local status = keeping(wait.C.dlf_store_remove(handle(self), args.text(key, "key")), self)
+  return wait.outcome(status, C.DLF_E_NOT_FOUND)
 end
 
 function Store:contains(key)
   local out = ffi.new("bool[1]")
-  check(C.dlf_store_contains(handle(self), args.text(key, "key"), out), self)
+  check(wait.C.dlf_store_contains(handle(self), args.text(key, "key"), out), self)
   return out[0]
 end
 
 --- The number of keys.
 function Store:count()
   local out = ffi.new("size_t[1]")
-  check(C.dlf_store_count(handle(self), out), self)
+  check(wait.C.dlf_store_count(handle(self), out), self)
   return tonumber(out[0])
 end
 
@@ -235,21 +222,21 @@ end
 --- The objects whose keys start with `prefix`, in the order of their sealing.
 function Store:list(prefix)
   local out = ffi.new("dlf_store_listing *[1]")
-  check(C.dlf_store_list(handle(self), optional_prefix(prefix), out), self)
+  check(wait.C.dlf_store_list(handle(self), optional_prefix(prefix), out), self)
   return records.consume(out[0], records.listing, C.dlf_store_listing_free)
 end
 
 --- The store's limits and use, and which process pins what.
 function Store:stats()
   local out = ffi.new("dlf_store_statistics *[1]")
-  check(C.dlf_store_stats(handle(self), out), self)
+  check(wait.C.dlf_store_stats(handle(self), out), self)
   return records.consume(out[0], records.statistics, C.dlf_store_statistics_free)
 end
 
 --- Subscribes to what happens from now on to the keys that start with `prefix`.
 function Store:subscribe(prefix)
   local box = subscription.box()
-  return subscription.adopt(box, C.dlf_store_subscribe(handle(self), optional_prefix(prefix), box), self)
+  return subscription.adopt(box, wait.C.dlf_store_subscribe(handle(self), optional_prefix(prefix), box), self)
 end
 
 --- Closes this client now. Its tensors, bundles and subscriptions stay valid.
@@ -263,7 +250,7 @@ end
 function subscription.methods:next(given)
   local options, out = args.options(given, { timeout = true }), ffi.new("dlf_store_event")
   local found, message = await(args.timeout(options.timeout, C.DLF_FOREVER), C.DLF_E_TIMEOUT, function(timeout)
-    return keeping(C.dlf_subscription_next(subscription.handle(self), timeout, out), self)
+    return keeping(wait.C.dlf_subscription_next(subscription.handle(self), timeout, out), self)
   end)
   if found then
     return records.event(out)

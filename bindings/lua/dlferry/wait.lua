@@ -1,63 +1,88 @@
--- Long waits, made of calls that are short enough for Ctrl-C to be seen between them.
+-- The library's functions that may wait, made to answer Ctrl-C.
+--
+-- LuaJIT's signal handler only sets a hook that raises an error at the next instruction. A callback
+-- would raise it across the library's frames, so the library asks the interpreter itself for the
+-- hook's count, which is then 1. The call returns, and the hook runs.
 
 local ffi = require("ffi")
 local args = require("dlferry.args")
 local native = require("dlferry.native")
 
 local C = native.C
+local bind, free = C.dlf_cancel_bind, C.dlf_cancel_free
 
 local wait = {}
 
-local SLICE_MS, CLOCK_MONOTONIC = 100, 1
-
 -- Declarations are global, so this one has a name of our own.
-ffi.cdef([[int dlf_lua_clock(int clock, int64_t *time) asm("clock_gettime");]])
-local time = ffi.new("int64_t[2]")
+ffi.cdef([[int dlf_lua_hook_count(void *state) asm("lua_gethookcount");]])
 
--- A call may end late, so adding up the slices would overrun the timeout.
-local function now_ms()
-  ffi.C.dlf_lua_clock(CLOCK_MONOTONIC, time)
-  return tonumber(time[0]) * 1000 + tonumber(time[1]) / 1e6
+-- A state's coroutines share one hook, so any will do, and this one lives as long as the module.
+wait.coroutine = coroutine.create(error)
+local state = ffi.cast("void *", tonumber(("%p"):format(wait.coroutine)))
+
+-- It stays nil in a host that hides the interpreter's functions.
+local flag
+local visible, hook_count = pcall(function()
+  return ffi.C.dlf_lua_hook_count
+end)
+if visible then
+  local box = ffi.new("dlf_cancel *[1]")
+  native.check(C.dlf_cancel_create_polled(hook_count, state, box))
+  flag = ffi.gc(box[0], function(raw)
+    flag = nil
+    free(raw)
+  end)
 end
 
---- Repeats `attempt(timeout_ms)`, for `timeout_ms` in all, while it times out or, if `for_room`, finds
---- none. Such an attempt must have changed nothing. Returns the last status, and a failure's message.
-function wait.repeatedly(timeout_ms, attempt, for_room)
-  local before = now_ms()
-  local deadline = timeout_ms == C.DLF_FOREVER and math.huge or before + timeout_ms
-  local slice = timeout_ms == C.DLF_FOREVER and SLICE_MS or math.min(timeout_ms, SLICE_MS)
-  while true do
-    local status = attempt(slice)
-    if status == C.DLF_OK then
-      return status
-    end
-    local message, after = native.last_error(), now_ms()
-    -- No wait makes room for what was refused at once.
-    local may_get_room = for_room and status == C.DLF_E_FULL and after - before >= slice / 2
-    if status ~= C.DLF_E_TIMEOUT and not may_get_room then
-      return status, message
-    elseif after >= deadline then
-      return status, timeout_ms > SLICE_MS and ("%s (%g s in all)"):format(message, timeout_ms / 1000) or message
-    end
-    before, slice = after, math.min(math.ceil(deadline - after), SLICE_MS)
+-- Binds `ours`, which may be nil, unless the host has bound a flag of its own.
+local function rebind(ours)
+  local previous = bind(ours)
+  if previous ~= nil and previous ~= flag then
+    bind(previous)
   end
 end
 
--- Compiled code does not look for an interrupt.
-jit.off(wait.repeatedly)
+local function covered(call, ...)
+  rebind(flag)
+  local status = call(...)
+  rebind(nil)
+  return status
+end
+
+--- As `native.C`, for the functions that may wait.
+wait.C = setmetatable({}, {
+  __index = function(functions, name)
+    local call = C[name]
+    functions[name] = function(...)
+      -- A hook that is set already and has raised nothing, such as a debugger's, is no interrupt.
+      if not flag or hook_count(state) == 1 then
+        return (call(...))
+      end
+      local ok, status = pcall(covered, call, ...)
+      if not ok then
+        rebind(nil)
+        error(status, 0)
+      end
+      return status
+    end
+    return functions[name]
+  end,
+})
 
 local TIMEOUT_ONLY = { timeout = true }
 
---- Waits for `options.timeout` seconds (nil: no limit) in calls of `attempt(timeout_ms)`. Returns
---- true, or `nil, message` on a timeout, and raises any other failure.
-function wait.for_call(options, attempt)
-  local timeout = args.timeout(args.options(options, TIMEOUT_ONLY).timeout, C.DLF_FOREVER)
-  local status, message = wait.repeatedly(timeout, attempt)
-  if status == C.DLF_E_TIMEOUT then
-    return nil, message
-  elseif status ~= C.DLF_OK then
-    error(message, 0)
+--- `options.timeout` as a `timeout_ms`. Without one there is no limit.
+function wait.timeout(options)
+  return args.timeout(args.options(options, TIMEOUT_ONLY).timeout, C.DLF_FOREVER)
+end
+
+--- True, or `nil, message` if the status is `missing`, by default a timeout. It raises any other
+--- failure.
+function wait.outcome(status, missing)
+  if status == (missing or C.DLF_E_TIMEOUT) then
+    return nil, native.last_error()
   end
+  native.check(status)
   return true
 end
 

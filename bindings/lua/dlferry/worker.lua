@@ -24,7 +24,7 @@ function worker.start(location, given)
   raw.time_limit_ms = args.timeout(options.time_limit, 0, "time_limit")
   raw.threads = args.count(options.threads or 0, "threads", 2 ^ 32 - 1)
   raw.cached_plans = args.count(options.cached_plans or 0, "cached_plans", 2 ^ 32 - 1)
-  local started = worker.adopt(box, C.dlf_worker_start(location, raw, box))
+  local started = worker.adopt(box, wait.C.dlf_worker_start(location, raw, box))
   serving[started] = true
   return started
 end
@@ -41,11 +41,9 @@ end
 
 --- Asks it to stop after its current call, and waits for that.
 function Worker:stop(options)
-  return wait.for_call(options, function(timeout)
-    local status = C.dlf_worker_stop(handle(self), timeout)
-    serving[self] = nil
-    return status
-  end)
+  local raw, timeout = handle(self), wait.timeout(options)
+  serving[self] = nil
+  return wait.outcome(keeping(wait.C.dlf_worker_stop(raw, timeout), self))
 end
 
 return worker

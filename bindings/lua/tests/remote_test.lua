@@ -133,6 +133,23 @@ return function(test)
     equal(tostring(alice), 'location "alice"')
   end)
 
+  if URL then
+    test("a timeout and Ctrl-C end a take from a silent server", function()
+      local source = [[
+        local dlf, url = require("dlferry"), ...
+        local sent = dlf.location("bob", { url = url }):send(dlf.zeros({ 1 }))
+        local order = ("valkey-cli -s '%s' client "):format(url:sub(#"unix://" + 1))
+        os.execute(order .. "pause 60000 write >/dev/null")
+        local _, late = sent:take({ timeout = 0.2 })
+        local _ = io.popen("sleep 0.3; kill -INT $PPID")
+        local _, stopped = pcall(sent.take, sent)
+        os.execute(order .. "unpause >/dev/null")
+        print(late:match("silent") or late, stopped:match("interrupted") or stopped, sent:take())
+      ]]
+      equal(support.subprocess(source, URL), "silent\tinterrupted\t[0]\n")
+    end)
+  end
+
   test("a worker that is not kept serves until it is stopped", function()
     local location = open("lua keeper")
     local weak = setmetatable({ location:serve() }, { __mode = "v" })

@@ -1,27 +1,20 @@
 local dlf = require("dlferry")
-local ffi = require("ffi")
-local native = require("dlferry.native")
 local support = require("support")
-local wait = require("dlferry.wait")
 
 local equal, raises = support.equal, support.raises
 
-ffi.cdef([[int wait_test_sleep(unsigned microseconds) asm("usleep");]])
-
 return function(test)
-  test("attempts that end late count for the time that they took", function()
-    local attempts = 0
-    local status = wait.repeatedly(300, function()
-      attempts = attempts + 1
-      ffi.C.wait_test_sleep(310000)
-      return native.C.DLF_E_TIMEOUT
-    end)
-    equal({ status, attempts }, { native.C.DLF_E_TIMEOUT, 1 })
+  test("a debugger's hook does not end a wait", function()
+    support.defer(debug.sethook)
+    for _, count in ipairs({ 0, 1, 1000 }) do
+      debug.sethook(function() end, "crl", count)
+      equal(dlf.store():get("absent", { timeout = 0.06 }), nil)
+    end
   end)
 
   test("a long wait's message gives its whole length", function()
     local found, message = dlf.store():get("absent", { timeout = 0.12 })
-    assert(found == nil and message:find("absent") and message:find("(0.12 s in all)", 1, true), message)
+    assert(found == nil and message:find("absent") and message:find("120ms"), message)
   end)
 
   test("what can never fit is refused even with no time limit", function()

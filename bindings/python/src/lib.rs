@@ -20,6 +20,7 @@ mod remote;
 mod save;
 mod store;
 mod tensor;
+mod wait;
 
 use pyo3::{prelude::*, types::PyTuple};
 

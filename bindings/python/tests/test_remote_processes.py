@@ -89,6 +89,7 @@ def test_without_onnx_runtime_tensors_travel_and_a_call_says_how_to_install_it(t
 INTERRUPTED = """
         alice = dlferry.Location("alice", url, timeout=1000)
         result = alice.send(plan)(alice.send(zero))
+        worker = dlferry.Worker(dlferry.Location("bob", url, timeout=1000))
         print("ready", flush=True)
         sys.stdin.readline()
         try:
@@ -111,6 +112,7 @@ INTERRUPTED = """
         ("result.get()", True),
         ("result.take()", True),
         ("alice.send(zero)", True),
+        ("worker.stop()", True),
         ("dlferry.Location('bob', url, timeout=1000)", True),
     ],
 )
@@ -125,6 +127,17 @@ def test_a_wait_releases_the_gil_and_answers_ctrl_c(server, wait, frozen):
         assert process.stdout.readline() == "interrupted\n"
         valkey_process.send_signal(signal.SIGCONT)
         assert finish(process) == "[1.0]\n"
+
+
+def test_a_timeout_ends_a_take_from_a_frozen_server(server):
+    url, valkey_process, _ = server
+    with dlferry.Location("alice", url, timeout=PATIENCE) as alice:
+        sent = alice.send(np.ones(1))
+        valkey_process.send_signal(signal.SIGSTOP)
+        with pytest.raises(TimeoutError, match="silent"):
+            sent.take(timeout=0.2)
+        valkey_process.send_signal(signal.SIGCONT)
+        assert sent.take(PATIENCE).tolist() == [1.0]
 
 
 def test_finalizers_and_the_exit_do_not_wait_for_a_frozen_server(server):

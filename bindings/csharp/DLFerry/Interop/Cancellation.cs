@@ -1,62 +1,64 @@
 // Lets a token, or the disposal of the object that is being waited on, end a native wait.
 
+using System.Runtime.InteropServices;
+
 namespace DLFerry.Interop;
 
 /// <summary>Covers the native calls of this thread until it is disposed, which must happen once.</summary>
 internal readonly unsafe ref struct Cancellation
 {
-    private readonly dlf_cancel* _flag;
-    private readonly dlf_cancel* _previous;
-    private readonly CancellationToken _token;
-    private readonly CancellationTokenRegistration _onToken;
-    private readonly CancellationTokenRegistration _onDisposal;
-    private readonly string _owner;
+    // One flag serves every thread, since it asks on the thread that waits.
+    private static dlf_cancel* s_flag;
 
-    /// <param name="milliseconds">The call's timeout.</param>
-    /// <param name="owner">The public type to name in an <see cref="ObjectDisposedException"/>.</param>
-    /// <param name="disposal">Cancelled when that object is disposed.</param>
-    /// <param name="token">The caller's.</param>
-    internal Cancellation(long milliseconds, string owner, CancellationToken disposal, CancellationToken token)
+    [ThreadStatic]
+    private static (CancellationToken Token, IHandle? Owner, IHandle? Other) t_causes;
+
+    private readonly dlf_cancel* _previous;
+    private readonly bool _bound;
+
+    /// <summary>Disposing <paramref name="owner"/> or <paramref name="other"/> ends a call whose timeout is not zero.</summary>
+    internal Cancellation(CancellationToken token, long milliseconds = 0, IHandle? owner = null, IHandle? other = null)
     {
         token.ThrowIfCancellationRequested();
-        _owner = owner;
-        _token = token;
         if (milliseconds == 0 && !token.CanBeCanceled)
         {
             return;
         }
-        dlf_cancel* flag;
-        Native.Check(Native.dlf_cancel_create(&flag));
-        _flag = flag;
-        object boxed = (nint)flag;
-        _onToken = token.UnsafeRegister(Trigger, boxed);
-        _onDisposal = disposal.UnsafeRegister(Trigger, boxed);
-        _previous = Native.dlf_cancel_bind(flag);
+        if (s_flag == null)
+        {
+            dlf_cancel* flag;
+            Native.Check(Native.dlf_cancel_create_polled(&Poll, null, &flag));
+            s_flag = flag;
+        }
+        t_causes = (token, owner, other);
+        _previous = Native.dlf_cancel_bind(s_flag);
+        _bound = true;
     }
 
-    /// <summary>As <see cref="Native.Check"/>, where a cancelled wait throws what ended it.</summary>
-    internal void Check(int status)
+    private static IHandle? Disposed =>
+        t_causes.Owner is { IsDisposed: true } ? t_causes.Owner : t_causes.Other is { IsDisposed: true } ? t_causes.Other : null;
+
+    internal static T Run<T>(Func<T> call, CancellationToken token)
     {
-        if (status == Native.DLF_E_CANCELLED)
-        {
-            throw _token.IsCancellationRequested
-                ? DLFerryException.Cancelled(Utf8.Decode(Native.dlf_last_error()), _token)
-                : new ObjectDisposedException(_owner);
-        }
-        Native.Check(status);
+        using var wait = new Cancellation(token);
+        return call();
     }
+
+    /// <summary>The exception for this thread's cancelled wait. A task looks for its token in it.</summary>
+    internal static Exception Failure(string message) =>
+        Disposed is { } handle && !t_causes.Token.IsCancellationRequested
+            ? new ObjectDisposedException(handle.Owner)
+            : new OperationCanceledException(message, t_causes.Token);
 
     public void Dispose()
     {
-        if (_flag != null)
+        if (_bound)
         {
-            // Each waits for a callback that is under way, so none can touch the flag afterwards.
-            _onToken.Dispose();
-            _onDisposal.Dispose();
             Native.dlf_cancel_bind(_previous);
-            Native.dlf_cancel_free(_flag);
+            t_causes = default;
         }
     }
 
-    private static void Trigger(object? flag) => Native.dlf_cancel_trigger((dlf_cancel*)(nint)flag!);
+    [UnmanagedCallersOnly]
+    private static int Poll(void* context) => t_causes.Token.IsCancellationRequested || Disposed is not null ? 1 : 0;
 }

@@ -33,15 +33,15 @@ internal static unsafe partial class Native
     internal static Exception Failure(int status, string? path = null) =>
         DLFerryException.Create((Status)status, Utf8.Decode(dlf_last_error()), path);
 
-    /// <summary>A <c>timeout_ms</c>, rounded up so that a short wait is still a wait.</summary>
-    internal static long Milliseconds(TimeSpan timeout, [CallerArgumentExpression(nameof(timeout))] string? name = null)
+    /// <summary>A <c>timeout_ms</c>, rounded up so that a short wait is still a wait. Null has no limit.</summary>
+    internal static long Milliseconds(TimeSpan? timeout, [CallerArgumentExpression(nameof(timeout))] string? name = null)
     {
-        if (timeout == Timeout.InfiniteTimeSpan)
+        if (timeout is not TimeSpan limit || limit == Timeout.InfiniteTimeSpan)
         {
             return DLF_FOREVER;
         }
-        ArgumentOutOfRangeException.ThrowIfLessThan(timeout, TimeSpan.Zero, name);
-        return (long)Math.Ceiling(timeout.TotalMilliseconds);
+        ArgumentOutOfRangeException.ThrowIfLessThan(limit, TimeSpan.Zero, name);
+        return (long)Math.Ceiling(limit.TotalMilliseconds);
     }
 
     private static nint Resolve(string name, Assembly assembly, DllImportSearchPath? searchPath)

@@ -4,11 +4,18 @@ using System.Runtime.InteropServices;
 
 namespace DLFerry.Interop;
 
+/// <summary>A <see cref="NativeHandle{T}"/> of any type.</summary>
+internal interface IHandle
+{
+    string Owner { get; }
+
+    bool IsDisposed { get; }
+}
+
 /// <summary>Owns one native object, which <c>Dispose</c> or the finalizer closes.</summary>
-internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
+internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
 {
     private readonly delegate*<T*, void> _abandon;
-    private readonly string _owner;
     private delegate*<T*, void> _close;
 
     // SafeHandle stays open to new users until its last one has left, so it cannot answer this.
@@ -23,13 +30,15 @@ internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
     {
         _abandon = abandon;
         _close = close;
-        _owner = owner;
+        Owner = owner;
         SetHandle((nint)pointer);
     }
 
     public override bool IsInvalid => handle == 0;
 
-    internal bool IsDisposed => _disposed;
+    public string Owner { get; }
+
+    public bool IsDisposed => _disposed;
 
     /// <summary>Keeps the object open for a call: <c>using var held = handle.Hold();</c>.</summary>
     internal Held<T> Hold() => new(this, Retain());
@@ -67,7 +76,7 @@ internal unsafe class NativeHandle<T> : SafeHandle where T : unmanaged
         return true;
     }
 
-    private void ThrowDisposed() => throw new ObjectDisposedException(_owner);
+    private void ThrowDisposed() => throw new ObjectDisposedException(Owner);
 }
 
 /// <summary>A native object that stays open until this is disposed, which must happen once.</summary>

@@ -24,9 +24,15 @@ public sealed unsafe class Location : IDisposable
     /// <param name="name">Its name.</param>
     /// <param name="url">A Valkey or Redis server, or any node of a cluster. Without one, it is inside this process.</param>
     /// <param name="options">This client's name and limits.</param>
-    public Location(string name, string? url = null, LocationOptions? options = null)
+    public Location(string name, string? url = null, LocationOptions? options = null) : this(name, url, options, default)
+    {
+    }
+
+    /// <inheritdoc cref="Location(string, string, LocationOptions)"/>
+    public Location(string name, string? url, LocationOptions? options, CancellationToken cancellationToken)
     {
         options ??= new();
+        using var wait = new Cancellation(cancellationToken);
         dlf_location* made;
         fixed (byte* text = Utf8.Encode(name), address = Utf8.EncodeOptional(url), owner = Utf8.EncodeOptional(options.Owner))
         {
@@ -59,7 +65,7 @@ public sealed unsafe class Location : IDisposable
 
     /// <summary>Copies a tensor there, under a new id.</summary>
     /// <param name="tensor">A tensor of any strides.</param>
-    /// <param name="tags">What <see cref="Search"/> finds it by.</param>
+    /// <param name="tags">What <see cref="Search(string[])"/> finds it by.</param>
     /// <param name="keep">Publishes it, so that it outlives its pointer and its sender.</param>
     public RemotePointer Send(DLTensor tensor, IEnumerable<string>? tags = null, bool keep = false)
     {
@@ -67,12 +73,20 @@ public sealed unsafe class Location : IDisposable
         return Send(&Native.dlf_send, tensor.Handle, tags, keep);
     }
 
+    /// <inheritdoc cref="Send(DLTensor, IEnumerable{string}, bool)"/>
+    public RemotePointer Send(DLTensor tensor, CancellationToken cancellationToken, IEnumerable<string>? tags = null, bool keep = false) =>
+        Cancellation.Run(() => Send(tensor, tags, keep), cancellationToken);
+
     /// <summary>Sends a plan with its state. The pointer has the plan's tags as well as those given.</summary>
     public RemotePointer Send(Plan plan, IEnumerable<string>? tags = null, bool keep = false)
     {
         ArgumentNullException.ThrowIfNull(plan);
         return Send(&Native.dlf_send_plan, plan.Handle, tags, keep);
     }
+
+    /// <inheritdoc cref="Send(Plan, IEnumerable{string}, bool)"/>
+    public RemotePointer Send(Plan plan, CancellationToken cancellationToken, IEnumerable<string>? tags = null, bool keep = false) =>
+        Cancellation.Run(() => Send(plan, tags, keep), cancellationToken);
 
     /// <summary>A pointer to the object with this id. It owns nothing unless asked to.</summary>
     /// <exception cref="KeyNotFoundException">There is no such object.</exception>
@@ -86,6 +100,10 @@ public sealed unsafe class Location : IDisposable
         }
         return new RemotePointer(made);
     }
+
+    /// <inheritdoc cref="PointerTo(string, bool)"/>
+    public RemotePointer PointerTo(string id, CancellationToken cancellationToken, bool garbageCollect = false) =>
+        Cancellation.Run(() => PointerTo(id, garbageCollect), cancellationToken);
 
     /// <summary>The objects that have all the tags, oldest first. The pointers own nothing.</summary>
     public RemotePointer[] Search(params string[] tags)
@@ -106,11 +124,25 @@ public sealed unsafe class Location : IDisposable
         return found;
     }
 
+    /// <inheritdoc cref="Search(string[])"/>
+    public RemotePointer[] Search(CancellationToken cancellationToken, params string[] tags) =>
+        Cancellation.Run(() => Search(tags), cancellationToken);
+
     /// <summary>Starts a worker in this process. It outlasts this location, and serves until it is stopped or disposed.</summary>
     public Worker Serve(WorkerOptions? options = null) => new(this, options ?? new());
 
+    /// <inheritdoc cref="Serve(WorkerOptions)"/>
+    public Worker Serve(WorkerOptions? options, CancellationToken cancellationToken) => Cancellation.Run(() => Serve(options), cancellationToken);
+
     /// <summary>Deletes the objects that this client owns, and waits for that. Its pointers stop working.</summary>
     public void Dispose() => Handle.Dispose();
+
+    /// <summary>As <see cref="Dispose"/>. If the token ends its wait, it returns, and the deleting goes on in the background.</summary>
+    public void Close(CancellationToken cancellationToken)
+    {
+        using var wait = new Cancellation(cancellationToken);
+        Dispose();
+    }
 
     private RemotePointer Send<T>(
         delegate*<dlf_location*, T*, dlf_send_options*, dlf_pointer**, int> send, NativeHandle<T> value, IEnumerable<string>? tags, bool keep)

@@ -6,8 +6,8 @@ namespace DLFerry.Remote;
 
 /// <summary>Refers to one tensor or plan at a location.</summary>
 /// <remarks>
-/// A timeout limits the wait for a result's call, and null has no limit. A wait that times out, is
-/// cancelled, or ends because the pointer was disposed, has changed nothing.
+/// A timeout ends the wait for a result's call, or a transfer that has stopped moving, and null has no
+/// limit. A wait that times out, is cancelled, or ends because the pointer was disposed, has lost nothing.
 /// </remarks>
 public sealed unsafe class RemotePointer : IDisposable
 {
@@ -80,6 +80,13 @@ public sealed unsafe class RemotePointer : IDisposable
         }
     }
 
+    /// <inheritdoc cref="GarbageCollect"/>
+    public void SetGarbageCollect(bool value, CancellationToken cancellationToken)
+    {
+        using var wait = new Cancellation(cancellationToken);
+        GarbageCollect = value;
+    }
+
     /// <summary>Asks the location how far the object has come, without waiting for its call.</summary>
     public PointerState GetState()
     {
@@ -89,7 +96,10 @@ public sealed unsafe class RemotePointer : IDisposable
         return (PointerState)state;
     }
 
-    /// <summary>As <see cref="GetState"/>, with all else that the location says about the object.</summary>
+    /// <inheritdoc cref="GetState()"/>
+    public PointerState GetState(CancellationToken cancellationToken) => Cancellation.Run(GetState, cancellationToken);
+
+    /// <summary>As <see cref="GetState()"/>, with all else that the location says about the object.</summary>
     public PointerInfo GetInfo()
     {
         using var pointer = _handle.Hold();
@@ -105,13 +115,17 @@ public sealed unsafe class RemotePointer : IDisposable
         }
     }
 
+    /// <inheritdoc cref="GetInfo()"/>
+    public PointerInfo GetInfo(CancellationToken cancellationToken) => Cancellation.Run(GetInfo, cancellationToken);
+
     /// <summary>Waits until the object is ready, and throws its call's failure.</summary>
-    public void Wait(TimeSpan? timeout = null, CancellationToken cancellationToken = default) =>
-        SlicedWait.Run(timeout, milliseconds =>
-        {
-            using var pointer = _handle.Hold();
-            return Native.dlf_pointer_wait(pointer, milliseconds);
-        }, cancellationToken);
+    public void Wait(TimeSpan? timeout = null, CancellationToken cancellationToken = default)
+    {
+        long milliseconds = Native.Milliseconds(timeout);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var pointer = _handle.Hold();
+        Native.Check(Native.dlf_pointer_wait(pointer, milliseconds));
+    }
 
     /// <summary>A copy of the tensor, which stays at its location.</summary>
     public DLTensor Get(TimeSpan? timeout = null, CancellationToken cancellationToken = default) => Read(0, timeout, cancellationToken);
@@ -129,21 +143,20 @@ public sealed unsafe class RemotePointer : IDisposable
         return new Plan(made);
     }
 
+    /// <inheritdoc cref="Fetch()"/>
+    public Plan Fetch(CancellationToken cancellationToken) => Cancellation.Run(Fetch, cancellationToken);
+
     /// <summary>Moves the object, and points to it at its new location. After a failure it is where it was.</summary>
     public RemotePointer MoveTo(Location destination, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(destination);
-        RemotePointer? moved = null;
-        SlicedWait.Run(timeout, milliseconds =>
-        {
-            using var pointer = _handle.Hold();
-            using var to = destination.Handle.Hold();
-            dlf_pointer* made;
-            int status = Native.dlf_pointer_move(pointer, to, milliseconds, &made);
-            moved = made == null ? null : new RemotePointer(made);
-            return status;
-        }, cancellationToken);
-        return moved!;
+        long milliseconds = Native.Milliseconds(timeout);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle, destination.Handle);
+        using var pointer = _handle.Hold();
+        using var to = destination.Handle.Hold();
+        dlf_pointer* made;
+        Native.Check(Native.dlf_pointer_move(pointer, to, milliseconds, &made));
+        return new RemotePointer(made);
     }
 
     /// <summary>Deletes the object, whoever owns it. Calls that are already queued on it still run.</summary>
@@ -151,6 +164,13 @@ public sealed unsafe class RemotePointer : IDisposable
     {
         using var pointer = _handle.Hold();
         Native.Check(Native.dlf_pointer_delete(pointer));
+    }
+
+    /// <inheritdoc cref="Delete()"/>
+    public void Delete(CancellationToken cancellationToken)
+    {
+        using var wait = new Cancellation(cancellationToken);
+        Delete();
     }
 
     /// <summary>Queues a call of this plan, and returns at once with a pointer for each output. Inputs need not be ready.</summary>
@@ -167,6 +187,10 @@ public sealed unsafe class RemotePointer : IDisposable
         return [.. Enumerable.Range(0, outputs.Length).Select(index => new RemotePointer(outputs[index]))];
     }
 
+    /// <inheritdoc cref="Call(RemotePointer[])"/>
+    public RemotePointer[] Call(CancellationToken cancellationToken, params RemotePointer[] inputs) =>
+        Cancellation.Run(() => Call(inputs), cancellationToken);
+
     /// <summary>The kind, the id and the location.</summary>
     public override string ToString() => $"{Kind} {Id} at {LocationName}";
 
@@ -175,15 +199,11 @@ public sealed unsafe class RemotePointer : IDisposable
 
     private DLTensor Read(uint flags, TimeSpan? timeout, CancellationToken token)
     {
-        DLTensor? tensor = null;
-        SlicedWait.Run(timeout, milliseconds =>
-        {
-            using var pointer = _handle.Hold();
-            DLManagedTensorVersioned* made;
-            int status = Native.dlf_pointer_get(pointer, flags, milliseconds, &made);
-            tensor = made == null ? null : DLTensor.Adopt(made);
-            return status;
-        }, token);
-        return tensor!;
+        long milliseconds = Native.Milliseconds(timeout);
+        using var wait = new Cancellation(token, milliseconds, _handle);
+        using var pointer = _handle.Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_pointer_get(pointer, flags, milliseconds, &made));
+        return DLTensor.Adopt(made);
     }
 }

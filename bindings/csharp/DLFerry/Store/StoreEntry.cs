@@ -56,7 +56,7 @@ public sealed class StoreEntry
     /// <summary>A tensor's extents; empty for a bundle.</summary>
     public ReadOnlySpan<long> Shape => _shape;
 
-    /// <summary>Always sealed in <see cref="TensorStore.List"/>.</summary>
+    /// <summary>Always sealed in <see cref="TensorStore.List(string)"/>.</summary>
     public StoreObjectState State { get; }
 
     /// <summary>Whether it may be dropped for room.</summary>

@@ -32,9 +32,6 @@ public sealed unsafe class StoreSubscription : IDisposable
 {
     private readonly NativeHandle<dlf_subscription> _handle;
 
-    // It has no timer and no wait handle, so it needs no disposal of its own.
-    private readonly CancellationTokenSource _disposal = new();
-
     internal StoreSubscription(dlf_subscription* subscription) =>
         _handle = new(subscription, &Native.dlf_subscription_close, nameof(StoreSubscription));
 
@@ -43,21 +40,17 @@ public sealed unsafe class StoreSubscription : IDisposable
     {
         long milliseconds = Native.Milliseconds(timeout);
         using var subscription = _handle.Hold();
-        using var wait = new Cancellation(milliseconds, nameof(StoreSubscription), _disposal.Token, cancellationToken);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
         dlf_store_event raw;
         int status = Native.dlf_subscription_next(subscription, milliseconds, &raw);
         if (status == Native.DLF_E_TIMEOUT)
         {
             return null;
         }
-        wait.Check(status);
+        Native.Check(status);
         return new StoreEvent((StoreEventKind)raw.kind, Encoding.UTF8.GetString(raw.key, (int)raw.key_size), (long)raw.sequence);
     }
 
     /// <summary>Ends the subscription. Waits on other threads end with <see cref="ObjectDisposedException"/>.</summary>
-    public void Dispose()
-    {
-        _handle.Dispose();
-        _disposal.Cancel();
-    }
+    public void Dispose() => _handle.Dispose();
 }

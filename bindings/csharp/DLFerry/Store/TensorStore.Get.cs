@@ -82,7 +82,7 @@ public sealed unsafe partial class TensorStore
         ArgumentOutOfRangeException.ThrowIfNegative(after ?? 0, nameof(after));
         long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = Cancellable(milliseconds, token);
+        using var wait = new Cancellation(token, milliseconds, _handle);
         DLManagedTensorVersioned* tensor = null;
         dlf_bundle* bundle = null;
         DLManagedTensorVersioned** tensorOut = typeof(T) == typeof(TensorBundle) ? null : &tensor;
@@ -99,7 +99,7 @@ public sealed unsafe partial class TensorStore
         {
             return null;
         }
-        wait.Check(status);
+        Native.Check(status);
         return (T)(tensor != null ? DLTensor.Adopt(tensor) : (IDisposable)new TensorBundle(bundle) { IsFromStore = true });
     }
 }

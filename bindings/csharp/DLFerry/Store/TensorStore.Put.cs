@@ -20,11 +20,11 @@ public sealed unsafe partial class TensorStore
         long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
         using var source = tensor.Hold();
-        using var wait = Cancellable(milliseconds, cancellationToken);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         {
             dlf_put_options raw = options.ToNative(metadata, milliseconds);
-            wait.Check(Native.dlf_store_put(store, text, source, &raw));
+            Native.Check(Native.dlf_store_put(store, text, source, &raw));
         }
     }
 
@@ -37,19 +37,19 @@ public sealed unsafe partial class TensorStore
         long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
         using var held = new Members(members);
-        using var wait = Cancellable(milliseconds, cancellationToken);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (byte** names = held.Names)
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
         {
             dlf_put_options raw = options.ToNative(metadata, milliseconds);
-            wait.Check(Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw));
+            Native.Check(Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw));
         }
     }
 
     /// <summary>
     /// A writable row-major tensor inside the store, with unspecified contents, which no one sees
-    /// before <see cref="Seal"/>. Disposing it unsealed aborts it. The rest is as for <see cref="Put"/>.
+    /// before <see cref="Seal(DLTensor)"/>. Disposing it unsealed aborts it. The rest is as for <see cref="Put"/>.
     /// </summary>
     public DLTensor Create(
         string key, DType dtype, ReadOnlySpan<long> shape, PutOptions? options = null, TimeSpan timeout = default,
@@ -58,13 +58,13 @@ public sealed unsafe partial class TensorStore
         options ??= PutOptions.Default;
         long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = Cancellable(milliseconds, cancellationToken);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
         DLManagedTensorVersioned* made;
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (long* extents = shape)
         {
             dlf_put_options raw = options.ToNative(metadata, milliseconds);
-            wait.Check(Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made));
+            Native.Check(Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made));
         }
         return DLTensor.Adopt(made);
     }
@@ -85,5 +85,12 @@ public sealed unsafe partial class TensorStore
         ArgumentNullException.ThrowIfNull(tensor);
         using var store = _handle.Hold();
         Native.Check(Native.dlf_store_seal(store, (DLManagedTensorVersioned*)tensor.Export()));
+    }
+
+    /// <inheritdoc cref="Seal(DLTensor)"/>
+    public void Seal(DLTensor tensor, CancellationToken cancellationToken)
+    {
+        using var wait = new Cancellation(cancellationToken);
+        Seal(tensor);
     }
 }

@@ -14,9 +14,6 @@ public sealed unsafe partial class TensorStore : IDisposable
 {
     private readonly NativeHandle<dlf_store> _handle;
 
-    // It has no timer and no wait handle, so it needs no disposal of its own.
-    private readonly CancellationTokenSource _disposal = new();
-
     private TensorStore(byte[]? name, dlf_store_options options)
     {
         dlf_store* made;
@@ -43,14 +40,24 @@ public sealed unsafe partial class TensorStore : IDisposable
         }
     }
 
+    /// <inheritdoc cref="Count"/>
+    public long GetCount(CancellationToken cancellationToken) => Cancellation.Run(() => Count, cancellationToken);
+
     /// <summary>Opens a store that exists.</summary>
     /// <param name="name">A plain name, in the system's shared memory, or a path, which has a slash.</param>
     /// <exception cref="FileNotFoundException">There is no such store.</exception>
     public static TensorStore Open(string name) => new(Utf8.Encode(name), new StoreOptions().ToNative(0));
 
+    /// <inheritdoc cref="Open(string)"/>
+    public static TensorStore Open(string name, CancellationToken cancellationToken) => Cancellation.Run(() => Open(name), cancellationToken);
+
     /// <summary>Opens a store, and creates it if it is missing. Any number of processes may do so at once.</summary>
     public static TensorStore OpenOrCreate(string name, StoreOptions? options = null) =>
         new(Utf8.Encode(name), (options ?? new()).ToNative(Native.DLF_STORE_CREATE));
+
+    /// <inheritdoc cref="OpenOrCreate(string, StoreOptions)"/>
+    public static TensorStore OpenOrCreate(string name, StoreOptions? options, CancellationToken cancellationToken) =>
+        Cancellation.Run(() => OpenOrCreate(name, options), cancellationToken);
 
     /// <summary>Creates a store with a unique name, which goes away with its last client.</summary>
     public static TensorStore CreateTemporary(StoreOptions? options = null) => new(null, (options ?? new()).ToNative(0));
@@ -77,6 +84,9 @@ public sealed unsafe partial class TensorStore : IDisposable
         return found;
     }
 
+    /// <inheritdoc cref="Contains(string)"/>
+    public bool Contains(string key, CancellationToken cancellationToken) => Cancellation.Run(() => Contains(key), cancellationToken);
+
     /// <summary>Removes a key. Its readers keep their tensors, and its space comes free after the last.</summary>
     /// <returns>Whether it was there.</returns>
     public bool Remove(string key)
@@ -94,6 +104,9 @@ public sealed unsafe partial class TensorStore : IDisposable
         }
     }
 
+    /// <inheritdoc cref="Remove(string)"/>
+    public bool Remove(string key, CancellationToken cancellationToken) => Cancellation.Run(() => Remove(key), cancellationToken);
+
     /// <summary>Waits until enough of the keys exist at once.</summary>
     /// <param name="keys">The keys.</param>
     /// <param name="timeout">How long to wait.</param>
@@ -108,14 +121,14 @@ public sealed unsafe partial class TensorStore : IDisposable
         bool[] ready = new bool[all.Length];
         long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = Cancellable(milliseconds, cancellationToken);
+        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
         fixed (byte** texts = new Utf8Array(all, nameof(keys)))
         fixed (bool* flags = ready)
         {
             int status = Native.dlf_store_wait(store, (nuint)all.Length, texts, (nuint)(needed ?? all.Length), milliseconds, flags);
             if (status != Native.DLF_E_TIMEOUT)
             {
-                wait.Check(status);
+                Native.Check(status);
             }
         }
         return [.. all.Where((_, index) => ready[index])];
@@ -140,6 +153,10 @@ public sealed unsafe partial class TensorStore : IDisposable
         }
     }
 
+    /// <inheritdoc cref="List(string)"/>
+    public IReadOnlyList<StoreEntry> List(string prefix, CancellationToken cancellationToken) =>
+        Cancellation.Run(() => List(prefix), cancellationToken);
+
     /// <summary>The store's limits and use, and which process pins what.</summary>
     public StoreStatistics GetStatistics()
     {
@@ -156,6 +173,9 @@ public sealed unsafe partial class TensorStore : IDisposable
         }
     }
 
+    /// <inheritdoc cref="GetStatistics()"/>
+    public StoreStatistics GetStatistics(CancellationToken cancellationToken) => Cancellation.Run(GetStatistics, cancellationToken);
+
     /// <summary>Subscribes to what happens from now on to the keys that start with <paramref name="prefix"/>.</summary>
     public StoreSubscription Subscribe(string prefix = "")
     {
@@ -168,13 +188,10 @@ public sealed unsafe partial class TensorStore : IDisposable
         return new StoreSubscription(made);
     }
 
-    /// <summary>Closes this client. Waits on other threads end with <see cref="ObjectDisposedException"/>.</summary>
-    public void Dispose()
-    {
-        _handle.Dispose();
-        _disposal.Cancel();
-    }
+    /// <inheritdoc cref="Subscribe(string)"/>
+    public StoreSubscription Subscribe(string prefix, CancellationToken cancellationToken) =>
+        Cancellation.Run(() => Subscribe(prefix), cancellationToken);
 
-    private Cancellation Cancellable(long milliseconds, CancellationToken token) =>
-        new(milliseconds, nameof(TensorStore), _disposal.Token, token);
+    /// <summary>Closes this client. Waits on other threads end with <see cref="ObjectDisposedException"/>.</summary>
+    public void Dispose() => _handle.Dispose();
 }

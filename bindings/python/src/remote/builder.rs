@@ -10,7 +10,7 @@ use pyo3::{
     types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple},
 };
 
-use super::{Texts, plan::PyPlan};
+use super::{convert::Texts, plan::PyPlan};
 use crate::{
     args::AnyDType,
     dtype::PyDType,

@@ -6,6 +6,7 @@ use std::{
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc::{self, Receiver, Sender},
     },
     thread,
     time::{Duration, Instant},
@@ -15,14 +16,14 @@ use dlferry::remote::{Location, Worker};
 use pyo3::prelude::*;
 
 /// How long an exit waits for servers and for running calls.
-const PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 static LIVE: Mutex<Live> = Mutex::new(Live {
     process: 0,
     locations: Vec::new(),
     workers: Vec::new(),
-    errands: Vec::new(),
+    errands: None,
 });
 
 #[derive(Default)]
@@ -30,7 +31,8 @@ struct Live {
     process: u32,
     locations: Vec<Weak<Held>>,
     workers: Vec<Arc<Worker>>,
-    errands: Vec<Weak<()>>,
+    /// Nothing is sent: the receiver learns when the last errand has dropped its sender.
+    errands: Option<(Sender<()>, Receiver<()>)>,
 }
 
 /// It is locked only under the GIL, so a fork never finds it held.
@@ -45,15 +47,11 @@ fn live(_py: Python<'_>) -> MutexGuard<'static, Live> {
 }
 
 /// Work on another thread, which an exit waits for until this is dropped.
-pub struct Errand(#[allow(dead_code, reason = "it is counted, not read")] Arc<()>);
+pub struct Errand(#[allow(dead_code, reason = "it is counted, not read")] Sender<()>);
 
 impl Errand {
     pub fn begin(py: Python<'_>) -> Self {
-        let token = Arc::new(());
-        let errands = &mut live(py).errands;
-        errands.retain(|errand| errand.strong_count() > 0);
-        errands.push(Arc::downgrade(&token));
-        Self(token)
+        Self(live(py).errands.get_or_insert_with(mpsc::channel).0.clone())
     }
 }
 
@@ -117,17 +115,18 @@ pub fn wind_down(py: Python<'_>) {
     }
     // The list keeps its workers for good, since dropping one would wait for its call.
     let workers = live(py).workers.clone();
-    let errands = live(py).errands.clone();
-    py.detach(|| {
+    let errands = live(py).errands.take().map(|(_, ended)| ended);
+    py.detach(move || {
         let start = Instant::now();
+        let left = || EXIT_LIMIT.saturating_sub(start.elapsed());
         for worker in &workers {
             worker.stop(Some(Duration::ZERO));
         }
         for worker in &workers {
-            worker.stop(Some(PATIENCE.saturating_sub(start.elapsed())));
+            worker.stop(Some(left()));
         }
-        while errands.iter().any(|errand| errand.strong_count() > 0) && start.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(1));
+        if let Some(ended) = errands {
+            let _ = ended.recv_timeout(left());
         }
     });
 }

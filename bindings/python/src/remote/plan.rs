@@ -8,7 +8,8 @@ use pyo3::{
 };
 
 use super::{
-    Texts, returned, runtime,
+    convert::{Texts, returned},
+    runtime,
     signature::{PySignature, arrange},
 };
 use crate::{

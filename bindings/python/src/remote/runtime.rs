@@ -2,7 +2,10 @@
 //! the library, and NumPy.
 
 use std::{
-    env,
+    env::{
+        self,
+        consts::{DLL_PREFIX, DLL_SUFFIX},
+    },
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -14,11 +17,12 @@ use crate::{error::OrRaise, file::AnyPath};
 
 fn in_pip_package(py: Python<'_>) -> PyResult<Option<PathBuf>> {
     let spec = (py.import("importlib.util")?).call_method1("find_spec", ("onnxruntime",))?;
+    let name = format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}");
     for folder in spec.getattr("submodule_search_locations")?.try_iter()? {
         let folder = folder?.extract::<PathBuf>()?.join("capi");
         let mut files = folder.read_dir().into_iter().flatten().flatten();
-        let found = files
-            .find(|file| (file.file_name().as_encoded_bytes()).starts_with(b"libonnxruntime.so"));
+        let found =
+            files.find(|file| (file.file_name().as_encoded_bytes()).starts_with(name.as_bytes()));
         if let Some(file) = found {
             return Ok(Some(file.path()));
         }

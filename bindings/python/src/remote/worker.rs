@@ -1,23 +1,21 @@
 //! `dlferry.Worker`.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use dlferry::remote::{Event, Worker, WorkerOptions};
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyTuple};
 
 use super::{
+    convert::quoted,
     exit::{self, Errand},
     location::PyLocation,
-    quoted, runtime,
-    waiting::exchange,
+    runtime,
 };
-use crate::{args::Timeout, error::type_name};
-
-/// The longest that a signal's handler is kept waiting.
-const SLICE: Duration = Duration::from_millis(50);
+use crate::{
+    args::Timeout,
+    error::type_name,
+    wait::{exchange, without_gil},
+};
 
 /// Runs a location's calls on a thread of this process, until it is stopped or the process exits.
 ///
@@ -92,16 +90,11 @@ impl PyWorker {
     /// returns whether it has stopped.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn stop(&self, py: Python<'_>, timeout: Timeout) -> PyResult<bool> {
-        let start = Instant::now();
-        let left = || (timeout.0).map_or(Duration::MAX, |all| all.saturating_sub(start.elapsed()));
-        while !py.detach(|| self.0.stop(Some(left().min(SLICE)))) {
-            if left().is_zero() {
-                return Ok(false);
-            }
-            py.check_signals()?;
+        let stopped = without_gil(py, || self.0.stop(timeout.0))?;
+        if stopped {
+            exit::dismiss(py, &self.0);
         }
-        exit::dismiss(py, &self.0);
-        Ok(true)
+        Ok(stopped)
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

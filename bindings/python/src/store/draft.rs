@@ -5,10 +5,11 @@ use std::sync::Arc;
 use dlferry::{Tensor, store::Store};
 use pyo3::prelude::*;
 
-use super::waiting::{self, Closable};
+use super::closable::Closable;
 use crate::{
     error::OrRaise,
     tensor::{self, PyTensor},
+    wait,
 };
 
 /// An unsealed object, which nobody else can see.
@@ -34,7 +35,7 @@ impl Draft {
     /// Makes it visible. Arrays that view it must no longer be written.
     fn seal(&self, py: Python<'_>) -> PyResult<()> {
         let draft = self.0.get("draft")?;
-        waiting::briefly(py, || draft.0.seal(&draft.1))?.or_raise()?;
+        wait::briefly(py, || draft.0.seal(&draft.1))?.or_raise()?;
         self.0.close();
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! The class `dlferry.Store`.
 
+mod closable;
 mod draft;
 mod reports;
 mod subscription;
 mod values;
-mod waiting;
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
@@ -19,16 +19,16 @@ use pyo3::{
 };
 
 use self::{
+    closable::Closable,
     draft::Draft,
     subscription::Subscription,
     values::{Name, Value},
-    waiting::Closable,
 };
 use crate::{
     args::{AnyDType, Dims, Timeout},
     error::OrRaise,
     file::file_error,
-    gil,
+    gil, wait,
 };
 
 const NO_WAIT: Timeout = Timeout(Some(Duration::ZERO));
@@ -83,7 +83,7 @@ impl PyStore {
         call: impl Sync + Fn(&Store) -> dlferry::Result<T>,
     ) -> PyResult<T> {
         let store = self.store.get("store")?;
-        waiting::briefly(py, || call(&store))?.or_raise()
+        wait::briefly(py, || call(&store))?.or_raise()
     }
 
     fn detached<T: Send>(
@@ -92,7 +92,7 @@ impl PyStore {
         call: impl Send + FnOnce(&Store) -> dlferry::Result<T>,
     ) -> PyResult<T> {
         let store = self.store.get("store")?;
-        waiting::detached(py, || call(&store))?.or_raise()
+        wait::detached(py, || call(&store))?.or_raise()
     }
 }
 
@@ -116,7 +116,7 @@ impl PyStore {
     ) -> PyResult<Self> {
         let closed = Arc::default();
         let options = OpenOptions::new().create(create).temporary(temporary);
-        let options = options.interrupt(waiting::interrupt(&closed));
+        let options = options.interrupt(wait::interrupt(&closed));
         let options = capacity.into_iter().fold(options, OpenOptions::capacity);
         let options = max_objects
             .into_iter()
@@ -127,7 +127,7 @@ impl PyStore {
         let options = permissions
             .into_iter()
             .fold(options, OpenOptions::permissions);
-        let opened = waiting::detached(py, || match name {
+        let opened = wait::detached(py, || match name {
             Some(Name(name)) => Store::open(&name, &options),
             None => Store::temporary(&options),
         })?;

@@ -6,10 +6,10 @@ use dlferry::store::{self, Store};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyTuple};
 
 use super::{
+    closable::Closable,
     reports::{self, Event},
-    waiting::{self, Closable},
 };
-use crate::{args::Timeout, error::OrRaise};
+use crate::{args::Timeout, error::OrRaise, wait};
 
 /// The changes to a store's keys under one prefix, in order. Iterating waits until it is closed.
 #[pyclass(module = "dlferry.store", frozen)]
@@ -18,8 +18,8 @@ pub struct Subscription(Closable<store::Subscription>);
 impl Subscription {
     pub fn new(py: Python<'_>, store: &Store, prefix: &str) -> PyResult<Self> {
         let closed = Arc::default();
-        let store = store.with_interrupt(waiting::interrupt(&closed));
-        let subscription = waiting::detached(py, || store.subscribe(prefix))?.or_raise()?;
+        let store = store.with_interrupt(wait::interrupt(&closed));
+        let subscription = wait::detached(py, || store.subscribe(prefix))?.or_raise()?;
         Ok(Self(Closable::new(subscription, closed)))
     }
 }
@@ -30,7 +30,7 @@ impl Subscription {
     #[pyo3(signature = (timeout = Timeout(None)), text_signature = "($self, timeout=None)")]
     fn next(&self, py: Python<'_>, timeout: Timeout) -> PyResult<Option<Event>> {
         let subscription = self.0.get("subscription")?;
-        let event = waiting::briefly(py, || subscription.next(timeout.0))?;
+        let event = wait::briefly(py, || subscription.next(timeout.0))?;
         Ok(event.or_raise()?.map(reports::event))
     }
 

@@ -1,33 +1,27 @@
-//! `dlferry.Location`.
+//! The methods of `dlferry.Location`, and the pointers that they give.
 
-use std::{sync::Arc, time::Duration};
+mod class;
+mod pointer;
+
+use std::time::Duration;
 
 use dlferry::remote::{Location, LocationOptions, SendOptions};
 use pyo3::{prelude::*, types::PyTuple};
 
+pub use self::{
+    class::PyLocation,
+    pointer::{PyInfo, PyPointer},
+};
 use super::{
-    Texts,
+    convert::{Texts, quoted},
     exit::Held,
     plan::PyPlan,
-    pointer::PyPointer,
-    quoted,
-    waiting::{exchange, interrupt},
 };
-use crate::{args::Timeout, tensor};
-
-/// A named place that holds tensors and plans, and runs plans: in this process, or at the URL of a
-/// Valkey or Redis server or cluster.
-///
-/// `timeout` (30 s) limits each network exchange, and the wait for there to be a worker at all.
-/// `lease` (60 s) is how long this client's objects outlive it if it dies.
-#[pyclass(name = "Location", module = "dlferry", frozen, weakref)]
-pub struct PyLocation(Arc<Held>);
-
-impl PyLocation {
-    pub fn core(&self) -> &Location {
-        self.0.get()
-    }
-}
+use crate::{
+    args::Timeout,
+    tensor,
+    wait::{exchange, signalled},
+};
 
 #[pymethods]
 impl PyLocation {
@@ -41,7 +35,7 @@ impl PyLocation {
         timeout: Option<Timeout>,
         lease: Option<Timeout>,
     ) -> PyResult<Self> {
-        let mut options = LocationOptions::new().interrupt(interrupt);
+        let mut options = LocationOptions::new().interrupt(signalled);
         if let Some(owner) = owner {
             options = options.owner(owner);
         }

@@ -7,18 +7,19 @@ use pyo3::{
     types::{PyDict, PyTuple},
 };
 
-use super::{
-    location::PyLocation,
-    plan::PyPlan,
-    quoted, returned, runtime,
-    signature::{PySignature, arrange},
-    waiting::exchange,
-};
+use super::class::PyLocation;
 use crate::{
     args::Timeout,
     dtype::PyDType,
     error::type_name,
+    remote::{
+        convert::{quoted, returned},
+        plan::PyPlan,
+        runtime,
+        signature::{PySignature, arrange},
+    },
     tensor::{self, PyTensor},
+    wait::exchange,
 };
 
 /// What a location says about an object, without its data.
@@ -50,7 +51,8 @@ impl PyInfo {
 /// Refers to a tensor or a plan at a location. A plan's pointer is called with pointers to its
 /// inputs, and returns at once with a pointer to its output, or a tuple of them.
 ///
-/// A `timeout` is the seconds to wait for a result's call; None has no limit.
+/// A `timeout` is the seconds to wait for a result's call, or for a transfer that has stopped
+/// moving; None has no limit.
 #[pyclass(name = "Pointer", module = "dlferry", frozen, weakref)]
 pub struct PyPointer {
     core: Pointer,

@@ -1,0 +1,48 @@
+//! Arguments and results that several of these classes share.
+
+use pyo3::{
+    exceptions::PyTypeError,
+    prelude::*,
+    types::{PyString, PyTuple},
+};
+
+/// Any iterable of strings, except a string, whose characters were not meant.
+#[derive(Default)]
+pub struct Texts(pub Vec<String>);
+
+impl Texts {
+    pub fn as_strs(&self) -> Vec<&str> {
+        self.0.iter().map(String::as_str).collect()
+    }
+}
+
+impl FromPyObject<'_, '_> for Texts {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyString>() {
+            return Err(PyTypeError::new_err(format!(
+                "expected a list of strings, not one string; write [{}]",
+                object.repr()?
+            )));
+        }
+        let items = object.try_iter()?.map(|item| item?.extract());
+        items.collect::<PyResult<_>>().map(Self)
+    }
+}
+
+/// A call's results as a Python function returns them: one alone, and several as a tuple.
+pub fn returned<'py, T: pyo3::PyTypeInfo>(
+    py: Python<'py>,
+    results: Vec<Bound<'py, T>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    match results.as_slice() {
+        [only] => Ok(only.as_any().clone()),
+        _ => Ok(PyTuple::new(py, results)?.into_any()),
+    }
+}
+
+/// Text as Python writes it.
+pub fn quoted(py: Python<'_>, text: &str) -> PyResult<String> {
+    Ok(PyString::new(py, text).repr()?.to_string())
+}
