@@ -11,7 +11,7 @@ pub(super) const SPEC: Spec = Spec {
     #[cfg(feature = "files")]
     encode: Some(arrays::encode),
     metadata_limit: u16::MAX as usize,
-    // Any archive may hold arrays, so a format that knows its own archives comes before this one.
+    // Any archive may hold arrays, so a format that is certain of its own archives wins over this.
     ..Spec::new(".npz", |head, _| match head {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5 | 6, 6, ..] => Likeness::Likely,
         _ => Likeness::None,
