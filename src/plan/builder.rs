@@ -3,15 +3,19 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Dim, Plan, Port, Signature, check_size,
-    onnx::{attribute, graph, model, node, onnx_element_type, opset, tensor},
-    wire::Message,
+    handle::Plan,
+    name,
+    onnx::{
+        Model, ports,
+        schema::{attribute, check_packed, graph, model, node, onnx_element_type, opset, tensor},
+        wire::{Message, check_size},
+    },
+    signature::{Dim, Port, Signature},
 };
 use crate::{
-    DType, Flags, Tensor,
+    DType, Tensor,
     copy::Compact,
     error::{Result, bail, error},
-    plan::name,
     tensor::layout,
 };
 
@@ -121,11 +125,8 @@ impl PlanBuilder {
         for &(name, value) in attributes {
             message.bytes(node::ATTRIBUTE, encode_attribute(name, value)?);
         }
-        let named: Vec<_> = outputs
-            .iter()
-            .copied()
-            .filter(|name| !name.is_empty())
-            .collect();
+        let mut named = outputs.to_vec();
+        named.retain(|name| !name.is_empty());
         if named.is_empty() {
             bail!(Invalid, "the operator {operator:?} has no output");
         }
@@ -168,15 +169,12 @@ impl PlanBuilder {
         message.integer(model::IR_VERSION, ir_version(self.opsets[""]));
         message.bytes(model::PRODUCER_NAME, "dlferry");
         for (domain, &version) in &self.opsets {
-            let mut entry = Message::default();
-            entry
-                .bytes(opset::DOMAIN, domain)
-                .integer(opset::VERSION, version);
-            message.bytes(model::OPSET_IMPORT, entry);
+            let mut entry = Message::of(opset::DOMAIN, domain);
+            message.bytes(model::OPSET_IMPORT, entry.integer(opset::VERSION, version));
         }
-        let ports = self.signature.encode();
+        let ports = ports::encode(&self.signature);
         message.open(model::GRAPH, self.body.0.len() + ports.len());
-        Plan::from_vec([message.0.as_slice(), &self.body.0, &ports].concat())
+        Model::from_vec([message.0.as_slice(), &self.body.0, &ports].concat()).map(Plan::new)
     }
 
     fn check_defined(&self, name: &str) -> Result<()> {
@@ -251,13 +249,7 @@ fn port(name: &str, dtype: Option<DType>, shape: Option<&[Dim]>) -> Result<Port>
 }
 
 fn encode_tensor(name: &str, value: &Tensor) -> Result<Message> {
-    if value.flags().contains(Flags::SUBBYTE_PADDED) {
-        bail!(
-            Unsupported,
-            "{name:?} is padded {}, and ONNX packs it",
-            value.dtype()
-        );
-    }
+    check_packed(format_args!("{name:?}"), value)?;
     check_size(value.nbytes())?;
     let mut message = Message::default();
     for &extent in value.shape() {
@@ -271,34 +263,20 @@ fn encode_tensor(name: &str, value: &Tensor) -> Result<Message> {
 }
 
 fn encode_attribute(name: &str, value: Attribute<'_>) -> Result<Message> {
+    use attribute::{FLOAT, FLOATS, INT, INTS, STRING, STRINGS, TENSOR};
     name::check(name, "an attribute's name")?;
-    let mut message = Message::default();
-    let start = message.bytes(attribute::NAME, name);
-    // The numbers are those of `AttributeProto.AttributeType`.
-    let (message_so_far, kind) = match value {
-        Attribute::Float(value) => (start.float(attribute::FLOAT, value), 1),
-        Attribute::Int(value) => (start.integer(attribute::INT, value), 2),
-        Attribute::Text(value) => (start.bytes(attribute::STRING, value), 3),
-        Attribute::Tensor(value) => (
-            start.bytes(attribute::TENSOR, encode_tensor(name, value)?),
-            4,
-        ),
-        Attribute::Floats(list) => (
-            list.iter()
-                .fold(start, |to, &x| to.float(attribute::FLOATS, x)),
-            6,
-        ),
-        Attribute::Ints(list) => (
-            list.iter()
-                .fold(start, |to, &x| to.integer(attribute::INTS, x)),
-            7,
-        ),
-        Attribute::Texts(list) => (
-            list.iter()
-                .fold(start, |to, x| to.bytes(attribute::STRINGS, x)),
-            8,
-        ),
+    let mut message = Message::of(attribute::NAME, name);
+    let to = &mut message;
+    let (to, kind) = match value {
+        Attribute::Float(x) => (to.float(FLOAT, x), 1),
+        Attribute::Int(x) => (to.integer(INT, x), 2),
+        Attribute::Text(x) => (to.bytes(STRING, x), 3),
+        Attribute::Tensor(x) => (to.bytes(TENSOR, encode_tensor(name, x)?), 4),
+        Attribute::Floats(list) => (list.iter().fold(to, |to, &x| to.float(FLOATS, x)), 6),
+        Attribute::Ints(list) => (list.iter().fold(to, |to, &x| to.integer(INTS, x)), 7),
+        Attribute::Texts(list) => (list.iter().fold(to, |to, x| to.bytes(STRINGS, x)), 8),
     };
-    message_so_far.integer(attribute::TYPE, kind);
+    // The kinds are those of `AttributeProto.AttributeType`.
+    to.integer(attribute::TYPE, kind);
     Ok(message)
 }

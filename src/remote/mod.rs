@@ -39,6 +39,7 @@ pub use shift::{Event, WorkerOptions};
 pub use worker::Worker;
 
 pub use crate::plan::{
-    Attribute, Dim, Plan, PlanBuilder, Port, Signature, onnx::onnx_element_type,
-    runtime::load_runtime,
+    Attribute, Dim, Plan, PlanBuilder, Port, Signature,
+    onnx::onnx_element_type,
+    runtime::{load_runtime, prefer_runtime_package},
 };

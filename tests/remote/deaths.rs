@@ -405,8 +405,7 @@ fn a_worker_without_a_runtime_tells_the_caller_how_to_install_it() {
 #[ignore = "needs ONNX Runtime: make test-remote"]
 fn the_runtime_is_found_in_its_pip_and_conda_packages() {
     if child::argument().is_some() {
-        assert!(load_runtime(None).unwrap().starts_with("1."));
-        return assert_eq!(env::var("ORT_DISABLE_TELEMETRY").unwrap(), "1");
+        return assert!(load_runtime(None).unwrap().starts_with("1."));
     }
     let real = env::var_os("ORT_DYLIB_PATH").expect("make test-remote sets ORT_DYLIB_PATH");
     let pip = "lib/python3.13/site-packages/onnxruntime/capi";
@@ -425,6 +424,32 @@ fn the_runtime_is_found_in_its_pip_and_conda_packages() {
         })
         .expect_success();
     }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime: make test-remote"]
+fn a_plan_leaves_the_environment_alone_and_no_trace_of_telemetry() {
+    if child::argument().is_some() {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let before = (Vec::from_iter(env::vars_os()), threads());
+        load_runtime(None).unwrap();
+        assert_eq!(threads(), before.1, "an uploader has started");
+        bias_plan().run(&[&floats(&[1.0])]).unwrap();
+        return assert_eq!(Vec::from_iter(env::vars_os()), before.0);
+    }
+    let home = tempfile::tempdir().unwrap();
+    // Should the telemetry ever be on, it gets no further than this.
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    // Nothing is inherited, since a variable such as CI turns it off too.
+    Child::start_with("", |command| {
+        (command.env_clear().current_dir(&home))
+            .envs(["HOME", "TMPDIR"].map(|name| (name, home.path())))
+            .env("https_proxy", proxy.local_addr().unwrap().to_string())
+            .env("ORT_DYLIB_PATH", env::var_os("ORT_DYLIB_PATH").unwrap())
+    })
+    .expect_success();
+    let files = Vec::from_iter(fs::read_dir(&home).unwrap());
+    assert!(files.is_empty(), "{files:?}");
 }
 
 #[test]

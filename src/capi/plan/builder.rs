@@ -2,7 +2,7 @@
 
 use std::{
     ffi::{c_char, c_void},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use super::graph::dlf_plan;
@@ -14,7 +14,8 @@ use crate::{
         status::{dlf_status, guard},
     },
     error::{Result, bail},
-    remote::{Attribute, Dim, PlanBuilder, onnx_element_type},
+    plan::{Attribute, Dim, PlanBuilder, onnx::onnx_element_type},
+    sync::lock,
 };
 
 /// Builds a plan. Values have names, and each is defined once, before it is used. A step that fails
@@ -49,13 +50,13 @@ pub struct dlf_attribute {
 }
 
 /// An attribute's value, or what it must borrow from.
-enum Held<'a> {
+enum OwnedAttribute<'a> {
     Plain(Attribute<'a>),
     Tensor(Borrowed),
     Texts(Vec<&'a str>),
 }
 
-impl Held<'_> {
+impl OwnedAttribute<'_> {
     unsafe fn new(attribute: &dlf_attribute) -> Result<Self> {
         let dlf_attribute {
             kind, count, value, ..
@@ -96,7 +97,7 @@ impl Held<'_> {
 unsafe fn locked<'a>(builder: *const dlf_plan_builder) -> Result<MutexGuard<'a, PlanBuilder>> {
     // SAFETY: the caller vouches for it.
     let builder = unsafe { args::reference(builder, "builder") }?;
-    Ok(builder.0.lock().unwrap_or_else(PoisonError::into_inner))
+    Ok(lock(&builder.0))
 }
 
 unsafe fn dims(ndim: i32, shape: *const i64, names: *const *const c_char) -> Result<Vec<Dim>> {
@@ -127,7 +128,7 @@ unsafe fn dims(ndim: i32, shape: *const i64, names: *const *const c_char) -> Res
     }
 }
 
-/// ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot hold it.
+/// ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot own it.
 #[unsafe(no_mangle)]
 pub extern "C" fn dlf_onnx_element_type(dtype: dlf_dtype) -> i32 {
     onnx_element_type(DType::from_raw(dtype)).unwrap_or(0)
@@ -165,7 +166,7 @@ pub unsafe extern "C" fn dlf_plan_builder_opset(
 }
 
 /// Adds the next input. An extent of -1 takes any size, and `dim_names`, which may be NULL and may
-/// hold NULL, names such axes.
+/// own NULL, names such axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_plan_builder_input(
     builder: *mut dlf_plan_builder,
@@ -213,29 +214,24 @@ pub unsafe extern "C" fn dlf_plan_builder_op(
 ) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
-        let hold = |(at, attribute): (usize, &dlf_attribute)| {
+        let own = |(at, attribute): (usize, &dlf_attribute)| {
             args::text(attribute.name, "name")
-                .and_then(|name| Ok((name, Held::new(attribute)?)))
+                .and_then(|name| Ok((name, OwnedAttribute::new(attribute)?)))
                 .map_err(|error| error.context(format_args!("attributes[{at}]")))
         };
-        let held = args::array(attributes, attribute_count, "attributes")?
+        let owned = args::array(attributes, attribute_count, "attributes")?
             .iter()
             .enumerate();
-        let held = held.map(hold).collect::<Result<Vec<_>>>()?;
-        let attributes: Vec<_> = held
+        let owned = owned.map(own).collect::<Result<Vec<_>>>()?;
+        let attributes: Vec<_> = owned
             .iter()
-            .map(|(name, held)| (*name, held.value()))
+            .map(|(name, owned)| (*name, owned.value()))
             .collect();
         let inputs = args::texts(inputs, input_count, "inputs")?;
         let outputs = args::texts(outputs, output_count, "outputs")?;
-        locked(builder)?
-            .op(
-                args::text(op_type, "op_type")?,
-                &inputs,
-                &outputs,
-                &attributes,
-            )
-            .map(drop)
+        let (mut builder, op_type) = (locked(builder)?, args::text(op_type, "op_type")?);
+        builder.op(op_type, &inputs, &outputs, &attributes)?;
+        Ok(())
     })
 }
 

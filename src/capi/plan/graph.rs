@@ -15,7 +15,7 @@ use crate::{
         text::{text_at, to_c},
     },
     error::{Result, bail},
-    remote::{Dim, Plan, Port, Signature, load_runtime},
+    plan::{Dim, Plan, Port, Signature, runtime::load_runtime},
 };
 
 /// An ONNX graph with its state. It never changes. What it gives is valid until it is freed.
@@ -235,11 +235,8 @@ pub unsafe extern "C" fn dlf_plan_run(
             .map(|(at, &input)| args::borrow(input, &format!("inputs[{at}]")))
             .collect::<Result<Vec<_>>>()?;
             let inputs: Vec<&Tensor> = inputs.iter().map(|input| &**input).collect();
-            Ok(plan
-                .run(&inputs)?
-                .into_iter()
-                .map(Tensor::into_raw)
-                .collect())
+            let outputs = plan.run(&inputs)?;
+            Ok(outputs.into_iter().map(Tensor::into_raw).collect())
         })
     }
 }

@@ -7,15 +7,15 @@ use std::{
 
 use ort_sys::{OrtApi, OrtLoggingLevel, OrtStatusPtr, OrtValue};
 
-use super::exit::Pass;
+use super::permit::Permit;
 use crate::{
     DType,
     error::{Error, ErrorKind, Result, bail, error},
-    plan::onnx,
+    plan::onnx::schema,
 };
 
 /// Failures come back as statuses, so they need not be printed too.
-pub(super) const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
+pub const QUIET: i32 = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL as i32;
 
 /// Calls a function of the interface, whose failure is an error of the given kind.
 macro_rules! ort {
@@ -29,7 +29,7 @@ pub(super) use ort;
 ///
 /// # Safety
 /// The status has just come from `api`.
-pub(super) unsafe fn check(api: &OrtApi, status: OrtStatusPtr, kind: ErrorKind) -> Result<()> {
+pub unsafe fn check(api: &OrtApi, status: OrtStatusPtr, kind: ErrorKind) -> Result<()> {
     if status.0.is_null() {
         return Ok(());
     }
@@ -47,7 +47,7 @@ pub(super) unsafe fn check(api: &OrtApi, status: OrtStatusPtr, kind: ErrorKind) 
 }
 
 /// An object of ONNX Runtime's, or NULL.
-pub(super) struct Owned<T> {
+pub struct Owned<T> {
     pub raw: *mut T,
     pub release: unsafe extern "system" fn(*mut T),
 }
@@ -69,7 +69,7 @@ impl<T> Owned<T> {
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         if !self.raw.is_null()
-            && let Ok(_pass) = Pass::get()
+            && let Ok(_permit) = Permit::get()
         {
             // SAFETY: we own the object, and this is the function that frees its type.
             unsafe { (self.release)(self.raw) };
@@ -78,13 +78,13 @@ impl<T> Drop for Owned<T> {
 }
 
 /// The compact elements of a value. `data` is NULL if there are none.
-pub(super) struct Elements {
+pub struct RawTensor {
     pub dtype: DType,
     pub shape: Vec<i64>,
     pub data: *mut c_void,
 }
 
-impl Elements {
+impl RawTensor {
     /// # Safety
     /// `value` is NULL or a live value of `api`'s.
     pub unsafe fn of(api: &OrtApi, value: *mut OrtValue) -> Result<Self> {
@@ -101,7 +101,7 @@ impl Elements {
             let (place, code_place) = (&raw mut info.raw, (&raw mut code).cast());
             ort!(api, Unsupported, GetTensorTypeAndShape(value, place))?;
             ort!(api, Internal, GetTensorElementType(info.raw, code_place))?;
-            let dtype = onnx::dtype_of(code).ok_or_else(|| {
+            let dtype = schema::dtype_of(code).ok_or_else(|| {
                 error!(
                     Unsupported,
                     "an output has ONNX element type {code}, which a plan cannot give"

@@ -5,12 +5,31 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::sys::dylib;
+use crate::{
+    error::{Error, error},
+    sys::dylib,
+};
 
-const FILE: &str = "libonnxruntime.so";
+const LIBRARY: &str = "onnxruntime";
+
+/// The error for a library that is missing or unusable, with what to do about it.
+pub fn unavailable(cause: &str) -> Error {
+    error!(
+        Unavailable,
+        "{cause}; install it with `pip install onnxruntime` or `conda install -c conda-forge \
+         onnxruntime`, or set ORT_DYLIB_PATH to its {}",
+        dylib::file_name(LIBRARY, None)
+    )
+}
+
+/// The library that the user has chosen, which no search overrides.
+pub fn chosen() -> Option<PathBuf> {
+    let value = env::var_os("ORT_DYLIB_PATH")?;
+    (!value.is_empty()).then(|| value.into())
+}
 
 /// What to try loading, the most specific first.
-pub(super) fn candidates() -> impl Iterator<Item = PathBuf> {
+pub fn candidates() -> impl Iterator<Item = PathBuf> {
     let list = |name| {
         let value = env::var_os(name).unwrap_or_default();
         env::split_paths(&value).collect::<Vec<_>>()
@@ -19,11 +38,8 @@ pub(super) fn candidates() -> impl Iterator<Item = PathBuf> {
 
     // Our own Python package sits beside ONNX Runtime's.
     let own = dylib::own_file();
-    let packages = own
-        .clone()
-        .and_then(|file| above(file, 2))
-        .into_iter()
-        .chain(list("PYTHONPATH"));
+    let beside = own.clone().and_then(|file| above(file, 2));
+    let packages = beside.into_iter().chain(list("PYTHONPATH"));
 
     let programs = [env::current_exe().ok(), own].into_iter().flatten();
     let near = (list("VIRTUAL_ENV").into_iter().chain(list("CONDA_PREFIX")))
@@ -34,22 +50,23 @@ pub(super) fn candidates() -> impl Iterator<Item = PathBuf> {
     .chain(env::home_dir().map(|home| home.join(".local")))
     .chain(["/usr/local".into(), "/usr".into()]);
 
-    (packages.flat_map(|folder| in_packages(&folder)))
+    (packages.flat_map(|folder| in_package(&folder.join("onnxruntime"))))
         .chain(near.flat_map(|prefix| under_prefix(&prefix)))
-        .chain([format!("{FILE}.1").into(), FILE.into()])
+        .chain([Some(1), None].map(|version| dylib::file_name(LIBRARY, version).into()))
         .chain(far.flat_map(|prefix| under_prefix(&prefix)))
 }
 
-fn in_packages(folder: &Path) -> Vec<PathBuf> {
-    starting_with(&folder.join("onnxruntime/capi"), FILE)
+/// In the folder of its pip package.
+pub fn in_package(package: &Path) -> Vec<PathBuf> {
+    starting_with(&package.join("capi"), &dylib::file_name(LIBRARY, None))
 }
 
 fn under_prefix(prefix: &Path) -> Vec<PathBuf> {
     let lib = prefix.join("lib");
-    let mut found = starting_with(&lib, FILE);
+    let mut found = starting_with(&lib, &dylib::file_name(LIBRARY, None));
     for python in starting_with(&lib, "python3") {
-        found.extend(in_packages(&python.join("site-packages")));
-        found.extend(in_packages(&python.join("dist-packages")));
+        found.extend(in_package(&python.join("site-packages/onnxruntime")));
+        found.extend(in_package(&python.join("dist-packages/onnxruntime")));
     }
     found
 }
@@ -58,12 +75,7 @@ fn under_prefix(prefix: &Path) -> Vec<PathBuf> {
 fn starting_with(folder: &Path, start: &str) -> Vec<PathBuf> {
     let entries = folder.is_absolute().then(|| fs::read_dir(folder).ok());
     let mut found: Vec<_> = (entries.flatten().into_iter().flatten().flatten())
-        .filter(|entry| {
-            entry
-                .file_name()
-                .as_encoded_bytes()
-                .starts_with(start.as_bytes())
-        })
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(start))
         .map(|entry| entry.path())
         .collect();
     found.sort();

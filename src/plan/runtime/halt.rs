@@ -1,34 +1,53 @@
-//! Ending a run from another thread.
+//! Ending a run from another thread, and every run when the process exits.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
 
 use ort_sys::{OrtApi, OrtRunOptions};
 
 use super::{
-    Runtime,
     api::{Owned, QUIET, ort},
-    exit::Pass,
+    permit::{self, Permit},
 };
-use crate::{error::Result, sync::lock};
+use crate::{
+    error::Result,
+    sync::lock,
+    sys::{fork::PerProcess, process},
+};
 
-/// The runs in progress, for an exit to cut short.
-static RUNNING: Mutex<Vec<Halt>> = Mutex::new(Vec::new());
+/// How long an exit waits for the operators that are running.
+const EXIT_WAIT: Duration = Duration::from_secs(10);
 
-pub(super) fn all() {
-    lock(&RUNNING).iter().for_each(Halt::send);
+static RUNNING: PerProcess<Mutex<Vec<Halt>>> = PerProcess::new();
+
+/// Has an exit end the runs before it destroys the statics that exist by now.
+pub fn all_at_exit() {
+    extern "C" fn halt_all() {
+        if permit::is_exiting() {
+            return;
+        }
+        let start = Instant::now();
+        while !permit::close() && start.elapsed() < EXIT_WAIT {
+            lock(RUNNING.get()).iter().for_each(Halt::send);
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+    process::at_exit(halt_all);
 }
 
 /// Ends one run, as soon as its current operator is done.
 #[derive(Clone)]
-pub(crate) struct Halt {
+pub struct Halt {
     api: &'static OrtApi,
     options: Arc<Owned<OrtRunOptions>>,
 }
 
 impl Halt {
-    pub fn new() -> Result<Self> {
-        let api = Runtime::get(None)?.api;
-        let _pass = Pass::get()?;
+    pub(super) fn new(api: &'static OrtApi) -> Result<Self> {
+        let _permit = Permit::get()?;
         let mut options = Owned::null(api.ReleaseRunOptions);
         // SAFETY: the options are made before they are used.
         unsafe {
@@ -47,9 +66,10 @@ impl Halt {
 
     /// Gives a run the options through which it can be ended.
     pub(super) fn during<T>(&self, run: impl FnOnce(*mut OrtRunOptions) -> T) -> T {
-        lock(&RUNNING).push(self.clone());
+        let running = RUNNING.get();
+        lock(running).push(self.clone());
         let outcome = run(self.options.raw);
-        lock(&RUNNING).retain(|other| !Arc::ptr_eq(&other.options, &self.options));
+        lock(running).retain(|other| !Arc::ptr_eq(&other.options, &self.options));
         outcome
     }
 }

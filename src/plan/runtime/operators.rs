@@ -12,11 +12,11 @@ use ort_sys::{
     OrtMemType, OrtStatusPtr,
 };
 
-use super::api::{Elements, ort};
+use super::api::{RawTensor, ort};
 use crate::{
     DType, Needs, Tensor,
     error::{Result, bail},
-    plan::division,
+    plan::onnx::division,
 };
 
 /// The first version of the interface in which an operator can fail.
@@ -26,7 +26,7 @@ static DIVISOR: OrtCustomOp = operator::<false>();
 static SIGN: OrtCustomOp = operator::<true>();
 
 /// A new domain that has both operators. It is never freed.
-pub(super) fn domain(api: &OrtApi) -> Result<*mut OrtCustomOpDomain> {
+pub fn domain(api: &OrtApi) -> Result<*mut OrtCustomOpDomain> {
     let (name, mut domain) = (division::DOMAIN.as_ptr(), ptr::null_mut());
     // SAFETY: the domain is made before it is used, and the operators are static.
     unsafe {
@@ -121,14 +121,14 @@ unsafe fn run(api: &OrtApi, context: *mut OrtKernelContext, is_sign: bool) -> Re
             Internal,
             KernelContext_GetInput(context, 0, &raw mut input)
         )?;
-        let from = Elements::of(api, input.cast_mut())?;
+        let from = RawTensor::of(api, input.cast_mut())?;
         let (extents, rank, place) = (from.shape.as_ptr(), from.shape.len(), &raw mut output);
         ort!(
             api,
             NoMemory,
             KernelContext_GetOutput(context, 0, extents, rank, place)
         )?;
-        let to = Elements::of(api, output)?;
+        let to = RawTensor::of(api, output)?;
         match from.dtype.bits() {
             _ if (to.dtype, &to.shape) != (from.dtype, &from.shape) => {}
             _ if from.data.is_null() => return Ok(()),
@@ -144,7 +144,7 @@ unsafe fn run(api: &OrtApi, context: *mut OrtKernelContext, is_sign: bool) -> Re
 
 /// # Safety
 /// Both are live, distinct and not empty, and have one shape of `N`-byte elements.
-unsafe fn fill<const N: usize>(from: &Elements, to: &Elements, is_sign: bool) -> Result<()> {
+unsafe fn fill<const N: usize>(from: &RawTensor, to: &RawTensor, is_sign: bool) -> Result<()> {
     let (dtype, count) = (from.dtype, from.shape.iter().product::<i64>() as usize);
     let one = Tensor::from_vec(vec![1u8], &[])?.require(Needs::NONE, Some(dtype))?;
     // SAFETY: the caller vouches for the two arrays, and `one` is a single such element.

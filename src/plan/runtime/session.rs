@@ -1,99 +1,60 @@
-//! A plan that is loaded into ONNX Runtime. Inputs and outputs are bound without copies.
+//! A model that is loaded into ONNX Runtime. Inputs and outputs are bound without copies.
 
 use std::{
-    ffi::{CString, c_char},
-    process, ptr,
+    ffi::CString,
+    ptr,
     sync::{Arc, Once},
 };
 
 use ort_sys::{ONNXTensorElementDataType, OrtSession, OrtValue};
 
 use super::{
-    Halt, Runtime,
-    api::{Elements, Owned, QUIET, check, ort},
-    exit,
-    exit::Pass,
+    api::{Owned, RawTensor, check, ort},
+    halt::{self, Halt},
+    library::Runtime,
+    permit::Permit,
 };
 use crate::{
-    Desc, Flags, Origin, Tensor,
+    Desc, Origin, Tensor,
     copy::Compact,
-    error::{ErrorKind, Result, bail, error},
-    plan::{Plan, Port, Signature, onnx},
+    error::{ErrorKind, Result, error},
+    plan::{
+        onnx::{Model, division, schema},
+        signature::Signature,
+    },
+    sys::fork::Process,
 };
 
-impl Runtime {
-    pub(super) fn load_model(
-        &self,
-        model: &[u8],
-        threads: u32,
-        guarded: bool,
-    ) -> Result<Owned<OrtSession>> {
-        let (api, threads) = (self.api, threads.min(4096) as i32);
-        let mut owner = Owned::null(api.ReleaseSessionOptions);
-        let mut session = Owned::null(api.ReleaseSession);
-        // SAFETY: each object is made before it is used, and the model is copied by the call.
-        unsafe {
-            ort!(api, NoMemory, CreateSessionOptions(&raw mut owner.raw))?;
-            let options = owner.raw;
-            ort!(api, Internal, SetSessionLogSeverityLevel(options, QUIET))?;
-            ort!(api, Invalid, SetIntraOpNumThreads(options, threads))?;
-            // An arena never shrinks, and every cached plan and every output would keep one.
-            ort!(api, Internal, DisableCpuMemArena(options))?;
-            for (key, value) in [
-                // The bytes were checked as ONNX, so they must not be read as anything else.
-                (c"session.load_model_format", c"ONNX"),
-                (c"session.intra_op.allow_spinning", c"0"),
-            ] {
-                let (key, value) = (key.as_ptr(), value.as_ptr());
-                ort!(api, Internal, AddSessionConfigEntry(options, key, value))?;
-            }
-            if guarded {
-                ort!(api, Internal, AddCustomOpDomain(options, self.operators))?;
-            }
-            let (start, len, place) = (model.as_ptr().cast(), model.len(), &raw mut session.raw);
-            ort!(
-                api,
-                Format,
-                CreateSessionFromArray(self.environment, start, len, options, place)
-            )?;
-        }
-        Ok(session)
-    }
-}
-
-pub(crate) struct Session {
+pub struct Session {
     runtime: &'static Runtime,
     session: Owned<OrtSession>,
     signature: Arc<Signature>,
-    input_names: Vec<CString>,
-    output_names: Vec<CString>,
-    process: u32,
+    /// Of the inputs and then the outputs.
+    names: Vec<CString>,
+    process: Process,
 }
 
 impl Session {
-    /// Loads a plan, to run on so many threads; 0 is one for each core.
-    pub fn new(plan: &Plan, threads: u32) -> Result<Self> {
+    /// Loads a model, to run on so many threads; 0 is one for each core.
+    pub fn new(model: &Model, threads: u32) -> Result<Self> {
         static FIRST: Once = Once::new();
         let runtime = Runtime::get(None)?;
-        let _pass = Pass::get()?;
-        let guarded = plan.guarded();
-        let model = guarded.as_deref().unwrap_or(plan.as_bytes());
-        let session = (runtime.load_model(model, threads, guarded.is_some()))
+        let _permit = Permit::get()?;
+        let guarded = division::guarded(model);
+        let bytes = guarded.as_deref().unwrap_or(model.bytes().bytes());
+        let session = (runtime.load_model(bytes, threads, guarded.is_some()))
             .map_err(|error| error.context("the plan cannot be loaded"))?;
         // Most of ONNX Runtime's statics come with its first session.
-        FIRST.call_once(exit::watch);
-        let signature = plan.parts().1.clone();
-        let names = |ports: &[Port]| {
-            let names = ports.iter().map(|port| CString::new(port.name.as_str()));
-            names.map(Result::unwrap_or_default).collect()
-        };
+        FIRST.call_once(halt::all_at_exit);
+        let signature = model.signature().clone();
+        let ports = signature.inputs.iter().chain(&signature.outputs);
+        let names = ports.map(|port| CString::new(port.name.as_str()).unwrap_or_default());
         Ok(Self {
             runtime,
             session,
-            input_names: names(&signature.inputs),
-            output_names: names(&signature.outputs),
+            names: names.collect(),
             signature,
-            process: process::id(),
+            process: Process::current(),
         })
     }
 
@@ -103,26 +64,27 @@ impl Session {
 
     /// Whether this is a forked child, which lacks the session's threads.
     pub fn is_inherited(&self) -> bool {
-        self.process != process::id()
+        !self.process.is_current()
     }
 
-    pub fn run(&self, inputs: &[&Tensor], halt: Option<Halt>) -> Result<Vec<Tensor>> {
+    /// What one run needs, through which another thread can end it.
+    pub fn halt(&self) -> Result<Halt> {
+        Halt::new(self.runtime.api)
+    }
+
+    pub fn run(&self, inputs: &[&Tensor], halt: &Halt) -> Result<Vec<Tensor>> {
         self.signature.check_count(inputs.len())?;
         let inputs = (inputs.iter().enumerate())
             .map(|(index, input)| self.prepare(index, input))
             .collect::<Result<Vec<_>>>()?;
-        let halt = halt.map_or_else(Halt::new, Ok)?;
-        let _pass = Pass::get()?;
+        let _permit = Permit::get()?;
         let bound = inputs
             .iter()
             .map(|input| self.bind(input))
             .collect::<Result<Vec<_>>>()?;
         let values: Vec<_> = bound.iter().map(|value| value.raw.cast_const()).collect();
-        let pointers = |names: &[CString]| -> Vec<*const c_char> {
-            names.iter().map(|name| name.as_ptr()).collect()
-        };
-        let (input_names, output_names) =
-            (pointers(&self.input_names), pointers(&self.output_names));
+        let names: Vec<_> = self.names.iter().map(|name| name.as_ptr()).collect();
+        let (input_names, output_names) = names.split_at(values.len());
         let mut outputs = vec![ptr::null_mut(); output_names.len()];
 
         // SAFETY: the arrays have the lengths given, and the inputs' memory outlives the call.
@@ -155,13 +117,7 @@ impl Session {
     fn prepare(&self, index: usize, input: &Tensor) -> Result<Compact> {
         self.signature
             .check_input(index, input.dtype(), input.shape())?;
-        if input.flags().contains(Flags::SUBBYTE_PADDED) {
-            bail!(
-                Unsupported,
-                "inputs[{index}] is padded {}, and ONNX packs it",
-                input.dtype()
-            );
-        }
+        schema::check_packed(format_args!("inputs[{index}]"), input)?;
         let aligned = input.data().addr().is_multiple_of(input.dtype().size());
         match aligned && !input.data().is_null() {
             true => Compact::view(input),
@@ -173,14 +129,10 @@ impl Session {
     /// A value that views `input`, and so must not outlive it.
     fn bind(&self, input: &Compact) -> Result<Owned<OrtValue>> {
         let (runtime, tensor) = (self.runtime, input.tensor());
-        let code = onnx::onnx_element_type(tensor.dtype())
+        let code = schema::onnx_element_type(tensor.dtype())
             .ok_or_else(|| error!(Unsupported, "a plan cannot take {}", tensor.dtype()))?;
         let mut value = Owned::null(runtime.api.ReleaseValue);
-        let (data, len, shape) = (
-            tensor.data().cast(),
-            tensor.nbytes() as usize,
-            tensor.shape(),
-        );
+        let (len, shape) = (tensor.nbytes() as usize, tensor.shape());
         // SAFETY: every code in our table is one of the enum's. The memory is compact and is only
         // read, and the shape is copied.
         unsafe {
@@ -190,7 +142,7 @@ impl Session {
                 Invalid,
                 CreateTensorWithDataAsOrtValue(
                     runtime.cpu_memory,
-                    data,
+                    tensor.data().cast(),
                     len,
                     shape.as_ptr(),
                     shape.len(),
@@ -205,7 +157,8 @@ impl Session {
     /// An output as a tensor that owns it.
     fn adopt(&self, value: Owned<OrtValue>, inputs: &[Compact]) -> Result<Tensor> {
         // SAFETY: the run gave the value, or left it NULL.
-        let Elements { dtype, shape, data } = unsafe { Elements::of(self.runtime.api, value.raw)? };
+        let RawTensor { dtype, shape, data } =
+            unsafe { RawTensor::of(self.runtime.api, value.raw)? };
         if data.is_null() {
             return Tensor::empty(dtype, &shape);
         }

@@ -31,7 +31,7 @@ impl Location {
     /// Sends a plan with its state. The pointer has the plan's tags as well as those given.
     pub fn send_plan(&self, plan: &Plan, options: &SendOptions) -> Result<Pointer> {
         let tags = name::tags(plan.tags().iter().chain(&options.tags))?;
-        let (model, signature) = plan.parts();
+        let (model, signature) = (plan.model().bytes(), plan.model().signature());
         Pointer::sent(&self.0, model, Some(signature), tags, options.keep, None)
     }
 

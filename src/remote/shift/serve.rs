@@ -17,7 +17,7 @@ use crate::{
     copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
     plan::{
-        Plan,
+        onnx::Model,
         runtime::{Halt, Session, is_exiting},
     },
     remote::{
@@ -312,15 +312,15 @@ impl Shift {
         inputs: Vec<(Id, Result<Content>)>,
         cache: &mut Cache,
     ) -> Result<Vec<Compact>, Setback> {
-        let halt = Halt::new()?;
         let session = self.session(plan, cache)?;
+        let halt = session.halt()?;
         let mut tensors = Vec::new();
         for (id, content) in inputs {
             tensors.push(self.read(&id, Some(content?))?);
         }
         self.arm(&halt)?;
         let tensors: Vec<_> = tensors.iter().map(Compact::tensor).collect();
-        let outputs = session.run(&tensors, Some(halt))?;
+        let outputs = session.run(&tensors, &halt)?;
         Ok(outputs.iter().map(Compact::view).collect::<Result<_>>()?)
     }
 
@@ -346,8 +346,8 @@ impl Shift {
             None => {
                 let start = Instant::now();
                 let content = self.engine.plan(id).map_err(Setback::from_engine)?;
-                let plan = Plan::from_model(self.read(id, content)?)?;
-                let session = Session::new(&plan, self.options.threads)?;
+                let model = Model::new(self.read(id, content)?)?;
+                let session = Session::new(&model, self.options.threads)?;
                 self.log(Event::Loaded {
                     plan: id.as_str(),
                     signature: session.signature(),

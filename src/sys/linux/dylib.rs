@@ -1,20 +1,20 @@
-//! Shared libraries loaded at run time, and the state of the process that they depend on.
+//! Shared libraries loaded at run time.
 
 use std::{
     ffi::{CStr, CString, OsStr, c_char, c_void},
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     ptr::{self, NonNull},
-    sync::atomic::{AtomicPtr, Ordering},
 };
 
-unsafe extern "C" {
-    static mut environ: *mut *const c_char;
-}
+use super::elf;
 
-/// The name of a library's file. Installed files may have a version after it.
-pub(crate) fn file_name(library: &str) -> String {
-    format!("lib{library}.so")
+/// The name of a library's file, with a major version or without. An installed file's name starts
+/// with the latter.
+pub(crate) fn file_name(library: &str, version: Option<u32>) -> String {
+    let version = version.map(|version| format!(".{version}"));
+    format!("lib{library}.so{}", version.unwrap_or_default())
 }
 
 /// Loads a library for good, and gives the address of one symbol. The error is the loader's text.
@@ -47,19 +47,24 @@ pub(crate) fn own_file() -> Option<PathBuf> {
     }
 }
 
-/// Adds `NAME=value` to the environment. `setenv` may free the array under a thread of the host
-/// that is reading it, so this publishes a new array and frees nothing.
-pub(crate) fn add_to_environment(entry: &'static CStr) {
-    // SAFETY: `environ` is NULL or an array that ends with NULL, and so is the leaked replacement.
-    unsafe {
-        let shared = AtomicPtr::from_ptr(&raw mut environ);
-        let mut entries = vec![entry.as_ptr()];
-        let mut next = shared.load(Ordering::Acquire);
-        while !next.is_null() && !next.read().is_null() {
-            entries.push(next.read());
-            next = next.add(1);
+/// An environment variable that only one library sees.
+pub(crate) trait Variable {
+    const NAME: &str;
+    const VALUE: &CStr;
+}
+
+/// Has the library that holds `symbol` find `V` in its environment from now on. No thread can safely
+/// change the process's own, and children would inherit it. So that library's `getenv` becomes ours.
+pub(crate) fn give_variable<V: Variable>(symbol: NonNull<c_void>) -> io::Result<()> {
+    unsafe extern "C" fn getenv<V: Variable>(name: *const c_char) -> *const c_char {
+        // SAFETY: a caller of `getenv` gives a string.
+        unsafe {
+            match CStr::from_ptr(name).to_bytes() == V::NAME.as_bytes() {
+                true => V::VALUE.as_ptr(),
+                false => libc::getenv(name),
+            }
         }
-        entries.push(ptr::null());
-        shared.store(entries.leak().as_mut_ptr(), Ordering::Release);
     }
+    // SAFETY: the two have one signature, and this library is never unloaded.
+    unsafe { elf::rebind(symbol.addr().get(), c"getenv", getenv::<V> as *mut c_void) }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "remote")]
 pub(crate) mod dylib;
+#[cfg(feature = "remote")]
+mod elf;
 pub(crate) mod file;
 pub(crate) mod liveness;
 pub(crate) mod map;

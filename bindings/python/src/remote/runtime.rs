@@ -2,10 +2,6 @@
 //! the library, and NumPy.
 
 use std::{
-    env::{
-        self,
-        consts::{DLL_PREFIX, DLL_SUFFIX},
-    },
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -15,31 +11,20 @@ use pyo3::prelude::*;
 
 use crate::{error::OrRaise, file::AnyPath};
 
-fn in_pip_package(py: Python<'_>) -> PyResult<Option<PathBuf>> {
+fn pip_package(py: Python<'_>) -> PyResult<PathBuf> {
     let spec = (py.import("importlib.util")?).call_method1("find_spec", ("onnxruntime",))?;
-    let name = format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}");
-    for folder in spec.getattr("submodule_search_locations")?.try_iter()? {
-        let folder = folder?.extract::<PathBuf>()?.join("capi");
-        let mut files = folder.read_dir().into_iter().flatten().flatten();
-        let found =
-            files.find(|file| (file.file_name().as_encoded_bytes()).starts_with(name.as_bytes()));
-        if let Some(file) = found {
-            return Ok(Some(file.path()));
-        }
-    }
-    Ok(None)
+    let folders = spec.getattr("submodule_search_locations")?;
+    folders.get_item(0)?.extract()
 }
 
 /// Loads the pip package's library, unless the user has chosen one. If that fails, the core
 /// searches the other usual places when a plan runs, and reports what is wrong.
 pub fn prefer_pip_package(py: Python<'_>) {
     static LOADED: AtomicBool = AtomicBool::new(false);
-    if !LOADED.load(Ordering::Relaxed)
-        && env::var_os("ORT_DYLIB_PATH").is_none_or(|path| path.is_empty())
-        && let Ok(Some(path)) = in_pip_package(py)
-        && py.detach(|| remote::load_runtime(Some(&path))).is_ok()
-    {
-        LOADED.store(true, Ordering::Relaxed);
+    if !LOADED.load(Ordering::Relaxed) {
+        let package = pip_package(py).ok();
+        let loaded = py.detach(|| remote::prefer_runtime_package(package.as_deref()));
+        LOADED.store(loaded, Ordering::Relaxed);
     }
 }
 

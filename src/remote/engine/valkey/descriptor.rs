@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     DType, Flags,
     error::{Error, ErrorKind, Result, error},
-    plan::Signature,
+    plan::onnx::ports,
     remote::{
         engine::contract::{Content, Descriptor},
         id::{Id, Kind},
@@ -35,7 +35,11 @@ pub(super) fn encode(descriptor: &Descriptor, chunk_bytes: u32) -> Vec<u8> {
     bytes.extend(chunk_bytes.to_le_bytes());
     bytes.extend(nbytes.to_le_bytes());
     bytes.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
-    bytes.extend(signature.iter().flat_map(|signature| signature.encode()));
+    bytes.extend(
+        signature
+            .iter()
+            .flat_map(|signature| ports::encode(signature)),
+    );
     bytes
 }
 
@@ -112,7 +116,7 @@ fn parse(id: &Id, mut bytes: &[u8]) -> Result<(Descriptor, u32), String> {
     }
     let signature = match kind {
         PLAN => Some(
-            Signature::decode(rest)
+            ports::decode(rest)
                 .map_err(|_| "its descriptor has no signature")?
                 .into(),
         ),

@@ -77,7 +77,7 @@ pub fn descriptors() -> [Vec<u8>; 2] {
         .input("x", DType::FLOAT32, &["n".into(), 3.into(), Dim::Any])
         .and_then(|plan| plan.output("x", None, None)?.build())
         .unwrap();
-    let (model, signature) = plan.parts();
+    let (model, signature) = (plan.model().bytes(), plan.model().signature());
     [(&tensor, None), (model, Some(signature))]
         .map(|(data, signature)| descriptor::encode(&Descriptor::of(data, signature), 0))
 }

@@ -8,7 +8,7 @@ use crate::{
     Tensor,
     copy::Compact,
     error::{Result, bail},
-    plan::Plan,
+    plan::{Plan, onnx::Model},
     remote::{
         id::{Kind, unique},
         location::handle::Location,
@@ -45,8 +45,8 @@ impl Pointer {
     /// A copy of the plan, with this pointer's tags. The plan stays at its location.
     pub fn fetch(&self) -> Result<Plan> {
         self.check_plan()?;
-        let plan = Plan::from_model(self.read(None)?).map_err(|error| error.context(&self.id))?;
-        plan.with_tags(self.tags())
+        let model = Model::new(self.read(None)?).map_err(|error| error.context(&self.id))?;
+        Plan::new(model).with_tags(self.tags())
     }
 
     /// Moves the object, through this process, and gives its pointer at the other location, with a

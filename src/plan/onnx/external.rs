@@ -9,9 +9,8 @@ use std::{
 };
 
 use super::{
-    check_size,
-    onnx::{attribute, entry, function, graph, model, node, sparse, tensor},
-    wire::{Message, Value, damaged, fields, last, text},
+    schema::{attribute, entry, function, graph, model, node, sparse, tensor},
+    wire::{self, Message, Payload, check_size, damaged, fields, last, text},
 };
 use crate::{
     error::{Error, Result, bail, error},
@@ -59,7 +58,7 @@ impl Part {
 
 /// The model with its external weights read from beside its `path`, or `None` if it has none.
 /// Without a path, external weights are an error.
-pub(super) fn embed(model: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
+pub fn embed(model: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
     let size = model.len() as u64;
     let embedded = Embedder { path, size }.rewrite(model, Part::Model, 0)?;
     Ok(embedded.map(|message| message.0))
@@ -79,33 +78,20 @@ impl Embedder<'_> {
         if let Part::Tensor = part {
             return self.rewrite_tensor(message);
         }
-        let mut rewritten: Option<Message> = None;
-        let mut offset = 0;
-        for field in fields(message) {
-            let field = field?;
-            let changed = match (part.child(field.number), field.value) {
-                (Some(child), Value::Bytes(bytes)) => self.rewrite(bytes, child, depth + 1)?,
-                _ => None,
-            };
-            if let Some(changed) = changed {
-                let output = rewritten.get_or_insert_with(|| Message(message[..offset].to_vec()));
-                output.bytes(field.number, changed);
-            } else if let Some(output) = &mut rewritten {
-                output.0.extend_from_slice(field.encoded);
-            }
-            offset += field.encoded.len();
-        }
-        Ok(rewritten)
+        wire::rewrite(message, |number, bytes| match part.child(number) {
+            Some(child) => Ok(self.rewrite(bytes, child, depth + 1)?.map(|one| [one])),
+            None => Ok(None),
+        })
     }
 
     fn rewrite_tensor(&mut self, message: &[u8]) -> Result<Option<Message>> {
         let mut external = false;
-        let mut place = Place::default();
+        let mut data = ExternalData::default();
         for field in fields(message) {
             let field = field?;
             match (field.number, field.value) {
-                (tensor::DATA_LOCATION, Value::Integer(1..)) => external = true,
-                (tensor::EXTERNAL_DATA, Value::Bytes(entry)) => place.read_entry(entry)?,
+                (tensor::DATA_LOCATION, Payload::Integer(1..)) => external = true,
+                (tensor::EXTERNAL_DATA, Payload::Bytes(entry)) => data.read_entry(entry)?,
                 _ => {}
             }
         }
@@ -117,7 +103,7 @@ impl Embedder<'_> {
                 Unsupported,
                 "the model names the external file {:?}; load it from its path, which takes the \
                  weights in",
-                place.file
+                data.file
             );
         };
         let mut output = Message::default();
@@ -127,18 +113,23 @@ impl Embedder<'_> {
                 output.0.extend_from_slice(field.encoded);
             }
         }
-        self.append_weights(path, &place, &mut output)?;
+        self.append_weights(path, &data, &mut output)?;
         Ok(Some(output))
     }
 
-    fn append_weights(&mut self, model: &Path, place: &Place<'_>, to: &mut Message) -> Result<()> {
-        let name = place.file;
+    fn append_weights(
+        &mut self,
+        model: &Path,
+        data: &ExternalData<'_>,
+        to: &mut Message,
+    ) -> Result<()> {
+        let name = data.file;
         let failed = |cause| unreadable(name, &cause);
         let mut file = open_beside(model, name)?;
         let size = file.metadata().map_err(failed)?.len();
         let len = size
-            .checked_sub(place.offset)
-            .and_then(|rest| Some(place.len.unwrap_or(rest)).filter(|&len| len <= rest))
+            .checked_sub(data.offset)
+            .and_then(|rest| Some(data.len.unwrap_or(rest)).filter(|&len| len <= rest))
             .ok_or_else(|| {
                 error!(
                     Format,
@@ -150,7 +141,7 @@ impl Embedder<'_> {
         let output = &mut to.open(tensor::RAW_DATA, len as usize).0;
         let start = output.len();
         output.resize(start + len as usize, 0);
-        file.seek(SeekFrom::Start(place.offset)).map_err(failed)?;
+        file.seek(SeekFrom::Start(data.offset)).map_err(failed)?;
         file.read_exact(&mut output[start..]).map_err(failed)
     }
 }
@@ -193,13 +184,13 @@ fn open_beside(model: &Path, name: &str) -> Result<File> {
 
 /// Where an external tensor's bytes are.
 #[derive(Default)]
-struct Place<'a> {
+struct ExternalData<'a> {
     file: &'a str,
     offset: u64,
     len: Option<u64>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ExternalData<'a> {
     fn read_entry(&mut self, pair: &'a [u8]) -> Result<()> {
         let value = text(last(pair, entry::VALUE)?)?;
         let number = || {

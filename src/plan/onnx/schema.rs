@@ -1,8 +1,13 @@
 //! The numbers that onnx.proto gives to fields and element types.
 
-use crate::DType;
+use std::fmt::Display;
 
-pub(super) mod model {
+use crate::{
+    DType, Flags, Tensor,
+    error::{Result, bail},
+};
+
+pub mod model {
     pub const IR_VERSION: u64 = 1;
     pub const PRODUCER_NAME: u64 = 2;
     pub const GRAPH: u64 = 7;
@@ -11,12 +16,12 @@ pub(super) mod model {
     pub const FUNCTIONS: u64 = 25;
 }
 
-pub(super) mod opset {
+pub mod opset {
     pub const DOMAIN: u64 = 1;
     pub const VERSION: u64 = 2;
 }
 
-pub(super) mod graph {
+pub mod graph {
     pub const NODE: u64 = 1;
     pub const NAME: u64 = 2;
     pub const INITIALIZER: u64 = 5;
@@ -25,7 +30,7 @@ pub(super) mod graph {
     pub const SPARSE_INITIALIZER: u64 = 15;
 }
 
-pub(super) mod node {
+pub mod node {
     pub const INPUT: u64 = 1;
     pub const OUTPUT: u64 = 2;
     pub const OP_TYPE: u64 = 4;
@@ -33,7 +38,7 @@ pub(super) mod node {
     pub const DOMAIN: u64 = 7;
 }
 
-pub(super) mod attribute {
+pub mod attribute {
     pub const NAME: u64 = 1;
     pub const FLOAT: u64 = 2;
     pub const INT: u64 = 3;
@@ -50,13 +55,13 @@ pub(super) mod attribute {
     pub const SPARSE_TENSORS: u64 = 23;
 }
 
-pub(super) mod function {
+pub mod function {
     pub const NODE: u64 = 7;
     pub const OPSET_IMPORT: u64 = 9;
     pub const ATTRIBUTE_PROTO: u64 = 11;
 }
 
-pub(super) mod tensor {
+pub mod tensor {
     pub const DIMS: u64 = 1;
     pub const DATA_TYPE: u64 = 2;
     pub const NAME: u64 = 8;
@@ -65,19 +70,19 @@ pub(super) mod tensor {
     pub const DATA_LOCATION: u64 = 14;
 }
 
-pub(super) mod sparse {
+pub mod sparse {
     pub const VALUES: u64 = 1;
     pub const INDICES: u64 = 2;
 }
 
 /// `StringStringEntryProto`.
-pub(super) mod entry {
+pub mod entry {
     pub const KEY: u64 = 1;
     pub const VALUE: u64 = 2;
 }
 
 /// `ValueInfoProto`, and the messages nested in it.
-pub(super) mod value {
+pub mod value {
     pub const NAME: u64 = 1;
     pub const TYPE: u64 = 2;
     pub const TENSOR_TYPE: u64 = 1;
@@ -121,7 +126,15 @@ pub fn onnx_element_type(dtype: DType) -> Option<i32> {
     entry.map(|entry| entry.0)
 }
 
-pub(crate) fn dtype_of(element_type: i32) -> Option<DType> {
+pub fn dtype_of(element_type: i32) -> Option<DType> {
     let entry = ELEMENT_TYPES.iter().find(|entry| entry.0 == element_type);
     entry.map(|entry| entry.1)
+}
+
+pub fn check_packed(name: impl Display, tensor: &Tensor) -> Result<()> {
+    if tensor.flags().contains(Flags::SUBBYTE_PADDED) {
+        let dtype = tensor.dtype();
+        bail!(Unsupported, "{name} is padded {dtype}, and ONNX packs it");
+    }
+    Ok(())
 }

@@ -1,20 +1,33 @@
 //! The Protocol Buffers encoding, one level at a time. Fields are borrowed, and those that we do
 //! not know keep their bytes, so a model of any ONNX version passes through unchanged.
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
+
+/// Protobuf, and so ONNX Runtime, reads no larger message.
+pub const MAX_BYTES: u64 = i32::MAX as u64;
+
+pub fn check_size(bytes: u64) -> Result<()> {
+    if bytes > MAX_BYTES {
+        bail!(
+            Limit,
+            "the plan takes at least {bytes} bytes; ONNX's limit is {MAX_BYTES}"
+        );
+    }
+    Ok(())
+}
 
 /// One occurrence of a field.
 #[derive(Clone, Copy)]
-pub(super) struct Field<'a> {
+pub struct Field<'a> {
     pub number: u64,
-    pub value: Value<'a>,
+    pub value: Payload<'a>,
     /// The whole field as it was encoded.
     pub encoded: &'a [u8],
 }
 
 /// What a field holds. To Protobuf, a known number with another kind of value is an unknown field.
 #[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
+pub enum Payload<'a> {
     Integer(u64),
     /// A string or a message.
     Bytes(&'a [u8]),
@@ -22,14 +35,14 @@ pub(super) enum Value<'a> {
     Fixed,
 }
 
-pub(super) fn text(bytes: &[u8]) -> Result<&str> {
+pub fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes)
         .ok()
         .filter(|text| !text.contains('\0'))
         .ok_or_else(|| damaged("a name is not UTF-8 text"))
 }
 
-pub(super) fn damaged(reason: &str) -> Error {
+pub fn damaged(reason: &str) -> Error {
     error!(Format, "not an ONNX model, or a damaged one: {reason}")
 }
 
@@ -49,13 +62,13 @@ fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
     let start = *input;
     let key = varint(input)?;
     let value = match key & 7 {
-        0 => Value::Integer(varint(input)?),
-        1 => input.split_off(..8).and(Some(Value::Fixed))?,
+        0 => Payload::Integer(varint(input)?),
+        1 => input.split_off(..8).and(Some(Payload::Fixed))?,
         2 => {
             let len = varint(input)? as usize;
-            Value::Bytes(input.split_off(..len)?)
+            Payload::Bytes(input.split_off(..len)?)
         }
-        5 => input.split_off(..4).and(Some(Value::Fixed))?,
+        5 => input.split_off(..4).and(Some(Payload::Fixed))?,
         _ => return None,
     };
     // Protobuf's own parsers cut a key to 32 bits, and would see another field than we do.
@@ -67,7 +80,7 @@ fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
 }
 
 /// The fields of a message, in order.
-pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_>>> {
+pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_>>> {
     std::iter::from_fn(move || {
         (!message.is_empty()).then(|| {
             field(&mut message).ok_or_else(|| {
@@ -79,32 +92,52 @@ pub(super) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_
 }
 
 /// The number and the contents of each field that is a string or a message.
-pub(super) fn strings(message: &[u8]) -> impl Iterator<Item = Result<(u64, &[u8])>> {
-    let string = |field| match field {
-        Field {
-            number,
-            value: Value::Bytes(bytes),
-            ..
-        } => Some((number, bytes)),
+pub fn strings<'a>(message: &'a [u8]) -> impl Iterator<Item = Result<(u64, &'a [u8])>> {
+    let string = |field: Field<'a>| match field.value {
+        Payload::Bytes(bytes) => Some((field.number, bytes)),
         _ => None,
     };
     fields(message).filter_map(move |field| field.map(string).transpose())
 }
 
 /// The contents of each occurrence of a string or a message.
-pub(super) fn each(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<&[u8]>> {
+pub fn each(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<&[u8]>> {
     let contents = move |(number, bytes)| (number == wanted).then_some(bytes);
     strings(message).filter_map(move |field| field.map(contents).transpose())
 }
 
 /// The value of a string that is not repeated: its last occurrence, or else nothing.
-pub(super) fn last(message: &[u8], number: u64) -> Result<&[u8]> {
+pub fn last(message: &[u8], number: u64) -> Result<&[u8]> {
     each(message, number).try_fold(&[][..], |_, bytes| bytes)
+}
+
+/// The message with what `change` gives, any number of times, in place of a string or a message in
+/// it. It is `None`, and nothing is copied, if `change` never gives anything.
+pub fn rewrite<'a, I: IntoIterator<Item = Message>>(
+    message: &'a [u8],
+    mut change: impl FnMut(u64, &'a [u8]) -> Result<Option<I>>,
+) -> Result<Option<Message>> {
+    let (mut output, mut offset): (Option<Message>, _) = (None, 0);
+    for field in fields(message) {
+        let field = field?;
+        if let Payload::Bytes(bytes) = field.value
+            && let Some(changed) = change(field.number, bytes)?
+        {
+            let output = output.get_or_insert_with(|| Message(message[..offset].to_vec()));
+            changed
+                .into_iter()
+                .for_each(|one| _ = output.bytes(field.number, one));
+        } else if let Some(output) = &mut output {
+            output.0.extend_from_slice(field.encoded);
+        }
+        offset += field.encoded.len();
+    }
+    Ok(output)
 }
 
 /// A message being written.
 #[derive(Debug, Default, Clone)]
-pub(super) struct Message(pub Vec<u8>);
+pub struct Message(pub Vec<u8>);
 
 impl Message {
     fn varint(&mut self, mut value: u64) {
@@ -113,6 +146,13 @@ impl Message {
             value >>= 7;
         }
         self.0.push(value as u8);
+    }
+
+    /// A message of one string or message.
+    pub fn of(number: u64, bytes: impl AsRef<[u8]>) -> Self {
+        let mut message = Self::default();
+        message.bytes(number, bytes);
+        message
     }
 
     pub fn integer(&mut self, number: u64, value: i64) -> &mut Self {

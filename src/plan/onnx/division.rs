@@ -2,24 +2,24 @@
 //! the least integer over -1 raises SIGFPE, and in its older releases so does a divisor of 0.
 //!
 //! Before a model is loaded, `Div(a, b)` becomes `Mul(Div(a, Divisor(b)), Sign(b))` and `Mod(a, b)`
-//! becomes `Mod(a, Divisor(b))`, with two operators that the runtime module supplies. That is right
+//! becomes `Mod(a, Divisor(b))`, with two operators that the runtime folder supplies. That is right
 //! for any dtype, but it costs time and hides patterns that ONNX Runtime would fuse. So a division
 //! is left alone where it is plainly of floats, or by a harmless constant.
 
 use std::{collections::HashMap, ffi::CStr};
 
 use super::{
-    Plan,
-    onnx::{attribute, dtype_of, function, graph, model, node, opset, tensor, value},
-    wire::{Message, Value, each, fields},
+    model::Model,
+    schema::{attribute, dtype_of, function, graph, model, node, opset, tensor, value},
+    wire::{self, Message, Payload, each, fields},
 };
 use crate::DType;
 
-pub(crate) const DOMAIN: &CStr = c"dlferry.guard";
+pub const DOMAIN: &CStr = c"dlferry.guard";
 /// Gives its input with 1 for each integer -1, and fails on an integer 0.
-pub(crate) const DIVISOR: &CStr = c"Divisor";
+pub const DIVISOR: &CStr = c"Divisor";
 /// Gives -1 for each integer -1, and 1 for anything else.
-pub(crate) const SIGN: &CStr = c"Sign";
+pub const SIGN: &CStr = c"Sign";
 
 /// Operators whose first output is always of floats.
 const OF_FLOATS: &str = "AveragePool BatchNormalization Conv ConvTranspose Cos DequantizeLinear Exp \
@@ -68,7 +68,7 @@ fn integer(message: &[u8], number: u64) -> Option<u64> {
     let found = fields(message)
         .flatten()
         .filter_map(|field| match field.value {
-            Value::Integer(value) if field.number == number => Some(value),
+            Payload::Integer(value) if field.number == number => Some(value),
             _ => None,
         });
     found.last()
@@ -121,43 +121,24 @@ fn of_output(operator: &[u8], message: &[u8], inputs: &[Known]) -> Known {
     }
 }
 
-/// The message with other fields in place of those for which `change` gives any, if it does.
+/// [`wire::rewrite`], for a part of a [`Model`], whose encoding has been checked.
 fn rewritten<'a>(
     message: &'a [u8],
-    mut change: impl FnMut(u64, &'a [u8]) -> Option<Message>,
+    mut change: impl FnMut(u64, &'a [u8]) -> Option<Vec<Message>>,
 ) -> Option<Message> {
-    let (mut output, mut offset): (Option<Message>, _) = (None, 0);
-    for field in fields(message).flatten() {
-        if let Value::Bytes(bytes) = field.value
-            && let Some(changed) = change(field.number, bytes)
-        {
-            let output = output.get_or_insert_with(|| Message(message[..offset].to_vec()));
-            output.0.extend(changed.0);
-        } else if let Some(output) = &mut output {
-            output.0.extend_from_slice(field.encoded);
-        }
-        offset += field.encoded.len();
-    }
-    output
-}
-
-fn field_of(number: u64, contents: Message) -> Message {
-    let mut field = Message::default();
-    field.bytes(number, contents);
-    field
+    wire::rewrite(message, |number, bytes| Ok(change(number, bytes))).ok()?
 }
 
 fn with_import(number: u64, mut message: Message) -> Message {
-    let mut entry = Message::default();
-    (entry.bytes(opset::DOMAIN, DOMAIN.to_bytes())).integer(opset::VERSION, 1);
-    message.bytes(number, entry);
+    let mut entry = Message::of(opset::DOMAIN, DOMAIN.to_bytes());
+    message.bytes(number, entry.integer(opset::VERSION, 1));
     message
 }
 
 /// Counts the divisions that it has guarded, to give their values names of their own.
-struct Guard(usize);
+struct Rewriter(usize);
 
-impl Guard {
+impl Rewriter {
     fn graph(&mut self, message: &[u8], outer: Option<&Scope<'_>>) -> Option<Message> {
         let constants = all(message, graph::INITIALIZER)
             .map(|entry| (contents(entry, tensor::NAME), of_constant(entry)));
@@ -188,9 +169,9 @@ impl Guard {
                 .collect();
             let changed = match (operator, &inputs[..]) {
                 (b"Div" | b"Mod", [Known::Nothing | Known::Harmless, Known::Nothing]) => {
-                    self.division(message, number, operator == b"Div")
+                    self.division(message, operator == b"Div")
                 }
-                _ => (self.subgraphs(message, &scope)).map(|node| field_of(number, node)),
+                _ => self.subgraphs(message, &scope).map(|node| vec![node]),
             };
             let mut known = of_output(operator, message, &inputs);
             for name in all(message, node::OUTPUT) {
@@ -207,17 +188,15 @@ impl Guard {
         rewritten(message, |number, entry| {
             let entry = (number == node::ATTRIBUTE).then_some(entry)?;
             let changed = rewritten(entry, |number, graph| match number {
-                attribute::GRAPH | attribute::GRAPHS => {
-                    Some(field_of(number, self.graph(graph, Some(scope))?))
-                }
+                attribute::GRAPH | attribute::GRAPHS => Some(vec![self.graph(graph, Some(scope))?]),
                 _ => None,
             });
-            Some(field_of(number, changed?))
+            Some(vec![changed?])
         })
     }
 
-    /// The nodes that stand for a division, as fields with this number.
-    fn division(&mut self, message: &[u8], number: u64, is_div: bool) -> Option<Message> {
+    /// The nodes that stand for a division.
+    fn division(&mut self, message: &[u8], is_div: bool) -> Option<Vec<Message>> {
         self.0 += 1;
         let names =
             ["divisor", "sign", "quotient"].map(|part| format!("dlferry:{part}:{}", self.0));
@@ -226,51 +205,49 @@ impl Guard {
         let (a, b) = (inputs.next()?, inputs.next()?);
         let result = all(message, node::OUTPUT).next()?;
 
-        let mut nodes = Message::default();
-        let mut add = |mut entry: Message, inputs: &[&[u8]], output: &[u8]| {
+        let wired = |mut entry: Message, inputs: &[&[u8]], output: &[u8]| {
             for input in inputs {
                 entry.bytes(node::INPUT, input);
             }
-            nodes.bytes(number, entry.bytes(node::OUTPUT, output));
+            entry.bytes(node::OUTPUT, output);
+            entry
         };
         let operator = |domain: &CStr, name: &CStr| {
-            let mut entry = Message::default();
-            (entry.bytes(node::DOMAIN, domain.to_bytes())).bytes(node::OP_TYPE, name.to_bytes());
+            let mut entry = Message::of(node::DOMAIN, domain.to_bytes());
+            entry.bytes(node::OP_TYPE, name.to_bytes());
             entry
         };
         let original = rewritten(message, |number, _| {
-            matches!(number, node::INPUT | node::OUTPUT).then(Message::default)
+            matches!(number, node::INPUT | node::OUTPUT).then(Vec::new)
         })?;
-        add(operator(DOMAIN, DIVISOR), &[b], divisor);
+        let mut nodes = vec![
+            wired(operator(DOMAIN, DIVISOR), &[b], divisor),
+            wired(
+                original,
+                &[a, divisor],
+                if is_div { quotient } else { result },
+            ),
+        ];
         if is_div {
-            add(original, &[a, divisor], quotient);
-            add(operator(DOMAIN, SIGN), &[b], sign);
-            add(operator(c"", c"Mul"), &[quotient, sign], result);
-        } else {
-            add(original, &[a, divisor], result);
+            nodes.push(wired(operator(DOMAIN, SIGN), &[b], sign));
+            nodes.push(wired(operator(c"", c"Mul"), &[quotient, sign], result));
         }
         Some(nodes)
     }
 }
 
-impl Plan {
-    /// The model with its divisions guarded, or `None` if none needs that. Making the plan has
-    /// checked the encoding and the depth of all that this rewrites.
-    pub(crate) fn guarded(&self) -> Option<Vec<u8>> {
-        let mut guard = Guard(0);
-        let changed = rewritten(self.as_bytes(), |number, part| {
-            let changed = match number {
-                model::GRAPH => guard.graph(part, None)?,
-                model::FUNCTIONS => with_import(
-                    function::OPSET_IMPORT,
-                    guard.nodes(part, function::NODE, Scope::default())?,
-                ),
-                _ => return None,
-            };
-            Some(field_of(number, changed))
-        });
-        Some(with_import(model::OPSET_IMPORT, changed?).0)
-    }
+/// The model with its divisions guarded, or `None` if none needs that.
+pub fn guarded(original: &Model) -> Option<Vec<u8>> {
+    let mut rewriter = Rewriter(0);
+    let changed = rewritten(original.bytes().bytes(), |number, part| match number {
+        model::GRAPH => Some(vec![rewriter.graph(part, None)?]),
+        model::FUNCTIONS => {
+            let changed = rewriter.nodes(part, function::NODE, Scope::default())?;
+            Some(vec![with_import(function::OPSET_IMPORT, changed)])
+        }
+        _ => None,
+    });
+    Some(with_import(model::OPSET_IMPORT, changed?).0)
 }
 
 #[cfg(test)]
@@ -313,7 +290,7 @@ mod tests {
             let mut plan = start.clone();
             plan.op("Div", &[a, b], &["y"], &[]).unwrap();
             let plan = plan.output("y", None, None).unwrap().build().unwrap();
-            assert_eq!(plan.guarded().is_some(), guarded, "{a} / {b}");
+            assert_eq!(super::guarded(plan.model()).is_some(), guarded, "{a} / {b}");
         }
     }
 }

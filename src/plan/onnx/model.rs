@@ -1,0 +1,53 @@
+//! The bytes of an ONNX file, checked once so that the rest can trust them.
+
+use std::{fs::File, io::Read, path::Path, sync::Arc};
+
+use super::{
+    external, ports,
+    wire::{MAX_BYTES, check_size},
+};
+use crate::{
+    Tensor,
+    copy::Compact,
+    error::{Error, Result},
+    plan::signature::Signature,
+};
+
+/// It is well encoded wherever a tensor or a node can be, is not nested too deep, and names no file.
+pub struct Model {
+    bytes: Compact,
+    signature: Arc<Signature>,
+}
+
+impl Model {
+    /// Takes over bytes that nothing will write.
+    pub fn new(bytes: Compact) -> Result<Self> {
+        check_size(bytes.bytes().len() as u64)?;
+        external::embed(bytes.bytes(), None)?;
+        let signature = Arc::new(ports::of_model(bytes.bytes())?);
+        Ok(Self { bytes, signature })
+    }
+
+    pub fn from_vec(bytes: Vec<u8>) -> Result<Self> {
+        let shape = [bytes.len() as i64];
+        Self::new(Compact::view(&Tensor::from_vec(bytes, &shape)?)?)
+    }
+
+    /// Reads a file, and the weights that it keeps in files beside it.
+    pub fn load(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::io("cannot be read", &cause);
+        let file = File::open(path).map_err(failed)?;
+        check_size(file.metadata().map_err(failed)?.len())?;
+        let (mut file, mut bytes) = (file.take(MAX_BYTES + 1), Vec::new());
+        file.read_to_end(&mut bytes).map_err(failed)?;
+        Self::from_vec(external::embed(&bytes, Some(path))?.unwrap_or(bytes))
+    }
+
+    pub fn bytes(&self) -> &Compact {
+        &self.bytes
+    }
+
+    pub fn signature(&self) -> &Arc<Signature> {
+        &self.signature
+    }
+}

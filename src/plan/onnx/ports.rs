@@ -1,0 +1,178 @@
+//! A signature as an ONNX graph holds it. ONNX Runtime reads the same bytes, so this follows
+//! Protobuf: the last of a single value wins, and the pieces of a message are merged.
+
+use std::collections::HashSet;
+
+use super::{
+    schema::{self, graph, model, sparse, tensor, value},
+    wire::{Message, Payload, damaged, each, fields, last, strings, text},
+};
+use crate::{
+    MAX_RANK,
+    error::{Result, bail, error},
+    plan::signature::{Dim, Port, Signature},
+};
+
+/// The most inputs, and the most outputs, that a plan may have.
+const MAX_PORTS: usize = 1024;
+
+pub fn of_model(model: &[u8]) -> Result<Signature> {
+    if each(model, model::GRAPH).next().is_none() {
+        return Err(damaged("it has no graph"));
+    }
+    of_graph(|| each(model, model::GRAPH))
+}
+
+/// Reads what [`encode`] wrote.
+pub fn decode(graph: &[u8]) -> Result<Signature> {
+    of_graph(|| [Ok(graph)].into_iter())
+}
+
+fn of_graph<'a, I: Iterator<Item = Result<&'a [u8]>>>(pieces: impl Fn() -> I) -> Result<Signature> {
+    let (mut state, mut signature) = (HashSet::new(), Signature::default());
+    pieces().try_for_each(|piece| name_state(piece?, &mut state))?;
+    pieces().try_for_each(|piece| merge(&mut signature, piece?, &state))?;
+    if signature.outputs.is_empty() {
+        return Err(damaged("its graph has no output"));
+    }
+    Ok(signature)
+}
+
+/// A port takes far more memory than its bytes do, so the limit applies as each is read.
+fn merge(signature: &mut Signature, graph: &[u8], state: &HashSet<&[u8]>) -> Result<()> {
+    for field in strings(graph) {
+        match field? {
+            (graph::NAME, name) => signature.name = text(name)?.into(),
+            // Older models list their weights among the inputs.
+            (graph::INPUT, info) if state.contains(last(info, value::NAME)?) => {}
+            (graph::INPUT, info) => signature.inputs.push(decode_port(info)?),
+            (graph::OUTPUT, info) => signature.outputs.push(decode_port(info)?),
+            _ => {}
+        }
+        if signature.inputs.len().max(signature.outputs.len()) > MAX_PORTS {
+            bail!(
+                Limit,
+                "the plan has more than {MAX_PORTS} inputs or outputs"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// An ONNX graph with nothing but the name, the inputs and the outputs.
+pub fn encode(signature: &Signature) -> Vec<u8> {
+    let mut message = Message::of(graph::NAME, &signature.name);
+    for port in &signature.inputs {
+        message.bytes(graph::INPUT, encode_port(port));
+    }
+    for port in &signature.outputs {
+        message.bytes(graph::OUTPUT, encode_port(port));
+    }
+    message.0
+}
+
+fn decode_port(info: &[u8]) -> Result<Port> {
+    let mut port = Port {
+        name: text(last(info, value::NAME)?)?.into(),
+        dtype: None,
+        shape: None,
+    };
+    for piece in each(info, value::TYPE) {
+        for kind in strings(piece?) {
+            match kind? {
+                (value::TENSOR_TYPE, message) => decode_tensor_type(&mut port, message)?,
+                (number, _) if value::OTHER_TYPES.contains(&number) => bail!(
+                    Unsupported,
+                    "{:?} is a sequence, a map or the like; a plan takes and gives only tensors",
+                    port.name
+                ),
+                _ => {}
+            }
+        }
+    }
+    Ok(port)
+}
+
+fn decode_tensor_type(port: &mut Port, message: &[u8]) -> Result<()> {
+    for field in fields(message) {
+        let field = field?;
+        match (field.number, field.value) {
+            (value::ELEMENT_TYPE, Payload::Integer(0)) => port.dtype = None,
+            (value::ELEMENT_TYPE, Payload::Integer(code)) => {
+                let (code, text) = (code as i32, if code == 8 { " (string)" } else { "" });
+                port.dtype = Some(schema::dtype_of(code).ok_or_else(|| {
+                    error!(
+                        Unsupported,
+                        "{:?} has ONNX element type {code}{text}, which a plan cannot take or give",
+                        port.name
+                    )
+                })?);
+            }
+            (value::SHAPE, Payload::Bytes(shape)) => {
+                let dims = port.shape.get_or_insert_default();
+                for dim in each(shape, value::DIM) {
+                    if dims.len() == MAX_RANK {
+                        bail!(Limit, "{:?} has more than {MAX_RANK} axes", port.name);
+                    }
+                    dims.push(decode_dim(dim?)?);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn encode_port(port: &Port) -> Message {
+    let mut info = Message::of(value::NAME, &port.name);
+    let Some(element_type) = port.dtype.and_then(schema::onnx_element_type) else {
+        return info;
+    };
+    let mut tensor_type = Message::default();
+    tensor_type.integer(value::ELEMENT_TYPE, element_type.into());
+    if let Some(dims) = &port.shape {
+        let mut shape = Message::default();
+        for dim in dims {
+            let mut entry = Message::default();
+            match dim {
+                Dim::Fixed(extent) => entry.integer(value::DIM_VALUE, *extent),
+                Dim::Named(name) => entry.bytes(value::DIM_PARAM, name),
+                Dim::Any => &mut entry,
+            };
+            shape.bytes(value::DIM, entry);
+        }
+        tensor_type.bytes(value::SHAPE, shape);
+    }
+    info.bytes(value::TYPE, Message::of(value::TENSOR_TYPE, tensor_type));
+    info
+}
+
+fn decode_dim(message: &[u8]) -> Result<Dim> {
+    let mut dim = Dim::Any;
+    for field in fields(message) {
+        let field = field?;
+        match (field.number, field.value) {
+            // Some exporters write -1 for a dynamic axis.
+            (value::DIM_VALUE, Payload::Integer(extent)) => {
+                dim = extent.cast_signed().max(-1).into()
+            }
+            (value::DIM_PARAM, Payload::Bytes([])) => dim = Dim::Any,
+            (value::DIM_PARAM, Payload::Bytes(name)) => dim = text(name)?.into(),
+            _ => {}
+        }
+    }
+    Ok(dim)
+}
+
+/// Adds the names of a graph's weights. A sparse one has the name of its values.
+fn name_state<'a>(graph: &'a [u8], names: &mut HashSet<&'a [u8]>) -> Result<()> {
+    for field in strings(graph) {
+        let weights = match field? {
+            (graph::INITIALIZER, weights) => weights,
+            (graph::SPARSE_INITIALIZER, weights) => last(weights, sparse::VALUES)?,
+            _ => continue,
+        };
+        names.insert(last(weights, tensor::NAME)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! The library itself, which is loaded on first use and never unloaded.
+
+use std::{
+    env,
+    ffi::{CStr, c_void},
+    path::Path,
+    ptr::{self, NonNull},
+    sync::{Mutex, OnceLock},
+};
+
+use ort_sys::{
+    ORT_API_VERSION, OrtAllocatorType, OrtApi, OrtApiBase, OrtCustomOpDomain, OrtEnv,
+    OrtLoggingLevel, OrtMemType, OrtMemoryInfo, OrtSession,
+};
+
+use super::{
+    api::{Owned, QUIET, ort},
+    find, halt, operators,
+};
+use crate::{
+    error::{Result, error},
+    sync::lock,
+    sys::dylib::{self, Variable},
+};
+
+/// Creating its environment writes a device id and a database under the user's home, starts an
+/// uploader and queues an event. No call or option stops that, but this variable does.
+struct NoTelemetry;
+
+impl Variable for NoTelemetry {
+    const NAME: &str = "ORT_DISABLE_TELEMETRY";
+    const VALUE: &CStr = c"1";
+}
+
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+pub struct Runtime {
+    pub api: &'static OrtApi,
+    version: String,
+    environment: *mut OrtEnv,
+    pub cpu_memory: *mut OrtMemoryInfo,
+    operators: *mut OrtCustomOpDomain,
+}
+
+// SAFETY: the environment is thread-safe, the rest never changes, and all of it lives for good.
+unsafe impl Send for Runtime {}
+// SAFETY: as above.
+unsafe impl Sync for Runtime {}
+
+/// Loads ONNX Runtime now rather than when a plan first runs, and gives its version.
+///
+/// Without a path, it is the library that `ORT_DYLIB_PATH` names, or else the first in the usual
+/// places, those of its pip and conda packages included. Once one is loaded, it stays.
+pub fn load_runtime(path: Option<&Path>) -> Result<&'static str> {
+    Ok(&Runtime::get(path)?.version)
+}
+
+/// Loads the library of the pip package in this folder, unless the user has chosen one, and says
+/// whether any is loaded. Only an interpreter knows where its own packages are.
+#[doc(hidden)]
+pub fn prefer_runtime_package(package: Option<&Path>) -> bool {
+    if let (Some(package), None) = (package, find::chosen())
+        && let Some(path) = find::in_package(package).first()
+    {
+        // The search that a first run makes reports what is wrong.
+        _ = Runtime::get(Some(path));
+    }
+    RUNTIME.get().is_some()
+}
+
+impl Runtime {
+    pub fn get(path: Option<&Path>) -> Result<&'static Self> {
+        static LOADING: Mutex<()> = Mutex::new(());
+        if let Some(runtime) = RUNTIME.get() {
+            return Ok(runtime);
+        }
+        let _alone = lock(&LOADING);
+        if let Some(runtime) = RUNTIME.get() {
+            return Ok(runtime);
+        }
+        let runtime = match path.map(Path::to_owned).or_else(find::chosen) {
+            Some(path) => Self::load(&path)?,
+            None => Self::search()?,
+        };
+        // The first model that is offered our operators enters their domain in a table that others
+        // read without a lock, even if it then fails to load. So that is done while none can.
+        drop(runtime.load_model(b"", 1, true));
+        halt::all_at_exit();
+        Ok(RUNTIME.get_or_init(|| runtime))
+    }
+
+    fn search() -> Result<Self> {
+        let mut unusable = None;
+        for path in find::candidates() {
+            match Self::load(&path) {
+                Ok(runtime) => return Ok(runtime),
+                Err(error) if path.is_absolute() => _ = unusable.get_or_insert(error),
+                Err(_) => {}
+            }
+        }
+        Err(unusable.unwrap_or_else(|| find::unavailable("ONNX Runtime was not found")))
+    }
+
+    fn load(path: &Path) -> Result<Self> {
+        type Entry = unsafe extern "system" fn() -> *const OrtApiBase;
+        let failed = |cause: &str| {
+            find::unavailable(&format!("cannot load ONNX Runtime from {path:?} ({cause})"))
+        };
+        // SAFETY: a library with this symbol is ONNX Runtime, whose header gives these types. The
+        // table and the version are static, and each output is written before it is read.
+        unsafe {
+            let symbol =
+                dylib::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
+            let base = std::mem::transmute::<NonNull<c_void>, Entry>(symbol)()
+                .as_ref()
+                .ok_or_else(|| failed("it has no interface"))?;
+            let version = CStr::from_ptr((base.GetVersionString)()).to_string_lossy();
+            let too_old = format!("it is version {version}, older than 1.{ORT_API_VERSION}");
+            let api = (base.GetApi)(ORT_API_VERSION).as_ref();
+            let api = api.ok_or_else(|| failed(&too_old))?;
+            // A user who sets the variable has chosen.
+            if env::var_os(NoTelemetry::NAME).is_none() {
+                dylib::give_variable::<NoTelemetry>(symbol).map_err(|cause| {
+                    error!(
+                        Unavailable,
+                        "cannot turn off the telemetry of {path:?} ({cause}); set ORT_DISABLE_TELEMETRY=1"
+                    )
+                })?;
+            }
+            let (mut environment, mut cpu_memory) = (ptr::null_mut(), ptr::null_mut());
+            let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_ERROR;
+            let (name, out) = (c"dlferry".as_ptr(), &raw mut environment);
+            ort!(api, Unavailable, CreateEnv(level, name, out))?;
+            ort!(api, Unavailable, DisableTelemetryEvents(environment))?;
+            let allocator = OrtAllocatorType::OrtDeviceAllocator;
+            let (kind, out) = (OrtMemType::OrtMemTypeDefault, &raw mut cpu_memory);
+            ort!(api, Unavailable, CreateCpuMemoryInfo(allocator, kind, out))?;
+            Ok(Self {
+                api,
+                version: version.into(),
+                environment,
+                cpu_memory,
+                operators: operators::domain(api)?,
+            })
+        }
+    }
+
+    pub fn load_model(
+        &self,
+        model: &[u8],
+        threads: u32,
+        guarded: bool,
+    ) -> Result<Owned<OrtSession>> {
+        let (api, threads) = (self.api, threads.min(4096) as i32);
+        let mut owner = Owned::null(api.ReleaseSessionOptions);
+        let mut session = Owned::null(api.ReleaseSession);
+        // SAFETY: each object is made before it is used, and the model is copied by the call.
+        unsafe {
+            ort!(api, NoMemory, CreateSessionOptions(&raw mut owner.raw))?;
+            let options = owner.raw;
+            ort!(api, Internal, SetSessionLogSeverityLevel(options, QUIET))?;
+            ort!(api, Invalid, SetIntraOpNumThreads(options, threads))?;
+            // An arena never shrinks, and every cached plan and every output would keep one.
+            ort!(api, Internal, DisableCpuMemArena(options))?;
+            for (key, value) in [
+                // The bytes were checked as ONNX, so they must not be read as anything else.
+                (c"session.load_model_format", c"ONNX"),
+                (c"session.intra_op.allow_spinning", c"0"),
+            ] {
+                let (key, value) = (key.as_ptr(), value.as_ptr());
+                ort!(api, Internal, AddSessionConfigEntry(options, key, value))?;
+            }
+            if guarded {
+                ort!(api, Internal, AddCustomOpDomain(options, self.operators))?;
+            }
+            let (start, len, place) = (model.as_ptr().cast(), model.len(), &raw mut session.raw);
+            ort!(
+                api,
+                Format,
+                CreateSessionFromArray(self.environment, start, len, options, place)
+            )?;
+        }
+        Ok(session)
+    }
+}
