@@ -57,14 +57,10 @@ impl Settings {
 /// Parses a variable, unless it is unset or empty.
 fn variable<T>(name: &CStr, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
     process::with_variable(name, |value| {
-        let text = String::from_utf8_lossy(value);
+        let (name, text) = (name.to_string_lossy(), String::from_utf8_lossy(value));
         match (text.trim(), parse(text.trim())) {
             ("", _) => Ok(None),
-            (_, None) => bail!(
-                Invalid,
-                "{} is {text:?}; expected {expected}",
-                name.to_string_lossy()
-            ),
+            (_, None) => bail!(Invalid, "{name} is {text:?}; expected {expected}"),
             (_, parsed) => Ok(parsed),
         }
     })

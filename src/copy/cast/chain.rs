@@ -73,7 +73,8 @@ impl Cast {
         };
         cast.add_real(to.component(), from.component());
         if is_complex(to) && !is_complex(from) {
-            cast.add(steps::resize(isa, to.size(), to.size() / 2, false), to);
+            cast.chain
+                .push((steps::resize(isa, to.size(), to.size() / 2, false), to));
         }
         Ok(Some(cast).filter(|cast| !cast.chain.is_empty()))
     }
@@ -88,10 +89,6 @@ impl Cast {
     pub fn is_costly(&self) -> bool {
         let is_float8 = |dtype: DType| dtype.size() == 1 && Minifloat::of(dtype).is_some();
         self.dst_size < 4 && (self.chain.len() > 1 || is_float8(self.chain[0].1))
-    }
-
-    fn add(&mut self, step: Step, dtype: DType) {
-        self.chain.push((step, dtype));
     }
 
     /// Adds the steps between two real types, taking the source towards the target one at a time.
@@ -115,16 +112,13 @@ impl Cast {
                     true => return,
                     false => {
                         let signed = from.code() == DType::CODE_INT;
-                        let reached = DType::new(to.code(), to.bits().max(8), 1);
-                        (
-                            steps::resize(isa, to.size(), from.size(), signed),
-                            to,
-                            reached,
-                        )
+                        let step = steps::resize(isa, to.size(), from.size(), signed);
+                        (step, to, DType::new(to.code(), to.bits().max(8), 1))
                     }
                 },
                 _ if small_integer(to) => {
-                    self.add(steps::to_integer(isa, DType::INT8, from), to);
+                    self.chain
+                        .push((steps::to_integer(isa, DType::INT8, from), to));
                     (steps::clamp_small(isa), to, to)
                 }
                 _ if is_integer(to) => (steps::to_integer(isa, to, from), to, to),
@@ -136,18 +130,15 @@ impl Cast {
                 _ if holds_large && from.bits() == 64 => {
                     (steps::to_odd(isa, from), to, DType::FLOAT64)
                 }
-                _ if holds_large && from.bits() == 32 => (
-                    steps::to_float(isa, DType::FLOAT64, from),
-                    to,
-                    DType::FLOAT64,
-                ),
-                _ => (
-                    steps::to_float(isa, DType::FLOAT32, from),
-                    to,
-                    DType::FLOAT32,
-                ),
+                _ => {
+                    let wide = match holds_large && from.bits() == 32 {
+                        true => DType::FLOAT64,
+                        false => DType::FLOAT32,
+                    };
+                    (steps::to_float(isa, wide, from), to, wide)
+                }
             };
-            self.add(step, dtype);
+            self.chain.push((step, dtype));
             from = reached;
         }
     }

@@ -127,10 +127,9 @@ unsafe fn short_rows(rows: &Rows<'_>) {
     for row in 0..rows.count {
         // SAFETY: the caller vouches for each row.
         unsafe {
-            rows.src
-                .add(row * rows.len)
-                .copy_to_nonoverlapping(rows.dst.offset(rows.dst_rows.at(row)), rows.len)
-        };
+            let to = rows.dst.offset(rows.dst_rows.at(row));
+            to.copy_from_nonoverlapping(rows.src.add(row * rows.len), rows.len);
+        }
     }
 }
 
@@ -228,11 +227,8 @@ pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tail
         let mut owed = 0;
         for row in 0..count {
             owed += len as isize;
-            let (to, from, tail) = (
-                dst.offset(dst_rows.at(row)),
-                src.add(row * len),
-                tails.add(row),
-            );
+            let (to, from) = (dst.offset(dst_rows.at(row)), src.add(row * len));
+            let tail = tails.add(row);
             let skew = to.addr() % LINE;
             let mut at = (LINE - skew) % LINE;
             if skew != 0 && (*tail).end == to {

@@ -103,10 +103,8 @@ impl Tiling {
 
     /// The destination's stride along the columns, if it leaves gaps, and the bytes between them.
     pub fn gaps(&self) -> Option<(isize, usize)> {
-        let (last, solid) = (
-            self.columns.axes.last()?,
-            self.columns.inner * self.dst_cell,
-        );
+        let last = self.columns.axes.last()?;
+        let solid = self.columns.inner * self.dst_cell;
         (last.dst != solid as isize).then_some((last.dst, solid))
     }
 
@@ -169,10 +167,8 @@ impl Tiling {
                     2 * LINE / self.src_cell.next_power_of_two()
                 };
                 self.program = Program::new(shuffler, &pattern, planes, along);
-                if let Some(program) = self
-                    .program
-                    .as_ref()
-                    .filter(|program| program.cost() <= limit)
+                if let Some(program) = &self.program
+                    && program.cost() <= limit
                 {
                     let repeats = (TURN / repeat.max(step)).next_multiple_of(2 * program.group);
                     self.rows
@@ -237,19 +233,17 @@ impl Tiling {
                 break;
             }
         }
-        let (shorter, area) = (
-            self.rows.cells().min(self.columns.cells()),
-            self.rows.cells() * self.columns.cells(),
-        );
+        let (height, width) = (self.rows.cells(), self.columns.cells());
+        let shorter = height.min(width);
         // Too narrow for a vector, or too small to repay the calls.
-        if shorter * size < 16 || shorter == 1 || area * size < 512 {
+        if shorter * size < 16 || shorter == 1 || height * width * size < 512 {
             (plan.axes, plan.dst_start, plan.src_start) = before;
             (self.columns, self.rows) = Default::default();
             return false;
         }
         // Few rows leave room for longer ones.
-        if self.rows.cells() <= 4 * band {
-            let room = TURN / (self.rows.cells().min(band) * self.widest_cell());
+        if height <= 4 * band {
+            let room = TURN / (height.min(band) * self.widest_cell());
             columns = columns.max(room.min(COLUMNS) / side * side);
         }
         self.columns.cut(columns, side);

@@ -81,11 +81,8 @@ impl BitRow {
         // `count` of them.
         unsafe {
             if !self.is_packed() {
-                return self.move_bytes(
-                    (buffer, self.size as isize),
-                    (self.byte(start), self.step),
-                    count,
-                );
+                let row = (self.byte(start).cast_const(), self.step);
+                return self.move_bytes((buffer, self.size as isize), row, count);
             }
             let (done, bytes) = self.bulk(start, count);
             if let Some((unpack, _)) = self.steps {
@@ -104,11 +101,8 @@ impl BitRow {
         // SAFETY: only bytes that hold the caller's elements are written, and their other bits stay.
         unsafe {
             if !self.is_packed() {
-                return self.move_bytes(
-                    (self.byte(start), self.step),
-                    (buffer, self.size as isize),
-                    count,
-                );
+                let row = (self.byte(start), self.step);
+                return self.move_bytes(row, (buffer, self.size as isize), count);
             }
             let (done, bytes) = self.bulk(start, count);
             if let Some((_, pack)) = self.steps {
@@ -146,10 +140,8 @@ pub unsafe fn copy(
         // The whole bytes of a compact tensor need no unpacking.
         let whole = plan.run() & !7;
         if plan.axes.len() == 1 && whole != 0 {
-            let (to, from) = (
-                dst.first.wrapping_offset(plan.dst_start / 8),
-                src.first.wrapping_offset(plan.src_start / 8),
-            );
+            let to = dst.first.wrapping_offset(plan.dst_start / 8);
+            let from = src.first.wrapping_offset(plan.src_start / 8);
             // SAFETY: these bytes hold elements alone.
             unsafe { to.copy_from_nonoverlapping(from, whole / 8 * bits) };
             plan.dst_start += (whole * bits) as isize;
@@ -182,10 +174,8 @@ pub unsafe fn copy(
         steps: steps::unpack_and_pack(settings.isa, size),
         large: &settings.isa.kernels().cells,
     };
-    let (to, from) = (
-        side(dst.first, plan.dst_size, row.dst),
-        side(src.first, plan.src_size, row.src),
-    );
+    let to = side(dst.first, plan.dst_size, row.dst);
+    let from = side(src.first, plan.src_size, row.src);
 
     let shares_bytes = plan.dst_start % 8 != 0 || plan.axes.iter().any(|axis| axis.dst % 8 != 0);
     let threads = match to.is_packed() && (shares_bytes || !to.is_compact()) {

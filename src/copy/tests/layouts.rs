@@ -26,19 +26,23 @@ struct Side {
 }
 
 impl Side {
-    fn at<'a>(&'a self, first: *mut u8, shape: &'a [i64]) -> Strided<'a> {
-        let Self {
+    fn new(dtype: DType, strides: &[i64]) -> Self {
+        let (flags, strides) = (Flags::NONE, strides.to_vec());
+        Self {
             dtype,
             flags,
-            ref strides,
-        } = *self;
+            strides,
+        }
+    }
+
+    fn at<'a>(&'a self, first: *mut u8, shape: &'a [i64]) -> Strided<'a> {
         Strided {
             first,
             device: Device::CPU,
-            dtype,
-            flags,
+            dtype: self.dtype,
+            flags: self.flags,
             shape,
-            strides,
+            strides: &self.strides,
             numel: shape.iter().product(),
         }
     }
@@ -284,11 +288,7 @@ fn packed_elements_equal_the_naive_copy() {
 fn every_count_of_channels_is_split_joined_and_reordered() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(2));
     for bytes in [1, 2, 4, 8] {
-        let side = |strides: [i64; 2]| Side {
-            dtype: DType::new(1, 8, bytes),
-            flags: Flags::NONE,
-            strides: strides.to_vec(),
-        };
+        let side = |strides: [i64; 2]| Side::new(DType::new(1, 8, bytes), &strides);
         for channels in 1..=17 {
             let pixels = 2100 / channels + rng.i64(0..64);
             let (packed, planar, with_alpha) = ([channels, 1], [1, pixels + 3], [channels + 1, 1]);
@@ -335,11 +335,6 @@ fn long_rows_are_cropped_swapped_and_repeated() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(5));
     for len in [255, 256, 700, 2047, 2048, 4100, 20_479, 20_480, 33_000] {
         for (to, rows) in [(DType::UINT8, 40_000 / len + 1), (DType::UINT16, 2)] {
-            let side = |dtype, strides: [i64; 3]| Side {
-                dtype,
-                flags: Flags::NONE,
-                strides: strides.to_vec(),
-            };
             let (compact, cropped) = ([rows * len, len, 1], [rows * (len + 9) + 5, len + 9, 1]);
             let (swapped, repeated) = ([len, 2 * len, 1], [0, 0, 1]);
             for (dst, src) in [
@@ -348,12 +343,8 @@ fn long_rows_are_cropped_swapped_and_repeated() {
                 (compact, swapped),
                 (compact, repeated),
             ] {
-                assert!(bench.check(
-                    &mut rng,
-                    &[2, rows, len],
-                    &side(to, dst),
-                    &side(DType::UINT8, src)
-                ));
+                let (dst, src) = (Side::new(to, &dst), Side::new(DType::UINT8, &src));
+                assert!(bench.check(&mut rng, &[2, rows, len], &dst, &src));
             }
         }
     }
@@ -368,18 +359,11 @@ fn unmapped_pages_between_rows_are_never_touched() {
     let (mut rng, pitch) = (Rng::with_seed(3), 2 * PAGE as i64);
     for _ in 0..150 {
         let size = 1 << rng.u8(..4);
-        let side = |strides| Side {
-            dtype: DType::new(1, 8, size as u16),
-            flags: Flags::NONE,
-            strides,
-        };
+        let dtype = DType::new(1, 8, size as u16);
         let shape = [rng.i64(2..=ROWS as i64), rng.i64(200..700), rng.i64(1..4)];
         let step = shape[2] + rng.i64(0..2);
-        let sparse = side(vec![pitch / size, step, 1]);
-        let dense = Side {
-            strides: Side::random(&mut rng, sparse.dtype, &shape, false).strides,
-            ..sparse.clone()
-        };
+        let sparse = Side::new(dtype, &[pitch / size, step, 1]);
+        let dense = Side::random(&mut rng, dtype, &shape, false);
         if dense.span(&shape).1 > compact.len() {
             continue;
         }
