@@ -20,7 +20,7 @@
 //! hands out values and raw pointers, never references to them. A new tensor's bytes are always
 //! initialised. [`Tensor::get`], [`Tensor::set`], [`Tensor::item`] and printing are relaxed atomic
 //! accesses, so any threads may call them at once. They see an aligned element of up to 8 bytes
-//! whole, and any other in parts.
+//! whole, and may see any other in parts.
 //!
 //! Three things cannot be checked without a lock or a copy for every tensor. As in every DLPack
 //! runtime, they are the caller's to rule out, and are undefined behaviour although the functions

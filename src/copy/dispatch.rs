@@ -17,7 +17,8 @@ use crate::{
 /// Copies `src` into `dst`, broadcasting it to `dst`'s shape and casting it to `dst`'s dtype.
 ///
 /// If the two overlap, the result is as if `src` were read first. A destination that overlaps
-/// itself is refused. After a failure, `dst` is unchanged.
+/// itself is refused. After a failure, `dst` is unchanged. Both are
+/// [shared memory](crate#shared-memory), which nothing else may write meanwhile.
 ///
 /// ```
 /// use dlferry::{DType, Tensor};
@@ -89,7 +90,8 @@ fn copy_saved(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> Resu
         // SAFETY: the array holds a compact copy, and outlives `saved`.
         unsafe { Strided::new(&desc, &mut strides)? }
     } else {
-        heap = Tensor::allocate(src.dtype, src.shape, flags, false)?;
+        // SAFETY: the first copy below writes every element.
+        heap = unsafe { Tensor::uninit(src.dtype, src.shape, flags)? };
         heap.strided()
     };
     copy_with(&saved, src, settings)?;

@@ -138,7 +138,8 @@ impl Tensor {
             Cast::check(dtype, src.dtype)?;
         }
         let shape = pairs::cast_shape(src.shape, dtype, src.dtype)?;
-        let result = Self::allocate(dtype, &shape, flags, false)?;
+        // SAFETY: the copy writes every element, or the result is dropped unread.
+        let result = unsafe { Self::uninit(dtype, &shape, flags)? };
         copy_strided(&result.strided(), &src)?;
         Ok(result)
     }

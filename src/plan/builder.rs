@@ -258,7 +258,7 @@ fn encode_tensor(name: &str, value: &Tensor) -> Result<Message> {
     message
         .integer(tensor::DATA_TYPE, element_type(name, value.dtype())?.into())
         .bytes(tensor::NAME, name)
-        .bytes(tensor::RAW_DATA, Compact::view(value)?.bytes());
+        .bytes(tensor::RAW_DATA, Compact::copy(value)?.bytes());
     Ok(message)
 }
 

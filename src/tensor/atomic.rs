@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 #[inline(always)]
 fn each_word(start: *mut u8, len: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
     let shift = (start.addr() | len | 8).trailing_zeros();
+    if len == 1 << shift {
+        return visit(start, len, 0);
+    }
     for at in (0..len >> shift).map(|word| word << shift) {
         visit(start.wrapping_add(at), 1 << shift, 8 * at);
     }

@@ -25,6 +25,7 @@ impl Blank {
     }
 
     /// Writes `bytes` after all that were written or lent so far. They must fit.
+    #[allow(dead_code, reason = "only some features have bytes at hand")]
     pub fn push(&mut self, bytes: &[u8]) {
         // SAFETY: a slice can be read.
         unsafe { self.push_from(bytes.as_ptr(), bytes.len()) }

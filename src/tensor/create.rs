@@ -37,12 +37,7 @@ impl Tensor {
         Self::allocate(dtype, shape, Flags::NONE, true)
     }
 
-    pub(crate) fn allocate(
-        dtype: DType,
-        shape: &[i64],
-        flags: Flags,
-        zeroed: bool,
-    ) -> Result<Self> {
+    fn allocate(dtype: DType, shape: &[i64], flags: Flags, zeroed: bool) -> Result<Self> {
         dtype.validate()?;
         let mut desc = Desc {
             flags,

@@ -5,7 +5,6 @@
 //! lies inside the storage.
 
 mod atomic;
-#[allow(dead_code, reason = "only some features read into a tensor")]
 mod blank;
 pub(crate) mod bundle;
 mod create;
@@ -28,7 +27,6 @@ mod strided;
 mod thread;
 mod view;
 
-#[allow(unused_imports, reason = "only some features read into a tensor")]
 pub(crate) use blank::Blank;
 pub use bundle::{Bundle, MemberInfo};
 pub use desc::Desc;

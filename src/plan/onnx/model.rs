@@ -30,7 +30,9 @@ impl Model {
 
     pub fn from_vec(bytes: Vec<u8>) -> Result<Self> {
         let shape = [bytes.len() as i64];
-        Self::new(Compact::view(&Tensor::from_vec(bytes, &shape)?)?)
+        let tensor = Tensor::from_vec(bytes, &shape)?;
+        // SAFETY: the tensor is new, and goes nowhere else.
+        Self::new(unsafe { Compact::view(&tensor)? })
     }
 
     /// Reads a file, and the weights that it keeps in files beside it.

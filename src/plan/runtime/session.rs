@@ -15,8 +15,7 @@ use super::{
     permit::Permit,
 };
 use crate::{
-    Desc, Origin, Tensor,
-    copy::Compact,
+    Desc, Needs, Origin, Tensor,
     error::{ErrorKind, Result, error},
     plan::{
         onnx::{Model, division, schema},
@@ -114,21 +113,23 @@ impl Session {
             .collect()
     }
 
-    fn prepare(&self, index: usize, input: &Tensor) -> Result<Compact> {
+    fn prepare(&self, index: usize, input: &Tensor) -> Result<Tensor> {
         self.signature
             .check_input(index, input.dtype(), input.shape())?;
         schema::check_packed(format_args!("inputs[{index}]"), input)?;
         let aligned = input.data().addr().is_multiple_of(input.dtype().size());
-        match aligned && !input.data().is_null() {
-            true => Compact::view(input),
-            false => Compact::copy(input),
-        }
-        .map_err(|error| error.context(format_args!("inputs[{index}]")))
+        let needs = match aligned && !input.data().is_null() {
+            true => Needs::CONTIGUOUS,
+            false => Needs::COPY,
+        };
+        (input.strided().check_readable("the tensor"))
+            .and_then(|()| input.require(needs, None))
+            .map_err(|error| error.context(format_args!("inputs[{index}]")))
     }
 
-    /// A value that views `input`, and so must not outlive it.
-    fn bind(&self, input: &Compact) -> Result<Owned<OrtValue>> {
-        let (runtime, tensor) = (self.runtime, input.tensor());
+    /// A value that views a compact `tensor`, and so must not outlive it.
+    fn bind(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
+        let runtime = self.runtime;
         let code = schema::onnx_element_type(tensor.dtype())
             .ok_or_else(|| error!(Unsupported, "a plan cannot take {}", tensor.dtype()))?;
         let mut value = Owned::null(runtime.api.ReleaseValue);
@@ -155,7 +156,7 @@ impl Session {
     }
 
     /// An output as a tensor that owns it.
-    fn adopt(&self, value: Owned<OrtValue>, inputs: &[Compact]) -> Result<Tensor> {
+    fn adopt(&self, value: Owned<OrtValue>, inputs: &[Tensor]) -> Result<Tensor> {
         // SAFETY: the run gave the value, or left it NULL.
         let RawTensor { dtype, shape, data } =
             unsafe { RawTensor::of(self.runtime.api, value.raw)? };
@@ -166,12 +167,11 @@ impl Session {
         // SAFETY: the memory is compact, and lives as long as the value unless it is an input's.
         let output = unsafe { Tensor::adopt(&desc, None, Origin::Allocated, value)? };
         // An input that is also an output comes back as a view of memory that is only lent.
-        let lent = |input: &Compact| {
-            let input = input.tensor();
+        let lent = |input: &Tensor| {
             data.addr().wrapping_sub(input.data().addr()) < input.nbytes() as usize
         };
         match inputs.iter().any(lent) {
-            true => Ok(Compact::copy(&output)?.into_tensor()),
+            true => output.require(Needs::COPY, None),
             false => Ok(output),
         }
     }

@@ -22,7 +22,9 @@ impl Location {
     pub fn send(&self, tensor: &Tensor, options: &SendOptions) -> Result<Pointer> {
         let tags = name::tags(&options.tags)?;
         let data = match self.0.engine.abilities().shares_memory {
-            false => Compact::view(tensor)?,
+            // SAFETY: the engine is done with the bytes when this call returns. Until then, the
+            // crate's rules for shared memory forbid a write.
+            false => unsafe { Compact::view(tensor)? },
             true => Compact::copy(tensor)?,
         };
         Pointer::sent(&self.0, &data, None, tags, options.keep, None)

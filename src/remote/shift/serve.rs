@@ -321,7 +321,9 @@ impl Shift {
         self.arm(&halt)?;
         let tensors: Vec<_> = tensors.iter().map(Compact::tensor).collect();
         let outputs = session.run(&tensors, &halt)?;
-        Ok(outputs.iter().map(Compact::view).collect::<Result<_>>()?)
+        // SAFETY: the outputs are new, and go nowhere else.
+        let view = |output| unsafe { Compact::view(output) };
+        Ok(outputs.iter().map(view).collect::<Result<_>>()?)
     }
 
     /// Lets the other threads end the run that is about to start.

@@ -72,7 +72,7 @@ pub fn replies(bytes: &[u8]) {
 
 /// The descriptors of a tensor and of a plan.
 pub fn descriptors() -> [Vec<u8>; 2] {
-    let tensor = Compact::view(&Tensor::zeros(DType::INT16, &[2, 3]).unwrap()).unwrap();
+    let tensor = Compact::copy(&Tensor::zeros(DType::INT16, &[2, 3]).unwrap()).unwrap();
     let plan = (PlanBuilder::new("seed").unwrap())
         .input("x", DType::FLOAT32, &["n".into(), 3.into(), Dim::Any])
         .and_then(|plan| plan.output("x", None, None)?.build())
