@@ -4,6 +4,8 @@
 //! mapping where it can be; one that is compressed, byte-swapped, text or not aligned to its
 //! element is copied when it is asked for. Nothing in a file is ever executed. A save is atomic.
 //!
+//! A mapped file must not be truncated while it is in use: see [shared memory](crate#shared-memory).
+//!
 //! Without the `files` feature, only raw and .npy files can be opened, and nothing can be saved.
 //!
 //! ```

@@ -1,7 +1,8 @@
 //! Immutable tensors by key, shared between the processes of one machine, with no server.
 //!
 //! A store is one shared file. Any client can be killed at any instruction: the others carry on,
-//! nothing half-written becomes visible, and what the dead client held comes free.
+//! nothing half-written becomes visible, and what the dead client held comes free. Its file and its
+//! tensors are [shared memory](crate#shared-memory).
 //!
 //! ```
 //! use dlferry::{Tensor, store::{GetOptions, OpenOptions, PutOptions, Store}};
