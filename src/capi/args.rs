@@ -85,18 +85,17 @@ pub(super) unsafe fn optional_text<'a>(
         .transpose()
 }
 
-/// An array of strings.
-pub(super) unsafe fn texts<'a>(
-    start: *const *const c_char,
+/// An array of pointers, each of which `check` is given with its own name.
+pub(super) unsafe fn each<P, T>(
+    start: *const *const P,
     count: usize,
     name: &str,
-) -> Result<Vec<&'a str>> {
-    // SAFETY: the caller vouches for the array and for each string.
+    check: unsafe fn(*const P, &str) -> Result<T>,
+) -> Result<Vec<T>> {
+    // SAFETY: the caller vouches for the array and for each entry.
     unsafe {
         let entries = array(start, count, name)?.iter().enumerate();
-        entries
-            .map(|(at, &entry)| text(entry, &format!("{name}[{at}]")))
-            .collect()
+        (entries.map(|(at, &entry)| check(entry, &format!("{name}[{at}]")))).collect()
     }
 }
 
@@ -134,7 +133,7 @@ pub(super) fn timeout(milliseconds: i64, name: &str) -> Result<Option<Duration>>
 
 /// Options that start with a `uint32_t struct_size`, from a caller of any version. Fields that the
 /// caller lacks are zero, and those that we lack must be. All zeros must be a valid `T`.
-pub(super) unsafe fn options<T: Copy>(options: *const T) -> Result<T> {
+pub(super) unsafe fn sized<T: Copy>(options: *const T) -> Result<T> {
     const LARGEST: usize = 4096;
     // SAFETY: the caller vouches that zeros are a `T`, and that `struct_size` bytes can be read.
     unsafe {
@@ -161,6 +160,16 @@ pub(super) unsafe fn options<T: Copy>(options: *const T) -> Result<T> {
         }
         ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut result).cast(), known.len());
         Ok(result)
+    }
+}
+
+/// [`sized`] options whose second field is a `uint32_t flags`, with no bit but those `known`.
+pub(super) unsafe fn options<T: Copy>(options: *const T, known: u32) -> Result<T> {
+    // SAFETY: the caller vouches for them, and for how they start.
+    unsafe {
+        let options = sized(options)?;
+        let flags = (&raw const options).cast::<u32>().add(1).read();
+        known_flags(flags, known, "options->flags").map(|()| options)
     }
 }
 
@@ -233,6 +242,15 @@ pub(super) unsafe fn borrow(t: *const dlf_tensor, name: &str) -> Result<Borrowed
     }
 }
 
+/// Writes an output that the caller may leave out.
+#[inline]
+pub(super) unsafe fn write_optional<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        // SAFETY: it is not NULL, and the caller vouches for the rest.
+        unsafe { out.write(value) };
+    }
+}
+
 /// The body of a function with one output handle, which is NULL after a failure. `make` is dropped
 /// uncalled if `out` is NULL, so it should own whatever the function consumes.
 #[inline(always)]
@@ -246,10 +264,8 @@ pub(super) unsafe fn output<T>(
         made = make()?;
         Ok(())
     });
-    if !out.is_null() {
-        // SAFETY: it is not NULL, and the caller vouches for the rest.
-        unsafe { out.write(made) };
-    }
+    // SAFETY: the caller vouches for it.
+    unsafe { write_optional(out, made) };
     status
 }
 
@@ -263,13 +279,18 @@ pub(super) unsafe fn output_tensor(
     unsafe { output(out, || Ok(make()?.into_raw())) }
 }
 
-/// [`output`] for an opaque object, which [`close`] frees.
+/// An opaque object, which [`close`] frees.
+pub(super) fn boxed<T>(object: T) -> *mut T {
+    Box::into_raw(Box::new(object))
+}
+
+/// [`output`] for such an object.
 pub(super) unsafe fn output_boxed<T>(
     out: *mut *mut T,
     make: impl FnOnce() -> Result<T>,
 ) -> dlf_status {
     // SAFETY: the caller vouches for `out`.
-    unsafe { output(out, || Ok(Box::into_raw(Box::new(make()?)))) }
+    unsafe { output(out, || make().map(boxed)) }
 }
 
 /// The body of a function with `count` output handles, which are all NULL after a failure. They are
@@ -306,10 +327,16 @@ pub(super) unsafe fn output_value<T>(out: *mut T, make: impl FnOnce() -> Result<
 
 /// Frees what [`output_boxed`] made, or NULL.
 pub(super) unsafe fn close<T>(object: *mut T) {
+    // SAFETY: the caller vouches for it.
+    unsafe { close_with(object, drop) }
+}
+
+/// As [`close`], for an object that `end` consumes.
+pub(super) unsafe fn close_with<T>(object: *mut T, end: impl FnOnce(T)) {
     if !object.is_null() {
         guard(|| {
             // SAFETY: it came from a box, and the caller gives it up.
-            drop(unsafe { Box::from_raw(object) });
+            end(*unsafe { Box::from_raw(object) });
             Ok(())
         });
     }

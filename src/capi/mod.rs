@@ -12,6 +12,7 @@ mod cancel;
 mod codes;
 mod desc;
 mod file;
+mod lent;
 #[cfg(feature = "remote")]
 mod plan;
 #[cfg(feature = "remote")]
@@ -19,4 +20,3 @@ mod remote;
 mod status;
 mod store;
 mod tensor;
-mod text;

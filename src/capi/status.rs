@@ -7,7 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use super::text::to_c;
+use super::lent::to_c;
 use crate::error::{Error, Result, error};
 
 /// Zero for success; otherwise a `DLF_E_*` value, and `dlf_last_error()` has the message.

@@ -40,9 +40,8 @@ pub(in crate::capi) unsafe fn save_options(
 ) -> Result<SaveOptions> {
     // SAFETY: zeros are valid options, and the header's rules cover each pointer.
     unsafe {
-        let options = args::options(options)?;
         let known = DLF_SAVE_COMPRESS | DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE;
-        args::known_flags(options.flags, known, "options->flags")?;
+        let options = args::options(options, known)?;
         let format = args::optional_text(options.format, "options->format")?;
         Ok(SaveOptions {
             format: format.map(str::parse).transpose()?,
@@ -65,16 +64,12 @@ unsafe fn entries(
     unsafe {
         let names = match names.is_null() && count == 1 {
             true => vec![""],
-            false => args::texts(names, count, "names")?,
+            false => args::each(names, count, "names", args::text)?,
         };
-        let tensors = args::array(tensors, count, "tensors")?.iter().enumerate();
-        let entry = |(name, (at, &tensor))| {
-            Ok(Entry::new(
-                name,
-                &*args::borrow(tensor, &format!("tensors[{at}]"))?,
-            ))
-        };
-        names.into_iter().zip(tensors).map(entry).collect()
+        let tensors = args::each(tensors, count, "tensors", args::borrow)?;
+        Ok((names.into_iter().zip(tensors))
+            .map(|(name, t)| Entry::new(name, &t))
+            .collect())
     }
 }
 
@@ -93,11 +88,8 @@ pub unsafe extern "C" fn dlf_save(
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
         let path = args::path(path, "path")?;
-        file::save(
-            path,
-            entries(count, names, tensors)?,
-            &save_options(options)?,
-        )
+        let entries = entries(count, names, tensors)?;
+        file::save(path, entries, &save_options(options)?)
     })
 }
 

@@ -75,7 +75,7 @@ impl OwnedAttribute<'_> {
                     return args::borrow(value.cast(), "value").map(Self::Tensor);
                 }
                 DLF_ATTRIBUTE_TEXTS => {
-                    return args::texts(value.cast(), count, "value").map(Self::Texts);
+                    return args::each(value.cast(), count, "value", args::text).map(Self::Texts);
                 }
                 _ => bail!(
                     Invalid,
@@ -227,8 +227,8 @@ pub unsafe extern "C" fn dlf_plan_builder_op(
             .iter()
             .map(|(name, owned)| (*name, owned.value()))
             .collect();
-        let inputs = args::texts(inputs, input_count, "inputs")?;
-        let outputs = args::texts(outputs, output_count, "outputs")?;
+        let inputs = args::each(inputs, input_count, "inputs", args::text)?;
+        let outputs = args::each(outputs, output_count, "outputs", args::text)?;
         let (mut builder, op_type) = (locked(builder)?, args::text(op_type, "op_type")?);
         builder.op(op_type, &inputs, &outputs, &attributes)?;
         Ok(())

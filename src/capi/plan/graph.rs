@@ -11,8 +11,8 @@ use crate::{
     capi::{
         args,
         desc::{dlf_dtype, dlf_tensor},
+        lent::{or_null, to_c},
         status::{dlf_status, guard},
-        text::{text_at, to_c},
     },
     error::{Result, bail},
     plan::{Dim, Plan, Port, Signature, runtime::load_runtime},
@@ -63,9 +63,7 @@ impl OwnedPort {
                 Dim::Any => (-1, None),
             })
             .unzip();
-        let address =
-            |name: &Option<CString>| name.as_ref().map_or(ptr::null(), |name| name.as_ptr());
-        let addresses: Vec<_> = names.iter().map(address).collect();
+        let addresses: Vec<_> = names.iter().map(|name| or_null(name.as_ref())).collect();
         let name = to_c(&port.name);
         Self {
             port: dlf_port {
@@ -126,9 +124,7 @@ pub unsafe extern "C" fn dlf_load_runtime(
     guard(|| unsafe {
         let path = (!path.is_null()).then(|| args::path(path, "path"));
         let loaded = load_runtime(path.transpose()?)?;
-        if !version.is_null() {
-            version.write(VERSION.get_or_init(|| to_c(loaded)).as_ptr());
-        }
+        args::write_optional(version, VERSION.get_or_init(|| to_c(loaded)).as_ptr());
         Ok(())
     })
 }
@@ -168,9 +164,7 @@ pub unsafe extern "C" fn dlf_plan_bytes(plan: *const dlf_plan, size: *mut usize)
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         let bytes = plan.as_ref().map(|plan| plan.plan.as_bytes());
-        if !size.is_null() {
-            size.write(bytes.map_or(0, <[u8]>::len));
-        }
+        args::write_optional(size, bytes.map_or(0, <[u8]>::len));
         bytes.map_or(ptr::null(), |bytes| bytes.as_ptr().cast())
     }
 }
@@ -187,7 +181,7 @@ pub unsafe extern "C" fn dlf_plan_with_tags(
     unsafe {
         args::output_boxed(out, || {
             let plan = &args::reference(plan, "plan")?.plan;
-            plan.with_tags(args::texts(tags, tag_count, "tags")?)
+            plan.with_tags(args::each(tags, tag_count, "tags", args::text)?)
                 .map(dlf_plan::new)
         })
     }
@@ -204,7 +198,7 @@ pub unsafe extern "C" fn dlf_plan_tag_count(plan: *const dlf_plan) -> usize {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_plan_tag(plan: *const dlf_plan, index: usize) -> *const c_char {
     // SAFETY: the header's rules cover the pointer.
-    unsafe { plan.as_ref() }.map_or(ptr::null(), |plan| text_at(&plan.tags, index))
+    unsafe { plan.as_ref() }.map_or(ptr::null(), |plan| or_null(plan.tags.get(index)))
 }
 
 /// What the plan takes and gives; NULL for NULL.
@@ -229,11 +223,7 @@ pub unsafe extern "C" fn dlf_plan_run(
         args::output_each(outputs, output_count, || {
             let plan = &args::reference(plan, "plan")?.plan;
             dlf_signature::check_output_count(plan.signature(), output_count)?;
-            let inputs = (args::array(inputs, input_count, "inputs")?
-                .iter()
-                .enumerate())
-            .map(|(at, &input)| args::borrow(input, &format!("inputs[{at}]")))
-            .collect::<Result<Vec<_>>>()?;
+            let inputs = args::each(inputs, input_count, "inputs", args::borrow)?;
             let inputs: Vec<&Tensor> = inputs.iter().map(|input| &**input).collect();
             let outputs = plan.run(&inputs)?;
             Ok(outputs.into_iter().map(Tensor::into_raw).collect())

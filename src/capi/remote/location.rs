@@ -9,8 +9,8 @@ use std::{
 use crate::{
     capi::{
         args, cancel,
-        status::{dlf_status, guard},
-        text::to_c,
+        lent::{or_null, to_c},
+        status::dlf_status,
     },
     error::{Result, bail},
     remote::{Location, LocationOptions},
@@ -58,8 +58,7 @@ pub unsafe extern "C" fn dlf_location_open(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_boxed(out, || {
-            let given = args::options(options)?;
-            args::known_flags(given.flags, 0u32, "options->flags")?;
+            let given = args::options(options, 0)?;
             let mut options = LocationOptions::new().interrupt(cancel::is_triggered);
             if let Some(owner) = args::optional_text(given.owner, "options->owner")? {
                 options = options.owner(owner);
@@ -103,8 +102,7 @@ pub unsafe extern "C" fn dlf_location_owner(location: *const dlf_location) -> *c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_location_url(location: *const dlf_location) -> *const c_char {
     // SAFETY: the header's rules cover the pointer.
-    let url = unsafe { location.as_ref() }.and_then(|location| location.url.as_ref());
-    url.map_or(ptr::null(), |url| url.as_ptr())
+    or_null(unsafe { location.as_ref() }.and_then(|location| location.url.as_ref()))
 }
 
 /// Deletes the objects that this client owns, waits for that, and frees the handle. Its pointers
@@ -112,26 +110,13 @@ pub unsafe extern "C" fn dlf_location_url(location: *const dlf_location) -> *con
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_location_close(location: *mut dlf_location) {
     // SAFETY: the header's rules cover the pointer.
-    unsafe {
-        if let Some(location) = location.as_ref() {
-            guard(|| {
-                location.location.close();
-                Ok(())
-            });
-        }
-        args::close(location);
-    }
+    unsafe { args::close_with(location, |handle| handle.location.close()) }
 }
 
 /// Frees the handle and never waits, as a finalizer must not. The location closes in the background
 /// once its last pointer is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_location_release(location: *mut dlf_location) {
-    if !location.is_null() {
-        guard(|| {
-            // SAFETY: it came from a box, and the caller gives it up.
-            unsafe { Box::from_raw(location) }.location.release();
-            Ok(())
-        });
-    }
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { args::close_with(location, |handle| handle.location.release()) }
 }

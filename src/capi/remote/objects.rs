@@ -29,9 +29,8 @@ pub struct dlf_send_options {
 unsafe fn send_options(options: *const dlf_send_options) -> Result<SendOptions> {
     // SAFETY: the caller vouches for the options and for their tags.
     unsafe {
-        let options = args::options(options)?;
-        args::known_flags(options.flags, DLF_SEND_KEEP, "options->flags")?;
-        let tags = args::texts(options.tags, options.tag_count, "options->tags")?;
+        let options = args::options(options, DLF_SEND_KEEP)?;
+        let tags = args::each(options.tags, options.tag_count, "options->tags", args::text)?;
         Ok(SendOptions::new()
             .tags(tags)
             .keep(options.flags & DLF_SEND_KEEP != 0))
@@ -88,9 +87,12 @@ pub unsafe extern "C" fn dlf_search(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_boxed(out, || {
-            let found = args::reference(at, "at")?
-                .location
-                .search(&args::texts(tags, tag_count, "tags")?)?;
+            let found = args::reference(at, "at")?.location.search(&args::each(
+                tags,
+                tag_count,
+                "tags",
+                args::text,
+            )?)?;
             Ok(dlf_pointer_list(Mutex::new(found.into_iter())))
         })
     }
@@ -109,9 +111,7 @@ pub unsafe extern "C" fn dlf_pointer_list_count(list: *const dlf_pointer_list) -
 pub unsafe extern "C" fn dlf_pointer_list_next(list: *mut dlf_pointer_list) -> *mut dlf_pointer {
     // SAFETY: the header's rules cover the pointer.
     let next = unsafe { list.as_ref() }.and_then(|list| list.0.lock().ok()?.next());
-    next.map_or(ptr::null_mut(), |next| {
-        Box::into_raw(Box::new(dlf_pointer::new(next)))
-    })
+    next.map_or(ptr::null_mut(), |next| args::boxed(dlf_pointer::new(next)))
 }
 
 /// Frees a list, with the pointers that are left in it.

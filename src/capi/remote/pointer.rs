@@ -11,10 +11,10 @@ use crate::{
     capi::{
         args,
         desc::{dlf_dtype, dlf_tensor},
+        lent::{Lent, or_null, to_c},
         plan::graph::{dlf_plan, dlf_signature},
         status::{dlf_status, guard},
         store::open::DLF_GET_TAKE,
-        text::{text_at, to_c},
     },
     error::Result,
     remote::{Kind, Pointer, State},
@@ -68,15 +68,8 @@ pub struct dlf_pointer_details {
     pub published: bool,
 }
 
-/// What C sees as a `dlf_pointer_details`.
-///
-/// cbindgen:ignore
-#[repr(C)]
-struct Details {
-    details: dlf_pointer_details,
-    owner: CString,
-    error: Option<CString>,
-}
+/// Details, with their owner's name and their error.
+type Details = Lent<dlf_pointer_details, (CString, Option<CString>)>;
 
 fn state_code(state: &State) -> i32 {
     match state {
@@ -165,7 +158,7 @@ pub unsafe extern "C" fn dlf_pointer_tag(
     index: usize,
 ) -> *const c_char {
     // SAFETY: the header's rules cover the pointer.
-    unsafe { pointer.as_ref() }.map_or(ptr::null(), |pointer| text_at(&pointer.tags, index))
+    unsafe { pointer.as_ref() }.map_or(ptr::null(), |pointer| or_null(pointer.tags.get(index)))
 }
 
 /// A tensor's dtype. It is 0 for a plan, and for a result until a wait or a get has succeeded.
@@ -251,17 +244,12 @@ pub unsafe extern "C" fn dlf_pointer_info(
             };
             let details = dlf_pointer_details {
                 owner: owner.as_ptr(),
-                error: error.as_ref().map_or(ptr::null(), |error| error.as_ptr()),
+                error: or_null(error.as_ref()),
                 nbytes: info.nbytes,
                 state: state_code(&info.state),
                 published: info.published,
             };
-            let whole = Details {
-                details,
-                owner,
-                error,
-            };
-            Ok(Box::into_raw(Box::new(whole)).cast())
+            Ok(Details::into_raw(details, (owner, error)))
         })
     }
 }
@@ -365,17 +353,13 @@ pub unsafe extern "C" fn dlf_pointer_call(
     unsafe {
         args::output_each(outputs, output_count, || {
             let plan = pointer_of(plan, "plan")?;
-            let inputs = (args::array(inputs, input_count, "inputs")?
-                .iter()
-                .enumerate())
-            .map(|(at, &input)| pointer_of(input, &format!("inputs[{at}]")))
-            .collect::<Result<Vec<_>>>()?;
+            let inputs = args::each(inputs, input_count, "inputs", pointer_of)?;
             if let Some(signature) = plan.signature() {
                 dlf_signature::check_output_count(signature, output_count)?;
             }
             let results = plan.call(&inputs)?.into_iter();
             Ok(results
-                .map(|result| Box::into_raw(Box::new(dlf_pointer::new(result))))
+                .map(|result| args::boxed(dlf_pointer::new(result)))
                 .collect())
         })
     }

@@ -4,7 +4,7 @@ use std::{
     ffi::{CString, c_char, c_void},
     io::{self, Write},
     ptr,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -12,12 +12,13 @@ use super::location::{dlf_location, limit};
 use crate::{
     capi::{
         args,
+        lent::to_c,
         status::{catch, dlf_status, guard},
         tensor::create::{Callback, dlf_release_fn},
-        text::to_c,
     },
     error::bail,
     remote::{Event, Worker, WorkerOptions},
+    sync::lock,
 };
 
 /// Runs a location's calls, one at a time, on a thread of this process. Any number may serve one
@@ -85,7 +86,7 @@ pub unsafe extern "C" fn dlf_worker_start(
     // released even when `out` is NULL.
     unsafe {
         let logger = catch(|| {
-            let options = args::options(options)?;
+            let options = args::sized(options)?;
             let _release = Callback::new(options.log_release, options.log_context);
             Ok(Logger { options, _release })
         });
@@ -101,12 +102,7 @@ pub unsafe extern "C" fn dlf_worker_start(
                 options = options.cached_plans(given.cached_plans as usize);
             }
             let logger = Mutex::new(logger);
-            options = options.log(move |event| {
-                logger
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .write(event)
-            });
+            options = options.log(move |event| lock(&logger).write(event));
             let worker = Worker::start(&args::reference(location, "location")?.location, &options)?;
             Ok(dlf_worker {
                 name: to_c(worker.name()),
@@ -159,11 +155,6 @@ pub unsafe extern "C" fn dlf_worker_free(worker: *mut dlf_worker) {
 /// call, and may log until then.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_worker_release(worker: *mut dlf_worker) {
-    if !worker.is_null() {
-        guard(|| {
-            // SAFETY: it came from a box, and the caller gives it up.
-            unsafe { Box::from_raw(worker) }.worker.release();
-            Ok(())
-        });
-    }
+    // SAFETY: the header's rules cover the pointer.
+    unsafe { args::close_with(worker, |handle| handle.worker.release()) }
 }

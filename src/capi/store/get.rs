@@ -33,12 +33,8 @@ unsafe fn output_object(
 ) -> dlf_status {
     // SAFETY: the caller vouches for both, and each is written only if it is not NULL.
     guard(|| unsafe {
-        if !tensor.is_null() {
-            tensor.write(ptr::null_mut());
-        }
-        if !bundle.is_null() {
-            bundle.write(ptr::null_mut());
-        }
+        args::write_optional(tensor, ptr::null_mut());
+        args::write_optional(bundle, ptr::null_mut());
         let accept = match (tensor.is_null(), bundle.is_null()) {
             (true, true) => bail!(Invalid, "tensor and bundle are both NULL"),
             (false, true) => Accept::Tensor,
@@ -46,10 +42,8 @@ unsafe fn output_object(
             (false, false) => Accept::Either,
         };
         match get(accept)? {
-            Object::Tensor(found) => args::non_null(tensor, "tensor")?.write(found.into_raw()),
-            Object::Bundle(found) => {
-                args::non_null(bundle, "bundle")?.write(Box::into_raw(Box::new(dlf_bundle(found))));
-            }
+            Object::Tensor(found) => args::write_optional(tensor, found.into_raw()),
+            Object::Bundle(found) => args::write_optional(bundle, args::boxed(dlf_bundle(found))),
         }
         Ok(())
     })
@@ -155,9 +149,7 @@ pub unsafe extern "C" fn dlf_store_metadata(t: *const dlf_tensor, size: *mut u64
     unsafe {
         let found =
             ask(t, |stored| ptr::from_ref(stored.metadata())).filter(|bytes| !bytes.is_empty());
-        if !size.is_null() {
-            size.write(found.map_or(0, |bytes| bytes.len() as u64));
-        }
+        args::write_optional(size, found.map_or(0, |bytes| bytes.len() as u64));
         found.map_or(ptr::null(), |bytes| bytes.cast())
     }
 }
@@ -201,7 +193,7 @@ pub unsafe extern "C" fn dlf_store_wait(
 ) -> dlf_status {
     // SAFETY: the header's rules cover each pointer, and `ready` has an entry for each key.
     guard(|| unsafe {
-        let keys = args::texts(keys, count, "keys")?;
+        let keys = args::each(keys, count, "keys", args::text)?;
         if !ready.is_null() {
             ready.write_bytes(0, count);
         }

@@ -1,11 +1,11 @@
 //! Stores: listings, statistics and subscriptions.
 
-use std::{ffi::c_char, ptr};
+use std::{ffi::c_char, iter::zip, mem, ptr};
 
 use super::open::{dlf_store, store_of};
 use crate::{
     DType,
-    capi::{args, desc::dlf_dtype, status::dlf_status},
+    capi::{args, desc::dlf_dtype, lent::Lent, status::dlf_status},
     error::error,
     store::{Entry, EventKind, MAX_KEY, State, Subscription},
 };
@@ -154,16 +154,8 @@ pub struct dlf_store_statistics {
     pub temporary: bool,
 }
 
-/// What C sees as a `dlf_store_statistics`.
-///
-/// cbindgen:ignore
-#[repr(C)]
-struct Report {
-    totals: dlf_store_statistics,
-    clients: Vec<dlf_store_client>,
-    /// Owns what the clients point to.
-    _pins: Vec<dlf_store_listing>,
-}
+/// Statistics, with their clients and what those point to.
+type Report = Lent<dlf_store_statistics, (Vec<dlf_store_client>, Vec<dlf_store_listing>)>;
 
 /// The store's use, and which process pins what. Dead clients are cleared away first.
 #[unsafe(no_mangle)]
@@ -175,44 +167,34 @@ pub unsafe extern "C" fn dlf_store_stats(
     unsafe {
         args::output(out, || {
             let mut stats = store_of(store)?.stats()?;
-            let pins = stats
-                .clients
-                .iter_mut()
-                .map(|client| std::mem::take(&mut client.pins));
-            let pins: Vec<_> = pins.map(dlf_store_listing::new).collect();
-            let clients = stats
-                .clients
-                .iter()
-                .zip(&pins)
-                .map(|(client, pins)| dlf_store_client {
-                    pins,
-                    pid_namespace: client.pid_namespace,
-                    pid: client.pid,
-                    is_self: client.is_self,
-                });
-            let report = Report {
-                totals: dlf_store_statistics {
-                    capacity: stats.capacity,
-                    used_bytes: stats.used_bytes,
-                    reserved_bytes: stats.reserved_bytes,
-                    largest_free: stats.largest_free,
-                    pinned_bytes: stats.pinned_bytes,
-                    evictable_bytes: stats.evictable_bytes,
-                    objects: stats.objects,
-                    unsealed: stats.unsealed,
-                    removed: stats.removed,
-                    max_objects: stats.max_objects,
-                    sequence: stats.sequence,
-                    evictions: stats.evictions,
-                    recoveries: stats.recoveries,
-                    client_count: stats.clients.len(),
-                    max_clients: stats.max_clients,
-                    temporary: stats.temporary,
-                },
-                clients: clients.collect(),
-                _pins: pins,
+            let pins: Vec<_> = (stats.clients.iter_mut())
+                .map(|client| dlf_store_listing::new(mem::take(&mut client.pins)))
+                .collect();
+            let clients = zip(&stats.clients, &pins).map(|(client, pins)| dlf_store_client {
+                pins,
+                pid_namespace: client.pid_namespace,
+                pid: client.pid,
+                is_self: client.is_self,
+            });
+            let totals = dlf_store_statistics {
+                capacity: stats.capacity,
+                used_bytes: stats.used_bytes,
+                reserved_bytes: stats.reserved_bytes,
+                largest_free: stats.largest_free,
+                pinned_bytes: stats.pinned_bytes,
+                evictable_bytes: stats.evictable_bytes,
+                objects: stats.objects,
+                unsealed: stats.unsealed,
+                removed: stats.removed,
+                max_objects: stats.max_objects,
+                sequence: stats.sequence,
+                evictions: stats.evictions,
+                recoveries: stats.recoveries,
+                client_count: stats.clients.len(),
+                max_clients: stats.max_clients,
+                temporary: stats.temporary,
             };
-            Ok(Box::into_raw(Box::new(report)).cast())
+            Ok(Report::into_raw(totals, (clients.collect(), pins)))
         })
     }
 }
@@ -225,7 +207,7 @@ pub unsafe extern "C" fn dlf_store_statistics_client(
 ) -> *const dlf_store_client {
     // SAFETY: only `dlf_store_stats` makes statistics, as the start of a report.
     let report = unsafe { statistics.cast::<Report>().as_ref() };
-    (report.and_then(|report| report.clients.get(index))).map_or(ptr::null(), ptr::from_ref)
+    (report.and_then(|report| report.owner.0.get(index))).map_or(ptr::null(), ptr::from_ref)
 }
 
 /// Frees statistics, with their clients and listings.

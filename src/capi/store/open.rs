@@ -2,16 +2,18 @@
 
 use std::{
     ffi::{CString, c_char, c_void},
+    iter::zip,
+    ops::Deref,
     ptr,
 };
 
 use crate::{
-    DType, Tensor,
+    DType,
     capi::{
         args, cancel,
         desc::{dlf_dtype, dlf_tensor},
+        lent::to_c,
         status::{dlf_status, guard},
-        text::to_c,
     },
     error::Result,
     store::{MAX_KEY, OpenOptions, PutOptions, Store},
@@ -88,22 +90,13 @@ pub(in crate::capi) unsafe fn store_of<'a>(store: *const dlf_store) -> Result<&'
 unsafe fn put_options<'a>(options: *const dlf_put_options) -> Result<PutOptions<'a>> {
     // SAFETY: the caller vouches for the options and for the metadata.
     unsafe {
-        let given = args::options(options)?;
-        args::known_flags(
-            given.flags,
-            DLF_PUT_EVICTABLE | DLF_PUT_REPLACE,
-            "options->flags",
-        )?;
-        let size = given.metadata_size as usize;
+        let given = args::options(options, DLF_PUT_EVICTABLE | DLF_PUT_REPLACE)?;
+        let (metadata, size) = (given.metadata.cast(), given.metadata_size as usize);
         Ok(PutOptions::new()
             .evictable(given.flags & DLF_PUT_EVICTABLE != 0)
             .replace(given.flags & DLF_PUT_REPLACE != 0)
             .timeout(args::timeout(given.timeout_ms, "options->timeout_ms")?)
-            .metadata(args::array(
-                given.metadata.cast(),
-                size,
-                "options->metadata",
-            )?))
+            .metadata(args::array(metadata, size, "options->metadata")?))
     }
 }
 
@@ -118,12 +111,7 @@ pub unsafe extern "C" fn dlf_store_open(
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_boxed(out, || {
-            let given = args::options(options)?;
-            args::known_flags(
-                given.flags,
-                DLF_STORE_CREATE | DLF_STORE_TEMPORARY,
-                "options->flags",
-            )?;
+            let given = args::options(options, DLF_STORE_CREATE | DLF_STORE_TEMPORARY)?;
             let mut options = OpenOptions::new()
                 .create(given.flags & DLF_STORE_CREATE != 0)
                 .temporary(given.flags & DLF_STORE_TEMPORARY != 0)
@@ -247,14 +235,9 @@ pub unsafe extern "C" fn dlf_store_put_bundle(
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
         let (store, key) = (store_of(store)?, args::text(key, "key")?);
-        let names = args::texts(names, count, "names")?;
-        let tensors = args::array(tensors, count, "tensors")?.iter().enumerate();
-        let tensors = tensors.map(|(at, &t)| args::borrow(t, &format!("tensors[{at}]")));
-        let tensors = tensors.collect::<Result<Vec<_>>>()?;
-        let members: Vec<(&str, &Tensor)> = names
-            .into_iter()
-            .zip(tensors.iter().map(|t| &**t))
-            .collect();
+        let names = args::each(names, count, "names", args::text)?;
+        let tensors = args::each(tensors, count, "tensors", args::borrow)?;
+        let members: Vec<_> = zip(names, tensors.iter().map(Deref::deref)).collect();
         store.put_bundle(key, &members, &put_options(options)?)
     })
 }

@@ -139,9 +139,7 @@ pub unsafe extern "C" fn dlf_format(
             buffer.copy_from_nonoverlapping(text.as_ptr(), kept);
             buffer.add(kept).write(0);
         }
-        if !length.is_null() {
-            length.write(text.len());
-        }
+        args::write_optional(length, text.len());
         Ok(())
     })
 }
