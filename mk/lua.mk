@@ -20,6 +20,10 @@ test-lua: $(LUA_PEER) test-build $(call tools,lua) $(REMOTE_TOOLS)
 	@$(WITH_REMOTE_TOOLS) $(TEST_LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" \
 		$(LUA_RUNNER) $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
+test-lua-large: $(LUA_PEER) lib $(call tools,lua)
+	@echo "== $@"
+	@$(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" TEST="(large)" $(LUA_RUNNER)
+
 test-lua-numpy: test-package
 	@echo "== $@"
 	@$(TEST_LIBRARY_ENV) $(LUA_ENV) $(PYTEST) bindings/lua/tests

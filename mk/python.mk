@@ -60,6 +60,10 @@ test-cli: test-build $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(WITH_REMOTE_TOOLS) DLFERRY_BUILD="$(TEST_OUT)" $(PYTEST) tests/cli $(CLI_TESTS)
 
+test-cli-large: lib $(call tools,python)
+	@echo "== $@"
+	@DLFERRY_BUILD="$(OUT)" "$(PYTHON)" -m pytest -m large tests/cli
+
 frameworks-page: $(FRAMEWORKS)
 	cd bindings/python/tests && $(RUN_FRAMEWORKS) -m matrix.page
 

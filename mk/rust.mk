@@ -13,7 +13,8 @@ TEST_PACKAGES := --package dlferry --package dlferry-python
 # Cargo succeeds when a filter matches no test, and this does not.
 SOME_PASSED := tests/runners/some_passed.sh
 CARGO_TEST := $(SOME_PASSED) env $(TEST_CARGO) test $(TEST_PACKAGES) --quiet --no-fail-fast
-RUST_SUITES := $(patsubst tests/%/main.rs,%,$(wildcard tests/*/main.rs))
+# Parts of the names of the tests that are left to test-rust-large.
+RUST_LARGE := one_gibibyte axes_interleave casts_in_any_layout copies_of_several_tiles
 
 # What a binding needs in its environment to load one build's library.
 LIBRARY_ENV := DLFERRY_LIBRARY="$(OUT)/libdlferry.so"
@@ -29,14 +30,18 @@ test-build:
 
 test-rust: test-build
 	@echo "== $@"
-	@$(CARGO_TEST) --lib $(patsubst %,--test %,$(filter-out remote,$(RUST_SUITES))) -- $(RUST_TESTS)
+	@$(CARGO_TEST) --tests -- $(or $(RUST_TESTS),$(RUST_LARGE:%=--skip %))
 	@$(if $(RUST_TESTS),,$(CARGO_TEST) --doc)
 
-# These mostly wait, so more of them run at once than there are cores.
+# Most are ignored above, for want of a server. They mostly wait, so more run at once than there are cores.
 test-remote: test-build $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(WITH_REMOTE_TOOLS) $(CARGO_TEST) --test remote -- --include-ignored --test-threads 4 \
-		$(RUST_LARGE:%=--skip %) $(REMOTE_TESTS)
+		$(or $(REMOTE_TESTS),$(RUST_LARGE:%=--skip %))
+
+test-rust-large: test-build $(REMOTE_TOOLS)
+	@echo "== $@"
+	@$(WITH_REMOTE_TOOLS) $(CARGO_TEST) --tests -- --include-ignored --test-threads 1 $(RUST_LARGE)
 
 # The library without its optional parts, and with the store's crash points. It has a folder of its
 # own, so that no library which has those can be taken for the real one.

@@ -19,7 +19,7 @@ test-c-variant: $(C_VARIANT_TESTS:%=$(C_PROGRAMS)/%)
 	@ctest/run.sh $(foreach name,$(C_VARIANT_TESTS), \
 		"$(C_EMULATOR) $(C_PROGRAMS)/$(name)$(if $(filter unload,$(name)), $(TEST_OUT)/libdlferry.so)")
 
-SANITIZED_SUITES ?= lib $(RUST_SUITES)
+SANITIZED_SUITES ?= lib $(patsubst tests/%/main.rs,%,$(wildcard tests/*/main.rs))
 SANITIZED_TARGET := x86_64-unknown-linux-gnu
 SANITIZED_FOLDER = $(CURDIR)/target/$(if $(filter thread,$(SANITIZER)),tsan,asan)
 SANITIZED_PREFIX := $(TOOLS)/sanitizers/bin/x86_64-conda-linux-gnu-

@@ -57,7 +57,7 @@ return function(test)
     assert(dlf.wrap(ffi.new("int[1]"), {}, "int32", { read_only = true }):is_read_only())
   end)
 
-  test("a million random doubles, each wrapped in place, read back bit for bit", function()
+  test("a million random doubles, each wrapped in place, read back bit for bit (large)", function()
     local count = 1000000
     local bits, seen = ffi.new("uint32_t[?]", 2 * count), ffi.new("double[?]", count)
     local values = ffi.cast("double *", bits)

@@ -64,7 +64,7 @@ return function(test)
     equal(output, ("x"):rep(20))
   end)
 
-  test("20,000 written tensors of 1 MiB that are never freed stay under 1 GiB", function()
+  test("20,000 written tensors of 1 MiB that are never freed stay under 1 GiB (large)", function()
     local peak = peak_of([[
       local dlf, ffi = require("dlferry"), require("ffi")
       -- A large heap makes the collector lazy.

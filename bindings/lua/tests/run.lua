@@ -1,7 +1,7 @@
 -- Runs every *_test.lua beside this file, or the files given as arguments.
 --
 -- A test file returns a function that takes `test`, and calls `test(name, body)` for each case.
--- TEST=text runs only the cases whose names contain that text.
+-- TEST=text runs only the cases whose names contain that text. Only that runs a "(large)" one.
 
 local here = arg[0]:match("^(.*)/") or "."
 package.path = ("%s/?.lua;%s/../?.lua;%s"):format(here, here, package.path)
@@ -44,7 +44,8 @@ for _, path in ipairs(files) do
     end)
   end)
   for _, case in ipairs(cases) do
-    if case.name:find(wanted, 1, true) and attempt(case.name, case.body) then
+    local left_out = wanted == "" and case.name:find("(large)", 1, true)
+    if not left_out and case.name:find(wanted, 1, true) and attempt(case.name, case.body) then
       passed = passed + 1
     end
   end

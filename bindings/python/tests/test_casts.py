@@ -191,6 +191,7 @@ def test_subnormals_survive_a_host_that_flushes_them():
     assert still_flushing
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("isa", ["portable", "avx2"])
 def test_each_instruction_set_agrees_too(isa):
     # The sources whose steps are written differently for each. The crate's tests cover the rest.

@@ -191,6 +191,7 @@ PAST_A_LIMIT = {
 }
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("case", PAST_A_LIMIT)
 def test_past_a_limit_a_file_is_refused_in_little_memory(tmp_path, case):
     make, words = PAST_A_LIMIT[case]
