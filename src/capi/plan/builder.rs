@@ -128,7 +128,7 @@ unsafe fn dims(ndim: i32, shape: *const i64, names: *const *const c_char) -> Res
     }
 }
 
-/// ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot own it.
+/// ONNX's number for a dtype, as the `to` attribute of Cast takes it; 0 if a plan cannot hold it.
 #[unsafe(no_mangle)]
 pub extern "C" fn dlf_onnx_element_type(dtype: dlf_dtype) -> i32 {
     onnx_element_type(DType::from_raw(dtype)).unwrap_or(0)
@@ -166,7 +166,7 @@ pub unsafe extern "C" fn dlf_plan_builder_opset(
 }
 
 /// Adds the next input. An extent of -1 takes any size, and `dim_names`, which may be NULL and may
-/// own NULL, names such axes.
+/// hold NULL, names such axes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_plan_builder_input(
     builder: *mut dlf_plan_builder,
