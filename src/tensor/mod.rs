@@ -17,7 +17,7 @@ mod handle;
 mod index;
 pub(crate) mod layout;
 pub(crate) mod minifloat;
-mod print;
+pub(crate) mod print;
 pub(crate) mod queue;
 mod reshape;
 mod scalar;
