@@ -42,9 +42,10 @@ local function rebind(ours)
   end
 end
 
-local function covered(call, ...)
+-- Passes on the last `count` of seven arguments. A protected call of a variadic function is not compiled.
+local function covered(call, count, a, b, c, d, e, f, g)
   rebind(flag)
-  local status = call(...)
+  local status = call(select(-count, a, b, c, d, e, f, g))
   rebind(nil)
   return status
 end
@@ -58,7 +59,7 @@ wait.C = setmetatable({}, {
       if not flag or hook_count(state) == 1 then
         return (call(...))
       end
-      local ok, status = pcall(covered, call, ...)
+      local ok, status = pcall(covered, call, select("#", ...), select(-7, nil, nil, nil, nil, nil, nil, ...))
       if not ok then
         rebind(nil)
         error(status, 0)

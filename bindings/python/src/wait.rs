@@ -56,9 +56,9 @@ pub fn interrupt(closed: &Arc<AtomicBool>) -> impl Fn() -> bool + Send + Sync + 
 
 /// The error is what a signal's handler raised.
 pub fn without_gil<T: Send>(py: Python<'_>, call: impl Send + FnOnce() -> T) -> PyResult<T> {
-    PHASE.set(Phase::JustDetached);
+    let before = PHASE.replace(Phase::JustDetached);
     let result = py.detach(call);
-    PHASE.set(Phase::Outside);
+    PHASE.set(before);
     RAISED.take().map_or(Ok(result), Err)
 }
 

@@ -105,6 +105,8 @@ pub(in crate::remote) struct Delivery {
     pub call: String,
     /// Its place in the engine's queue.
     pub entry: String,
+    /// That of the worker that has it.
+    pub lease: Duration,
 }
 
 pub(in crate::remote) struct Job {
@@ -113,8 +115,8 @@ pub(in crate::remote) struct Job {
     pub inputs: Vec<(Id, Result<Content>)>,
 }
 
-/// One location at an engine.
-pub(in crate::remote) trait Engine: Send + Sync {
+/// One location at an engine, as its clients use it.
+pub(in crate::remote) trait Engine: Queue {
     fn abilities(&self) -> Abilities;
 
     /// The server's address without credentials, to show to users.
@@ -140,9 +142,6 @@ pub(in crate::remote) trait Engine: Send + Sync {
     /// The whole of an object, hidden or not, or `None` if it went away meanwhile.
     fn read(&self, id: &Id, content: Content, deadline: &Deadline<'_>) -> Result<Option<Compact>>;
 
-    /// The content of a plan that a job names, hidden or not.
-    fn plan(&self, id: &Id) -> Result<Option<Content>>;
-
     /// The objects that have all the tags, in any order.
     fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>>;
 
@@ -167,6 +166,12 @@ pub(in crate::remote) trait Engine: Send + Sync {
         terms: &Terms<'_>,
         deadline: &Deadline<'_>,
     ) -> Result<Option<usize>>;
+}
+
+/// What only workers ask of a location.
+pub(in crate::remote) trait Queue: Send + Sync {
+    /// The content of a plan that a job names, hidden or not.
+    fn plan(&self, id: &Id) -> Result<Option<Content>>;
 
     /// Announces a live worker, hands on the calls of dead ones, and says whether the call that
     /// this one is `running` is still wanted.
@@ -186,16 +191,11 @@ pub(in crate::remote) trait Engine: Send + Sync {
         stopping: &dyn Fn() -> bool,
     ) -> Result<Option<Job>>;
 
-    /// Makes every waiting [`Engine::next`] look at `stopping`, where that can be done.
+    /// Makes every waiting [`Queue::next`] look at `stopping`, where that can be done.
     fn wake(&self) {}
 
     /// Commits a call's outputs, or its failure, unless another worker did or nobody wants them.
-    fn finish(
-        &self,
-        worker: &WorkerSpec,
-        delivery: &Delivery,
-        outcome: Result<&[Compact], &Error>,
-    ) -> Result<()>;
+    fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()>;
 
     fn leave(&self, worker: &WorkerSpec) -> Result<()>;
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::contract::{
-    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Record, SLICE, Terms,
+    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Queue, Record, SLICE, Terms,
     WorkerSpec,
 };
 use crate::{
@@ -271,10 +271,6 @@ impl Engine for Memory {
         Ok(content.data)
     }
 
-    fn plan(&self, id: &Id) -> Result<Option<Content>> {
-        Ok(lock(&self.table).content(id))
-    }
-
     fn search(&self, tags: &[String], _: &Deadline<'_>) -> Result<Vec<Record>> {
         let table = lock(&self.table);
         let indexes = tags.iter().map(|tag| table.tagged.get(tag));
@@ -365,6 +361,12 @@ impl Engine for Memory {
         }
         Ok(None)
     }
+}
+
+impl Queue for Memory {
+    fn plan(&self, id: &Id) -> Result<Option<Content>> {
+        Ok(lock(&self.table).content(id))
+    }
 
     fn heartbeat(
         &self,
@@ -406,6 +408,7 @@ impl Engine for Memory {
                 delivery: Delivery {
                     call: format!("call:{}", call.results[0].digits()),
                     entry: number.to_string(),
+                    lease: worker.lease,
                 },
                 plan: call.operands[0].clone(),
                 inputs: call.operands[1..].iter().map(input).collect(),
@@ -419,12 +422,7 @@ impl Engine for Memory {
         self.queued.notify_all();
     }
 
-    fn finish(
-        &self,
-        _: &WorkerSpec,
-        delivery: &Delivery,
-        outcome: Result<&[Compact], &Error>,
-    ) -> Result<()> {
+    fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()> {
         let mut table = lock(&self.table);
         match outcome {
             Ok(outputs) => table.succeed(number_of(delivery), outputs),

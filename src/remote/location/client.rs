@@ -66,12 +66,8 @@ impl Client {
         name::check(&owner, "owner")?;
         let network = checked_limit(options.network, "the network timeout")?;
         let lease = checked_limit(options.lease, "the lease")?;
-        let engine = engine::open(
-            url,
-            name,
-            network,
-            &Deadline::new(None, options.cancel.as_ref()),
-        )?;
+        let deadline = Deadline::new(None, options.cancel.as_ref());
+        let engine = engine::open(url, name, network, &deadline)?;
         Ok(Self {
             name: name.into(),
             owner,
@@ -181,13 +177,8 @@ impl Client {
     }
 
     pub fn start_shift(&self, options: WorkerOptions, stand_in: bool) -> Result<Arc<Shift>> {
-        Shift::begin(
-            &self.engine,
-            self.lease,
-            options,
-            stand_in,
-            &self.deadline(None),
-        )
+        let deadline = self.deadline(None);
+        Shift::begin(&self.engine, self.lease, options, stand_in, &deadline)
     }
 
     /// Sees to it that a location which no other process can serve has something to run its calls.

@@ -44,8 +44,8 @@ impl Location {
     }
 
     /// Deletes the objects that this client owns, and waits for that. Afterwards its clones and its
-    /// pointers give [`Unavailable`](crate::ErrorKind::Unavailable).
-    /// Workers that were started on it go on.
+    /// pointers give [`Unavailable`](crate::ErrorKind::Unavailable). Workers that were started on
+    /// it go on.
     pub fn close(&self) {
         self.0.close(self.0.network);
     }

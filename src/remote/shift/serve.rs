@@ -275,7 +275,7 @@ impl Shift {
             (None, Err(Setback::Server(error))) => return Err(error),
             (None, Ok(outputs)) => match self
                 .engine
-                .finish(&self.worker, &delivery, Ok(&outputs))
+                .finish(&delivery, Ok(&outputs))
                 .map_err(Setback::from_engine)
             {
                 Ok(()) => None,
@@ -303,7 +303,7 @@ impl Shift {
         };
         let message = format!("{} failed on {}: {cause}", delivery.call, self.worker.name);
         self.engine
-            .finish(&self.worker, delivery, Err(&Error::new(kind, message)))
+            .finish(delivery, Err(&Error::new(kind, message)))
     }
 
     fn run(

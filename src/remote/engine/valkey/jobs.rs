@@ -13,7 +13,7 @@ use crate::{
     copy::Compact,
     error::{Error, Result},
     remote::{
-        engine::contract::{Content, Delivery, Descriptor, Job, SLICE, WorkerSpec},
+        engine::contract::{Content, Delivery, Descriptor, Job, Queue, SLICE, WorkerSpec},
         id::{Id, unique},
     },
     wait::Deadline,
@@ -30,8 +30,36 @@ fn input(name: &Reply, descriptor: &Reply, data: &Reply) -> Result<(Id, Result<C
     Ok((id, content))
 }
 
-impl Valkey {
-    pub(super) fn next_job(&self, worker: &WorkerSpec, mut recover: bool) -> Result<Option<Job>> {
+impl Queue for Valkey {
+    fn plan(&self, id: &Id) -> Result<Option<Content>> {
+        self.link.run(&Deadline::new(None, None), |connection| {
+            let reply =
+                connection.ask(&[b"HMGET", self.key(id).as_bytes(), b"descriptor", b"data"])?;
+            let [descriptor, data] = reply.items()?;
+            Ok((descriptor.bytes())
+                .map(|descriptor| descriptor::decode(id, descriptor, data.bytes()))
+                .transpose()?)
+        })
+    }
+
+    fn heartbeat(
+        &self,
+        worker: &WorkerSpec,
+        running: Option<&Delivery>,
+        deadline: &Deadline<'_>,
+    ) -> Result<bool> {
+        let running = running.map_or("", |delivery| &delivery.call);
+        self.link.run(deadline, |connection| {
+            self.beat(connection, worker, running, "")
+        })
+    }
+
+    fn next(
+        &self,
+        worker: &WorkerSpec,
+        mut recover: bool,
+        _: &dyn Fn() -> bool,
+    ) -> Result<Option<Job>> {
         let block = self.block(SLICE);
         let command = [
             "XREADGROUP",
@@ -68,6 +96,7 @@ impl Valkey {
             let delivery = Delivery {
                 call,
                 entry: entry.into(),
+                lease: worker.lease,
             };
             match fields {
                 [_, _, label, plan, carried @ ..] if label.text() == "plan" => {
@@ -85,42 +114,68 @@ impl Valkey {
         })
     }
 
-    pub(super) fn finish_job(
-        &self,
-        worker: &WorkerSpec,
-        delivery: &Delivery,
-        outcome: Result<&[Compact], &Error>,
-    ) -> Result<()> {
+    fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()> {
         let error = outcome
             .err()
             .map(descriptor::encode_error)
             .unwrap_or_default();
         let outputs = outcome.unwrap_or_default();
-        // Chunks go to keys of this attempt's own, so that two workers never mix theirs.
-        let large = outputs
+        let lease = milliseconds(delivery.lease);
+        let splits: Vec<_> = outputs
             .iter()
-            .filter(|output| Split::of(output.bytes()).chunk_bytes != 0);
-        let staging: Vec<_> = large
+            .map(|output| Split::of(output.bytes()))
+            .collect();
+        let descriptors: Vec<_> = (outputs.iter().zip(&splits))
+            .map(|(output, split)| {
+                descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
+            })
+            .collect();
+        // Chunks go to keys of this attempt's own, so that two workers never mix theirs.
+        let staging: Vec<_> = (splits.iter().filter(|split| split.chunk_bytes != 0))
             .map(|_| format!("{}result:part:{}", self.prefix, unique()))
             .collect();
-        self.commit(
-            delivery,
-            &error,
-            outputs,
-            &milliseconds(worker.lease),
-            &staging,
-        )
-        .inspect_err(|_| {
+        let outcome = self.link.run(&Deadline::new(None, None), |connection| {
+            let mut arguments = [&delivery.call, &delivery.entry, &error]
+                .map(String::as_bytes)
+                .to_vec();
+            let mut staged = 0;
+            for (split, descriptor) in splits.iter().zip(&descriptors) {
+                let mut part = "";
+                if !split.chunked.is_empty() {
+                    part = &staging[staged][self.prefix.len()..];
+                    staged += 1;
+                    chunks::upload(connection, &staging[..staged], split.chunked, &lease)?;
+                }
+                arguments.extend([
+                    descriptor,
+                    split.inline,
+                    part.as_bytes(),
+                    split.count.as_bytes(),
+                ]);
+            }
+            script::FINISH
+                .run(connection, &self.gate, &arguments)
+                .map(drop)
+        });
+        if outcome.is_err() {
             let deadline = Deadline::for_retries(Duration::ZERO);
             for key in &staging {
                 let _ = self.link.run(&deadline, |connection| {
                     connection.ask(&[b"UNLINK", key.as_bytes()])
                 });
             }
-        })
+        }
+        outcome
     }
 
-    pub(super) fn beat(
+    fn leave(&self, worker: &WorkerSpec) -> Result<()> {
+        let deadline = Deadline::for_retries(SLICE);
+        (self.count(&script::LEAVE, &[&worker.name], &deadline)).map(drop)
+    }
+}
+
+impl Valkey {
+    fn beat(
         &self,
         connection: &mut Connection,
         worker: &WorkerSpec,
@@ -128,7 +183,7 @@ impl Valkey {
         recover: &str,
     ) -> Result<bool, Fault> {
         let lease = milliseconds(worker.lease);
-        let arguments = [&worker.name, &lease, running, recover].map(str::as_bytes);
+        let arguments = [&worker.name, &lease, running, recover];
         Ok(script::HEARTBEAT
             .run(connection, &self.gate, &arguments)?
             .integer()?
@@ -136,7 +191,7 @@ impl Valkey {
     }
 
     fn begin(&self, connection: &mut Connection, delivery: Delivery) -> Result<Option<Job>, Fault> {
-        let arguments = [delivery.call.as_bytes(), delivery.entry.as_bytes()];
+        let arguments = [&delivery.call, &delivery.entry];
         let reply = script::BEGIN.run(connection, &self.gate, &arguments)?;
         if reply.is_nil() {
             return Ok(None);
@@ -151,47 +206,5 @@ impl Valkey {
             plan: id(plan)?,
             inputs: inputs.iter().map(input).collect::<Result<_, Fault>>()?,
         }))
-    }
-
-    fn commit(
-        &self,
-        delivery: &Delivery,
-        error: &str,
-        outputs: &[Compact],
-        lease: &str,
-        staging: &[String],
-    ) -> Result<()> {
-        let splits: Vec<_> = outputs
-            .iter()
-            .map(|output| Split::of(output.bytes()))
-            .collect();
-        let descriptors: Vec<_> = (outputs.iter().zip(&splits))
-            .map(|(output, split)| {
-                descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
-            })
-            .collect();
-        self.link.run(&Deadline::new(None, None), |connection| {
-            let mut arguments = [&delivery.call, &delivery.entry, error]
-                .map(str::as_bytes)
-                .to_vec();
-            let mut staged = 0;
-            for (split, descriptor) in splits.iter().zip(&descriptors) {
-                let mut part = "";
-                if !split.chunked.is_empty() {
-                    part = &staging[staged][self.prefix.len()..];
-                    staged += 1;
-                    chunks::upload(connection, &staging[..staged], split.chunked, lease)?;
-                }
-                arguments.extend([
-                    descriptor,
-                    split.inline,
-                    part.as_bytes(),
-                    split.count.as_bytes(),
-                ]);
-            }
-            script::FINISH
-                .run(connection, &self.gate, &arguments)
-                .map(drop)
-        })
     }
 }

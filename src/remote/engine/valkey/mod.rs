@@ -28,13 +28,10 @@ use resp::{Fault, Reply};
 pub(super) use shard::Valkey;
 use shard::milliseconds;
 
-use super::contract::{
-    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Record, SLICE, Terms,
-    WorkerSpec,
-};
+use super::contract::{Abilities, Content, Descriptor, Engine, Progress, Record, SLICE, Terms};
 use crate::{
     copy::Compact,
-    error::{Error, Result, bail},
+    error::{Result, bail},
     plan::name,
     remote::id::Id,
     tensor::Blank,
@@ -44,6 +41,10 @@ use crate::{
 /// The most ids in one script, during which the server does nothing else.
 const BATCH: usize = 256;
 
+fn escape_each(tags: &[String]) -> Vec<String> {
+    tags.iter().map(|tag| escape(tag)).collect()
+}
+
 fn lease_of(terms: &Terms<'_>) -> String {
     match terms.published {
         true => "0".into(),
@@ -51,15 +52,9 @@ fn lease_of(terms: &Terms<'_>) -> String {
     }
 }
 
-fn joined<'a>(words: impl Iterator<Item = &'a Id>) -> String {
-    words.map(Id::as_str).collect::<Vec<_>>().join(" ")
-}
-
 /// `first`, and then the ids.
-fn with_ids<'a>(first: &[&'a [u8]], ids: &'a [Id]) -> Vec<&'a [u8]> {
-    (first.iter().copied())
-        .chain(ids.iter().map(|id| id.as_str().as_bytes()))
-        .collect()
+fn with_ids<'a>(first: &[&'a str], ids: &'a [Id]) -> Vec<&'a str> {
+    (first.iter().copied().chain(ids.iter().map(Id::as_str))).collect()
 }
 
 fn settled(id: &Id, descriptor: &[u8], data: Option<&[u8]>) -> Progress {
@@ -98,8 +93,7 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
 impl Valkey {
     fn records(&self, ids: &[Id], mode: &str, deadline: &Deadline<'_>) -> Result<Vec<Record>> {
         self.link.run(deadline, |connection| {
-            let reply =
-                script::LOOK_UP.run(connection, &self.gate, &with_ids(&[mode.as_bytes()], ids))?;
+            let reply = script::LOOK_UP.run(connection, &self.gate, &with_ids(&[mode], ids))?;
             (ids.iter().zip(reply.list()?))
                 .filter_map(|(id, reply)| record(id, reply).transpose())
                 .collect()
@@ -131,11 +125,7 @@ impl Engine for Valkey {
     ) -> Result<()> {
         let split = Split::of(data.bytes());
         let descriptor = descriptor::encode(descriptor, split.chunk_bytes);
-        let tags = tags
-            .iter()
-            .map(|tag| escape(tag))
-            .collect::<Vec<_>>()
-            .join(" ");
+        let tags = escape_each(tags).join(" ");
         let (owner, lease) = (escape(terms.owner), lease_of(terms));
         let mut arguments = [id.as_str(), &owner, &tags, &lease, &split.count]
             .map(str::as_bytes)
@@ -214,28 +204,13 @@ impl Engine for Valkey {
         Ok(whole.then(|| target.into()))
     }
 
-    fn plan(&self, id: &Id) -> Result<Option<Content>> {
-        self.link.run(&Deadline::new(None, None), |connection| {
-            let reply =
-                connection.ask(&[b"HMGET", self.key(id).as_bytes(), b"descriptor", b"data"])?;
-            let [descriptor, data] = reply.items()?;
-            Ok((descriptor.bytes())
-                .map(|descriptor| descriptor::decode(id, descriptor, data.bytes()))
-                .transpose()?)
-        })
-    }
-
     fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>> {
-        let tags: Vec<_> = tags.iter().map(|tag| escape(tag)).collect();
+        let tags = escape_each(tags);
         // A cursor means nothing to another server, so a retry starts over.
         let ids = self.link.run(deadline, |connection| {
             let (mut ids, mut cursor) = (HashSet::new(), String::from("0"));
             loop {
-                let arguments: Vec<_> = [&cursor]
-                    .into_iter()
-                    .chain(&tags)
-                    .map(String::as_bytes)
-                    .collect();
+                let arguments = Vec::from_iter([&cursor].into_iter().chain(&tags));
                 let reply = script::SEARCH.run(connection, &self.gate, &arguments)?;
                 let [next, page] = reply.items()?;
                 ids.extend(page.list()?.iter().filter_map(|id| Id::parse(id.text())));
@@ -254,12 +229,11 @@ impl Engine for Valkey {
 
     fn claim(&self, id: &Id, token: &str, deadline: &Deadline<'_>) -> Result<bool> {
         let (hold, start) = (milliseconds(self.link.network), Instant::now());
-        let arguments = [id.as_str(), token, &hold].map(str::as_bytes);
         // A claim that is given up halfway holds up the other takers until it lapses.
         let asking = deadline.without_cancel();
         // The other claimant is about to delete the object, or has failed and its claim will lapse.
         loop {
-            if let won @ 0.. = self.count(&script::CLAIM, &arguments, &asking)? {
+            if let won @ 0.. = self.count(&script::CLAIM, &[id.as_str(), token, &hold], &asking)? {
                 return Ok(won == 1);
             }
             let (waited, rival) = (start.elapsed(), "another client began to take");
@@ -290,23 +264,15 @@ impl Engine for Valkey {
 
     fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline<'_>) -> Result<()> {
         let lease = milliseconds(lease);
-        ids.chunks(BATCH).try_for_each(|batch| {
-            self.count(
-                &script::RENEW,
-                &with_ids(&[lease.as_bytes()], batch),
-                deadline,
-            )
-            .map(drop)
-        })
+        for batch in ids.chunks(BATCH) {
+            self.count(&script::RENEW, &with_ids(&[&lease], batch), deadline)?;
+        }
+        Ok(())
     }
 
     fn set_terms(&self, id: &Id, terms: &Terms<'_>, deadline: &Deadline<'_>) -> Result<bool> {
         let (owner, lease) = (escape(terms.owner), lease_of(terms));
-        Ok(self.count(
-            &script::SET_TERMS,
-            &[id.as_str(), &owner, &lease].map(str::as_bytes),
-            deadline,
-        )? == 1)
+        Ok(self.count(&script::SET_TERMS, &[id.as_str(), &owner, &lease], deadline)? == 1)
     }
 
     fn call(
@@ -316,59 +282,13 @@ impl Engine for Valkey {
         terms: &Terms<'_>,
         deadline: &Deadline<'_>,
     ) -> Result<Option<usize>> {
-        let arguments = [
-            format!("call:{}", results[0].digits()),
-            escape(terms.owner),
-            lease_of(terms),
-            joined(operands.iter()),
-            joined(results.iter()),
-        ];
-        let missing = self.count(
-            &script::CALL,
-            &arguments.each_ref().map(String::as_bytes),
-            deadline,
-        )?;
+        let call = format!("call:{}", results[0].digits());
+        let [inputs, outputs] = [operands, results].map(|ids| with_ids(&[], ids).join(" "));
+        let (owner, lease) = (escape(terms.owner), lease_of(terms));
+        let arguments = [call.as_str(), &owner, &lease, &inputs, &outputs];
+        let missing = self.count(&script::CALL, &arguments, deadline)?;
         Ok(usize::try_from(missing)
             .ok()
             .map(|position| position.min(operands.len() - 1)))
-    }
-
-    fn heartbeat(
-        &self,
-        worker: &WorkerSpec,
-        running: Option<&Delivery>,
-        deadline: &Deadline<'_>,
-    ) -> Result<bool> {
-        let running = running.map_or("", |delivery| &delivery.call);
-        self.link.run(deadline, |connection| {
-            self.beat(connection, worker, running, "")
-        })
-    }
-
-    fn next(
-        &self,
-        worker: &WorkerSpec,
-        recover: bool,
-        _: &dyn Fn() -> bool,
-    ) -> Result<Option<Job>> {
-        self.next_job(worker, recover)
-    }
-
-    fn finish(
-        &self,
-        worker: &WorkerSpec,
-        delivery: &Delivery,
-        outcome: Result<&[Compact], &Error>,
-    ) -> Result<()> {
-        self.finish_job(worker, delivery, outcome)
-    }
-
-    fn leave(&self, worker: &WorkerSpec) -> Result<()> {
-        self.count(
-            &script::LEAVE,
-            &[worker.name.as_bytes()],
-            &Deadline::for_retries(SLICE),
-        )
-        .map(drop)
     }
 }

@@ -53,7 +53,7 @@ impl Script {
         &self,
         connection: &mut Connection,
         gate: &str,
-        arguments: &[&[u8]],
+        arguments: &[impl AsRef<[u8]>],
     ) -> Result<Reply, Fault> {
         let digest = self.digest.get_or_init(|| {
             let digest = digest(&SHA1_FOR_LEGACY_USE_ONLY, self.source.as_bytes());
@@ -64,7 +64,7 @@ impl Script {
                 .collect()
         });
         let mut command = vec![b"EVALSHA", digest.as_bytes(), b"1", gate.as_bytes()];
-        command.extend(arguments);
+        command.extend(arguments.iter().map(AsRef::as_ref));
         match connection.ask(&command) {
             Err(Fault::Refused(text)) if text.starts_with("NOSCRIPT") => {
                 command[..2].copy_from_slice(&[b"EVAL", self.source.as_bytes()]);

@@ -42,11 +42,11 @@ impl Valkey {
     pub(super) fn count(
         &self,
         script: &Script,
-        arguments: &[&[u8]],
+        words: &[&str],
         deadline: &Deadline<'_>,
     ) -> Result<i64> {
         self.link.run(deadline, |connection| {
-            script.run(connection, &self.gate, arguments)?.integer()
+            script.run(connection, &self.gate, words)?.integer()
         })
     }
 
