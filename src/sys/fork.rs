@@ -49,6 +49,15 @@ impl<T: Default + Send + Sync> PerProcess<T> {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
 
+    /// [`Self::get`] with no system call. The child of a bare `clone` may get its parent's.
+    pub fn get_quickly(&'static self) -> &'static T {
+        // SAFETY: a value that has been shared is never freed.
+        match unsafe { self.0.load(Acquire).as_ref() } {
+            Some((maker, value)) if maker.generation == GENERATION.load(Relaxed) => value,
+            _ => self.get(),
+        }
+    }
+
     pub fn get(&'static self) -> &'static T {
         loop {
             let (found, process) = (self.0.load(Acquire), Process::current());

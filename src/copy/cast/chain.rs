@@ -161,8 +161,8 @@ impl Cast {
     unsafe fn run_chain(&self, dst: *mut u8, src: *const u8, count: usize) {
         const BLOCK: usize = 512;
         #[repr(align(64))]
-        struct Blocks(MaybeUninit<[[u64; BLOCK]; 2]>);
-        let mut blocks = Blocks(MaybeUninit::uninit());
+        struct Scratch(MaybeUninit<[[u64; BLOCK]; 2]>);
+        let mut blocks = Scratch(MaybeUninit::uninit());
         let blocks = blocks.0.as_mut_ptr().cast::<[u64; BLOCK]>();
         for first in (0..count).step_by(BLOCK) {
             // SAFETY: no number between two steps has more than 8 bytes, and they take turns with

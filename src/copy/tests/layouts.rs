@@ -19,13 +19,13 @@ const ROOM: usize = 4 << 20;
 const AROUND: usize = 256;
 
 #[derive(Debug, Clone)]
-struct Side {
+struct Operand {
     dtype: DType,
     flags: Flags,
     strides: Vec<i64>,
 }
 
-impl Side {
+impl Operand {
     fn new(dtype: DType, strides: &[i64]) -> Self {
         let (flags, strides) = (Flags::NONE, strides.to_vec());
         Self {
@@ -146,7 +146,7 @@ impl Bench {
     }
 
     /// Compares every instruction set and way of writing with the model, gaps and surroundings too.
-    fn check(&mut self, rng: &mut Rng, shape: &[i64], dst: &Side, src: &Side) -> bool {
+    fn check(&mut self, rng: &mut Rng, shape: &[i64], dst: &Operand, src: &Operand) -> bool {
         let ((dst_before, dst_len), (src_before, src_len)) = (dst.span(shape), src.span(shape));
         if dst_len.max(src_len) + AROUND > ROOM {
             return false;
@@ -210,8 +210,8 @@ fn check_random(cases: u64, most: i64, dtypes: impl Fn(&mut Rng) -> (DType, DTyp
         let (to, from) = dtypes(&mut rng);
         let shape = random_shape(&mut rng, most);
         let (dst, src) = (
-            Side::random(&mut rng, to, &shape, false),
-            Side::random(&mut rng, from, &shape, true),
+            Operand::random(&mut rng, to, &shape, false),
+            Operand::random(&mut rng, from, &shape, true),
         );
         checked += u64::from(bench.check(&mut rng, &shape, &dst, &src));
     }
@@ -288,7 +288,7 @@ fn packed_elements_equal_the_naive_copy() {
 fn every_count_of_channels_is_split_joined_and_reordered() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(2));
     for bytes in [1, 2, 4, 8] {
-        let side = |strides: [i64; 2]| Side::new(DType::new(1, 8, bytes), &strides);
+        let side = |strides: [i64; 2]| Operand::new(DType::new(1, 8, bytes), &strides);
         for channels in 1..=17 {
             let pixels = 2100 / channels + rng.i64(0..64);
             let (packed, planar, with_alpha) = ([channels, 1], [1, pixels + 3], [channels + 1, 1]);
@@ -320,11 +320,11 @@ fn destinations_whose_axes_interleave_equal_the_naive_copy() {
         // Strides of `few` and `few + 1` runs meet only after more than `few` steps of the second.
         let (few, run) = (rng.i64(2..40), [1, 1, 2, 3, 16, 130][rng.usize(..6)]);
         let shape = [rng.i64(2..=8000 / (few * run) + 2), few, run];
-        let dst = Side {
+        let dst = Operand {
             strides: vec![few * run, (few + 1) * run, 1],
-            ..Side::random(&mut rng, to, &shape, false)
+            ..Operand::random(&mut rng, to, &shape, false)
         };
-        let src = Side::random(&mut rng, from, &shape, true);
+        let src = Operand::random(&mut rng, from, &shape, true);
         checked += u32::from(bench.check(&mut rng, &shape, &dst, &src));
     }
     assert!(checked > 150, "only {checked} cases fitted");
@@ -343,7 +343,7 @@ fn long_rows_are_cropped_swapped_and_repeated() {
                 (compact, swapped),
                 (compact, repeated),
             ] {
-                let (dst, src) = (Side::new(to, &dst), Side::new(DType::UINT8, &src));
+                let (dst, src) = (Operand::new(to, &dst), Operand::new(DType::UINT8, &src));
                 assert!(bench.check(&mut rng, &[2, rows, len], &dst, &src));
             }
         }
@@ -362,8 +362,8 @@ fn unmapped_pages_between_rows_are_never_touched() {
         let dtype = DType::new(1, 8, size as u16);
         let shape = [rng.i64(2..=ROWS as i64), rng.i64(200..700), rng.i64(1..4)];
         let step = shape[2] + rng.i64(0..2);
-        let sparse = Side::new(dtype, &[pitch / size, step, 1]);
-        let dense = Side::random(&mut rng, dtype, &shape, false);
+        let sparse = Operand::new(dtype, &[pitch / size, step, 1]);
+        let dense = Operand::random(&mut rng, dtype, &shape, false);
         if dense.span(&shape).1 > compact.len() {
             continue;
         }

@@ -66,7 +66,7 @@ impl Halt {
 
     /// Gives a run the options through which it can be ended.
     pub(super) fn during<T>(&self, run: impl FnOnce(*mut OrtRunOptions) -> T) -> T {
-        let running = RUNNING.get();
+        let running = RUNNING.get_quickly();
         lock(running).push(self.clone());
         let outcome = run(self.options.raw);
         lock(running).retain(|other| !Arc::ptr_eq(&other.options, &self.options));

@@ -102,7 +102,7 @@ impl Runtime {
     }
 
     fn load(path: &Path) -> Result<Self> {
-        type Entry = unsafe extern "system" fn() -> *const OrtApiBase;
+        type GetBase = unsafe extern "system" fn() -> *const OrtApiBase;
         let failed = |cause: &str| {
             find::unavailable(&format!("cannot load ONNX Runtime from {path:?} ({cause})"))
         };
@@ -111,7 +111,7 @@ impl Runtime {
         unsafe {
             let symbol =
                 dylib::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
-            let base = std::mem::transmute::<NonNull<c_void>, Entry>(symbol)()
+            let base = std::mem::transmute::<NonNull<c_void>, GetBase>(symbol)()
                 .as_ref()
                 .ok_or_else(|| failed("it has no interface"))?;
             let version = CStr::from_ptr((base.GetVersionString)()).to_string_lossy();

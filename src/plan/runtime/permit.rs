@@ -22,7 +22,7 @@ pub struct Permit(&'static AtomicUsize);
 
 impl Permit {
     pub fn get() -> Result<Self> {
-        let permit = Self(INSIDE.get());
+        let permit = Self(INSIDE.get_quickly());
         permit.0.fetch_add(1, SeqCst);
         if is_exiting() {
             bail!(
