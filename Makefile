@@ -29,11 +29,11 @@ LINTS := lint-rust lint-csharp lint-python lint-c lint-fuzz lint-lua lint-dist l
 # $(call tools,dotnet lua) is the prerequisite that installs those lists from tools/envs.
 tools = $(foreach set,$(1),$(TOOLS)/$(set)/.installed)
 
-# $(call together,JOBS) is the options of a make that runs that many recipes at once.
-together = --no-print-directory --jobs=$(1) TOGETHER=yes
-# One recipe for each of two cores, with its output in one piece.
-SIDE_BY_SIDE := $(call together,2) --output-sync=target --keep-going
-ifdef TOGETHER
+# Recipes run one at a time, unless a make is given the first of these. With the second, each target's
+# output stays in one piece, and a failure stops no other target.
+TWO_AT_ONCE := --no-print-directory --jobs=2 TOGETHER=yes
+SIDE_BY_SIDE := $(TWO_AT_ONCE) --output-sync=target --keep-going
+ifeq ($(origin TOGETHER),command line)
 # Cargo shares out the cores by itself, and rustc warns about a job server that make has closed to it.
 unexport MAKEFLAGS MFLAGS
 else
@@ -61,16 +61,20 @@ $(call tools,frameworks): tools/envs/python.txt
 BINDINGS := mk/rust.mk mk/c.mk mk/csharp.mk mk/lua.mk mk/python.mk
 include $(BINDINGS) $(filter-out $(BINDINGS),$(sort $(wildcard mk/*.mk)))
 
+.PHONY: test-needs release-needs
+test-needs: $(TEST_NEEDS)
+release-needs: $(RELEASE_NEEDS)
+
 # $(call done,TARGETS) is the options that tell a make not to build those again.
 done = $(addprefix --assume-old=,$(1))
 
 # All is downloaded and built first, so that no compiler takes the cores from a test that keeps time.
 test:
-	@$(MAKE) $(call together,2) $(TEST_NEEDS)
+	@$(MAKE) $(TWO_AT_ONCE) test-needs
 	@$(MAKE) $(SIDE_BY_SIDE) $(call done,$(TEST_NEEDS)) $(TESTS)
 
 test-all: test
-	@$(MAKE) $(call together,2) $(call done,$(TEST_NEEDS)) $(RELEASE_NEEDS)
+	@$(MAKE) $(TWO_AT_ONCE) $(call done,$(TEST_NEEDS)) release-needs
 	@$(MAKE) $(SIDE_BY_SIDE) $(call done,$(TEST_NEEDS) $(RELEASE_NEEDS)) $(RELEASE_TESTS)
 
 lint:

@@ -64,7 +64,7 @@ generate:
 lint-rust:
 	$(CARGO) fmt --all --check
 	$(TEST_CARGO) clippy --workspace --all-targets -- -D warnings
-	RUSTDOCFLAGS="-D warnings" $(TEST_CARGO) doc --workspace --no-deps --lib
+	RUSTDOCFLAGS="-D warnings" $(TEST_CARGO) doc --workspace --no-deps
 	$(CARGO) clippy --no-default-features -- -D warnings
 	$(CARGO) clippy $(MINIMAL) --lib --test store -- -D warnings
 	$(GENERATE) -- --check
