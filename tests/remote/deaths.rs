@@ -4,7 +4,9 @@ use std::{
     env, fs,
     os::unix::{fs::symlink, thread::JoinHandleExt},
     path::Path,
-    process, thread,
+    process,
+    sync::mpsc,
+    thread,
     time::Duration,
 };
 
@@ -472,4 +474,29 @@ fn a_wait_goes_on_after_its_process_was_stopped_for_longer_than_the_network_time
     gate.open();
     waiter.process.signal(libc::SIGCONT);
     waiter.expect_success();
+}
+
+#[test]
+fn a_child_forked_while_a_local_location_is_being_opened_can_open_its_own() {
+    let (alive, watched) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        while watched.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            Location::local("busy").unwrap();
+        }
+    });
+    for _ in 0..200 {
+        let mut status = -1;
+        // SAFETY: the child only opens a location and exits, and the parent waits for it.
+        unsafe {
+            match libc::fork() {
+                0 => {
+                    libc::alarm(PATIENCE.as_secs() as u32);
+                    libc::_exit(Location::local("forked").is_err().into())
+                }
+                child => libc::waitpid(child, &raw mut status, 0),
+            }
+        };
+        assert_eq!(status, 0);
+    }
+    drop(alive);
 }

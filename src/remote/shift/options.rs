@@ -6,7 +6,7 @@ use super::event::Event;
 
 type Log = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 
-/// How to run a [`Worker`].
+/// How to run a [`Worker`](crate::remote::Worker).
 #[derive(Clone)]
 #[must_use]
 pub struct WorkerOptions {
