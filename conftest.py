@@ -1,10 +1,14 @@
 """What every pytest suite shares: a run in which nothing passed fails, and so does a download."""
 
 import errno
+import os
 import socket
 from collections.abc import Callable
 
 import pytest
+
+# Importing onnxruntime, as some tests do, would start its uploader.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
