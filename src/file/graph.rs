@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{
     core::OpenOptions,
-    encode::{Output, Progress},
+    encode::{Encoder, Output, Progress},
     formats::{
         Format,
         t7::{self, Node},
@@ -90,11 +90,7 @@ impl Graph {
     }
 
     /// Checks the graph, and gives what writes it.
-    fn writer(
-        &self,
-        format: Option<Format>,
-        options: &SaveOptions,
-    ) -> Result<impl FnOnce(&Output) -> Result<()>> {
+    fn encoder(&self, format: Option<Format>, options: &SaveOptions) -> Result<Encoder<'_>> {
         if let Some(other) = format.filter(|&format| format != Format::T7) {
             bail!(Unsupported, "only t7 can hold a graph, not {other}");
         }
@@ -104,20 +100,20 @@ impl Graph {
                 "a graph takes no metadata; put it in the root table"
             );
         }
-        let encoder = t7::encode_nodes(&self.nodes)?;
-        Ok(|output: &Output| encoder(output, &mut Progress::new(0, &mut |_, _| Ok(()))))
+        t7::encode_nodes(&self.nodes)
     }
 
     /// Saves as binary .t7, atomically. The extension may be anything but another format's.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
-        let named = Format::from_extension(path).filter(|format| format.can_be_saved());
-        let writer = self.writer(options.format.or(named), options)?;
-        Target::new(path, options)?.save(writer)
+        let named = Format::from_extension(path).filter(|format| format.encode().is_ok());
+        let encoder = self.encoder(options.format.or(named), options)?;
+        Target::new(path, options)?.save(encoder, &mut Progress::default())
     }
 
     /// Saves as binary .t7, into a new uint8 tensor of one axis.
     pub fn save_bytes(&self, options: &SaveOptions) -> Result<Tensor> {
-        Output::to_bytes(self.writer(options.format, options)?)
+        let encoder = self.encoder(options.format, options)?;
+        Output::to_bytes(|output| encoder(output, &mut Progress::default()))
     }
 }

@@ -21,6 +21,11 @@
 //! # Ok::<(), dlferry::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "files"),
+    allow(dead_code, unused_imports, reason = ".npy alone needs little of it")
+)]
+
 // Each uses only those before it: core, encode, zip, formats, checkpoint, reader, save, graph.
 mod core;
 mod formats;

@@ -2,10 +2,8 @@
 
 use std::{fmt, ops::Deref, path::Path, sync::Arc};
 
-#[cfg(feature = "files")]
-use super::{checkpoint::locate, core::Pieces};
 use super::{
-    core::{Block, Contents, Label, Mode, OpenOptions, Source},
+    core::{Block, Contents, Label, Mode, OpenOptions, Pieces, Source},
     formats::Format,
 };
 use crate::{
@@ -27,7 +25,7 @@ impl Detected {
     pub fn open(path: &Path, options: OpenOptions) -> Result<Self> {
         let options = options.checked()?;
         #[cfg(feature = "files")]
-        let (ref path, source, shards) = locate::open(path, options.mode.access())?;
+        let (ref path, source, shards) = super::checkpoint::open(path, options.mode.access())?;
         #[cfg(not(feature = "files"))]
         let (source, shards) = (Source::open(path, options.mode.access())?, None);
         Self::new(source, shards, options, Label::path(path))
@@ -118,7 +116,6 @@ impl Blocks {
 pub struct Reader {
     bundle: Bundle,
     format: Format,
-    #[cfg_attr(not(feature = "files"), expect(dead_code))]
     blocks: Arc<Blocks>,
 }
 
@@ -166,11 +163,12 @@ impl Reader {
         self.pieces_of(position, &stored, len)
     }
 
-    #[cfg(feature = "files")]
     fn pieces_of(&self, position: usize, info: &MemberInfo, len: usize) -> Result<Pieces> {
+        let name = &self.blocks.members[position].0;
         let read = |(block, at): &Start| Pieces::of_block(block, *at, info, len);
-        let pieces = self.blocks.with(position, read)?;
-        Ok(pieces.labelled(&self.blocks.label, &self.blocks.members[position].0))
+        let mut pieces = self.blocks.with(position, read)?;
+        pieces.member = Some((self.blocks.label.clone(), name.into()));
+        Ok(pieces)
     }
 }
 

@@ -17,13 +17,8 @@ use crate::{
 /// The most bytes that a decoder is asked for at a time. They stay in the cache for a checksum.
 const STEP: usize = 128 << 10;
 
-/// A way of storing elements that takes more than reading them: it converts them, or checks them.
-pub(crate) trait Coding: Send + Sync {
-    /// Why the elements cannot be viewed, as in "it is compressed".
-    fn obstacle(&self) -> &'static str;
-
-    fn decoder(&self, source: &Source) -> Result<Box<dyn Decoder>>;
-}
+/// Starts to decode elements that take more than reading them: they are converted, or checked.
+type Coding = dyn Fn(&Source) -> Result<Box<dyn Decoder>> + Send + Sync;
 
 /// Gives a block's elements in order.
 pub(crate) trait Decoder: Send {
@@ -91,10 +86,10 @@ pub(crate) struct Block {
     pub dtype: DType,
     /// The bytes of the elements, once they are decoded.
     pub len: usize,
-    /// Where the elements lie, if they are in the source as they are.
-    pub range: Option<Range<usize>>,
+    /// Where the elements lie, or why they are not in the source as they are: "it is compressed".
+    pub(super) range: Result<Range<usize>, &'static str>,
     /// What a copy is read through.
-    pub(super) coding: Option<Box<dyn Coding>>,
+    pub(super) coding: Option<Box<Coding>>,
     /// Whether the decoded elements are.
     pub big_endian: bool,
     /// The storage, so that members which share it in the file also share it as copies.
@@ -110,7 +105,7 @@ impl Block {
             source: source.clone(),
             dtype,
             len: range.len(),
-            range: Some(range),
+            range: Ok(range),
             coding: None,
             big_endian: false,
             loaded: Kept::default(),
@@ -118,13 +113,18 @@ impl Block {
         }
     }
 
-    /// Elements that take `len` bytes once `coding` has read them.
-    pub fn coded(source: &Source, coding: Box<dyn Coding>, len: usize, dtype: DType) -> Self {
+    /// Elements that take `len` bytes once they are decoded.
+    pub fn coded(
+        source: &Source,
+        range: Result<Range<usize>, &'static str>,
+        len: usize,
+        dtype: DType,
+        coding: impl Fn(&Source) -> Result<Box<dyn Decoder>> + Send + Sync + 'static,
+    ) -> Self {
         Self {
-            len,
-            range: None,
-            coding: Some(coding),
-            ..Self::plain(source, 0..0, dtype)
+            range,
+            coding: Some(Box::new(coding)),
+            ..Self::plain(source, 0..len, dtype)
         }
     }
 
@@ -133,21 +133,20 @@ impl Block {
         (self.len as u128 * 8 / u128::from(self.dtype.element_bits(false))) as i64
     }
 
-    /// Where the elements can be viewed, or why they cannot.
-    pub(super) fn viewable(&self, unaligned: bool) -> Result<Range<usize>, &'static str> {
-        let Some(range) = self.range.clone() else {
-            return Err(self.coding.as_ref().map_or("", |coding| coding.obstacle()));
-        };
+    /// Whether the elements can be viewed, or why they cannot.
+    pub(super) fn viewable(&self, unaligned: bool) -> Result<(), &'static str> {
+        let range = self.range.clone()?;
         match self.dtype.component().size() {
-            _ if range.is_empty() => Ok(range),
+            _ if range.is_empty() => Ok(()),
             2.. if self.big_endian => Err("it is big-endian"),
-            _ if unaligned || self.source.is_aligned(range.start, self.dtype) => Ok(range),
+            _ if unaligned || self.source.is_aligned(range.start, self.dtype) => Ok(()),
             _ => Err("it is not aligned to its element"),
         }
     }
 
-    /// The bytes in `range`, as a tensor of one axis.
-    pub(super) fn view(&self, range: Range<usize>) -> Result<Tensor> {
+    /// The elements in their `range`, as a tensor of one axis.
+    pub(super) fn view(&self) -> Result<Tensor> {
+        let range = self.range.clone().unwrap_or_default();
         self.source.view(range, self.dtype, &[self.count()])
     }
 
@@ -160,7 +159,7 @@ impl Block {
     ) -> Result<Tensor> {
         let load = || match self.viewable(options.unaligned) {
             _ if options.copy => self.copied(),
-            Ok(range) => self.view(range),
+            Ok(()) => self.view(),
             Err(obstacle) if options.no_copy => bail!(NeedsCopy, "a copy is needed: {obstacle}"),
             Err(_) if self.source.access() == Access::Read => self.copied()?.read_only(),
             Err(_) => self.copied(),
@@ -176,13 +175,11 @@ impl Block {
     pub(super) fn copied(&self) -> Result<Tensor> {
         let mut copy = match &self.coding {
             Some(coding) => {
-                let mut decoder = coding.decoder(&self.source)?;
+                let mut decoder = coding(&self.source)?;
                 let copy = decode(&mut *decoder, self.dtype, self.count())?;
                 decoder.finish().map(|()| copy)?
             }
-            None => self
-                .view(self.range.clone().unwrap_or_default())?
-                .require(Needs::COPY, None)?,
+            None => self.view()?.require(Needs::COPY, None)?,
         };
         if self.big_endian {
             // SAFETY: it was allocated and filled above, and has not been shared.
@@ -196,7 +193,7 @@ impl Block {
         let Some(coding) = &self.coding else {
             return Ok(());
         };
-        let mut decoder = coding.decoder(&self.source)?;
+        let mut decoder = coding(&self.source)?;
         let mut buffer = vec![0; STEP.min(self.len)];
         for at in (0..self.len).step_by(STEP) {
             let part = &mut buffer[..STEP.min(self.len - at)];

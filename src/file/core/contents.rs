@@ -1,6 +1,6 @@
 //! What a format's parser finds: members, and where their elements are.
 
-use std::{path::Path, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 use super::block::Block;
 use crate::{
@@ -12,6 +12,9 @@ use crate::{
 /// The most members of a file or a checkpoint.
 const MAX_MEMBERS: usize = 1_000_000;
 
+/// The most bytes in a safetensors header, as in its own library, and in a checkpoint's index.
+pub(crate) const MAX_JSON: usize = 100_000_000;
+
 pub(crate) fn check_count(count: usize) -> Result<()> {
     if count > MAX_MEMBERS {
         bail!(Limit, "it has more than {MAX_MEMBERS} members, the limit");
@@ -19,10 +22,10 @@ pub(crate) fn check_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a size past its limit. `subject` is the start of the message, such as "the index has".
-pub(crate) fn check_size(subject: &str, len: usize, limit: usize) -> Result<()> {
-    if len > limit {
-        bail!(Limit, "{subject} {len} bytes; the limit is {limit}");
+/// Refuses a size past its limit. `fact` states the size, as in "the index has 12 bytes".
+pub(crate) fn check_limit(size: usize, limit: usize, fact: fmt::Arguments<'_>) -> Result<()> {
+    if size > limit {
+        bail!(Limit, "{fact}; the limit is {limit}");
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! JSON objects, read one key at a time and in order, with each value left as its text.
 
-use std::{borrow::Cow, fmt};
+use std::fmt;
 
 use indexmap::IndexMap;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
@@ -31,22 +31,20 @@ fn depth(value: &str) -> usize {
     deepest
 }
 
-struct Pairs<'f, F> {
-    each: F,
-    failure: &'f mut Option<Error>,
-}
+/// Calls a function with each pair, and keeps the error that stopped it.
+struct Pairs<F>(F, Option<Error>);
 
-impl<'a, F: FnMut(String, &'a str) -> Result<()>> Visitor<'a> for Pairs<'_, F> {
+impl<'a, F: FnMut(String, &'a str) -> Result<()>> Visitor<'a> for &mut Pairs<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
         while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
-            if let Err(error) = (self.each)(key, value.get()) {
-                *self.failure = Some(error);
+            if let Err(error) = (self.0)(key, value.get()) {
+                self.1 = Some(error);
                 return Err(de::Error::custom(""));
             }
         }
@@ -60,15 +58,11 @@ pub(crate) fn pairs<'a>(
     what: &str,
     each: impl FnMut(String, &'a str) -> Result<()>,
 ) -> Result<()> {
-    let mut failure = None;
-    let visitor = Pairs {
-        each,
-        failure: &mut failure,
-    };
+    let mut pairs = Pairs(each, None);
     let mut parser = serde_json::Deserializer::from_slice(text);
-    let outcome = parser.deserialize_map(visitor).and_then(|()| parser.end());
-    outcome.map_err(|cause| {
-        failure.unwrap_or_else(|| match cause.is_eof() {
+    let outcome = parser.deserialize_map(&mut pairs);
+    outcome.and_then(|()| parser.end()).map_err(|cause| {
+        pairs.1.unwrap_or_else(|| match cause.is_eof() {
             true => error!(Format, "{what} is truncated: {cause}"),
             false => error!(Format, "{what} is not a JSON object: {cause:.200}"),
         })
@@ -84,6 +78,16 @@ pub(crate) fn string(value: &str) -> Option<String> {
 
 pub(crate) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+/// The text of an object, from its keys and the text of their values.
+pub(crate) fn object<'k>(pairs: impl Iterator<Item = (&'k String, impl AsRef<str>)>) -> String {
+    let mut text = String::from("{");
+    for (position, (key, value)) in pairs.enumerate() {
+        let comma = if position == 0 { "" } else { "," };
+        text.extend([comma, &quote(key), ":", value.as_ref()]);
+    }
+    text + "}"
 }
 
 /// A JSON object, in order, whose values are kept as their text.
@@ -110,21 +114,7 @@ impl Metadata {
         })
     }
 
-    fn write<'a>(&'a self, value: impl Fn(&'a str) -> Cow<'a, str>) -> String {
-        let mut text = String::from("{");
-        for (position, (key, raw)) in self.entries.iter().enumerate() {
-            let comma = if position == 0 { "" } else { "," };
-            text.extend([comma, &quote(key), ":", &value(raw)]);
-        }
-        text + "}"
-    }
-
     pub fn text(&self) -> String {
-        self.write(Cow::Borrowed)
-    }
-
-    /// The object, with each value that is not a string turned into a string of its JSON text.
-    pub fn text_of_strings(&self) -> String {
-        self.write(|raw| string(raw).map_or_else(|| quote(raw).into(), |_| raw.into()))
+        object(self.entries.iter())
     }
 }

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use super::{
     block::{self, Block, Decoder},
     contents::Label,
+    scanner::RESIDENT_WINDOW,
     source::{Source, mapping_of},
-    window::ResidentWindow,
 };
 use crate::{
     DType, Flags, MemberInfo, Tensor, copy,
@@ -28,7 +28,8 @@ pub struct Pieces {
     done: i64,
     total: i64,
     big_endian: bool,
-    member: Option<(Label, String)>,
+    /// The file and the member that an error names.
+    pub(crate) member: Option<(Label, String)>,
 }
 
 enum Supply {
@@ -57,8 +58,7 @@ fn release(tensor: &Tensor) {
 /// Copies between equal shapes, and keeps only a bounded part of a mapped `src` resident.
 fn copy_bounded(dst: &Tensor, src: &Tensor) -> Result<()> {
     let reach = |axis: &usize| (src.shape()[*axis] - 1) * src.strides()[*axis].abs();
-    let wide =
-        mapping_of(src).is_some() && src.desc().validate()?.1.len() > 2 * ResidentWindow::LENGTH;
+    let wide = mapping_of(src).is_some() && src.desc().validate()?.1.len() > 2 * RESIDENT_WINDOW;
     let Some(axis) = (0..src.ndim()).max_by_key(reach).filter(|_| wide) else {
         return copy(dst, src).inspect(|()| release(src));
     };
@@ -85,11 +85,8 @@ fn gather(dst: &Tensor, src: &Tensor, start: i64) -> Result<()> {
             0 => (src.select(0, index)?, (row - inside).min(end - at)),
             _ => (src.slice(0, index, index + whole, 1)?, whole * row),
         };
-        gather(
-            &dst.slice(0, at - start, at - start + len, 1)?,
-            &part,
-            inside,
-        )?;
+        let room = dst.slice(0, at - start, at - start + len, 1)?;
+        gather(&room, &part, inside)?;
         at += len;
     }
     Ok(())
@@ -99,10 +96,9 @@ fn gather(dst: &Tensor, src: &Tensor, start: i64) -> Result<()> {
 fn gathered(src: &Tensor, start: i64, len: i64) -> Result<Tensor> {
     // A view cannot start inside a byte, so padded elements are packed once they are gathered.
     let padded = src.flags().contains(Flags::SUBBYTE_PADDED);
-    let flags = if padded {
-        Flags::SUBBYTE_PADDED
-    } else {
-        Flags::NONE
+    let flags = match padded {
+        true => Flags::SUBBYTE_PADDED,
+        false => Flags::NONE,
     };
     // SAFETY: `gather` writes every element, or else the tensor is dropped.
     let piece = unsafe { Tensor::uninit(src.dtype(), &[len], flags)? };
@@ -161,12 +157,6 @@ impl Pieces {
         })
     }
 
-    /// The same pieces, whose errors name a member.
-    pub(crate) fn labelled(self, label: &Label, name: &str) -> Self {
-        let member = Some((label.clone(), name.into()));
-        Self { member, ..self }
-    }
-
     /// The elements that `info` describes, from `offset` in a block.
     pub(crate) fn of_block(
         block: &Arc<Block>,
@@ -175,32 +165,26 @@ impl Pieces {
         len: usize,
     ) -> Result<Self> {
         let (dtype, count) = (block.dtype, block.count());
-        let numel = layout::count(&info.shape, dtype.element_bits(false))?;
-        let in_order =
-            offset == 0 && layout::is_contiguous(&info.shape, &info.strides) && numel == count;
+        let (shape, strides) = (&info.shape, &info.strides);
+        let numel = layout::count(shape, dtype.element_bits(false))?;
+        let in_order = offset == 0 && layout::is_contiguous(shape, strides) && numel == count;
         // Torch7 flattens a model's parameters into one storage. Decoding all of that for each of
         // them would take quadratic time.
         let divided = Arc::strong_count(block) > 1 && numel <= count / 2;
         // A view may have been written to since its checksum was taken.
         let written = block.viewable(true).is_ok() && block.source.access() != Access::Read;
         let coding = block.coding.as_deref().filter(|_| !written);
-        let of = |elements: Tensor| {
-            Self::new(
-                &elements.as_strided(&info.shape, &info.strides, offset)?,
-                len,
-            )
-        };
-        let mut pieces = match (coding, block.range.clone()) {
-            (Some(coding), _) if in_order => {
-                let supply = Supply::Decoded(coding.decoder(&block.source)?);
-                Self::from_supply(supply, dtype, count, len)?
+        let of = |elements: Tensor| Self::new(&elements.as_strided(shape, strides, offset)?, len);
+        let mut pieces = match coding {
+            Some(coding) if in_order => {
+                Self::from_supply(Supply::Decoded(coding(&block.source)?), dtype, count, len)?
             }
-            (_, Some(range)) => {
+            _ if block.range.is_ok() => {
                 coding.map_or(Ok(()), |_| block.drain(|_| Ok(())))?;
-                of(block.view(range)?)?
+                of(block.view()?)?
             }
             _ if divided && block.len >= KEPT_FROM => of(block.spilled.get_or(|| spill(block))?)?,
-            _ if block.len > ResidentWindow::LENGTH => of(spill(block)?)?,
+            _ if block.len > RESIDENT_WINDOW => of(spill(block)?)?,
             _ => return of(block.copied()?),
         };
         pieces.big_endian = block.big_endian;

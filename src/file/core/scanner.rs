@@ -1,9 +1,13 @@
-//! Reading a source from front to back, in bounded memory.
+//! Reading a source from front to back, in bounded memory: the mapped pages that are left behind
+//! are released, so that a pass takes the same resident memory whatever the file's size.
 
 use std::ops::Range;
 
-use super::{source::Source, window::ResidentWindow};
+use super::source::Source;
 use crate::{error::Result, tensor::Blank};
+
+/// The most of a mapping that a pass keeps resident.
+pub(crate) const RESIDENT_WINDOW: usize = 16 << 20;
 
 /// The bytes that are buffered after a jump, where only a short record may be wanted. That doubles
 /// for as long as the reading goes on in order.
@@ -13,7 +17,8 @@ const MOST: usize = 64 << 10;
 /// A position in a source, with a copy of the next bytes, which cannot change under a parser.
 pub(crate) struct Scanner {
     source: Source,
-    window: ResidentWindow,
+    /// The part of the source that was read since pages were last released.
+    touched: Option<Range<usize>>,
     rest: Range<usize>,
     buffer: Vec<u8>,
     /// Where the buffer's first byte is in the source. It is never past the position.
@@ -29,7 +34,7 @@ impl Scanner {
     pub fn new(source: &Source, range: Range<usize>) -> Self {
         Self {
             source: source.clone(),
-            window: ResidentWindow::default(),
+            touched: None,
             buffer: Vec::new(),
             buffered_from: range.start,
             rest: range,
@@ -55,13 +60,15 @@ impl Scanner {
     /// The next bytes: `least` or more, or else all that are left.
     #[inline]
     pub fn peek(&mut self, least: usize) -> Result<&[u8]> {
-        let (used, least) = (
-            self.rest.start - self.buffered_from,
-            least.min(self.rest.len()),
-        );
-        if used + least <= self.buffer.len() {
-            return Ok(&self.buffer[used..]);
+        let used = self.rest.start - self.buffered_from;
+        if used + least > self.buffer.len() {
+            return self.refill(used, least.min(self.rest.len()));
         }
+        Ok(&self.buffer[used..])
+    }
+
+    #[cold]
+    fn refill(&mut self, used: usize, least: usize) -> Result<&[u8]> {
         let ahead = match used > self.buffer.len() {
             true => LEAST,
             false => (2 * self.buffer.len()).clamp(LEAST, MOST),
@@ -97,7 +104,7 @@ impl Scanner {
     pub fn read(&mut self, target: &mut [u8]) -> Result<()> {
         let position = self.reach(0).start;
         self.skip(target.len());
-        self.source.read_at(position, target)
+        self.source.copy_to(position, target)
     }
 
     /// As [`Self::read`], onto the end of a new tensor.
@@ -109,12 +116,20 @@ impl Scanner {
 
     /// Lets go of the pages that were passed.
     pub fn release(&mut self) {
-        self.reach(0);
-        self.window.release(&self.source);
+        if let (Source::Mapped(mapping), Some(touched)) = (&self.source, self.touched.take()) {
+            mapping.release(touched.start..touched.end.max(self.rest.start));
+        }
     }
 
+    /// The range of the next `len` bytes, which are about to be read.
     fn reach(&mut self, len: usize) -> Range<usize> {
-        self.window.reach(&self.source, self.rest.start);
-        self.rest.start..self.rest.start + len
+        let at = self.rest.start;
+        let touched = self.touched.get_or_insert(at..at);
+        *touched = touched.start.min(at)..touched.end.max(at);
+        if touched.len() > RESIDENT_WINDOW {
+            self.release();
+            self.touched = Some(at..at);
+        }
+        at..at + len
     }
 }

@@ -116,7 +116,7 @@ impl Source {
     }
 
     /// Fills `target` with the bytes from `position` on.
-    pub fn read_at(&self, position: usize, target: &mut [u8]) -> Result<()> {
+    pub fn copy_to(&self, position: usize, target: &mut [u8]) -> Result<()> {
         let from = self.address(&(position..position.saturating_add(target.len())))?;
         // SAFETY: `address` checked the range, and `target` is nobody else's.
         unsafe { from.copy_to_nonoverlapping(target.as_mut_ptr(), target.len()) };

@@ -3,10 +3,33 @@
 //! A format checks its [`Outgoing`] tensors and makes an [`Encoder`] of them, so that whatever is
 //! refused is refused before a byte reaches the [`Output`].
 
-mod encoder;
 mod outgoing;
 mod output;
 
-pub(crate) use encoder::{Encoder, interleave};
 pub(crate) use outgoing::{Elements, Outgoing, Parts, Progress};
 pub(crate) use output::{Output, write_failed};
+
+use super::core::Metadata;
+use crate::error::Result;
+
+/// Checks that a format can hold what is given. The names are distinct, and each tensor is valid.
+pub(crate) type Encode =
+    for<'a> fn(Vec<Outgoing<'a>>, &Metadata, compress: bool) -> Result<Encoder<'a>>;
+
+/// A whole file that has passed every check, and has only to be written.
+pub(crate) type Encoder<'a> = Box<dyn FnOnce(&mut Output, &mut Progress<'_>) -> Result<()> + 'a>;
+
+/// A file of `frame`, with each tensor's elements put in after the given number of its bytes.
+pub(crate) fn interleave(frame: Vec<u8>, tensors: Vec<(usize, Outgoing<'_>)>) -> Encoder<'_> {
+    Box::new(move |output, progress| {
+        let elements: u64 = tensors.iter().map(|(_, tensor)| tensor.nbytes()).sum();
+        output.reserve(frame.len() as u64 + elements)?;
+        let mut done = 0;
+        for (end, tensor) in tensors {
+            output.put(&frame[done..end])?;
+            tensor.write(progress, |bytes| output.put(bytes))?;
+            done = end;
+        }
+        output.put(&frame[done..])
+    })
+}

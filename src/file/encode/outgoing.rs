@@ -31,21 +31,12 @@ pub(crate) struct Outgoing<'a> {
 }
 
 /// Counts the bytes that were written, and tells the caller.
+#[derive(Default)]
 pub(crate) struct Progress<'r> {
-    done: u64,
+    pub done: u64,
     /// A format that stores shared elements once corrects it.
     pub total: u64,
-    report: &'r mut dyn FnMut(u64, u64) -> Result<()>,
-}
-
-impl<'r> Progress<'r> {
-    pub fn new(total: u64, report: &'r mut dyn FnMut(u64, u64) -> Result<()>) -> Self {
-        Self {
-            done: 0,
-            total,
-            report,
-        }
-    }
+    pub report: Option<&'r mut dyn FnMut(u64, u64) -> Result<()>>,
 }
 
 impl Outgoing<'_> {
@@ -75,24 +66,22 @@ impl Outgoing<'_> {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.dtype.validate()?;
-        layout::count(&self.shape, self.dtype.element_bits(false))?;
+        let (given, dtype) = (self.given, self.dtype);
+        dtype.validate()?;
+        layout::count(&self.shape, dtype.element_bits(false))?;
         if let Elements::Tensor(tensor) = &self.elements {
             tensor.strided().check_readable("it")?;
         }
-        if self.given != self.dtype {
-            if [self.given, self.dtype].contains(&DType::FLOAT4_E2M1FN_X2) {
+        if given != dtype {
+            if [given, dtype].contains(&DType::FLOAT4_E2M1FN_X2) {
                 bail!(
                     Unsupported,
-                    "cannot cast {} to {} while saving, since that changes the shape; use \
-                     float4_e2m1fn, which has the same bytes",
-                    self.given,
-                    self.dtype
+                    "cannot cast {given} to {dtype} while saving, since that changes the shape; \
+                     use float4_e2m1fn, which has the same bytes"
                 );
             }
             // Copying nothing refuses a cast that does not exist.
-            let nothing = |dtype| Tensor::empty(dtype, &[0]);
-            copy(&nothing(self.dtype)?, &nothing(self.given)?)?;
+            copy(&Tensor::empty(dtype, &[0])?, &Tensor::empty(given, &[0])?)?;
         }
         Ok(())
     }
@@ -139,7 +128,9 @@ impl Outgoing<'_> {
                 // As in a copy, only the elements are read, and no code of the caller's runs meanwhile.
                 sink(unsafe { slice::from_raw_parts(piece.data(), piece.nbytes() as usize) })?;
                 progress.done += piece.nbytes();
-                (progress.report)(progress.done, progress.total)?;
+                if let Some(report) = &mut progress.report {
+                    report(progress.done, progress.total)?;
+                }
             }
         }
         if left != 0 {

@@ -4,7 +4,6 @@
 //! finishes its archive when it is dropped and prints any failure of that, never meets one.
 
 use std::{
-    cell::RefCell,
     io::{self, Seek, SeekFrom, Write},
     path::Path,
 };
@@ -23,9 +22,7 @@ enum Sink<'a> {
     Memory(Blank, usize),
 }
 
-pub(crate) struct Output<'a>(RefCell<State<'a>>);
-
-struct State<'a> {
+pub(crate) struct Output<'a> {
     sink: Sink<'a>,
     /// The bytes from `start` on that the sink has not had yet.
     buffer: Vec<u8>,
@@ -77,7 +74,55 @@ impl Sink<'_> {
     }
 }
 
-impl State<'_> {
+impl<'a> Output<'a> {
+    fn fill(sink: Sink<'a>, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Sink<'a>> {
+        let mut output = Self {
+            sink,
+            buffer: Vec::new(),
+            start: 0,
+            position: 0,
+            len: 0,
+            failure: None,
+        };
+        fill(&mut output)?;
+        output.drain();
+        output.check().map(|()| output.sink)
+    }
+
+    pub fn to_file(
+        file: &'a AtomicFile,
+        path: &'a Path,
+        fill: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<()> {
+        Self::fill(Sink::File(file, path), fill).map(drop)
+    }
+
+    pub fn to_bytes(fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Tensor> {
+        let room = Blank::new(DType::UINT8, &[0], Flags::NONE)?;
+        let Sink::Memory(mut room, len) = Self::fill(Sink::Memory(room, 0), fill)? else {
+            unreachable!("the sink was made just above")
+        };
+        let (first, shape) = (room.window(0..len).as_mut_ptr(), [len as i64]);
+        let desc = Desc::new(first.cast(), DType::UINT8, &shape);
+        // SAFETY: the room holds these bytes. No view can reach the rest, which was never written.
+        unsafe { Tensor::adopt(&desc, None, Origin::Allocated, room) }
+    }
+
+    /// Takes room for a file of `len` bytes. On a disk, all of it should then be used.
+    pub fn reserve(&mut self, len: u64) -> Result<()> {
+        self.sink.reserve(len)
+    }
+
+    /// The first failure so far.
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        self.add(bytes);
+        self.check()
+    }
+
     fn drain(&mut self) {
         if self.failure.is_none() && !self.buffer.is_empty() {
             self.failure = self.sink.write_at(&self.buffer, self.start).err();
@@ -85,7 +130,7 @@ impl State<'_> {
         self.buffer.clear();
     }
 
-    fn write(&mut self, bytes: &[u8]) {
+    fn add(&mut self, bytes: &[u8]) {
         let buffered = self.start..=self.start + self.buffer.len() as u64;
         let end = self.position + bytes.len() as u64;
         if !buffered.contains(&self.position) || end - self.start > BUFFER as u64 {
@@ -104,60 +149,9 @@ impl State<'_> {
     }
 }
 
-impl<'a> Output<'a> {
-    fn fill(sink: Sink<'a>, fill: impl FnOnce(&Output) -> Result<()>) -> Result<Sink<'a>> {
-        let output = Self(RefCell::new(State {
-            sink,
-            buffer: Vec::new(),
-            start: 0,
-            position: 0,
-            len: 0,
-            failure: None,
-        }));
-        fill(&output)?;
-        output.0.borrow_mut().drain();
-        output.check()?;
-        Ok(output.0.into_inner().sink)
-    }
-
-    pub fn to_file(
-        file: &'a AtomicFile,
-        path: &'a Path,
-        fill: impl FnOnce(&Output) -> Result<()>,
-    ) -> Result<()> {
-        Self::fill(Sink::File(file, path), fill).map(drop)
-    }
-
-    pub fn to_bytes(fill: impl FnOnce(&Output) -> Result<()>) -> Result<Tensor> {
-        let room = Blank::new(DType::UINT8, &[0], Flags::NONE)?;
-        let Sink::Memory(mut room, len) = Self::fill(Sink::Memory(room, 0), fill)? else {
-            unreachable!("the sink was made just above")
-        };
-        let (first, shape) = (room.window(0..len).as_mut_ptr(), [len as i64]);
-        let desc = Desc::new(first.cast(), DType::UINT8, &shape);
-        // SAFETY: the room holds these bytes. No view can reach the rest, which was never written.
-        unsafe { Tensor::adopt(&desc, None, Origin::Allocated, room) }
-    }
-
-    /// Takes room for a file of `len` bytes. On a disk, all of it should then be used.
-    pub fn reserve(&self, len: u64) -> Result<()> {
-        self.0.borrow_mut().sink.reserve(len)
-    }
-
-    /// The first failure so far.
-    pub fn check(&self) -> Result<()> {
-        self.0.borrow().failure.clone().map_or(Ok(()), Err)
-    }
-
-    pub fn put(&self, bytes: &[u8]) -> Result<()> {
-        self.0.borrow_mut().write(bytes);
-        self.check()
-    }
-}
-
-impl Write for &Output<'_> {
+impl Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.borrow_mut().write(bytes);
+        self.add(bytes);
         Ok(bytes.len())
     }
 
@@ -166,14 +160,13 @@ impl Write for &Output<'_> {
     }
 }
 
-impl Seek for &Output<'_> {
+impl Seek for Output<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let mut state = self.0.borrow_mut();
-        state.position = match to {
+        self.position = match to {
             SeekFrom::Start(position) => position,
-            SeekFrom::End(offset) => state.len.saturating_add_signed(offset),
-            SeekFrom::Current(offset) => state.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.len.saturating_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
         };
-        Ok(state.position)
+        Ok(self.position)
     }
 }

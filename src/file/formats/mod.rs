@@ -11,10 +11,7 @@ use std::{fmt, path::Path, str::FromStr};
 
 use super::core::{Contents, Source};
 #[cfg(feature = "files")]
-use super::{
-    core::json::Metadata,
-    encode::{Encoder, Outgoing},
-};
+use super::encode::Encode;
 use crate::error::{Error, Result, bail, error};
 use spec::{Likeness, Spec};
 
@@ -103,21 +100,9 @@ impl Format {
     }
 
     #[cfg(feature = "files")]
-    pub(super) fn can_be_saved(self) -> bool {
-        self.spec().encode.is_some()
-    }
-
-    #[cfg(feature = "files")]
-    pub(super) fn encoder<'a>(
-        self,
-        tensors: Vec<Outgoing<'a>>,
-        metadata: &Metadata,
-        compress: bool,
-    ) -> Result<Encoder<'a>> {
-        let Some(encode) = self.spec().encode else {
-            bail!(Unsupported, "{self} can be read, but not saved");
-        };
-        encode(tensors, metadata, compress)
+    pub(super) fn encode(self) -> Result<Encode> {
+        let refusal = || error!(Unsupported, "{self} can be read, but not saved");
+        self.spec().encode.ok_or_else(refusal)
     }
 }
 
@@ -125,15 +110,12 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut formats = TABLE.iter().map(|row| row.0);
-        let found = formats.find(|format| text.eq_ignore_ascii_case(format.name()));
-        found.ok_or_else(|| {
-            error!(
-                Invalid,
-                "format {text:?} is unknown; expected {}",
-                one_of(Some)
-            )
-        })
+        let named = |(format, _): &&(Self, _)| text.eq_ignore_ascii_case(format.name());
+        let Some(&(format, _)) = TABLE.iter().find(named) else {
+            let names = one_of(Some);
+            bail!(Invalid, "format {text:?} is unknown; expected {names}");
+        };
+        Ok(format)
     }
 }
 

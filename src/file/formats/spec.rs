@@ -1,10 +1,7 @@
 //! What a format says of itself, which is all that the rest of the library knows of it.
 
 #[cfg(feature = "files")]
-use crate::file::{
-    core::json::Metadata,
-    encode::{Encoder, Outgoing},
-};
+use crate::file::encode::Encode;
 use crate::{
     error::Result,
     file::core::{Contents, Source},
@@ -25,10 +22,6 @@ pub(super) enum Likeness {
 
 /// Judges a source by its [head](Source::head). It reads on only if that cannot decide.
 type Probe = fn(head: &[u8], &Source) -> Likeness;
-
-/// Checks that the format can hold what is given. The names are distinct, and each tensor is valid.
-#[cfg(feature = "files")]
-type Encode = for<'a> fn(Vec<Outgoing<'a>>, &Metadata, compress: bool) -> Result<Encoder<'a>>;
 
 pub(super) struct Spec {
     /// What a message calls it: its name, with a dot in front if it is known by its extension.

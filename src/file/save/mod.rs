@@ -11,8 +11,10 @@ use std::{collections::HashSet, path::Path};
 pub use entry::Entry;
 pub use options::SaveOptions;
 pub(super) use target::Target;
+use target::check_absent;
 
 use super::{
+    checkpoint::index_path,
     core::check_count,
     encode::{Outgoing, Output, Progress},
     formats::{Format, one_of},
@@ -63,33 +65,31 @@ pub fn save_with_progress<'a>(
     options: &SaveOptions,
     mut progress: impl FnMut(u64, u64) -> Result<()>,
 ) -> Result<()> {
-    let tensors = entries.into_iter().map(|entry| entry.into().0).collect();
-    save_tensors(path.as_ref(), tensors, options, &mut progress)
-}
-
-fn save_tensors(
-    path: &Path,
-    tensors: Vec<Outgoing<'_>>,
-    options: &SaveOptions,
-    report: &mut dyn FnMut(u64, u64) -> Result<()>,
-) -> Result<()> {
+    let path = path.as_ref();
+    let tensors: Vec<_> = entries.into_iter().map(|entry| entry.into().0).collect();
     let Some(format) = options.format.or_else(|| Format::from_extension(path)) else {
-        let endings = one_of(|format| format.can_be_saved().then(|| format!(".{format}")));
+        let endings = one_of(|format| format.encode().ok().map(|_| format!(".{format}")));
         bail!(
             Invalid,
             "{path:?} does not end in {endings}, and no format is given"
         );
     };
     let metadata = options.check(format)?;
-    let mut progress = Progress::new(check(&tensors)?, report);
+    let progress = &mut Progress {
+        done: 0,
+        total: check(&tensors)?,
+        report: Some(&mut progress),
+    };
     if format == Format::Safetensors {
-        shards::check_absent(path, options)?;
+        // A checkpoint has two forms, and either would hide the other.
+        check_absent(path, options)?;
+        check_absent(&index_path(path), options)?;
     }
     if let Some(limit) = options.shard_bytes {
-        return shards::save(path, tensors, metadata, limit, options, &mut progress);
+        return shards::save(path, tensors, metadata, limit, options, progress);
     }
-    let encoder = format.encoder(tensors, &metadata, options.compress)?;
-    Target::new(path, options)?.save(|output| encoder(output, &mut progress))?;
+    let encoder = format.encode()?(tensors, &metadata, options.compress)?;
+    Target::new(path, options)?.save(encoder, progress)?;
     if format == Format::Safetensors {
         shards::remove(path);
     }
@@ -108,7 +108,8 @@ pub fn save_bytes<'a>(
         bail!(Invalid, "shards are files, and cannot be saved to bytes");
     }
     let tensors: Vec<_> = entries.into_iter().map(|entry| entry.into().0).collect();
-    let (metadata, total) = (options.check(format)?, check(&tensors)?);
-    let encoder = format.encoder(tensors, &metadata, options.compress)?;
-    Output::to_bytes(|output| encoder(output, &mut Progress::new(total, &mut |_, _| Ok(()))))
+    let metadata = options.check(format)?;
+    check(&tensors)?;
+    let encoder = format.encode()?(tensors, &metadata, options.compress)?;
+    Output::to_bytes(|output| encoder(output, &mut Progress::default()))
 }

@@ -3,7 +3,7 @@
 use crate::{
     Error, ErrorKind,
     error::{Result, bail},
-    file::{core::json::Metadata, formats::Format},
+    file::{core::Metadata, formats::Format},
 };
 
 /// How to save. Start from the default, and set fields.

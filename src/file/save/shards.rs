@@ -1,6 +1,7 @@
 //! Saving a checkpoint as shards, which the rename of their index commits.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -11,18 +12,12 @@ use super::{
 };
 use crate::{
     ErrorKind,
-    error::{Result, bail},
+    error::Result,
     file::{
-        checkpoint::{
-            index::{self, MAX_SHARDS},
-            locate::{index_path, shard_prefix},
-        },
-        core::{
-            Source, check_size,
-            json::{self, Metadata},
-        },
+        checkpoint::{MAX_SHARDS, index_path, parse_index, shard_prefix},
+        core::{MAX_JSON, Metadata, Source, check_limit, json},
         encode::{Outgoing, Progress},
-        formats::{Format, safetensors::MAX_JSON},
+        formats::Format,
     },
     sys::{atomic_file::AtomicFile, file::Lock, map::Access},
 };
@@ -40,34 +35,22 @@ fn stem(path: &Path) -> String {
 /// The shards that belong to the checkpoint saved as `path`. Its index may also name files that
 /// have a life of their own, so only those that are named after it count.
 fn own_shards(path: &Path) -> Vec<PathBuf> {
-    let parsed = Source::open(&index_path(path), Access::Read)
-        .and_then(|mut source| index::parse(&mut source));
-    let (stem, weights) = (stem(path), parsed.map(|(weights, _)| weights));
-    let is_own = |shard: &String| match shard_prefix(shard).and_then(|p| p.strip_prefix(&stem)) {
-        Some(rest) => {
-            let generation = rest.strip_prefix(".v").map(str::parse::<u32>);
-            rest.is_empty() || matches!(generation, Some(Ok(_)))
-        }
+    let index = Source::open(&index_path(path), Access::Read);
+    let (weights, _) = index
+        .and_then(|mut index| parse_index(&mut index))
+        .unwrap_or_default();
+    let stem = stem(path);
+    let is_own = |shard: &&String| match shard_prefix(shard).and_then(|p| p.strip_prefix(&stem)) {
+        Some("") => true,
+        Some(rest) => rest
+            .strip_prefix(".v")
+            .is_some_and(|v| v.parse::<u32>().is_ok()),
         None => false,
     };
-    let shards = weights.into_iter().flatten().map(|(_, shard)| shard);
-    let mut shards: Vec<_> = shards.filter(is_own).collect();
-    shards.sort();
-    shards.dedup();
-    shards
-        .iter()
-        .map(|shard| path.with_file_name(shard))
-        .collect()
-}
-
-/// Refuses to hide a checkpoint, in either form, unless that is wanted.
-pub(super) fn check_absent(path: &Path, options: &SaveOptions) -> Result<()> {
-    for path in [path, &index_path(path)] {
-        if !options.overwrite && path.symlink_metadata().is_ok() {
-            bail!(Exists, "{path:?} already exists");
-        }
-    }
-    Ok(())
+    let shards = BTreeSet::from_iter(weights.values())
+        .into_iter()
+        .filter(is_own);
+    shards.map(|shard| path.with_file_name(shard)).collect()
 }
 
 /// Removes the sharded checkpoint that a single file at `path` has just replaced.
@@ -168,21 +151,16 @@ pub(super) fn save(
 ) -> Result<()> {
     let groups = split(tensors, limit);
     let count = groups.len();
-    if count > MAX_SHARDS {
-        bail!(
-            Limit,
-            "shards of {limit} bytes would make {count} files; the limit is {MAX_SHARDS}"
-        );
-    }
+    let fact = format_args!("shards of {limit} bytes would make {count} files");
+    check_limit(count, MAX_SHARDS, fact)?;
     let mut weights = Vec::new();
     for (position, group) in groups.iter().enumerate() {
         weights.extend(group.iter().map(|one| (json::quote(&one.name), position)));
     }
-    let encode = |group| Format::Safetensors.encoder(group, &metadata, false);
+    let encode = |group| Format::Safetensors.encode()?(group, &metadata, false);
     let encoders: Vec<_> = groups.into_iter().map(encode).collect::<Result<_>>()?;
-    metadata
-        .entries
-        .insert("total_size".into(), progress.total.to_string());
+    let total = progress.total.to_string();
+    metadata.entries.insert("total_size".into(), total);
     let index_text = |shards: &Shards<'_>| {
         let names: Vec<_> = (0..count).map(|at| json::quote(&shards.name(at))).collect();
         let lines: Vec<_> = (weights.iter())
@@ -191,7 +169,13 @@ pub(super) fn save(
         let (metadata, lines) = (metadata.text(), lines.join(","));
         let text =
             format!("{{\n  \"metadata\": {metadata},\n  \"weight_map\": {{{lines}\n  }}\n}}\n");
-        check_size("the index would have", text.len(), MAX_JSON).map(|()| text)
+        let len = text.len();
+        check_limit(
+            len,
+            MAX_JSON,
+            format_args!("the index would have {len} bytes"),
+        )
+        .map(|()| text)
     };
     let mut shards = Shards {
         path,
@@ -204,7 +188,8 @@ pub(super) fn save(
 
     // The shards go beside the index's name, so a link there is replaced and not followed.
     let single = Target::unresolved(path, options)?;
-    let target = Target::unresolved(&index_path(path), options)?.or_like(single);
+    let mut target = Target::unresolved(&index_path(path), options)?;
+    target.old = target.old.or(single.old);
     for encoder in encoders {
         let shard = target.write(|output| encoder(output, progress))?;
         shards.waiting.push(shard);
@@ -218,11 +203,11 @@ pub(super) fn save(
     target.sync_folder()?;
     // Shards' names come back into use, so two saves must never both set out to remove the same ones.
     let _locks = (
-        Lock::on(target.path()),
+        Lock::on(&target.path),
         index.file().try_clone().map(Lock::new),
     );
     let old = own_shards(path);
-    publish(&mut index, target.path(), options.overwrite)?;
+    publish(&mut index, &target.path, options.overwrite)?;
     shards.named.clear();
     target.sync_folder()?;
     // A single file at the path is found before the index, so removing it commits that case.

@@ -12,15 +12,15 @@ use crate::{
     error::{Result, bail},
     file::{
         core::check_regular,
-        encode::{Output, write_failed},
+        encode::{Encoder, Output, Progress, write_failed},
     },
     sys::{atomic_file::AtomicFile, file},
 };
 
 pub(crate) struct Target {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// The file that is there, whose permissions the new one gets.
-    old: Option<Metadata>,
+    pub(super) old: Option<Metadata>,
     sync: bool,
     overwrite: bool,
 }
@@ -28,6 +28,14 @@ pub(crate) struct Target {
 /// Gives a complete file its name.
 pub(super) fn publish(new: &mut AtomicFile, path: &Path, replace: bool) -> Result<()> {
     (new.publish(path, replace)).map_err(|cause| write_failed(path, &cause))
+}
+
+/// Refuses a path that is taken, unless it may be overwritten.
+pub(super) fn check_absent(path: &Path, options: &SaveOptions) -> Result<()> {
+    if !options.overwrite && path.symlink_metadata().is_ok() {
+        bail!(Exists, "{path:?} already exists");
+    }
+    Ok(())
 }
 
 impl Target {
@@ -46,9 +54,7 @@ impl Target {
 
     /// The name itself, even if it is a symbolic link.
     pub fn unresolved(path: &Path, options: &SaveOptions) -> Result<Self> {
-        if !options.overwrite && path.symlink_metadata().is_ok() {
-            bail!(Exists, "{path:?} already exists");
-        }
+        check_absent(path, options)?;
         let old = match path.metadata() {
             Ok(old) => {
                 check_regular(path, &old, "replaced")?;
@@ -65,23 +71,13 @@ impl Target {
         })
     }
 
-    /// Takes the permissions of another target's file, if this one has none.
-    pub fn or_like(self, other: Self) -> Self {
-        let old = self.old.or(other.old);
-        Self { old, ..self }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     fn folder(&self) -> &Path {
         let parent = self.path.parent().filter(|parent| *parent != Path::new(""));
         parent.unwrap_or(Path::new("."))
     }
 
     /// Writes a file in the target's folder. It has no name yet.
-    pub fn write(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<AtomicFile> {
+    pub fn write(&self, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<AtomicFile> {
         let failed = |cause| write_failed(&self.path, &cause);
         let new = AtomicFile::new(self.folder(), self.old.as_ref()).map_err(failed)?;
         Output::to_file(&new, &self.path, fill)?;
@@ -109,8 +105,9 @@ impl Target {
         }
     }
 
-    pub fn save(&self, fill: impl FnOnce(&Output) -> Result<()>) -> Result<()> {
-        publish(&mut self.write(fill)?, &self.path, self.overwrite)?;
+    pub fn save(&self, encoder: Encoder<'_>, progress: &mut Progress<'_>) -> Result<()> {
+        let mut new = self.write(|output| encoder(output, progress))?;
+        publish(&mut new, &self.path, self.overwrite)?;
         self.sync_folder()
     }
 }

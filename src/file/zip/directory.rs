@@ -33,14 +33,12 @@ pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with("__MACOSX/")
 }
 
-struct Bytes<'s>(&'s Source);
-
-impl ReaderAt for Bytes<'_> {
+impl ReaderAt for Source {
     fn read_at(&self, target: &mut [u8], position: u64) -> io::Result<usize> {
-        let position = self.0.len().min(position as usize);
-        let len = target.len().min(self.0.len() - position);
-        (self.0.read_at(position, &mut target[..len])).map_err(io::Error::other)?;
-        Ok(len)
+        let position = self.len().min(position as usize);
+        let len = target.len().min(self.len() - position);
+        let copied = self.copy_to(position, &mut target[..len]);
+        copied.map(|()| len).map_err(io::Error::other)
     }
 }
 
@@ -53,9 +51,8 @@ fn reason(cause: rawzip::Error) -> ErrorKind {
     }
 }
 
-fn locate(source: &Source) -> Result<ZipArchive<Bytes<'_>>> {
-    let found =
-        ZipLocator::new().locate_in_reader(Bytes(source), &mut [0; 1024], source.len() as u64);
+fn locate(source: &Source) -> Result<ZipArchive<&Source>> {
+    let found = ZipLocator::new().locate_in_reader(source, &mut [0; 1024], source.len() as u64);
     let archive = found.map_err(|(_, cause)| reason(cause)).map_err(|cause| {
         error!(
             Format,
@@ -65,7 +62,7 @@ fn locate(source: &Source) -> Result<ZipArchive<Bytes<'_>>> {
     // The last directory in a file that was cut short may be that of a zip which it holds. That one
     // counts its offsets from its own start.
     let mut stated = [0; 4];
-    source.read_at(archive.eocd_offset() as usize + 16, &mut stated)?;
+    source.copy_to(archive.eocd_offset() as usize + 16, &mut stated)?;
     if ![u32::MAX, archive.directory_offset() as u32].contains(&u32::from_le_bytes(stated)) {
         bail!(
             Format,
@@ -105,18 +102,16 @@ pub(crate) fn list(
         }
     }
     let (end, mut comment) = (archive.end_offset() as usize, Vec::new());
-    source.append(
-        end - archive.comment().remaining() as usize..end,
-        &mut comment,
-    )?;
+    let start = end - archive.comment().remaining() as usize;
+    source.append(start..end, &mut comment)?;
     Ok(comment)
 }
 
-fn zipped(archive: &ZipArchive<Bytes<'_>>, record: &ZipFileHeaderRecord<'_>) -> Result<Zipped> {
+fn zipped(archive: &ZipArchive<&Source>, record: &ZipFileHeaderRecord<'_>) -> Result<Zipped> {
     let damaged = |cause| error!(Format, "its zip record is truncated or damaged: {cause}");
     let entry = archive.get_entry(record.wayfinder()).map_err(reason);
     let (start, end) = entry.map_err(damaged)?.compressed_data_range();
-    if end > archive.get_ref().0.len() as u64 {
+    if end > archive.get_ref().len() as u64 {
         return Err(damaged(ErrorKind::Eof));
     }
     let (method, size) = (record.compression_method(), record.uncompressed_size_hint());
@@ -138,7 +133,6 @@ fn zipped(archive: &ZipArchive<Bytes<'_>>, record: &ZipFileHeaderRecord<'_>) -> 
             deflated: method == CompressionMethod::DEFLATE,
             size,
             crc: record.crc32(),
-            header: 0,
         }),
         _ => bail!(
             Unsupported,

@@ -7,12 +7,12 @@ use flate2::{Decompress, FlushDecompress, Status};
 use crate::{
     DType,
     error::{Result, bail, error},
-    file::core::{Block, Coding, Decoder, Scanner, Source},
+    file::core::{Block, Decoder, Scanner, Source},
     tensor::Blank,
 };
 
 /// A file in an archive.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Zipped {
     /// The stored bytes. Unless they are deflated, there are `size` of them.
     pub(super) range: Range<usize>,
@@ -20,22 +20,23 @@ pub(crate) struct Zipped {
     /// The declared size, once inflated.
     pub size: u64,
     pub(super) crc: u32,
-    /// The bytes before the first element.
-    pub(super) header: usize,
 }
 
 impl Zipped {
     /// The elements that a part of the file holds. A copy of them is checked against the checksum.
-    pub fn block(mut self, source: &Source, part: Range<usize>, dtype: DType) -> Block {
-        self.header = part.start;
+    pub fn block(self, source: &Source, part: Range<usize>, dtype: DType) -> Block {
         let (first, len) = (self.range.start + part.start, part.len());
         let range = match len {
-            0 => Some(0..0),
-            _ => (!self.deflated).then_some(first..first + len),
+            0 => Ok(0..0),
+            _ if self.deflated => Err("it is compressed"),
+            _ => Ok(first..first + len),
         };
-        let mut block = Block::coded(source, Box::new(self), len, dtype);
-        block.range = range;
-        block
+        Block::coded(source, range, len, dtype, move |source| {
+            let mut extractor = Extractor::new(source);
+            extractor.start(&self);
+            extractor.read(&mut vec![0; part.start])?;
+            Ok(Box::new(extractor))
+        })
     }
 }
 
@@ -43,7 +44,10 @@ impl Zipped {
 pub(crate) struct Extractor {
     scanner: Scanner,
     inflater: Option<Decompress>,
-    deflated: bool,
+    file: Zipped,
+    /// The checksum and the number of the bytes that were read.
+    crc: crc32fast::Hasher,
+    done: u64,
 }
 
 impl Extractor {
@@ -51,22 +55,25 @@ impl Extractor {
         Self {
             scanner: Scanner::new(source, 0..0),
             inflater: None,
-            deflated: false,
+            file: Zipped::default(),
+            crc: crc32fast::Hasher::new(),
+            done: 0,
         }
     }
 
     /// Goes to the start of a file.
-    pub fn start(&mut self, zipped: &Zipped) {
-        self.scanner.seek(zipped.range.clone());
-        self.deflated = zipped.deflated;
-        if let (Some(inflater), true) = (&mut self.inflater, self.deflated) {
+    pub fn start(&mut self, file: &Zipped) {
+        self.scanner.seek(file.range.clone());
+        self.crc.reset();
+        (self.file, self.done) = (file.clone(), 0);
+        if let (Some(inflater), true) = (&mut self.inflater, file.deflated) {
             inflater.reset(false);
         }
     }
 
     /// Fills `target` unless the file ends first, and says how far it got.
     fn fill(&mut self, target: &mut [u8]) -> Result<usize> {
-        if !self.deflated {
+        if !self.file.deflated {
             let len = target.len().min(self.scanner.rest().len());
             return self.scanner.read(&mut target[..len]).map(|()| len);
         }
@@ -74,12 +81,9 @@ impl Extractor {
         let mut filled = 0;
         while filled < target.len() {
             let before = (inflater.total_in(), inflater.total_out());
+            let input = self.scanner.peek(1)?;
             let status = inflater
-                .decompress(
-                    self.scanner.peek(1)?,
-                    &mut target[filled..],
-                    FlushDecompress::None,
-                )
+                .decompress(input, &mut target[filled..], FlushDecompress::None)
                 .map_err(|cause| error!(Format, "its compressed data is damaged: {cause}"))?;
             let after = (inflater.total_in(), inflater.total_out());
             self.scanner.skip((after.0 - before.0) as usize);
@@ -91,68 +95,37 @@ impl Extractor {
         Ok(filled)
     }
 
-    /// Fills `target` with the file's next bytes, which are not checked.
-    pub fn read(&mut self, target: &mut [u8]) -> Result<()> {
-        if self.fill(target)? < target.len() {
-            bail!(Format, "truncated: its data ends before its declared size");
-        }
-        Ok(())
-    }
-}
-
-struct Checked {
-    zipped: Zipped,
-    extractor: Extractor,
-    crc: crc32fast::Hasher,
-    done: u64,
-}
-
-impl Coding for Zipped {
-    fn obstacle(&self) -> &'static str {
-        "it is compressed"
-    }
-
-    fn decoder(&self, source: &Source) -> Result<Box<dyn Decoder>> {
-        let mut decoder = Checked {
-            zipped: self.clone(),
-            extractor: Extractor::new(source),
-            crc: crc32fast::Hasher::new(),
-            done: 0,
-        };
-        decoder.extractor.start(self);
-        decoder.read(&mut vec![0; self.header])?;
-        Ok(Box::new(decoder))
-    }
-}
-
-impl Checked {
     fn count(&mut self, bytes: &[u8]) {
         self.crc.update(bytes);
         self.done += bytes.len() as u64;
     }
 }
 
-impl Decoder for Checked {
+impl Decoder for Extractor {
     fn read(&mut self, target: &mut [u8]) -> Result<()> {
-        self.extractor.read(target).map(|()| self.count(target))
+        if self.fill(target)? < target.len() {
+            bail!(Format, "truncated: its data ends before its declared size");
+        }
+        self.count(target);
+        Ok(())
     }
 
     fn push(&mut self, target: &mut Blank, part: Range<usize>) -> Result<()> {
-        if self.zipped.deflated {
+        if self.file.deflated {
             return self.read(target.window(part));
         }
-        self.extractor.scanner.push(part.len(), target)?;
+        self.scanner.push(part.len(), target)?;
         self.count(target.window(part));
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        let Zipped { size, crc, .. } = self.zipped;
+        let Zipped { size, crc, .. } = self.file;
         self.read(&mut vec![0; (size - self.done) as usize])?;
-        if self.extractor.fill(&mut [0])? != 0 {
+        if self.fill(&mut [0])? != 0 {
             bail!(Limit, "it inflates past its declared size of {size} bytes");
         }
-        self.extractor.scanner.release();
+        self.scanner.release();
         match self.crc.clone().finalize() {
             found if found == crc => Ok(()),
             found => bail!(

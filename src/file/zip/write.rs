@@ -12,11 +12,10 @@ use crate::{
 /// Past this size a file gets 64-bit fields. Deflate can make data a little larger.
 const LARGE: u64 = 4_000_000_000;
 
-/// An archive with a file for each tensor, under its name and `extension`, which holds a header and
-/// then the elements. Unless they are compressed, the files start on multiples of 64 bytes.
+/// An archive of files, each with a name, a header and then a tensor's elements. Unless they are
+/// compressed, the files start on multiples of 64 bytes.
 pub(crate) fn encoder<'a>(
-    files: Vec<(Vec<u8>, Outgoing<'a>)>,
-    extension: &'static str,
+    files: Vec<(String, Vec<u8>, Outgoing<'a>)>,
     comment: String,
     compress: bool,
 ) -> Encoder<'a> {
@@ -30,13 +29,12 @@ pub(crate) fn encoder<'a>(
         let failed = |cause| error!(Internal, "cannot build the zip archive: {cause}");
         let mut zip = ZipWriter::new(output);
         zip.set_comment(comment).map_err(failed)?;
-        for (header, tensor) in files {
+        for (name, header, tensor) in files {
             let options = options.large_file(tensor.nbytes() > LARGE);
-            let name = format!("{}{extension}", tensor.name);
             zip.start_file(name, options).map_err(failed)?;
             let mut write = |bytes: &[u8]| {
                 zip.write_all(bytes).map_err(|cause| failed(cause.into()))?;
-                output.check()
+                zip.get_ref().map_or(Ok(()), |output| output.check())
             };
             write(&header)?;
             tensor.write(progress, write)?;

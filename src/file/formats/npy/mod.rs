@@ -1,17 +1,20 @@
-//! NumPy's .npy: a header, and the elements of one array.
+//! NumPy's .npy: a magic number, a version, a length, a Python dict, and the elements of one array.
 
 mod dict;
-pub(super) mod header;
+
+use std::ops::Range;
 
 use super::spec::{Likeness, Spec};
 #[cfg(feature = "files")]
 use crate::file::{
-    core::json::Metadata,
+    core::Metadata,
     encode::{Encoder, Outgoing, interleave},
 };
 use crate::{
-    error::Result,
-    file::core::{Block, Contents, Source},
+    DType,
+    error::{Error, Result, bail, error},
+    file::core::{Block, Contents, FileTensor, Source, check_limit},
+    tensor::layout,
 };
 
 pub(super) const SPEC: Spec = Spec {
@@ -21,31 +24,167 @@ pub(super) const SPEC: Spec = Spec {
     ..Spec::new(".npy", probe)
 };
 
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's own default is 10,000 bytes.
+const MAX_HEADER: usize = 1 << 20;
+
+/// A `descr` is anything that `numpy.dtype` takes. These are its letters whose size is the same on
+/// every platform.
+const LETTERS: &[(&str, DType)] = &[
+    ("b", DType::INT8),
+    ("B", DType::UINT8),
+    ("h", DType::INT16),
+    ("H", DType::UINT16),
+    ("i", DType::INT32),
+    ("I", DType::UINT32),
+    ("q", DType::INT64),
+    ("Q", DType::UINT64),
+    ("e", DType::FLOAT16),
+    ("f", DType::FLOAT32),
+    ("d", DType::FLOAT64),
+    ("F", DType::COMPLEX64),
+    ("D", DType::COMPLEX128),
+];
+
 fn probe(head: &[u8], _: &Source) -> Likeness {
     match head {
-        _ if head.starts_with(header::MAGIC) => Likeness::Certain,
-        _ if header::MAGIC.starts_with(head) => Likeness::Truncated,
+        _ if head.starts_with(MAGIC) => Likeness::Certain,
+        _ if MAGIC.starts_with(head) => Likeness::Truncated,
         _ => Likeness::None,
     }
 }
 
 fn read(source: &mut Source) -> Result<Contents> {
     let len = source.len();
-    let (_, end) = header::span(&source.bytes(0..len.min(12))?)?;
+    let (_, end) = span(&source.bytes(0..len.min(12))?)?;
     let start = source.bytes(0..len.min(end.max(12)))?.into_owned();
     let block = |range, dtype| Ok(Block::plain(source, range, dtype));
     Ok(Contents {
-        members: vec![(String::new(), header::parse(&start, len as u64, block)?)],
+        members: vec![(String::new(), parse(&start, len as u64, block)?)],
         metadata: "{}".into(),
     })
 }
 
 #[cfg(feature = "files")]
 fn encode<'a>(tensors: Vec<Outgoing<'a>>, _: &Metadata, _: bool) -> Result<Encoder<'a>> {
-    let [tensor] = <[_; 1]>::try_from(tensors).map_err(|all| {
-        crate::error::error!(Invalid, "npy holds one tensor, not {}; use npz", all.len())
-    })?;
-    let header = header::of(tensor.dtype, &tensor.shape)?;
+    let [tensor] = <[_; 1]>::try_from(tensors)
+        .map_err(|all| error!(Invalid, "npy holds one tensor, not {}; use npz", all.len()))?;
+    let header = header(tensor.dtype, &tensor.shape)?;
     let tensors = vec![(header.len(), tensor)];
     Ok(interleave(header, tensors))
+}
+
+/// The header of a row-major array, padded so that the elements start on a multiple of 64 bytes.
+pub(super) fn header(dtype: DType, shape: &[i64]) -> Result<Vec<u8>> {
+    let kind = match dtype {
+        DType::BOOL => 'b',
+        DType::INT8 | DType::INT16 | DType::INT32 | DType::INT64 => 'i',
+        DType::UINT8 | DType::UINT16 | DType::UINT32 | DType::UINT64 => 'u',
+        DType::FLOAT16 | DType::FLOAT32 | DType::FLOAT64 => 'f',
+        DType::COMPLEX64 | DType::COMPLEX128 => 'c',
+        _ => bail!(
+            Unsupported,
+            "NumPy's formats cannot hold {dtype}; cast it, or save as safetensors"
+        ),
+    };
+    let (size, order) = (dtype.size(), if dtype.size() == 1 { '|' } else { '<' });
+    let extents: Vec<_> = shape.iter().map(i64::to_string).collect();
+    let extents = extents.join(", ") + if shape.len() == 1 { "," } else { "" };
+    let dict = format!(
+        "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({extents}), }}"
+    );
+    let total = (10 + dict.len() + 1).next_multiple_of(64);
+    // At the highest rank the dict has under 1,500 bytes, so version 1.0 always does.
+    let len = (total as u16 - 10).to_le_bytes();
+    let mut header = [MAGIC, &[1, 0], &len, dict.as_bytes()].concat();
+    header.resize(total - 1, b' ');
+    header.push(b'\n');
+    Ok(header)
+}
+
+fn truncated() -> Error {
+    error!(Format, "truncated inside its .npy header")
+}
+
+/// Where the dict starts and where the elements do, from the first 12 bytes or all that there are.
+pub(super) fn span(start: &[u8]) -> Result<(usize, usize)> {
+    let (text, len) = match *start.get(MAGIC.len()..).unwrap_or_default() {
+        [1, 0, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+        [2 | 3, 0, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        [] | [_] | [1..=3, 0, ..] => return Err(truncated()),
+        [major, minor, ..] => bail!(
+            Unsupported,
+            "its .npy version is {major}.{minor}; the known ones are 1.0, 2.0 and 3.0"
+        ),
+    };
+    check_limit(
+        len,
+        MAX_HEADER,
+        format_args!("its .npy header has {len} bytes"),
+    )?;
+    Ok((text, text + len))
+}
+
+/// Reads the header at the start of a .npy file of `size` bytes. `block` is told where in that file
+/// the elements are. The tensor is an error of its own if only its dtype is at fault.
+pub(super) fn parse(
+    start: &[u8],
+    size: u64,
+    block: impl FnOnce(Range<usize>, DType) -> Result<Block>,
+) -> Result<Result<FileTensor>> {
+    let (text, data) = span(start)?;
+    let text = start.get(text..data).ok_or_else(truncated)?;
+    let (descr, fortran, shape) = dict::parse(text)?;
+    let (dtype, big_endian) = match dtype(descr) {
+        Ok(found) => found,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let len = layout::measure(&shape, None, dtype.element_bits(false))
+        .map_err(|cause| error!(Format, "its .npy header is damaged: {cause}"))?
+        .end as usize;
+    let present = size.saturating_sub(data as u64);
+    if len as u64 > present {
+        bail!(
+            Format,
+            "truncated: {dtype} of shape {shape:?} needs {len} bytes, and {present} are there"
+        );
+    }
+    let mut block = block(data..data + len, dtype)?;
+    block.big_endian = big_endian;
+    let mut tensor = FileTensor::new(block, shape);
+    if fortran {
+        let reversed: Vec<i64> = tensor.info.shape.iter().rev().copied().collect();
+        tensor.info.strides = layout::row_major_reversed(&reversed).collect();
+    }
+    Ok(Ok(tensor))
+}
+
+/// The dtype, and whether it is big-endian.
+fn dtype(descr: dict::Descr<'_>) -> Result<(DType, bool)> {
+    let Some(descr) = descr else {
+        bail!(
+            Unsupported,
+            "a structured array has no tensor dtype; save each field as its own array"
+        );
+    };
+    let descr = String::from_utf8_lossy(descr);
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&descr);
+    let letter = LETTERS.iter().find(|(letter, _)| *letter == code);
+    if let Ok(dtype) = letter.map_or_else(|| code.parse(), |&(_, dtype)| Ok(dtype))
+        && dtype.bits() % 8 == 0
+    {
+        return Ok((dtype, descr.starts_with('>')));
+    }
+    let cause = match code.as_bytes() {
+        [b'O', ..] => "an object array is a pickle, which is never loaded",
+        [b'U' | b'S' | b'a' | b'T', ..] => "a string array has no tensor dtype",
+        [b'M' | b'm', ..] => "a datetime or timedelta array has no tensor dtype; save it as int64",
+        [b'V', ..] => {
+            "a void array does not record its element type; NumPy saves bfloat16 and float8 so"
+        }
+        b"f12" | b"f16" | b"c24" | b"c32" => "longdouble has no tensor dtype; save it as float64",
+        _ => "this element type is unknown",
+    };
+    bail!(Unsupported, "its dtype is {descr:?}: {cause}")
 }

@@ -5,16 +5,16 @@ use indexmap::IndexMap;
 use crate::{
     error::{Result, bail},
     file::{
-        core::{Coding, Contents, FileTensor, Source, json::Metadata},
+        core::{Contents, Decoder, FileTensor, Metadata, Source, check_limit},
         encode::{Encoder, Outgoing},
-        formats::npy::header,
+        formats::npy,
         zip::{self, Extractor, Zipped},
     },
     sys::map::Access,
 };
 
 /// The most bytes after a member's array. They must be inflated to reach the checksum.
-const MAX_EXCESS: u64 = 1 << 20;
+const MAX_EXCESS: usize = 1 << 20;
 
 pub(super) fn read(source: &mut Source) -> Result<Contents> {
     if source.access() == Access::Shared {
@@ -30,11 +30,9 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
         let found = zipped.and_then(|zipped| Ok((peek(&mut extractor, &zipped)?, zipped)));
         let stem = name.strip_suffix(".npy");
         let member = match found {
-            Ok((start, zipped)) if start.starts_with(header::MAGIC) => {
-                array(source, zipped, &start)
-            }
+            Ok((start, zipped)) if start.starts_with(npy::MAGIC) => array(source, zipped, &start),
             _ if stem.is_none() => return,
-            _ => match found.and_then(|(_, zipped)| check_stranger(source, &zipped)) {
+            _ => match found.and_then(|(_, zipped)| check_stranger(&mut extractor, &zipped)) {
                 Ok(()) => return,
                 Err(error) => Err(error),
             },
@@ -61,8 +59,8 @@ fn peek(extractor: &mut Extractor, zipped: &Zipped) -> Result<Vec<u8>> {
     let mut start = vec![0; zipped.size.min(12) as usize];
     extractor.start(zipped);
     extractor.read(&mut start)?;
-    if start.starts_with(header::MAGIC)
-        && let Ok((_, end @ 12..)) = header::span(&start)
+    if start.starts_with(npy::MAGIC)
+        && let Ok((_, end @ 12..)) = npy::span(&start)
         && end as u64 <= zipped.size
     {
         start.resize(end, 0);
@@ -73,22 +71,18 @@ fn peek(extractor: &mut Extractor, zipped: &Zipped) -> Result<Vec<u8>> {
 
 /// A member that is named as an array and does not start as one is skipped only if it is known to be
 /// whole. Otherwise an array with a damaged start would go missing without a word.
-fn check_stranger(source: &Source, zipped: &Zipped) -> Result<()> {
-    if zipped.size > MAX_EXCESS {
+fn check_stranger(extractor: &mut Extractor, zipped: &Zipped) -> Result<()> {
+    if zipped.size > MAX_EXCESS as u64 {
         bail!(Format, "it is damaged, or is not a .npy file");
     }
-    zipped.decoder(source)?.finish()
+    extractor.finish()
 }
 
 fn array(source: &Source, zipped: Zipped, start: &[u8]) -> Result<FileTensor> {
-    header::parse(start, zipped.size, |part, dtype| {
-        let excess = zipped.size - part.end as u64;
-        if excess > MAX_EXCESS {
-            bail!(
-                Limit,
-                "its declared size is {excess} bytes more than its array's; the limit is {MAX_EXCESS}"
-            );
-        }
+    npy::parse(start, zipped.size, |part, dtype| {
+        let excess = zipped.size as usize - part.end;
+        let fact = format_args!("its declared size is {excess} bytes more than its array's");
+        check_limit(excess, MAX_EXCESS, fact)?;
         Ok(zipped.block(source, part, dtype))
     })?
 }
@@ -118,9 +112,10 @@ pub(super) fn encode<'a>(
         if zip::is_hidden(name) {
             bail!(Invalid, "the name {name:?} is reserved in zip archives");
         }
-        let header = header::of(tensor.dtype, &tensor.shape);
-        Ok((header.map_err(|error| tensor.blame(error))?, tensor))
+        let header = npy::header(tensor.dtype, &tensor.shape);
+        let header = header.map_err(|error| tensor.blame(error))?;
+        Ok((format!("{name}.npy"), header, tensor))
     });
     let files = files.collect::<Result<_>>()?;
-    Ok(zip::encoder(files, ".npy", comment, compress))
+    Ok(zip::encoder(files, comment, compress))
 }

@@ -9,20 +9,17 @@ use crate::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
-    Binary { big_endian: bool, short_longs: bool },
+    Binary,
+    /// Binary, from a system whose longs have four bytes.
+    ShortLongs,
     Ascii,
-}
-
-impl Encoding {
-    pub fn is_big_endian(self) -> bool {
-        matches!(self, Self::Binary { big_endian, .. } if big_endian)
-    }
 }
 
 pub(super) struct Cursor<'a> {
     pub source: &'a Source,
     pub scanner: Scanner,
     pub encoding: Encoding,
+    pub big_endian: bool,
     /// Whether a read has met the end of the bytes.
     pub ran_out: bool,
     /// The strings that have been kept, one after another.
@@ -44,11 +41,8 @@ impl Cursor<'_> {
     }
 
     pub fn damaged(&self, fault: impl std::fmt::Display) -> Error {
-        error!(
-            Format,
-            "its .t7 data is damaged before byte {}: {fault}",
-            self.at()
-        )
+        let at = self.at();
+        error!(Format, "its .t7 data is damaged before byte {at}: {fault}")
     }
 
     fn truncated(&mut self) -> Error {
@@ -110,7 +104,7 @@ impl Cursor<'_> {
             return Err(self.truncated());
         };
         self.scanner.skip(N);
-        if self.encoding.is_big_endian() {
+        if self.big_endian {
             bytes.reverse();
         }
         Ok(bytes)
@@ -119,7 +113,7 @@ impl Cursor<'_> {
     pub fn int(&mut self) -> Result<i64> {
         match self.encoding {
             Encoding::Ascii => self.word::<i32>(),
-            Encoding::Binary { .. } => self.fixed().map(i32::from_le_bytes),
+            _ => self.fixed().map(i32::from_le_bytes),
         }
         .map(i64::from)
     }
@@ -127,28 +121,28 @@ impl Cursor<'_> {
     pub fn long(&mut self) -> Result<i64> {
         match self.encoding {
             Encoding::Ascii => self.word(),
-            Encoding::Binary {
-                short_longs: true, ..
-            } => self.int(),
-            Encoding::Binary { .. } => self.fixed().map(i64::from_le_bytes),
+            Encoding::ShortLongs => self.int(),
+            Encoding::Binary => self.fixed().map(i64::from_le_bytes),
         }
     }
 
     pub fn double(&mut self) -> Result<f64> {
         match self.encoding {
             Encoding::Ascii => self.word(),
-            Encoding::Binary { .. } => self.fixed().map(f64::from_le_bytes),
+            _ => self.fixed().map(f64::from_le_bytes),
         }
     }
 
-    pub fn count(&self, value: i64, what: &str) -> Result<usize> {
+    /// A number that `read` reads, and that cannot be negative.
+    pub fn count(&mut self, read: fn(&mut Self) -> Result<i64>, what: &str) -> Result<usize> {
+        let value = read(self)?;
         usize::try_from(value).map_err(|_| self.damaged(format_args!("{what} is {value}")))
     }
 
     /// Passes a string, and says where it is in the source.
     pub fn skip_string(&mut self) -> Result<Range<usize>> {
-        let len = self.int()?;
-        self.raw(self.count(len, "a string's length")? as u128)
+        let len = self.count(Self::int, "a string's length")?;
+        self.raw(len as u128)
     }
 
     /// Keeps a string, and says where it is among the strings.

@@ -1,12 +1,10 @@
 //! The elements of a storage, which may be text, or longs of four bytes.
 
-use std::ops::Range;
-
 use super::cursor::{Cursor, Encoding, parse, shown};
 use crate::{
     DType,
     error::{Result, bail, error},
-    file::core::{Block, Coding, Decoder, Scanner, Source},
+    file::core::{Block, Decoder, Scanner},
     tensor::minifloat::Minifloat,
 };
 
@@ -16,11 +14,6 @@ enum Form {
     ShortLongs { big_endian: bool },
 }
 
-struct Converted {
-    range: Range<usize>,
-    form: Form,
-}
-
 struct Converter {
     scanner: Scanner,
     form: Form,
@@ -28,23 +21,24 @@ struct Converter {
 
 /// Passes the body of a storage.
 pub(super) fn read(cursor: &mut Cursor<'_>, dtype: DType) -> Result<Block> {
-    let (source, big_endian) = (cursor.source, cursor.encoding.is_big_endian());
-    let count = cursor.long()?;
-    let count = cursor.count(count, "a storage's size")?;
-    let (range, form) = match cursor.encoding {
+    let (source, big_endian) = (cursor.source, cursor.big_endian);
+    let count = cursor.count(Cursor::long, "a storage's size")?;
+    let (range, form, obstacle) = match cursor.encoding {
         Encoding::Ascii if dtype.size() > 1 && count != 0 => {
             let line = cursor.line()?;
             if count > line.len().div_ceil(2) {
                 return Err(cursor.damaged(format_args!("a line is too short for {count} numbers")));
             }
-            (line, Form::Text(dtype))
+            (line, Form::Text(dtype), "it is stored as text")
         }
-        Encoding::Binary {
-            short_longs: true, ..
-        } if dtype == DType::INT64 && count != 0 => (
-            cursor.raw(count as u128 * 4)?,
-            Form::ShortLongs { big_endian },
-        ),
+        Encoding::ShortLongs if dtype == DType::INT64 && count != 0 => {
+            let form = Form::ShortLongs { big_endian };
+            (
+                cursor.raw(count as u128 * 4)?,
+                form,
+                "it is stored as 4-byte longs",
+            )
+        }
         _ => {
             let range = cursor.raw(count as u128 * dtype.size() as u128)?;
             let mut block = Block::plain(source, range, dtype);
@@ -52,8 +46,17 @@ pub(super) fn read(cursor: &mut Cursor<'_>, dtype: DType) -> Result<Block> {
             return Ok(block);
         }
     };
-    let coding = Box::new(Converted { range, form });
-    Ok(Block::coded(source, coding, count * dtype.size(), dtype))
+    let len = count * dtype.size();
+    Ok(Block::coded(
+        source,
+        Err(obstacle),
+        len,
+        dtype,
+        move |source| {
+            let scanner = Scanner::new(source, range.clone());
+            Ok(Box::new(Converter { scanner, form }))
+        },
+    ))
 }
 
 /// The bits of a number in text.
@@ -68,22 +71,6 @@ fn bits(word: &[u8], dtype: DType) -> Option<u64> {
             .encode(parse::<f32>(word)?.into())
             .into(),
     })
-}
-
-impl Coding for Converted {
-    fn obstacle(&self) -> &'static str {
-        match self.form {
-            Form::Text(_) => "it is stored as text",
-            Form::ShortLongs { .. } => "it is stored as 4-byte longs",
-        }
-    }
-
-    fn decoder(&self, source: &Source) -> Result<Box<dyn Decoder>> {
-        Ok(Box::new(Converter {
-            scanner: Scanner::new(source, self.range.clone()),
-            form: self.form,
-        }))
-    }
 }
 
 impl Decoder for Converter {

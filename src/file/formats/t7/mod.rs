@@ -3,24 +3,18 @@
 //! `parse` reads the records into a list of objects. `paths` then shows that list as a bundle, and
 //! `nodes` as the graph that it is. Nothing recurses, so depth cannot overflow the stack.
 
-#[cfg(feature = "files")]
 mod cursor;
-#[cfg(feature = "files")]
 mod elements;
-#[cfg(feature = "files")]
 mod nodes;
-#[cfg(feature = "files")]
 mod parse;
 #[cfg(feature = "files")]
 mod paths;
-#[cfg(feature = "files")]
 mod tags;
 #[cfg(feature = "files")]
 mod write;
 
 use super::spec::{Likeness, Spec};
 use crate::file::core::{Source, without_bom};
-#[cfg(feature = "files")]
 pub use nodes::Node;
 #[cfg(feature = "files")]
 pub(crate) use {nodes::read_nodes, write::encode_nodes};

@@ -1,6 +1,6 @@
 //! A .t7 file as the graph that it is: a list of nodes that refer to each other by position.
 
-use super::parse::{Object, Parsed, Value, parse};
+use super::parse::{Object, Parsed, Value, one_axis, parse};
 use crate::{
     Tensor,
     error::Result,
@@ -60,25 +60,28 @@ pub(crate) fn read_nodes(source: &Source, options: OpenOptions) -> Result<Vec<No
             Value::String(start, len) => Node::String(parsed.string(start, len).into()),
             Value::Object(object) => match &parsed.objects[object] {
                 Object::Table { class, pairs } => Node::Table {
-                    class: class.as_ref().map(|class| parsed.class(class).into()),
+                    class: class
+                        .clone()
+                        .map(|class| String::from_utf8_lossy(&parsed.strings[class]).into()),
                     pairs: (pairs.iter())
                         .filter(|&&(key, value)| is_kept(parsed, key, value))
                         .map(|&(key, value)| (position(key), position(value)))
                         .collect(),
                 },
-                object => match (object, object.tensor().transpose()?) {
-                    (_, None) => Node::Nil,
-                    (Object::Storage(_), Some(tensor)) => Node::Storage(load(tensor)?),
-                    (_, Some(tensor)) => Node::Tensor(load(tensor)?),
-                },
+                Object::Tensor(tensor) => Node::Tensor(load((**tensor).clone()?)?),
+                Object::Storage(block) => Node::Storage(load(one_axis(block.clone()))?),
+                Object::Function => Node::Nil,
             },
         });
     }
     Ok(nodes)
 }
 
-/// Whether a Lua table can hold a pair.
+/// Whether a Lua table can hold a pair. A function stands for nothing, as nil does.
 fn is_kept(parsed: &Parsed, key: Value, value: Value) -> bool {
-    let nan = matches!(key, Value::Number(number) if number.is_nan());
-    !(nan || parsed.is_absent(key) || parsed.is_absent(value))
+    let absent = |value| match value {
+        Value::Object(position) => matches!(parsed.objects[position], Object::Function),
+        other => matches!(other, Value::Nil),
+    };
+    !(absent(key) || absent(value) || matches!(key, Value::Number(key) if key.is_nan()))
 }

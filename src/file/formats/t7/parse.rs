@@ -10,7 +10,7 @@ use super::{
 use crate::{
     DType, MAX_RANK, MemberInfo, Tensor,
     error::{Result, bail, error},
-    file::core::{Block, FileTensor, ResidentWindow, Scanner, Source, without_bom},
+    file::core::{Block, FileTensor, RESIDENT_WINDOW, Scanner, Source, check_limit, without_bom},
     sys::map::Access,
     tensor::layout,
 };
@@ -39,7 +39,7 @@ pub(super) enum Object {
 }
 
 pub(super) struct Parsed {
-    strings: Vec<u8>,
+    pub strings: Vec<u8>,
     pub root: Value,
     pub objects: Vec<Object>,
 }
@@ -48,32 +48,10 @@ impl Parsed {
     pub fn string(&self, start: usize, len: u32) -> &[u8] {
         &self.strings[start..][..len as usize]
     }
-
-    pub fn class(&self, range: &Range<usize>) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.strings[range.clone()])
-    }
-
-    /// Whether a value is a function or nil, and so stands for nothing.
-    pub fn is_absent(&self, value: Value) -> bool {
-        match value {
-            Value::Object(position) => matches!(self.objects[position], Object::Function),
-            other => matches!(other, Value::Nil),
-        }
-    }
 }
 
-impl Object {
-    /// The tensor that this is. A bare storage is one of one axis.
-    pub fn tensor(&self) -> Option<Result<FileTensor>> {
-        match self {
-            Self::Tensor(tensor) => Some((**tensor).clone()),
-            Self::Storage(block) => Some(Ok(one_axis(block.clone()))),
-            _ => None,
-        }
-    }
-}
-
-fn one_axis(block: Arc<Block>) -> FileTensor {
+/// A bare storage as a tensor.
+pub(super) fn one_axis(block: Arc<Block>) -> FileTensor {
     let shape = vec![block.count()];
     FileTensor::new(block, shape)
 }
@@ -162,8 +140,7 @@ impl Parser<'_> {
     }
 
     fn table(&mut self, number: i64, class: Option<Range<usize>>) -> Result<usize> {
-        let count = self.cursor.int()?;
-        let count = self.cursor.count(count, "a table's size")?;
+        let count = self.cursor.count(Cursor::int, "a table's size")?;
         let pairs = Vec::new();
         self.enter(Some(number), Object::Table { class, pairs }, 2 * count)
     }
@@ -231,19 +208,10 @@ impl Parser<'_> {
     }
 
     fn tensor(&mut self, dtype: DType) -> Result<Result<FileTensor>> {
-        let ndim = self.cursor.int()?;
-        let ndim = self.cursor.count(ndim, "a tensor's rank")?;
-        if ndim > MAX_RANK {
-            bail!(
-                Limit,
-                "it has a tensor of rank {ndim}; the limit is {MAX_RANK}"
-            );
-        }
-        let mut longs = || {
-            (0..ndim)
-                .map(|_| self.cursor.long())
-                .collect::<Result<Vec<_>>>()
-        };
+        let ndim = self.cursor.count(Cursor::int, "a tensor's rank")?;
+        let fact = format_args!("it has a tensor of rank {ndim}");
+        check_limit(ndim, MAX_RANK, fact)?;
+        let mut longs = || -> Result<_> { (0..ndim).map(|_| self.cursor.long()).collect() };
         let (shape, strides) = (longs()?, longs()?);
         let offset = self.cursor.long()?.saturating_sub(1);
         let storage = self.storage_of_tensor()?;
@@ -296,12 +264,14 @@ struct Reach {
     at: usize,
 }
 
-fn attempt(source: &Source, start: usize, encoding: Encoding) -> (Result<Parsed>, Reach) {
+fn attempt(source: &Source, head: &[u8], encoding: Encoding) -> (Result<Parsed>, Reach) {
+    let start = head.len() - without_bom(head).len();
     let mut parser = Parser {
         cursor: Cursor {
             source,
             scanner: Scanner::new(source, start..source.len()),
             encoding,
+            big_endian: head.first() == Some(&0),
             ran_out: false,
             strings: Vec::new(),
         },
@@ -346,7 +316,7 @@ fn unix_text(source: &Source) -> Result<Source> {
         scanner.release();
         Ok(())
     };
-    if len > ResidentWindow::LENGTH {
+    if len > RESIDENT_WINDOW {
         return Source::spill(len, access, convert);
     }
     let mut text = Vec::<u8>::with_capacity(len);
@@ -360,27 +330,18 @@ fn unix_text(source: &Source) -> Result<Source> {
 
 pub(super) fn parse(source: &Source) -> Result<Parsed> {
     let head = source.head()?;
-    let start = head.len() - without_bom(&head).len();
-    match head[start..] {
-        [b'0'..=b'9', b'\r', ..] => return attempt(&unix_text(source)?, start, Encoding::Ascii).0,
-        [b'0'..=b'9', ..] => return attempt(source, start, Encoding::Ascii).0,
+    match without_bom(&head) {
+        [b'0'..=b'9', b'\r', ..] => return attempt(&unix_text(source)?, &head, Encoding::Ascii).0,
+        [b'0'..=b'9', ..] => return attempt(source, &head, Encoding::Ascii).0,
         _ => {}
     }
-    let with = |short_longs| {
-        let big_endian = head.first() == Some(&0);
-        let encoding = Encoding::Binary {
-            big_endian,
-            short_longs,
-        };
-        attempt(source, start, encoding)
-    };
-    let (usual, reached) = with(false);
+    let (usual, reached) = attempt(source, &head, Encoding::Binary);
     if usual.is_ok() && reached.at == source.len() {
         return usual;
     }
     // As in Torch7, more may follow the first value. But a wrong guess at the size of a long can
     // also stop early, so the rarer size must account for every byte.
-    match with(true) {
+    match attempt(source, &head, Encoding::ShortLongs) {
         (Ok(parsed), end) if end.at == source.len() => Ok(parsed),
         (Err(error), end) if usual.is_err() && end > reached => Err(error),
         _ => usual,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fmt::Write};
 
 use super::{
-    parse::{Object, Parsed, Value, parse},
+    parse::{Object, Parsed, Value, one_axis, parse},
     tags::check_depth,
 };
 use crate::{
@@ -15,13 +15,6 @@ use crate::{
 /// of the same size could need with nothing shared.
 const EXTRA_PATHS: usize = 1_000_000;
 const EXTRA_TEXT: usize = 128 << 20;
-
-/// What a path leads to.
-enum Leaf<'a> {
-    Tensor(&'a Object),
-    /// A value that is not an object, or a class's name.
-    Scalar(Value),
-}
 
 /// A whole number has no fraction, as in Lua.
 fn write_number(text: &mut String, number: f64) {
@@ -42,9 +35,9 @@ fn write_key(path: &mut String, key: Value, parsed: &Parsed) {
     }
 }
 
-/// Visits every leaf, depth first and in file order. A path stops where it would enter a table
-/// that it is already inside.
-fn walk(parsed: &Parsed, mut visit: impl FnMut(&str, Leaf<'_>) -> Result<()>) -> Result<()> {
+/// Visits every tensor, storage, scalar and class name, depth first and in file order. A path stops
+/// where it would enter a table that it is already inside.
+fn walk(parsed: &Parsed, mut visit: impl FnMut(&str, Value) -> Result<()>) -> Result<()> {
     let length = |value| match value {
         Value::String(_, len) => len as usize,
         _ => 0,
@@ -53,10 +46,9 @@ fn walk(parsed: &Parsed, mut visit: impl FnMut(&str, Leaf<'_>) -> Result<()>) ->
     for object in &parsed.objects {
         if let Object::Table { pairs, .. } = object {
             max_paths += pairs.len();
-            max_text += pairs
-                .iter()
-                .map(|&(k, v)| 128 + length(k) + length(v))
-                .sum::<usize>();
+            for &(key, value) in pairs {
+                max_text += 128 + length(key) + length(value);
+            }
         }
     }
     max_text += length(parsed.root);
@@ -79,14 +71,13 @@ fn walk(parsed: &Parsed, mut visit: impl FnMut(&str, Leaf<'_>) -> Result<()>) ->
                     if let Some(class) = class {
                         path += "__class__";
                         text += path.len() + class.len();
-                        let name = Value::String(class.start, class.len() as u32);
-                        visit(&path, Leaf::Scalar(name))?;
+                        visit(&path, Value::String(class.start, class.len() as u32))?;
                     }
                 }
                 Object::Table { .. } | Object::Function => {}
-                object => visit(&path, Leaf::Tensor(object))?,
+                _ => visit(&path, value)?,
             },
-            scalar => visit(&path, Leaf::Scalar(scalar))?,
+            scalar => visit(&path, scalar)?,
         }
         if paths > max_paths || text > max_text {
             bail!(
@@ -136,25 +127,26 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
     // A first walk meets any limit before memory is spent on the paths.
     let mut count = 0;
     walk(&parsed, |_, leaf| {
-        count += usize::from(matches!(leaf, Leaf::Tensor(_)));
+        count += usize::from(matches!(leaf, Value::Object(_)));
         check_count(count)
     })?;
 
     let (mut members, mut metadata) = (Vec::with_capacity(count), String::from("{"));
     let (mut member_names, mut scalar_names) = (Names::default(), Names::default());
     walk(&parsed, |path, leaf| {
-        let scalar = match leaf {
-            Leaf::Tensor(object) => {
-                let named = |tensor| (member_names.distinct(path), tensor);
-                members.extend(object.tensor().map(named));
-                return Ok(());
-            }
-            Leaf::Scalar(scalar) => scalar,
-        };
+        if let Value::Object(position) = leaf {
+            let tensor = match &parsed.objects[position] {
+                Object::Tensor(tensor) => (**tensor).clone(),
+                Object::Storage(block) => Ok(one_axis(block.clone())),
+                _ => return Ok(()),
+            };
+            members.push((member_names.distinct(path), tensor));
+            return Ok(());
+        }
         let mut text = String::new();
-        write_key(&mut text, scalar, &parsed);
+        write_key(&mut text, leaf, &parsed);
         // JSON has no infinity and no NaN.
-        let bare = match scalar {
+        let bare = match leaf {
             Value::Number(number) => number.is_finite(),
             other => matches!(other, Value::Bool(_)),
         };

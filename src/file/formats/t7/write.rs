@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     DType, Tensor,
-    error::{Result, bail, error},
+    error::{Result, bail},
     file::{
-        core::json::{self, Metadata},
+        core::{Metadata, json},
         encode::{Encoder, Outgoing, interleave},
     },
     tensor::layout,
@@ -53,10 +53,10 @@ fn placement(tensor: &Tensor) -> Option<(GroupKey, Range<usize>)> {
 }
 
 fn type_name(dtype: DType) -> Result<&'static str> {
-    let found = TYPES.iter().find(|(_, known)| *known == dtype);
-    found
-        .map(|&(name, _)| name)
-        .ok_or_else(|| error!(Unsupported, "t7 cannot hold {dtype}"))
+    match TYPES.iter().find(|(_, known)| *known == dtype) {
+        Some((name, _)) => Ok(name),
+        None => bail!(Unsupported, "t7 cannot hold {dtype}"),
+    }
 }
 
 /// A table of the tensors and the metadata, or the tensor itself if it is alone and has no name.
@@ -70,17 +70,14 @@ pub(super) fn encode<'a>(
         builder.enrol(tensor);
     }
     let count = tensors.len() + metadata.entries.len();
-    let bare = count == 1
-        && tensors
-            .first()
-            .is_some_and(|outgoing| outgoing.name.is_empty());
+    let bare = count == 1 && matches!(&tensors[..], [only] if only.name.is_empty());
     if !bare {
         builder.object(TABLE);
         builder.count(count)?;
     }
     for outgoing in tensors {
-        let name = outgoing.name.clone();
-        if metadata.entries.contains_key(&name) {
+        let name = &outgoing.name;
+        if metadata.entries.contains_key(name) {
             bail!(
                 Invalid,
                 "{name:?} names both a tensor and metadata, which share one table in t7"
@@ -126,32 +123,27 @@ pub(crate) fn encode_nodes(nodes: &[Node]) -> Result<Encoder<'static>> {
             builder.ints(&[tag, number]);
             continue;
         }
-        let blame = |error: crate::Error| error.context(format_args!("node {position}"));
-        let (object, body) = builder.node(&nodes[position], nodes).map_err(blame)?;
-        written[position] = object;
-        if let Some(body) = body {
-            check_depth(open.len()).map_err(blame)?;
-            open.push(body);
-        }
+        written[position] = (builder.node(&nodes[position], nodes, &mut open))
+            .map_err(|error| error.context(format_args!("node {position}")))?;
     }
     Ok(builder.encoder())
 }
 
 impl<'a> Builder<'a> {
-    /// Writes a node. Gives an object's tag and number, and a table's keys and values, last first.
-    #[expect(clippy::type_complexity, reason = "its one caller takes it apart")]
+    /// Writes a node, and gives an object's tag and number. A table's pairs are left in `open`.
     fn node(
         &mut self,
         node: &Node,
         nodes: &[Node],
-    ) -> Result<(Option<(i64, i64)>, Option<Vec<usize>>)> {
+        open: &mut Vec<Vec<usize>>,
+    ) -> Result<Option<(i64, i64)>> {
         let (class, pairs) = match node {
             Node::Table { class, pairs } => (class, pairs),
             Node::Tensor(tensor) => {
-                return Ok((Some((TORCH, self.tensor(Outgoing::new("", tensor))?)), None));
+                return Ok(Some((TORCH, self.tensor(Outgoing::new("", tensor))?)));
             }
-            Node::Storage(tensor) => return Ok((Some((TORCH, self.bare_storage(tensor)?)), None)),
-            scalar => return self.scalar(scalar).map(|()| (None, None)),
+            Node::Storage(tensor) => return Ok(Some((TORCH, self.bare_storage(tensor)?))),
+            scalar => return self.scalar(scalar).map(|()| None),
         };
         let mut body = Vec::new();
         for &(key, value) in pairs.iter().rev() {
@@ -171,7 +163,9 @@ impl<'a> Builder<'a> {
         }
         let table = (TABLE, self.object(TABLE));
         self.count(body.len() / 2)?;
-        Ok((instance.or(Some(table)), Some(body)))
+        check_depth(open.len())?;
+        open.push(body);
+        Ok(instance.or(Some(table)))
     }
 
     fn enrol(&mut self, tensor: &Tensor) {

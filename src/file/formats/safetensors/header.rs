@@ -1,26 +1,27 @@
-//! Reading the header of one safetensors file.
+//! The header of one safetensors file, read and written.
 //!
 //! The header is parsed here and not by the `safetensors` crate, which refuses a whole file for one
 //! dtype that it does not know, and cannot tell a truncated file from a damaged one.
 
-use std::ops::Range;
+use std::{cmp::Reverse, ops::Range};
 
 use indexmap::IndexMap;
 
-use super::signature::MAX_JSON;
 use crate::{
     DType, MAX_RANK,
     error::{Result, bail, error},
-    file::core::{
-        Block, Contents, FileTensor, Source, check_count, check_size,
-        json::{self, Metadata},
+    file::{
+        core::{
+            Block, Contents, FileTensor, MAX_JSON, Metadata, Source, check_count, check_limit, json,
+        },
+        encode::{Encoder, Outgoing, interleave},
     },
     tensor::layout,
 };
 
-pub(super) const METADATA_KEY: &str = "__metadata__";
+const METADATA_KEY: &str = "__metadata__";
 
-pub(super) const DTYPES: &[(&str, DType)] = &[
+const DTYPES: &[(&str, DType)] = &[
     ("F32", DType::FLOAT32),
     ("BF16", DType::BFLOAT16),
     ("F16", DType::FLOAT16),
@@ -54,20 +55,20 @@ struct Record {
 }
 
 pub(super) fn read(source: &mut Source) -> Result<Contents> {
+    const WHAT: &str = "its safetensors header";
     let Some(rest) = source.len().checked_sub(8) else {
-        bail!(Format, "truncated before its safetensors header");
+        bail!(Format, "truncated before {WHAT}");
     };
     let mut length = [0; 8];
-    source.read_at(0, &mut length)?;
+    source.copy_to(0, &mut length)?;
     let length = u64::from_le_bytes(length) as usize;
-    check_size("its safetensors header has", length, MAX_JSON)?;
+    check_limit(length, MAX_JSON, format_args!("{WHAT} has {length} bytes"))?;
     let Some(data) = rest.checked_sub(length) else {
         bail!(
             Format,
-            "truncated: its safetensors header needs {length} bytes, and {rest} are there"
+            "truncated: {WHAT} needs {length} bytes, and {rest} are there"
         );
     };
-    const WHAT: &str = "its safetensors header";
     let header = source.bytes(8..8 + length)?;
     check_keys(&header, WHAT)?;
     let (mut records, mut metadata) = (IndexMap::new(), Metadata::default());
@@ -115,15 +116,13 @@ fn numbers(key: &str, value: &str) -> Result<Vec<i64>> {
             "its {key} has more than {MAX_RANK} entries, the limit"
         );
     }
-    let numbers = serde_json::from_str::<Vec<i64>>(value).ok();
-    numbers
-        .filter(|numbers| numbers.iter().all(|&number| number >= 0))
-        .ok_or_else(|| {
-            error!(
-                Format,
-                "its {key} is not an array of numbers from 0 to 2^63 - 1"
-            )
-        })
+    match serde_json::from_str::<Vec<i64>>(value) {
+        Ok(numbers) if numbers.iter().all(|&number| number >= 0) => Ok(numbers),
+        _ => bail!(
+            Format,
+            "its {key} is not an array of numbers from 0 to 2^63 - 1"
+        ),
+    }
 }
 
 fn record(text: &str) -> Result<Record> {
@@ -156,7 +155,7 @@ fn record(text: &str) -> Result<Record> {
 }
 
 /// The dtype that has a name, if its elements of `shape` take exactly `len` bytes.
-pub(super) fn dtype_of(name: &str, shape: &[i64], len: usize) -> Result<DType> {
+fn dtype_of(name: &str, shape: &[i64], len: usize) -> Result<DType> {
     let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == name) else {
         bail!(Unsupported, "its dtype is {name:?}, which is unknown");
     };
@@ -197,4 +196,65 @@ fn check_coverage(records: &IndexMap<String, Record>, len: usize) -> Result<()> 
         bail!(Format, "it has {} bytes after its last member", len - end);
     }
     Ok(())
+}
+
+/// The part of a member's description that does not depend on its place.
+fn describe(tensor: &Outgoing<'_>) -> Result<String> {
+    let (mut dtype, mut shape) = (tensor.dtype, tensor.shape.clone());
+    // The format counts 4-bit elements, where PyTorch counts pairs of them.
+    if let (DType::FLOAT4_E2M1FN_X2, Some(last)) = (dtype, shape.last_mut()) {
+        (dtype, *last) = (DType::FLOAT4_E2M1FN, last.saturating_mul(2));
+    }
+    let Some((name, _)) = DTYPES.iter().find(|(_, known)| *known == dtype) else {
+        bail!(Unsupported, "safetensors cannot hold {dtype}");
+    };
+    if tensor.name == METADATA_KEY {
+        bail!(Invalid, "that name is reserved in safetensors");
+    }
+    if dtype_of(name, &shape, tensor.nbytes() as usize).is_err() {
+        bail!(
+            Unsupported,
+            "safetensors cannot hold {dtype} of shape {shape:?}, which ends inside a byte"
+        );
+    }
+    let shape = format!("{shape:?}").replace(' ', "");
+    Ok(format!(r#""dtype":"{name}","shape":{shape}"#))
+}
+
+pub(super) fn encode<'a>(
+    tensors: Vec<Outgoing<'a>>,
+    metadata: &Metadata,
+    _: bool,
+) -> Result<Encoder<'a>> {
+    // No gaps are allowed, so the sizes that keep the next member aligned go first. The header
+    // keeps the caller's order.
+    let mut placed: Vec<_> = tensors.into_iter().enumerate().collect();
+    placed.sort_by_key(|(_, tensor)| Reverse(tensor.nbytes().trailing_zeros().min(6)));
+    let (mut records, mut end) = (vec![String::new(); placed.len()], 0);
+    for (position, tensor) in &placed {
+        let description = describe(tensor).map_err(|error| tensor.blame(error))?;
+        let (name, start) = (json::quote(&tensor.name), end);
+        end += tensor.nbytes();
+        records[*position] = format!(r#"{name}:{{{description},"data_offsets":[{start},{end}]}}"#);
+    }
+    if !metadata.entries.is_empty() {
+        // The format holds only strings, so any other value becomes a string of its JSON text.
+        let string =
+            |text: &String| json::string(text).map_or_else(|| json::quote(text), |_| text.clone());
+        let object = json::object(
+            metadata
+                .entries
+                .iter()
+                .map(|(key, text)| (key, string(text))),
+        );
+        records.insert(0, format!(r#""{METADATA_KEY}":{object}"#));
+    }
+    let mut header = [&[0; 8][..], b"{", records.join(",").as_bytes(), b"}"].concat();
+    header.resize(header.len().next_multiple_of(64), b' ');
+    let len = header.len() - 8;
+    let fact = format_args!("the safetensors header would have {len} bytes");
+    check_limit(len, MAX_JSON, fact)?;
+    header[..8].copy_from_slice(&(len as u64).to_le_bytes());
+    let tensors = placed.into_iter().map(|(_, tensor)| (8 + len, tensor));
+    Ok(interleave(header, tensors.collect()))
 }
