@@ -204,7 +204,7 @@ fn read_index(source: &mut Source, path: &Path) -> Result<Contents> {
     check_limit(count, MAX_SHARDS, format_args!("it has {count} shards"))?;
 
     let mut shards: HashMap<&String, HashMap<_, _>> = HashMap::new();
-    let (mut metadata, mut members, mut count) = (Metadata::default(), Vec::new(), 0);
+    let (mut metadata, mut members, mut count) = (Metadata::new(), Vec::new(), 0);
     for (name, shard) in &weights {
         if !shards.contains_key(shard) {
             let contents = read_shard(&path.with_file_name(shard), source.access())
@@ -213,7 +213,7 @@ fn read_index(source: &mut Source, path: &Path) -> Result<Contents> {
             count += contents.members.len();
             check_count(count)?;
             if shards.is_empty() {
-                metadata.extend(contents.metadata.as_bytes(), "its metadata")?;
+                json::extend(&mut metadata, contents.metadata.as_bytes(), "its metadata")?;
             }
             shards.insert(shard, contents.members.into_iter().collect());
         }
@@ -222,10 +222,10 @@ fn read_index(source: &mut Source, path: &Path) -> Result<Contents> {
         members.push((name.clone(), member.unwrap_or_else(missing)));
     }
     if let Some(text) = own_metadata {
-        metadata.extend(text.as_bytes(), "its metadata")?;
+        json::extend(&mut metadata, text.as_bytes(), "its metadata")?;
     }
     Ok(Contents {
         members,
-        metadata: metadata.text(),
+        metadata: json::text(&metadata),
     })
 }

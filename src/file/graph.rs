@@ -9,7 +9,7 @@ use super::{
         Format,
         t7::{self, Node},
     },
-    reader::Detected,
+    reader::Opened,
     save::{SaveOptions, Target},
 };
 use crate::{
@@ -49,16 +49,16 @@ impl Graph {
     /// Reads a file and all its tensors. Another format gives a table of its members, or the tensor
     /// itself if that is alone and has no name.
     pub fn open(path: impl AsRef<Path>, options: impl Into<OpenOptions>) -> Result<Self> {
-        Self::read(Detected::open(path.as_ref(), options.into())?)
+        Self::read(Opened::open(path.as_ref(), options.into())?)
     }
 
     /// As [`Graph::open`], from a contiguous uint8 tensor.
     pub fn open_bytes(bytes: &Tensor, options: impl Into<OpenOptions>) -> Result<Self> {
-        Self::read(Detected::from_bytes(bytes, options.into())?)
+        Self::read(Opened::from_bytes(bytes, options.into())?)
     }
 
-    fn read(file: Detected) -> Result<Self> {
-        if file.format != Format::T7 {
+    fn read(file: Opened) -> Result<Self> {
+        if file.format()? != Format::T7 {
             return Self::from_bundle(&file.into_reader()?.into_bundle());
         }
         let nodes = t7::read_nodes(&file.source, file.options).map_err(|e| file.label.file(e))?;
@@ -94,7 +94,7 @@ impl Graph {
         if let Some(other) = format.filter(|&format| format != Format::T7) {
             bail!(Unsupported, "only t7 can hold a graph, not {other}");
         }
-        if !options.check(Format::T7)?.entries.is_empty() {
+        if !options.check(Format::T7)?.is_empty() {
             bail!(
                 Invalid,
                 "a graph takes no metadata; put it in the root table"

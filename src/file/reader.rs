@@ -11,9 +11,8 @@ use crate::{
     error::{Result, bail},
 };
 
-/// A file or a checkpoint that is known to be of a format, but is not yet parsed.
-pub(super) struct Detected {
-    pub format: Format,
+/// A file or a checkpoint that is open, but is not yet parsed.
+pub(super) struct Opened {
     pub options: OpenOptions,
     pub label: Label,
     pub source: Source,
@@ -21,14 +20,19 @@ pub(super) struct Detected {
     shards: Option<Contents>,
 }
 
-impl Detected {
+impl Opened {
     pub fn open(path: &Path, options: OpenOptions) -> Result<Self> {
         let options = options.checked()?;
         #[cfg(feature = "files")]
         let (ref path, source, shards) = super::checkpoint::open(path, options.mode.access())?;
         #[cfg(not(feature = "files"))]
         let (source, shards) = (Source::open(path, options.mode.access())?, None);
-        Self::new(source, shards, options, Label::path(path))
+        Ok(Self {
+            options,
+            label: Label::path(path),
+            source,
+            shards,
+        })
     }
 
     pub fn from_bytes(bytes: &Tensor, options: OpenOptions) -> Result<Self> {
@@ -39,32 +43,24 @@ impl Detected {
                 "the private mode is only for files; ask for copies of bytes instead"
             );
         }
-        let source = Source::memory(bytes, options.mode == Mode::Shared)?;
-        Self::new(source, None, options, Label::bytes())
-    }
-
-    fn new(
-        source: Source,
-        shards: Option<Contents>,
-        mut options: OpenOptions,
-        label: Label,
-    ) -> Result<Self> {
-        let format = match shards {
-            Some(_) => Format::Safetensors,
-            None => Format::detect(&source).map_err(|error| label.file(error))?,
-        };
-        options.unaligned |= options.unaligned_safetensors && format == Format::Safetensors;
         Ok(Self {
-            format,
             options,
-            label,
-            source,
-            shards,
+            label: Label::bytes(),
+            source: Source::memory(bytes, options.mode == Mode::Shared)?,
+            shards: None,
         })
     }
 
+    pub fn format(&self) -> Result<Format> {
+        match self.shards {
+            Some(_) => Ok(Format::Safetensors),
+            None => Format::detect(&self.source).map_err(|error| self.label.file(error)),
+        }
+    }
+
     pub fn into_reader(mut self) -> Result<Reader> {
-        let (format, options, label) = (self.format, self.options, self.label);
+        let (format, mut options, label) = (self.format()?, self.options, self.label);
+        options.unaligned |= options.unaligned_safetensors && format == Format::Safetensors;
         let read = || format.read(&mut self.source);
         let contents = (self.shards.map_or_else(read, Ok)).map_err(|error| label.file(error))?;
         let members = contents.members.into_iter().map(|(mut name, member)| {
@@ -122,12 +118,12 @@ pub struct Reader {
 impl Reader {
     /// As [`open`].
     pub fn open(path: impl AsRef<Path>, options: impl Into<OpenOptions>) -> Result<Self> {
-        Detected::open(path.as_ref(), options.into())?.into_reader()
+        Opened::open(path.as_ref(), options.into())?.into_reader()
     }
 
     /// As [`open_bytes`].
     pub fn open_bytes(bytes: &Tensor, options: impl Into<OpenOptions>) -> Result<Self> {
-        Detected::from_bytes(bytes, options.into())?.into_reader()
+        Opened::from_bytes(bytes, options.into())?.into_reader()
     }
 
     /// The format that the content showed.

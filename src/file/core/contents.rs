@@ -42,7 +42,7 @@ pub(crate) struct FileTensor {
 impl FileTensor {
     /// All of a block, in row-major order. The shape must have as many elements as the block.
     pub fn new(block: impl Into<Arc<Block>>, shape: Vec<i64>) -> Self {
-        let (block, offset): (Arc<Block>, _) = (block.into(), 0);
+        let block: Arc<Block> = block.into();
         let info = MemberInfo {
             dtype: block.dtype,
             strides: layout::row_major(&shape).to_vec(),
@@ -50,7 +50,7 @@ impl FileTensor {
         };
         Self {
             block,
-            offset,
+            offset: 0,
             info,
         }
     }

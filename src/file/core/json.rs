@@ -80,41 +80,31 @@ pub(crate) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// The text of an object, from its keys and the text of their values.
-pub(crate) fn object<'k>(pairs: impl Iterator<Item = (&'k String, impl AsRef<str>)>) -> String {
+/// A JSON object, in order, whose values are kept as their text.
+pub(crate) type Metadata = IndexMap<String, String>;
+
+/// Adds the keys of an object.
+pub(crate) fn extend(metadata: &mut Metadata, text: &[u8], what: &str) -> Result<()> {
+    pairs(text, what, |key, value| {
+        if metadata.len() == MAX_KEYS {
+            bail!(Limit, "{what} has more than {MAX_KEYS} keys, the limit");
+        }
+        if depth(value) > MAX_DEPTH {
+            bail!(
+                Limit,
+                "{what} has nesting deeper than {MAX_DEPTH}, the limit"
+            );
+        }
+        metadata.insert(key, value.into());
+        Ok(())
+    })
+}
+
+pub(crate) fn text(metadata: &Metadata) -> String {
     let mut text = String::from("{");
-    for (position, (key, value)) in pairs.enumerate() {
+    for (position, (key, value)) in metadata.iter().enumerate() {
         let comma = if position == 0 { "" } else { "," };
-        text.extend([comma, &quote(key), ":", value.as_ref()]);
+        text.extend([comma, &quote(key), ":", value]);
     }
     text + "}"
-}
-
-/// A JSON object, in order, whose values are kept as their text.
-#[derive(Default)]
-pub(crate) struct Metadata {
-    pub entries: IndexMap<String, String>,
-}
-
-impl Metadata {
-    /// Adds the keys of an object.
-    pub fn extend(&mut self, text: &[u8], what: &str) -> Result<()> {
-        pairs(text, what, |key, value| {
-            if self.entries.len() == MAX_KEYS {
-                bail!(Limit, "{what} has more than {MAX_KEYS} keys, the limit");
-            }
-            if depth(value) > MAX_DEPTH {
-                bail!(
-                    Limit,
-                    "{what} has nesting deeper than {MAX_DEPTH}, the limit"
-                );
-            }
-            self.entries.insert(key, value.into());
-            Ok(())
-        })
-    }
-
-    pub fn text(&self) -> String {
-        object(self.entries.iter())
-    }
 }

@@ -12,7 +12,7 @@ pub(crate) const RESIDENT_WINDOW: usize = 16 << 20;
 /// The bytes that are buffered after a jump, where only a short record may be wanted. That doubles
 /// for as long as the reading goes on in order.
 const LEAST: usize = 256;
-const MOST: usize = 64 << 10;
+const MOST: usize = 256 << 10;
 
 /// A position in a source, with a copy of the next bytes, which cannot change under a parser.
 pub(crate) struct Scanner {
@@ -80,7 +80,7 @@ impl Scanner {
     }
 
     /// Passes any white space and the word after it, which is empty at the end.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> Result<&[u8]> {
         let mut least = 1;
         let len = loop {

@@ -12,6 +12,8 @@ use std::{
     sync::Arc,
 };
 
+use arrayvec::ArrayVec;
+
 use crate::{
     DType, Desc, Error, Flags, Origin, Tensor,
     error::{Result, bail, error},
@@ -143,10 +145,10 @@ impl Source {
     }
 
     /// The first bytes, which are enough to tell the format.
-    pub fn head(&self) -> Result<Vec<u8>> {
-        let mut head = Vec::new();
-        self.append(0..self.len().min(512), &mut head)?;
-        Ok(head)
+    pub fn head(&self) -> Result<ArrayVec<u8, 512>> {
+        let mut head = ArrayVec::from([0; _]);
+        head.truncate(self.len());
+        self.copy_to(0, &mut head).map(|()| head)
     }
 
     /// A range of the bytes: in place in a mapping that has no other user yet, and else a copy.

@@ -7,7 +7,7 @@ mod outgoing;
 mod output;
 
 pub(crate) use outgoing::{Elements, Outgoing, Parts, Progress};
-pub(crate) use output::{Output, write_failed};
+pub(crate) use output::{Output, Sink, write_failed};
 
 use super::core::Metadata;
 use crate::error::Result;

@@ -15,7 +15,7 @@ use crate::{
 
 const BUFFER: usize = 256 << 10;
 
-enum Sink<'a> {
+pub(crate) enum Sink<'a> {
     /// With the path to name in an error.
     File(&'a AtomicFile, &'a Path),
     /// With the number of bytes that were written. It has room to spare.
@@ -75,7 +75,7 @@ impl Sink<'_> {
 }
 
 impl<'a> Output<'a> {
-    fn fill(sink: Sink<'a>, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Sink<'a>> {
+    pub fn fill(sink: Sink<'a>, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Sink<'a>> {
         let mut output = Self {
             sink,
             buffer: Vec::new(),
@@ -87,14 +87,6 @@ impl<'a> Output<'a> {
         fill(&mut output)?;
         output.drain();
         output.check().map(|()| output.sink)
-    }
-
-    pub fn to_file(
-        file: &'a AtomicFile,
-        path: &'a Path,
-        fill: impl FnOnce(&mut Output) -> Result<()>,
-    ) -> Result<()> {
-        Self::fill(Sink::File(file, path), fill).map(drop)
     }
 
     pub fn to_bytes(fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Tensor> {

@@ -70,13 +70,18 @@ impl Format {
     /// The format of a file's bytes, or else what they seem to be.
     pub(super) fn detect(source: &Source) -> Result<Self> {
         let head = source.head()?;
-        let judged = TABLE
-            .iter()
-            .map(|(format, spec)| (*format, (spec.probe)(&head, source)));
-        match judged.rev().max_by_key(|&(_, likeness)| likeness) {
+        let mut best = (Self::Npy, Likeness::None);
+        for (format, spec) in TABLE {
+            match (spec.probe)(&head, source) {
+                Likeness::Certain => return Ok(*format),
+                likeness if likeness > best.1 => best = (*format, likeness),
+                _ => {}
+            }
+        }
+        match best {
             _ if head.is_empty() => bail!(Format, "the file is empty"),
-            Some((format, likeness)) if likeness > Likeness::Truncated => Ok(format),
-            Some((_, Likeness::Truncated)) => bail!(Format, "truncated after {} bytes", head.len()),
+            (format, Likeness::Faint | Likeness::Likely) => Ok(format),
+            (_, Likeness::Truncated) => bail!(Format, "truncated after {} bytes", head.len()),
             _ => match stranger::describe(&head) {
                 Some(what) => bail!(Format, "it is {what}"),
                 None => bail!(

@@ -3,7 +3,10 @@
 use crate::{
     Error, ErrorKind,
     error::{Result, bail},
-    file::{core::Metadata, formats::Format},
+    file::{
+        core::{Metadata, json},
+        formats::Format,
+    },
 };
 
 /// How to save. Start from the default, and set fields.
@@ -52,15 +55,15 @@ impl SaveOptions {
             }
             _ => {}
         }
-        let mut metadata = Metadata::default();
+        let mut metadata = Metadata::new();
         if let Some(text) = &self.metadata {
-            let parsed = metadata.extend(text.as_bytes(), "metadata");
+            let parsed = json::extend(&mut metadata, text.as_bytes(), "metadata");
             parsed.map_err(|error| match error.kind() {
                 ErrorKind::Format => Error::new(ErrorKind::Invalid, error.message()),
                 _ => error,
             })?;
         }
-        if !metadata.entries.is_empty() && format.metadata_limit() == 0 {
+        if !metadata.is_empty() && format.metadata_limit() == 0 {
             bail!(Unsupported, "{format} cannot hold metadata");
         }
         Ok(metadata)

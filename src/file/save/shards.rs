@@ -160,13 +160,13 @@ pub(super) fn save(
     let encode = |group| Format::Safetensors.encode()?(group, &metadata, false);
     let encoders: Vec<_> = groups.into_iter().map(encode).collect::<Result<_>>()?;
     let total = progress.total.to_string();
-    metadata.entries.insert("total_size".into(), total);
+    metadata.insert("total_size".into(), total);
     let index_text = |shards: &Shards<'_>| {
         let names: Vec<_> = (0..count).map(|at| json::quote(&shards.name(at))).collect();
         let lines: Vec<_> = (weights.iter())
             .map(|(name, shard)| format!("\n    {name}: {}", names[*shard]))
             .collect();
-        let (metadata, lines) = (metadata.text(), lines.join(","));
+        let (metadata, lines) = (json::text(&metadata), lines.join(","));
         let text =
             format!("{{\n  \"metadata\": {metadata},\n  \"weight_map\": {{{lines}\n  }}\n}}\n");
         let len = text.len();

@@ -12,7 +12,7 @@ use crate::{
     error::{Result, bail},
     file::{
         core::check_regular,
-        encode::{Encoder, Output, Progress, write_failed},
+        encode::{Encoder, Output, Progress, Sink, write_failed},
     },
     sys::{atomic_file::AtomicFile, file},
 };
@@ -80,7 +80,7 @@ impl Target {
     pub fn write(&self, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<AtomicFile> {
         let failed = |cause| write_failed(&self.path, &cause);
         let new = AtomicFile::new(self.folder(), self.old.as_ref()).map_err(failed)?;
-        Output::to_file(&new, &self.path, fill)?;
+        Output::fill(Sink::File(&new, &self.path), fill)?;
         if self.sync {
             new.file().sync_all().map_err(failed)?;
         }

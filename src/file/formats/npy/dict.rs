@@ -5,12 +5,32 @@ use crate::{
     error::{Error, Result, bail, error},
 };
 
-/// A header's `descr`, if it is a string.
-pub(super) type Descr<'a> = Option<&'a [u8]>;
-
-/// The `descr`, whether the order is Fortran's, and the shape.
-pub(super) fn parse(text: &[u8]) -> Result<(Descr<'_>, bool, Vec<i64>)> {
-    Literal { text, at: 0 }.header()
+/// The `descr` if it is a string, whether the order is Fortran's, and the shape.
+pub(super) fn parse(text: &[u8]) -> Result<(Option<&[u8]>, bool, Vec<i64>)> {
+    let mut literal = Literal { text, at: 0 };
+    let (mut descr, mut fortran, mut shape) = (None, None, None);
+    literal.expect("{")?;
+    literal.items("}", |literal| {
+        let key = literal.string()?;
+        literal.expect(":")?;
+        match key {
+            b"descr" if matches!(literal.peek(), Some(b'[' | b'(' | b'{')) => {
+                literal.skip_brackets()?;
+                descr = Some(None);
+            }
+            b"descr" => descr = Some(Some(literal.string()?)),
+            b"fortran_order" if literal.eat("True") => fortran = Some(true),
+            b"fortran_order" if literal.eat("False") => fortran = Some(false),
+            b"fortran_order" => return Err(literal.expected("True or False")),
+            b"shape" => shape = Some(literal.shape()?),
+            _ => return Err(literal.expected("only the keys descr, fortran_order and shape")),
+        }
+        Ok(())
+    })?;
+    match (descr, fortran, shape) {
+        (Some(descr), Some(fortran), Some(shape)) => Ok((descr, fortran, shape)),
+        _ => Err(literal.expected("all of the keys descr, fortran_order and shape")),
+    }
 }
 
 /// A cursor over the few Python literals that a header holds.
@@ -113,31 +133,5 @@ impl<'a> Literal<'a> {
             Ok(())
         })?;
         Ok(shape)
-    }
-
-    fn header(mut self) -> Result<(Descr<'a>, bool, Vec<i64>)> {
-        let (mut descr, mut fortran, mut shape) = (None, None, None);
-        self.expect("{")?;
-        self.items("}", |this| {
-            let key = this.string()?;
-            this.expect(":")?;
-            match key {
-                b"descr" if matches!(this.peek(), Some(b'[' | b'(' | b'{')) => {
-                    this.skip_brackets()?;
-                    descr = Some(None);
-                }
-                b"descr" => descr = Some(Some(this.string()?)),
-                b"fortran_order" if this.eat("True") => fortran = Some(true),
-                b"fortran_order" if this.eat("False") => fortran = Some(false),
-                b"fortran_order" => return Err(this.expected("True or False")),
-                b"shape" => shape = Some(this.shape()?),
-                _ => return Err(this.expected("only the keys descr, fortran_order and shape")),
-            }
-            Ok(())
-        })?;
-        match (descr, fortran, shape) {
-            (Some(descr), Some(fortran), Some(shape)) => Ok((descr, fortran, shape)),
-            _ => Err(self.expected("all of the keys descr, fortran_order and shape")),
-        }
     }
 }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::{
     error::{Result, bail},
     file::{
-        core::{Contents, Decoder, FileTensor, Metadata, Source, check_limit},
+        core::{Contents, Decoder, FileTensor, Metadata, Source, check_limit, json},
         encode::{Encoder, Outgoing},
         formats::npy,
         zip::{self, Extractor, Zipped},
@@ -46,11 +46,11 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
              to safetensors"
         );
     }
-    let mut metadata = Metadata::default();
-    let parsed = metadata.extend(&comment, "its comment");
+    let mut metadata = Metadata::new();
+    let parsed = json::extend(&mut metadata, &comment, "its comment");
     Ok(Contents {
         members: members.into_iter().collect(),
-        metadata: parsed.map_or_else(|_| "{}".into(), |()| metadata.text()),
+        metadata: parsed.map_or_else(|_| "{}".into(), |()| json::text(&metadata)),
     })
 }
 
@@ -93,9 +93,9 @@ pub(super) fn encode<'a>(
     compress: bool,
 ) -> Result<Encoder<'a>> {
     const LONGEST: usize = u16::MAX as usize;
-    let comment = match metadata.entries.len() {
+    let comment = match metadata.len() {
         0 => String::new(),
-        _ => metadata.text(),
+        _ => json::text(metadata),
     };
     if comment.len() > LONGEST {
         bail!(

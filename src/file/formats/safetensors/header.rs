@@ -71,10 +71,10 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
     };
     let header = source.bytes(8..8 + length)?;
     check_keys(&header, WHAT)?;
-    let (mut records, mut metadata) = (IndexMap::new(), Metadata::default());
+    let (mut records, mut metadata) = (IndexMap::new(), Metadata::new());
     json::pairs(&header, WHAT, |name, value| match (&*name, value) {
         (METADATA_KEY, "null") => Ok(()),
-        (METADATA_KEY, _) => metadata.extend(value.as_bytes(), "its metadata"),
+        (METADATA_KEY, _) => json::extend(&mut metadata, value.as_bytes(), "its metadata"),
         // The format forbids it, since readers could disagree on which one counts.
         _ if records.contains_key(&name) => bail!(Format, "two of its members are named {name:?}"),
         _ => {
@@ -91,7 +91,7 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
     });
     Ok(Contents {
         members: members.collect(),
-        metadata: metadata.text(),
+        metadata: json::text(&metadata),
     })
 }
 
@@ -237,17 +237,12 @@ pub(super) fn encode<'a>(
         end += tensor.nbytes();
         records[*position] = format!(r#"{name}:{{{description},"data_offsets":[{start},{end}]}}"#);
     }
-    if !metadata.entries.is_empty() {
+    if !metadata.is_empty() {
         // The format holds only strings, so any other value becomes a string of its JSON text.
-        let string =
-            |text: &String| json::string(text).map_or_else(|| json::quote(text), |_| text.clone());
-        let object = json::object(
-            metadata
-                .entries
-                .iter()
-                .map(|(key, text)| (key, string(text))),
-        );
-        records.insert(0, format!(r#""{METADATA_KEY}":{object}"#));
+        let mut strings = metadata.clone();
+        let others = strings.values_mut().filter(|v| json::string(v).is_none());
+        others.for_each(|value| *value = json::quote(value));
+        records.insert(0, format!(r#""{METADATA_KEY}":{}"#, json::text(&strings)));
     }
     let mut header = [&[0; 8][..], b"{", records.join(",").as_bytes(), b"}"].concat();
     header.resize(header.len().next_multiple_of(64), b' ');

@@ -1,6 +1,6 @@
 //! The numbers and strings of a .t7 file, in whichever encoding its writer used.
 
-use std::{ops::Range, str::FromStr};
+use std::{io::BufRead, ops::Range, str::FromStr};
 
 use crate::{
     error::{Error, Result, error},
@@ -45,6 +45,7 @@ impl Cursor<'_> {
         error!(Format, "its .t7 data is damaged before byte {at}: {fault}")
     }
 
+    #[cold]
     fn truncated(&mut self) -> Error {
         self.ran_out = true;
         error!(
@@ -74,10 +75,11 @@ impl Cursor<'_> {
         let all = self.scanner.rest();
         // A whole storage is one line.
         while let part @ [_, ..] = self.scanner.peek(1)? {
-            let len = part.iter().position(|&byte| byte == b'\n');
-            let passed = len.map_or(part.len(), |len| len + 1);
+            // This finds a byte several times as fast as `position`, and cannot fail on a slice.
+            let passed = (&part[..]).skip_until(b'\n').unwrap_or(part.len());
+            let ended = part[passed - 1] == b'\n';
             self.scanner.skip(passed);
-            if len.is_some() {
+            if ended {
                 return Ok(all.start..self.at() - 1);
             }
         }
@@ -86,6 +88,7 @@ impl Cursor<'_> {
     }
 
     /// A number in text, and the one space or newline after it.
+    #[inline(never)]
     fn word<T: FromStr>(&mut self) -> Result<T> {
         let all = self.scanner.rest();
         let word = self.scanner.word()?;
@@ -99,6 +102,7 @@ impl Cursor<'_> {
     }
 
     /// Bytes in little-endian order.
+    #[inline(always)]
     fn fixed<const N: usize>(&mut self) -> Result<[u8; N]> {
         let Some(&(mut bytes)) = self.scanner.peek(N)?.first_chunk::<N>() else {
             return Err(self.truncated());
@@ -110,6 +114,7 @@ impl Cursor<'_> {
         Ok(bytes)
     }
 
+    #[inline(always)]
     pub fn int(&mut self) -> Result<i64> {
         match self.encoding {
             Encoding::Ascii => self.word::<i32>(),

@@ -109,15 +109,14 @@ struct Names(HashMap<String, usize>);
 impl Names {
     fn distinct(&mut self, path: &str) -> String {
         let mut name = path.to_owned();
-        let mut count = self.0.get(path).copied().unwrap_or(1);
-        while self.0.contains_key(&name) {
-            count += 1;
-            name = format!("{path}#{count}");
+        if let Some(mut count) = self.0.get(path).copied() {
+            while self.0.contains_key(&name) {
+                count += 1;
+                name = format!("{path}#{count}");
+            }
+            self.0.insert(path.into(), count);
         }
         self.0.insert(name.clone(), 1);
-        if let Some(last) = self.0.get_mut(path) {
-            *last = count;
-        }
         name
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn encode<'a>(
     for tensor in tensors.iter().filter_map(Outgoing::tensor) {
         builder.enrol(tensor);
     }
-    let count = tensors.len() + metadata.entries.len();
+    let count = tensors.len() + metadata.len();
     let bare = count == 1 && matches!(&tensors[..], [only] if only.name.is_empty());
     if !bare {
         builder.object(TABLE);
@@ -77,7 +77,7 @@ pub(super) fn encode<'a>(
     }
     for outgoing in tensors {
         let name = &outgoing.name;
-        if metadata.entries.contains_key(name) {
+        if metadata.contains_key(name) {
             bail!(
                 Invalid,
                 "{name:?} names both a tensor and metadata, which share one table in t7"
@@ -89,7 +89,7 @@ pub(super) fn encode<'a>(
         }
         builder.tensor(outgoing)?;
     }
-    for (key, text) in &metadata.entries {
+    for (key, text) in metadata {
         builder.string_value(key.as_bytes())?;
         // A whole number that a double would round stays text.
         let exact = |number: &f64| number.abs() < 2f64.powi(53) || text.contains(['.', 'e', 'E']);
