@@ -34,11 +34,10 @@ mod table;
 
 pub(crate) use api::get::Accept;
 pub use api::{
-    handle::Store,
-    inspect::{ClientInfo, Entry, State, Stats},
+    inspect::{ClientInfo, Entry, State, Stats, Subscription},
+    open::Store,
     options::{GetOptions, OpenOptions, PutOptions},
     stored::{Object, Stored},
-    subscribe::Subscription,
 };
 pub use layout::MAX_KEY;
 pub use table::{Event, EventKind};

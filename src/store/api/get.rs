@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    handle::Store,
+    open::Store,
     options::GetOptions,
     stored::{Memory, Object, Stored},
 };
@@ -12,10 +12,9 @@ use crate::{
     error::{Error, Result, bail, error},
     store::{
         client::Pin,
-        layout::{KIND_BUNDLE, KIND_TENSOR, Record, Signal, check_length},
+        layout::*,
         table::{EventKind, Table},
     },
-    sync::lock,
 };
 
 /// The kinds of object that a caller can receive. Any other is refused, and so is not taken.
@@ -89,7 +88,7 @@ impl Store {
                 options.after
             );
         }
-        let oldest = |table: &Table<'_>| lock(&self.client.bookmarks).oldest(table.records, prefix);
+        let oldest = |table: &Table<'_>| self.client.bookmarks.oldest(table.region, prefix);
         let found = self.fetch(&self.header().change, accept, &options.take(true), oldest)?;
         let what = format_args!("key that starts with {prefix:?}");
         found.ok_or_else(|| self.missing(options.timeout, what))
@@ -120,9 +119,9 @@ impl Store {
                 return Ok(None);
             };
             let record = region.record(slot);
-            table.records.check_sealed(record)?;
+            region.check_sealed(record)?;
             check_kind(record, accept)?;
-            let extent = table.records.extent(record)?;
+            let extent = region.extent(record)?;
             let pin = Pin::new(&self.client, &table, slot)?;
             let memory = if options.take {
                 let memory = Memory::new(region, &extent, options.private)?;

@@ -1,17 +1,18 @@
-//! Listings and statistics. Each is a consistent picture, taken under the lock.
+//! Looking at a store: listings, statistics and its changes. Each is consistent, read under the lock.
 
-use std::{slice, sync::atomic::Ordering};
+use std::{
+    fmt, slice,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
 
-use super::handle::Store;
+use super::open::Store;
 use crate::{
     DType,
-    error::Result,
+    error::{Error, Result},
     store::{
-        layout::{
-            EVICTABLE, KIND_BUNDLE, KIND_TENSOR, Record, SEALED, Seat, UNSEALED, check_length,
-            directory, ones,
-        },
-        table::{Chain, Records, Space},
+        layout::*,
+        table::{Chain, Event, events, space},
     },
 };
 
@@ -124,20 +125,18 @@ pub struct Stats {
     pub clients: Vec<ClientInfo>,
 }
 
-fn entry(records: Records<'_>, slot: u32) -> Result<Entry> {
-    let record = records.get(slot)?;
+fn entry(region: &Region, slot: u32) -> Result<Entry> {
+    let record = region.try_record(slot)?;
     let (state, kind, dtype) = (State::of(record), record.kind(), record.dtype.get());
     let shape = match record.shape() {
         Some(shape) => shape.to_vec(),
         // The creator writes the directory without the lock.
         None if state == State::Unsealed => Vec::new(),
         None => {
-            let extent = records.extent(record)?;
-            let start = (records.region).for_reading(extent.offset + extent.directory_at());
+            let extent = region.extent(record)?;
+            let start = region.for_reading(extent.offset + extent.directory_at());
             // SAFETY: the extent is checked and finished, and the lock keeps it from reuse.
-            directory::shape(unsafe {
-                slice::from_raw_parts(start, extent.directory_size as usize)
-            })?
+            decode_shape(unsafe { slice::from_raw_parts(start, extent.directory_size as usize) })?
         }
     };
     Ok(Entry {
@@ -150,14 +149,14 @@ fn entry(records: Records<'_>, slot: u32) -> Result<Entry> {
         nbytes: record.nbytes.get(),
         metadata_size: record.metadata_size.get(),
         evictable: record.has(EVICTABLE),
-        pinned: records.is_pinned(slot),
+        pinned: region.is_pinned(slot),
     })
 }
 
 impl Store {
     /// The number of keys.
     pub fn count(&self) -> Result<usize> {
-        Ok(self.lock()?.records.header.sealed.get() as usize)
+        Ok(self.lock()?.header.sealed.get() as usize)
     }
 
     /// The objects whose keys start with `prefix`, in the order of their sealing.
@@ -165,18 +164,13 @@ impl Store {
         check_length(prefix, "prefix")?;
         let table = self.lock()?;
         table.reap_if_due()?;
-        let (records, mut entries) = (table.records, Vec::new());
-        Chain::Sealed.walk(records, 0, |slot| {
-            if records
-                .get(slot)?
-                .key()
-                .bytes
-                .starts_with(prefix.as_bytes())
-            {
-                entries.push(entry(records, slot)?);
+        let mut entries = Vec::new();
+        for step in Chain::Sealed.walk(table.region, 0) {
+            let (slot, record) = step?;
+            if record.key().bytes.starts_with(prefix.as_bytes()) {
+                entries.push(entry(table.region, slot)?);
             }
-            Ok(None::<()>)
-        })?;
+        }
         Ok(entries)
     }
 
@@ -186,7 +180,7 @@ impl Store {
         (ticket != 0).then(|| ClientInfo {
             pid: seat.pid.load(Ordering::Relaxed),
             pid_namespace: seat.pid_namespace.load(Ordering::Relaxed),
-            is_self: ticket == self.client.ticket(),
+            is_self: ticket == self.client.proof.ticket(),
             pins: Vec::new(),
         })
     }
@@ -195,13 +189,13 @@ impl Store {
     pub fn stats(&self) -> Result<Stats> {
         let table = self.lock()?;
         table.reap()?;
-        let records @ Records { region, header } = table.records;
+        let (region, header) = (table.region, table.header);
         let capacity = region.preamble.capacity;
-        let last_gap = capacity.saturating_sub(Space(records).frontier()?);
+        let last_gap = capacity.saturating_sub(space::frontier(region)?);
         let mut stats = Stats {
             capacity,
             reserved_bytes: region.backed().min(capacity),
-            largest_free: last_gap.max(records.get(0)?.gap.get()),
+            largest_free: last_gap.max(region.try_record(0)?.gap.get()),
             max_objects: region.preamble.max_objects,
             max_clients: region.preamble.max_clients,
             sequence: header.sequence.get(),
@@ -211,8 +205,8 @@ impl Store {
             ..Stats::default()
         };
         let mut clients = Vec::from_iter(region.seats().iter().map(|seat| self.occupant(seat)));
-        Chain::Address.walk(records, 0, |slot| {
-            let record = records.get(slot)?;
+        for step in Chain::Address.walk(region, 0) {
+            let (slot, record) = step?;
             let size = record.size.get().min(capacity);
             stats.used_bytes = stats.used_bytes.saturating_add(size);
             stats.largest_free = stats.largest_free.max(record.gap.get());
@@ -221,21 +215,73 @@ impl Store {
                 State::Sealed => stats.objects += 1,
                 State::Removed => stats.removed += 1,
             }
-            if records.is_pinned(slot) {
+            if region.is_pinned(slot) {
                 stats.pinned_bytes = stats.pinned_bytes.saturating_add(size);
-                for (word, clients) in region.pins(slot).0.iter().zip(clients.chunks_mut(64)) {
+                for (word, clients) in region.pins(slot).iter().zip(clients.chunks_mut(64)) {
                     for bit in ones(word.load(Ordering::SeqCst)) {
                         if let Some(Some(client)) = clients.get_mut(bit) {
-                            client.pins.push(entry(records, slot)?);
+                            client.pins.push(entry(region, slot)?);
                         }
                     }
                 }
             } else if record.state() == SEALED && record.has(EVICTABLE) {
                 stats.evictable_bytes = stats.evictable_bytes.saturating_add(size);
             }
-            Ok(None::<()>)
-        })?;
+        }
         stats.clients = clients.into_iter().flatten().collect();
         Ok(stats)
+    }
+
+    /// Subscribes to what happens from now on to the keys that start with `prefix`.
+    pub fn subscribe(&self, prefix: &str) -> Result<Subscription> {
+        check_length(prefix, "prefix")?;
+        let (region, name) = (&self.client.region, self.name());
+        (region.back_events()).map_err(|cause| {
+            Error::io(format_args!("cannot subscribe to store {name:?}"), &cause)
+        })?;
+        let _locked = self.lock()?;
+        let seat = &region.seats()[self.client.seat()? as usize];
+        seat.subscriptions.fetch_add(1, Ordering::Relaxed);
+        self.header().subscribed.set(1);
+        Ok(Subscription {
+            store: self.clone(),
+            prefix: prefix.into(),
+            cursor: self.header().events.get().into(),
+        })
+    }
+}
+
+/// The changes to a store's keys under one prefix, in order.
+pub struct Subscription {
+    store: Store,
+    prefix: String,
+    /// The number of the next event. The store's lock guards it.
+    cursor: AtomicU64,
+}
+
+impl Subscription {
+    /// The next event, or `None` if there is none in time.
+    pub fn next(&self, timeout: impl Into<Option<Duration>>) -> Result<Option<Event>> {
+        let store = &self.store;
+        store.watch(&store.header().change, timeout.into(), |table| {
+            Ok(events::read(table.region, &self.cursor, &self.prefix))
+        })
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if let Some(seat) = self.store.client.own_seat() {
+            seat.subscriptions.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription")
+            .field("store", &self.store.name())
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
     }
 }

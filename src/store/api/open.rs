@@ -1,27 +1,30 @@
-//! Opening, creating and destroying stores.
+//! The handle to a store: opening, creating and destroying one, and what all its calls share.
 //!
 //! A store gets its name only once it is whole and its creator is a client, so no opener sees half
 //! of one, and a creator that is killed leaves nothing.
 
-use std::{
-    fs::{self, File},
-    io,
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::{fmt, fs, io, path::Path, sync::Arc, thread, time::Duration};
 
-use super::{handle::Store, options::OpenOptions};
+use super::options::OpenOptions;
 use crate::{
     error::{Error, Result, bail, error},
     store::{
-        client::{self, Attachment, LOCK_LIMIT, StorePath},
+        client::{Attachment, LOCK_LIMIT, Locked, StorePath, sweep},
         fault,
-        layout::{self, ALIGN, Geometry, MAX_CAPACITY, MAX_CLIENTS, MAX_OBJECTS, Preamble, Region},
+        layout::*,
+        table::index,
     },
     sys::{atomic_file::AtomicFile, file, process},
-    wait::Deadline,
+    wait::{Cancel, Deadline},
 };
+
+/// A client of a store. Clones are the same client, which closes with the last of them and of its
+/// tensors. It can be used from any thread, and in a forked child.
+#[derive(Clone)]
+pub struct Store {
+    pub(super) client: Arc<Attachment>,
+    pub(super) interrupt: Option<Cancel>,
+}
 
 impl Store {
     /// Opens the store with a plain name, which is in the system's shared memory, or at a path,
@@ -35,9 +38,11 @@ impl Store {
     /// Creates a store with a unique name, which goes away with its last client.
     pub fn temporary(options: &OpenOptions) -> Result<Self> {
         let options = options.clone().create(true).temporary(true);
-        StorePath::unique()
-            .and_then(|path| Self::open_at(&path, &options))
-            .map_err(|error| error.context("a temporary store"))
+        let create = || {
+            let id = process::random().map_err(|cause| Error::io("cannot draw a name", &cause))?;
+            Self::open_at(&StorePath::new(&format!("tmp-{id:016x}"))?, &options)
+        };
+        create().map_err(|error| error.context("a temporary store"))
     }
 
     /// Deletes a store's name. Its clients keep working, and its memory goes with the last of them.
@@ -55,7 +60,7 @@ impl Store {
         let wanted = preamble(options)?;
         // A fuzzer opens stores without pause, and must leave those of other processes alone.
         if !cfg!(fuzzing) {
-            client::sweep();
+            sweep();
         }
         let deadline = Deadline::new(Some(Duration::ZERO), options.interrupt.as_ref());
         let creates = options.create || options.create_new;
@@ -71,15 +76,18 @@ impl Store {
                              durable; create it again"
                         );
                     }
-                    match is_in_force(path, &file, found, stale)? {
-                        false => None,
-                        true if options.create_new => bail!(Exists, "it already exists"),
-                        true => {
-                            let region = Region::map(&path.name, file, found)?;
-                            let client = Attachment::new(path, region, &deadline)?;
-                            // If the file went away meanwhile, the loop looks again.
-                            client.filter(|client| file::is_linked(&client.region.file))
-                        }
+                    refuse_network(&file)?;
+                    let failed = |cause| Error::io("cannot delete the abandoned store", &cause);
+                    let gone = (stale || found.temporary) && path.discard(&file).map_err(failed)?;
+                    if gone || stale {
+                        None
+                    } else if options.create_new {
+                        bail!(Exists, "it already exists");
+                    } else {
+                        let region = Region::map(&path.name, file, found)?;
+                        let client = Attachment::new(path, region, &deadline)?;
+                        // If the file went away meanwhile, the loop looks again.
+                        client.filter(|client| file::is_linked(&client.region.file))
                     }
                 }
                 None if creates => create(path, wanted, options.permissions, &deadline)?,
@@ -97,6 +105,67 @@ impl Store {
             deadline.ask(false)?;
             thread::sleep(Duration::from_micros(200));
         }
+    }
+
+    /// The name by which another process opens it.
+    pub fn name(&self) -> &str {
+        &self.client.path.name
+    }
+
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        &self.client.path.file
+    }
+
+    /// The same client, whose waits can be given up. When a call has to wait for an object, for
+    /// room or for the lock, its thread calls `interrupt` at once and then about every 50 ms, with
+    /// no lock held. If that returns true, the call is [`Cancelled`](crate::ErrorKind::Cancelled),
+    /// and has put, taken and removed nothing.
+    #[must_use]
+    pub fn with_interrupt(&self, interrupt: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self {
+            client: self.client.clone(),
+            interrupt: Some(Arc::new(interrupt)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn header(&self) -> &Header {
+        self.client.region.header()
+    }
+
+    #[inline]
+    pub(super) fn hash<'a>(&self, key: &'a str) -> Result<HashedKey<'a>> {
+        index::hash(&self.client.region, key)
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self, timeout: Option<Duration>) -> Deadline<'_> {
+        Deadline::new(timeout, self.interrupt.as_ref())
+    }
+
+    /// The lock, for a call that waits for nothing else.
+    #[inline]
+    pub(super) fn lock(&self) -> Result<Locked<'_>> {
+        self.client.lock(&self.deadline(Some(Duration::ZERO)))
+    }
+
+    /// Takes the lock and tries, and again whenever `signal` is raised, until the time is up.
+    #[inline]
+    pub(super) fn watch<T>(
+        &self,
+        signal: &Signal,
+        timeout: Option<Duration>,
+        mut attempt: impl FnMut(Locked<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let deadline = self.deadline(timeout);
+        signal.until(&deadline, || attempt(self.client.lock(&deadline)?))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.name()).finish()
     }
 }
 
@@ -136,7 +205,7 @@ fn preamble(options: &OpenOptions) -> Result<Preamble> {
     })
 }
 
-fn refuse_network(file: &File) -> Result<()> {
+fn refuse_network(file: &fs::File) -> Result<()> {
     match file::network_file_system(file) {
         Ok(None) => Ok(()),
         Ok(Some(name)) => bail!(
@@ -145,15 +214,6 @@ fn refuse_network(file: &File) -> Result<()> {
         ),
         Err(cause) => Err(Error::io("cannot identify its file system", &cause)),
     }
-}
-
-/// Whether an existing file can be joined. One that is stale or abandoned is deleted instead.
-fn is_in_force(path: &StorePath, file: &File, found: Preamble, stale: bool) -> Result<bool> {
-    refuse_network(file)?;
-    let gone = (stale || found.temporary)
-        && (path.discard(file))
-            .map_err(|cause| Error::io("cannot delete the abandoned store", &cause))?;
-    Ok(!gone && !stale)
 }
 
 /// Makes a store and becomes its client. `None` if another process got there first.
@@ -167,19 +227,17 @@ fn create(
     let len = Geometry::new(&preamble).len;
     let mut new = AtomicFile::sparse(path.folder(), len, permissions).map_err(failed)?;
     refuse_network(new.file())?;
-    layout::initialise(new.file(), &preamble).map_err(failed)?;
     let file = new.file().try_clone().map_err(failed)?;
     let region = Region::map(&path.name, file, preamble)?;
+    region.initialise().map_err(failed)?;
     let Some(client) = Attachment::new(path, region, deadline)? else {
         return Ok(None);
     };
     fault::point();
     match new.publish(&path.file, false) {
-        Ok(()) => {
-            fault::point();
-            Ok(Some(client))
-        }
-        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-        Err(cause) => Err(failed(cause)),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
+        other => other.map_err(failed)?,
     }
+    fault::point();
+    Ok(Some(client))
 }

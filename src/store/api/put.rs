@@ -1,9 +1,9 @@
 //! Putting objects: reserve under the lock, fill without it, and seal under it again.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, io, time::Duration};
 
 use super::{
-    handle::Store,
+    open::Store,
     options::PutOptions,
     stored::{Hold, Stored},
 };
@@ -11,11 +11,13 @@ use crate::{
     DType, Device, Flags, Tensor,
     error::{Error, Result, bail, error},
     store::{
-        client::{Pin, Reservation},
+        client::{Locked, Pin, Reservation},
         fault,
         layout::{HashedKey, ObjectSpec, UNSEALED},
+        table::{Growth, Refused, Room, index, room},
     },
     tensor::{Strided, layout},
+    wait::Deadline,
 };
 
 /// The largest tensor that is copied without a plan.
@@ -129,7 +131,7 @@ impl Store {
         fault::point();
 
         let table = client.lock(&deadline)?;
-        if client.ticket() != reserved.ticket {
+        if client.proof.ticket() != reserved.ticket {
             return Err(inherited(spec.key));
         }
         table.seal(reserved.slot, options.replace)?;
@@ -152,10 +154,10 @@ impl Store {
         spec.set_tensor(dtype, Flags::NONE, shape, nbytes);
         let (replace, deadline) = (options.replace, self.deadline(options.timeout));
         let ((extent, pin), start) = self.reserve(&spec, replace, &deadline, |table, slot| {
-            let extent = table.records.extent(table.records.get(slot)?)?;
+            let extent = table.region.extent(table.region.try_record(slot)?)?;
             Ok((extent, Pin::new(&self.client, table, slot)?))
         })?;
-        let hold = Hold::Created(pin, self.client.ticket(), replace);
+        let hold = Hold::Created(pin, self.client.proof.ticket(), replace);
         let stored = Stored {
             start,
             extent,
@@ -186,7 +188,7 @@ impl Store {
             );
         }
         let table = client.lock(&self.deadline(Some(Duration::ZERO)))?;
-        if client.ticket() != *ticket {
+        if client.proof.ticket() != *ticket {
             return Err(inherited(key));
         }
         if pin.record().state() != UNSEALED {
@@ -195,5 +197,123 @@ impl Store {
         table.seal(pin.slot, *replace)?;
         tensor.freeze();
         Ok(())
+    }
+
+    /// Allocates an unsealed object, has `pin` pin it before the lock is released, and writes all of
+    /// it but the data. Returns the pin and the data's address.
+    #[inline]
+    fn reserve<T>(
+        &self,
+        spec: &ObjectSpec<'_>,
+        replace: bool,
+        deadline: &Deadline<'_>,
+        pin: impl Fn(&Locked<'_>, u32) -> Result<T>,
+    ) -> Result<(T, *mut u8)> {
+        let (size, key) = (spec.size(), spec.key);
+        let capacity = self.client.region.preamble.capacity;
+        if size > capacity {
+            bail!(
+                Full,
+                "store {:?} can never hold the {size} bytes of {key:?}: its capacity is {capacity} bytes",
+                self.name()
+            );
+        }
+        let mut last = !deadline.waits();
+        let (pinned, offset) = loop {
+            let attempt = || {
+                let mut refused = Refused::default();
+                let mut table = self.client.lock(deadline)?;
+                loop {
+                    if !replace && table.find(key)?.is_some() {
+                        return Err(table.exists(key));
+                    }
+                    let room = match room::at_hand(&table, size, false)? {
+                        Some(prev) => Room::After(prev),
+                        None => table
+                            .reap_if_due()
+                            .and_then(|_| room::make(&table, size, &refused))?,
+                    };
+                    match room {
+                        Room::After(prev) => {
+                            let (slot, offset) = table.allocate(prev, spec)?;
+                            let pinned = pin(&table, slot);
+                            if pinned.is_err() {
+                                table.collect(slot)?;
+                            }
+                            return Ok(Some((pinned?, offset)));
+                        }
+                        Room::Grow(growth) => {
+                            drop(table);
+                            table = self.grow(growth, &mut refused, deadline)?;
+                        }
+                        Room::Full if !last => return Ok(None),
+                        Room::Full if table.reap()? => {}
+                        Room::Full => return Err(self.full(&table, spec, &refused)),
+                    }
+                }
+            };
+            match self.header().room.until(deadline, attempt)? {
+                Some(reserved) => break reserved,
+                None => last = true,
+            }
+        };
+        self.client.populate(offset, size);
+        let start = self.client.region.for_writing(offset);
+        // SAFETY: the extent is backed, has the size of the spec, and is pinned and unsealed.
+        unsafe { spec.write_trailer(start) };
+        Ok((pinned, start))
+    }
+
+    /// Backs more of the file, then locks the store and records that.
+    #[cold]
+    fn grow(
+        &self,
+        growth: Growth,
+        refused: &mut Refused,
+        deadline: &Deadline<'_>,
+    ) -> Result<Locked<'_>> {
+        use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull};
+        let region = &self.client.region;
+        let answer = match growth {
+            Growth::Data { from, to } => region.back_data(from, to),
+            Growth::Records { from, to } => region.back_records(from, to).map(|()| to.into()),
+        };
+        if let Err(cause) = &answer
+            && !matches!(cause.kind(), StorageFull | QuotaExceeded | OutOfMemory)
+        {
+            let name = self.name();
+            return Err(Error::io(format_args!("cannot grow store {name:?}"), cause));
+        }
+        let table = self.client.lock(deadline)?;
+        match (growth, answer) {
+            (Growth::Data { .. }, Ok(end)) => table.header.backed.set(end.max(region.backed())),
+            (Growth::Records { to, .. }, Ok(_)) => index::grow(region, to)?,
+            // Another client may have taken that space for this same store, which serves as well.
+            (Growth::Data { from, .. }, Err(_)) if region.backed() > from => {}
+            (Growth::Data { .. }, Err(cause)) => refused.data = Some(cause),
+            (Growth::Records { .. }, Err(cause)) => refused.records = Some(cause),
+        }
+        Ok(table)
+    }
+
+    #[cold]
+    fn full(&self, table: &Locked<'_>, spec: &ObjectSpec<'_>, refused: &Refused) -> Error {
+        let (preamble, folder) = (&table.region.preamble, self.client.path.folder());
+        let cause = match (&refused.records, &refused.data) {
+            (None, _) if !table.has_free_slot() => {
+                format!("too many objects: max_objects is {}", preamble.max_objects)
+            }
+            (Some(cause), _) | (_, Some(cause)) => format!("{folder:?} is full: {cause}"),
+            (None, None) => format!(
+                "objects that are pinned or not evictable leave no such gap in its capacity of {} \
+                 bytes",
+                preamble.capacity
+            ),
+        };
+        let (name, size, key) = (self.name(), spec.size(), spec.key);
+        error!(
+            Full,
+            "store {name:?} has no room for the {size} bytes of {key:?}: {cause}"
+        )
     }
 }

@@ -5,10 +5,7 @@ use std::{any::Any, borrow::Borrow, ffi::c_char, fmt, slice, sync::Arc};
 use crate::{
     Bundle, DType, Desc, Flags, MemberInfo, Origin, Tensor,
     error::{Error, Result, error},
-    store::{
-        client::Pin,
-        layout::{ALIGN, Extent, KIND_BUNDLE, MAX_KEY, PADDED, Region, directory},
-    },
+    store::{client::Pin, layout::*},
     sys::map::Mapping,
     tensor::layout,
 };
@@ -132,7 +129,7 @@ impl Stored {
         let record = pin.record();
         let (kind, shape) = (record.kind(), record.shape());
         let dtype = DType::from_raw(record.dtype.get());
-        let flags = directory::decode_flags(record.has(PADDED));
+        let flags = decode_flags(record.has(PADDED));
         let shared = pin.client.region.for_reading(extent.offset);
         let (start, hold) = match memory {
             Memory::Shared => (shared, Hold::Shared(pin)),
@@ -155,19 +152,16 @@ impl Stored {
         if kind == KIND_BUNDLE {
             return stored.bundle().map(Object::Bundle);
         }
-        let tensor = match shape {
-            Some(shape) => Self::tensor(stored, 0, dtype, flags, &shape),
-            None => {
-                let shape = directory::shape(stored.directory())?;
-                Self::tensor(stored, 0, dtype, flags, &shape)
-            }
+        let shape = match &shape {
+            Some(inline) => inline.as_slice(),
+            None => &decode_shape(stored.directory())?,
         };
-        tensor.map(Object::Tensor)
+        Self::tensor(stored, 0, dtype, flags, shape).map(Object::Tensor)
     }
 
     fn bundle(self) -> Result<Bundle> {
         let (mut offsets_and_flags, mut members) = (Vec::new(), Vec::new());
-        for entry in directory::decode(self.directory())? {
+        for entry in decode_directory(self.directory())? {
             let (dtype, shape) = (entry.dtype, entry.shape);
             let info = layout::count(&shape, dtype.element_bits(false)).map(|_| MemberInfo {
                 dtype,

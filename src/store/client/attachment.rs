@@ -12,13 +12,13 @@ use super::{
     fork::HOOK,
     opening::{CLIENTS, Client, NO_SEAT},
     path::StorePath,
-    proof::Proof,
+    proof::{PRESENCE_BYTE, Proof},
 };
 use crate::{
     error::{Error, Result},
     store::layout::Region,
     sync::lock,
-    sys::process,
+    sys::{liveness, process},
     wait::Deadline,
 };
 
@@ -51,7 +51,7 @@ impl Attachment {
         }));
         clients.push(client.0.clone());
         drop(clients);
-        let seat = client.claim_seat(client.ticket(), deadline)?;
+        let seat = client.claim_seat(client.proof.ticket(), deadline)?;
         client.seat.store(seat, Relaxed);
         Ok(Some(client))
     }
@@ -80,8 +80,18 @@ impl Drop for Attachment {
         {
             seat.vacate();
         }
-        self.leave();
-        self.proof.end();
+        leave(self);
+        liveness::unlock_all(&self.proof.file);
+    }
+}
+
+/// Deletes a temporary store if this client is its last. Its proof of life stays.
+fn leave(client: &Client) {
+    let discard = || client.path.discard(&client.proof.file).unwrap_or(true);
+    if client.region.preamble.temporary && !discard() {
+        // Of two that leave at once, the later to unlock finds itself alone.
+        liveness::unlock(&client.proof.file, PRESENCE_BYTE);
+        discard();
     }
 }
 
@@ -90,6 +100,6 @@ extern "C" fn at_exit() {
     if let Ok(clients) = CLIENTS.try_lock() {
         // Other threads may still be at work, so the proofs of life stay.
         let seated = clients.iter().filter(|client| !client.proof.is_guest());
-        seated.for_each(|client| client.leave());
+        seated.for_each(|client| leave(client));
     }
 }

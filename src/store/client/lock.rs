@@ -3,7 +3,7 @@
 //! A waiter takes it over only when the system has dropped that ticket's proof, so the owner can
 //! never write again. A ticket is not reused, so the takeover cannot hit a later owner.
 
-use std::{hint, ops::Deref, sync::atomic::Ordering, time::Duration};
+use std::{hint, ops::Deref, sync::atomic::Ordering, thread, time::Duration};
 
 use super::proof::{Proof, refuse_guest};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     store::{
         fault,
         layout::Region,
-        table::{Table, mailbox, recover},
+        table::{Table, recover},
     },
     sys::{process, wake},
     wait::Deadline,
@@ -32,11 +32,8 @@ const SPINS: u32 = 100;
 pub(crate) struct Locked<'a> {
     table: Table<'a>,
     proof: &'a Proof,
-}
-
-/// The ticket of the client that has the lock, or 0.
-pub(super) fn owner(region: &Region) -> u64 {
-    region.header().lock.load(Ordering::SeqCst) >> 1
+    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
+    was_panicking: bool,
 }
 
 impl<'a> Locked<'a> {
@@ -47,12 +44,13 @@ impl<'a> Locked<'a> {
         swapped.is_ok().then(|| Self {
             table: Table::new(region),
             proof,
+            was_panicking: thread::panicking(),
         })
     }
 
     /// The lock, if it can be had without sleeping. The table may be dirty.
     #[inline]
-    pub(super) fn try_new(region: &'a Region, proof: &'a Proof) -> Option<Self> {
+    pub fn try_new(region: &'a Region, proof: &'a Proof) -> Option<Self> {
         Self::swap_owner(region, proof, 0, 0).or_else(|| {
             (0..SPINS).find_map(|_| {
                 hint::spin_loop();
@@ -64,21 +62,16 @@ impl<'a> Locked<'a> {
 
     /// The lock. The table is in order.
     #[inline]
-    pub(super) fn new(
-        region: &'a Region,
-        proof: &'a Proof,
-        deadline: &Deadline<'_>,
-    ) -> Result<Self> {
+    pub fn new(region: &'a Region, proof: &'a Proof, deadline: &Deadline<'_>) -> Result<Self> {
         let locked = match Self::try_new(region, proof) {
             Some(locked) => locked,
             None => Self::wait(region, proof, deadline)?,
         };
-        let header = locked.records.header;
-        if header.dirty.get() != 0 {
+        if locked.header.dirty.get() != 0 {
             recover::rebuild(&locked, |ticket| proof.needs_pins(ticket))?;
         }
-        if header.posted.load(Ordering::SeqCst) != 0 {
-            mailbox::collect(&locked)?;
+        if locked.header.posted.load(Ordering::SeqCst) != 0 {
+            locked.collect_posted()?;
         }
         Ok(locked)
     }
@@ -134,7 +127,7 @@ impl<'a> Locked<'a> {
 
     /// [`Self::reap`], unless some client has just done it. It costs a system call for each client.
     pub fn reap_if_due(&self) -> Result<bool> {
-        let since = process::uptime_ms().abs_diff(self.records.header.reaped_ms.get());
+        let since = process::uptime_ms().abs_diff(self.header.reaped_ms.get());
         Ok(since >= REAP_MS && self.reap()?)
     }
 }
@@ -164,8 +157,11 @@ impl<'a> Deref for Locked<'a> {
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
-        let header = self.records.header;
-        self.finish();
+        let header = self.header;
+        // If a panic cut a change short, the next holder rebuilds.
+        if thread::panicking() && !self.was_panicking {
+            header.dirty.set(1);
+        }
         fault::point();
         if header.lock.swap(0, Ordering::SeqCst) & SLEEPERS != 0 {
             fault::point();

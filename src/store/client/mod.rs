@@ -6,7 +6,6 @@
 
 mod attachment;
 mod fork;
-mod local;
 mod lock;
 mod opening;
 mod path;

@@ -4,6 +4,7 @@
 //! all, so that freeing a tensor never waits.
 
 use std::{
+    collections::hash_map::Entry,
     mem,
     sync::{
         Arc, Mutex,
@@ -12,7 +13,6 @@ use std::{
 };
 
 use super::{
-    local::Local,
     lock::Locked,
     path::StorePath,
     proof::{Proof, refuse_guest},
@@ -21,8 +21,8 @@ use crate::{
     error::{Result, error},
     store::{
         fault,
-        layout::{EVICTABLE, GRANULE, Region, Seat},
-        table::{Bookmarks, mailbox},
+        layout::*,
+        table::{Bookmarks, SlotMap},
     },
     sync::lock,
     wait::Deadline,
@@ -34,12 +34,37 @@ pub(super) const NO_SEAT: u32 = u32::MAX;
 /// throughout, so that no child inherits one unawares.
 pub(super) static CLIENTS: Mutex<Vec<Arc<Client>>> = Mutex::new(Vec::new());
 
+/// What only this process knows of its client.
+#[derive(Default)]
+pub(super) struct Local {
+    /// How many holders share each of this client's pin bits.
+    pub holders: SlotMap<usize>,
+    /// Pins with one more holder, on behalf of forked children that got no seat.
+    pub loans: SlotMap<()>,
+    /// A bit for each granule of data that is in this process's page tables.
+    pub populated: Vec<u64>,
+}
+
+impl Local {
+    /// Counts one less holder of a pin, and returns whether it was the last.
+    #[inline]
+    pub fn release(&mut self, slot: u32) -> bool {
+        match self.holders.entry(slot) {
+            Entry::Occupied(holders) if *holders.get() > 1 => {
+                *holders.into_mut() -= 1;
+                false
+            }
+            Entry::Occupied(last) => last.remove() == 1,
+            Entry::Vacant(_) => true,
+        }
+    }
+}
+
 pub(crate) struct Client {
     pub path: StorePath,
     pub region: Region,
-    /// Used only with the store's lock held, and so never during a fork.
-    pub bookmarks: Mutex<Bookmarks>,
-    pub(super) proof: Proof,
+    pub bookmarks: Bookmarks,
+    pub proof: Proof,
     /// Once it is claimed it changes only in a forked child, where it is `NO_SEAT` for a guest.
     pub(super) seat: AtomicU32,
     pub(super) has_loans: AtomicBool,
@@ -49,11 +74,6 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    #[inline]
-    pub fn ticket(&self) -> u64 {
-        self.proof.ticket()
-    }
-
     #[inline]
     pub fn seat(&self) -> Result<u32> {
         match self.seat.load(Ordering::Relaxed) {
@@ -112,7 +132,7 @@ impl Client {
         }
         let mut local = lock(&self.local);
         if local.release(slot) {
-            self.region.pins(slot).clear(seat);
+            self.region.clear_pin(slot, seat);
             drop(local);
             self.after_unpin(slot);
         }
@@ -127,7 +147,7 @@ impl Client {
             match Locked::try_new(&self.region, &self.proof) {
                 // On an error the table is dirty, and its rebuilding frees the object.
                 Some(table) if header.dirty.get() == 0 => drop(table.collect(slot)),
-                _ => mailbox::post(header, slot),
+                _ => header.post(slot),
             }
         } else if record.has(EVICTABLE) {
             header.room.raise();
@@ -148,22 +168,23 @@ impl Client {
 
     /// Prepares an extent for a large write, where this process has not been before.
     pub fn populate(&self, offset: u64, size: u64) {
-        if size >= GRANULE {
-            let fresh =
-                lock(&self.local).visit(offset / GRANULE..(offset + size).div_ceil(GRANULE));
-            fresh
-                .into_iter()
-                .for_each(|granules| self.region.populate(granules));
+        if size < GRANULE {
+            return;
         }
-    }
-
-    /// Deletes a temporary store if this client is its last.
-    pub(super) fn leave(&self) {
-        let discard = || self.path.discard(&self.proof.file).unwrap_or(true);
-        if self.region.preamble.temporary && !discard() {
-            // Of two that leave at once, the later to withdraw finds itself alone.
-            self.proof.withdraw();
-            discard();
+        let granules = offset / GRANULE..(offset + size).div_ceil(GRANULE);
+        let (mut local, mut fresh) = (lock(&self.local), None);
+        let seen = &mut local.populated;
+        seen.resize(seen.len().max(granules.end.div_ceil(64) as usize), 0);
+        for granule in granules {
+            let (word, bit) = (&mut seen[granule as usize / 64], 1 << (granule % 64));
+            if *word & bit == 0 {
+                *word |= bit;
+                fresh.get_or_insert(granule..granule).end = granule + 1;
+            }
+        }
+        drop(local);
+        if let Some(granules) = fresh {
+            self.region.populate(granules);
         }
     }
 }

@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::proof;
+use super::proof::PRESENCE_BYTE;
 use crate::{
     error::{Error, Result, bail, error},
-    store::layout::Preamble,
-    sys::{file, process},
+    store::layout::{MAGIC, Preamble},
+    sys::{file, liveness},
 };
 
 /// What a plain name's file starts with.
@@ -32,37 +32,23 @@ impl StorePath {
             bail!(Invalid, "a store's name cannot be empty or contain a NUL");
         }
         if name.contains('/') {
-            return Self::of_path(Path::new(name));
+            let failed = |cause| Error::io("cannot resolve the path", &cause);
+            let absolute = std::path::absolute(name).map_err(failed)?;
+            return Ok(Self {
+                name: absolute.to_str().unwrap_or(name).into(),
+                file: fs::canonicalize(&absolute).unwrap_or(absolute),
+                plain: false,
+            });
         }
-        if name.len() > MAX_NAME {
-            bail!(
-                Limit,
-                "the name has {} bytes; the limit is {MAX_NAME}",
-                name.len()
-            );
+        let len = name.len();
+        if len > MAX_NAME {
+            bail!(Limit, "the name has {len} bytes; the limit is {MAX_NAME}");
         }
         Ok(Self {
             name: name.into(),
             file: Path::new(file::SHARED_MEMORY).join(format!("{PREFIX}{name}")),
             plain: true,
         })
-    }
-
-    fn of_path(given: &Path) -> Result<Self> {
-        let failed = |cause| Error::io("cannot resolve the path", &cause);
-        let absolute = std::path::absolute(given).map_err(failed)?;
-        Ok(Self {
-            name: absolute
-                .to_str()
-                .map_or_else(|| given.to_string_lossy().into(), String::from),
-            file: fs::canonicalize(&absolute).unwrap_or(absolute),
-            plain: false,
-        })
-    }
-
-    pub fn unique() -> Result<Self> {
-        let random = process::random().map_err(|cause| Error::io("cannot draw a name", &cause))?;
-        Self::new(&format!("tmp-{random:016x}"))
     }
 
     pub fn folder(&self) -> &Path {
@@ -82,16 +68,17 @@ impl StorePath {
         };
         let found = file.metadata().map_err(failed)?;
         self.vet(&found)?;
-        let mut start = [0; Preamble::SIZE];
-        if found.len() < start.len() as u64 {
-            bail!(
-                Format,
-                "it is not a dlferry store: it has only {} bytes",
-                found.len()
-            );
+        let (mut start, len) = ([0; Preamble::SIZE], found.len());
+        if len < start.len() as u64 {
+            bail!(Format, "it is not a dlferry store: it has only {len} bytes");
         }
         file::read_at(&file, &mut start, 0).map_err(failed)?;
-        Preamble::check_magic(&start)?;
+        if !start.starts_with(MAGIC.as_bytes()) {
+            bail!(
+                Format,
+                "it is not a dlferry store: it does not start with {MAGIC:?}"
+            );
+        }
         Ok(Some((file, start)))
     }
 
@@ -122,14 +109,17 @@ impl StorePath {
 
     /// Deletes the file unless a client has it open. Returns whether it is gone.
     pub fn discard(&self, file: &File) -> io::Result<bool> {
-        proof::if_alone(file, || {
-            let ours = file::identity(&file.metadata()?);
-            // The name may have passed to another store.
-            match fs::symlink_metadata(&self.file) {
-                Ok(named) if file::identity(&named) == ours => fs::remove_file(&self.file),
-                _ => Ok(()),
-            }
-        })
+        let ours = file::identity(&file.metadata()?);
+        if !liveness::try_lock(file, PRESENCE_BYTE, liveness::Mode::Exclusive)? {
+            return Ok(false);
+        }
+        // The name may have passed to another store.
+        let outcome = match fs::symlink_metadata(&self.file) {
+            Ok(named) if file::identity(&named) == ours => fs::remove_file(&self.file),
+            _ => Ok(()),
+        };
+        liveness::unlock(file, PRESENCE_BYTE);
+        outcome.map(|()| true)
     }
 }
 

@@ -4,7 +4,11 @@
 use std::{mem, sync::Arc};
 
 use super::{attachment::Attachment, lock::Locked, opening::Client};
-use crate::{error::Result, store::layout::Record, sync::lock};
+use crate::{
+    error::{Result, error},
+    store::layout::Record,
+    sync::lock,
+};
 
 /// A share of a client's pin. It keeps the store mapped too.
 pub(crate) struct Pin {
@@ -17,9 +21,12 @@ impl Pin {
     pub fn new(client: &Arc<Attachment>, _: &Locked<'_>, slot: u32) -> Result<Self> {
         let seat = client.seat()?;
         let mut local = lock(&client.local);
-        if local.hold(slot)? {
-            client.region.pins(slot).set(seat);
+        (local.holders.try_reserve(1)).map_err(|_| error!(NoMemory, "cannot allocate a pin"))?;
+        let holders = local.holders.entry(slot).or_insert(0);
+        if *holders == 0 {
+            client.region.set_pin(slot, seat);
         }
+        *holders += 1;
         let client = client.clone();
         Ok(Self { client, slot })
     }
@@ -49,8 +56,8 @@ pub(crate) struct Reservation<'a> {
 impl<'a> Reservation<'a> {
     #[inline]
     pub fn new(client: &'a Client, _: &Locked<'_>, slot: u32) -> Result<Self> {
-        let (seat, ticket) = (client.seat()?, client.ticket());
-        client.region.pins(slot).set(seat);
+        let (seat, ticket) = (client.seat()?, client.proof.ticket());
+        client.region.set_pin(slot, seat);
         Ok(Self {
             client,
             seat,
@@ -62,15 +69,15 @@ impl<'a> Reservation<'a> {
     /// Ends it after the seal, and under the same lock, since another thread's get would share its bit.
     #[inline]
     pub fn end(self, _: &Locked<'_>) {
-        self.client.region.pins(self.slot).clear(self.seat);
+        self.client.region.clear_pin(self.slot, self.seat);
         mem::forget(self);
     }
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        if self.client.ticket() == self.ticket {
-            self.client.region.pins(self.slot).clear(self.seat);
+        if self.client.proof.ticket() == self.ticket {
+            self.client.region.clear_pin(self.slot, self.seat);
             self.client.after_unpin(self.slot);
         }
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The byte that every client locks, shared. Whoever locks it exclusively is alone with the file.
-const PRESENCE_BYTE: u64 = 0;
+pub(super) const PRESENCE_BYTE: u64 = 0;
 
 /// The byte that the client with this ticket locks for as long as it lives.
 fn life_byte(ticket: u64) -> u64 {
@@ -29,7 +29,7 @@ fn guest_byte(ticket: u64) -> u64 {
 }
 
 /// A client's ticket, and the locks that prove its life.
-pub(super) struct Proof {
+pub(crate) struct Proof {
     /// It is never mapped, since a mapping would keep the locks after a `fork`.
     pub file: File,
     /// It changes only in a forked child, where it is 0 for a guest.
@@ -88,25 +88,6 @@ impl Proof {
         liveness::redirect(&self.file, file);
         self.ticket.store(ticket, Ordering::Relaxed);
     }
-
-    /// Stops keeping a temporary store in being, and still proves the client's life.
-    pub fn withdraw(&self) {
-        liveness::unlock(&self.file, PRESENCE_BYTE);
-    }
-
-    pub fn end(&self) {
-        liveness::unlock_all(&self.file);
-    }
-}
-
-/// Runs `action` if no other client has a store open, and keeps them out meanwhile.
-pub(super) fn if_alone(file: &File, action: impl FnOnce() -> io::Result<()>) -> io::Result<bool> {
-    if !liveness::try_lock(file, PRESENCE_BYTE, Mode::Exclusive)? {
-        return Ok(false);
-    }
-    let outcome = action();
-    liveness::unlock(file, PRESENCE_BYTE);
-    outcome.map(|()| true)
 }
 
 /// What a guest is told when it asks for more than it inherited.

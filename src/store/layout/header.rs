@@ -1,16 +1,17 @@
 //! The parts of the file that have a fixed size: the header, the seats and the ring of events.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 use super::{
-    field::{U32, U64},
     key::{KEY_SIGNALS, KeyField},
-    signal::Signal,
+    word::{Signal, U32, U64},
 };
 use crate::{store::fault, sys::process};
 
 pub(crate) const CLASSES: usize = 576;
 pub(crate) const EVENTS: u64 = 4096;
+const POSTED: u32 = 1;
+pub(crate) const OVERFLOWED: u32 = 2;
 
 /// What follows the preamble. Fields of atomic types are used without the lock.
 #[repr(C)]
@@ -61,6 +62,20 @@ pub(crate) struct Header {
     pub class_heads: [U32; CLASSES],
 }
 
+impl Header {
+    /// Leaves an unpinned object for the lock's next holder to free. The mailbox is shared, so the
+    /// space comes back even if this process never calls again.
+    #[cold]
+    pub fn post(&self, slot: u32) {
+        fault::point();
+        let mut entries = self.mailbox.iter();
+        let fitted = entries.any(|entry| entry.compare_exchange(0, slot, SeqCst, SeqCst).is_ok());
+        fault::point();
+        (self.posted).fetch_or(if fitted { POSTED } else { OVERFLOWED }, SeqCst);
+        self.room.raise();
+    }
+}
+
 /// A client's entry. Its position is that of the client's bit among each record's pins.
 #[repr(C)]
 pub(crate) struct Seat {
@@ -75,24 +90,23 @@ pub(crate) struct Seat {
 impl Seat {
     /// Gives it to `ticket`, if it is free.
     pub fn claim(&self, ticket: u64) -> bool {
-        let order = Ordering::SeqCst;
-        self.ticket.load(order) == 0
-            && (self.ticket.compare_exchange(0, ticket, order, order)).is_ok()
+        self.ticket.load(SeqCst) == 0
+            && (self.ticket.compare_exchange(0, ticket, SeqCst, SeqCst)).is_ok()
     }
 
     /// Records the calling process as the one that sits here.
     pub fn sign(&self) {
-        self.pid.store(std::process::id(), Ordering::Relaxed);
-        (self.pid_namespace).store(process::pid_namespace(), Ordering::Relaxed);
+        self.pid.store(std::process::id(), Relaxed);
+        (self.pid_namespace).store(process::pid_namespace(), Relaxed);
     }
 
     /// Frees a seat that has no pins.
     pub fn vacate(&self) {
         fault::point();
-        self.subscriptions.store(0, Ordering::Relaxed);
-        self.pid.store(0, Ordering::Relaxed);
+        self.subscriptions.store(0, Relaxed);
+        self.pid.store(0, Relaxed);
         fault::point();
-        self.ticket.store(0, Ordering::SeqCst);
+        self.ticket.store(0, SeqCst);
     }
 }
 

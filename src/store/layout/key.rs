@@ -29,7 +29,7 @@ fn too_long(text: &str, name: &str) -> Error {
 }
 
 /// A key of a valid length, with its hash.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct HashedKey<'a> {
     pub bytes: &'a [u8],
     pub hash: u32,

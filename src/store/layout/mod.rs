@@ -1,18 +1,16 @@
 //! What is in a store's file. `docs/store-format.md` describes it, and any change to it, or to the
 //! hash or the size classes, needs a new version or feature bit.
 
-pub(super) mod directory;
-mod field;
+mod extent;
 mod geometry;
 mod header;
 mod key;
 mod preamble;
 mod record;
 mod region;
-mod signal;
-mod spec;
+mod word;
 
 pub use key::MAX_KEY;
 pub(super) use {
-    field::*, geometry::*, header::*, key::*, preamble::*, record::*, region::*, signal::*, spec::*,
+    extent::*, geometry::*, header::*, key::*, preamble::*, record::*, region::*, word::*,
 };

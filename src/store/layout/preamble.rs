@@ -6,7 +6,7 @@ pub(crate) const MAX_CAPACITY: u64 = 1 << 44;
 pub(crate) const MAX_OBJECTS: u64 = 1 << 28;
 pub(crate) const MAX_CLIENTS: u32 = 4096;
 
-const MAGIC: [u8; 8] = *b"DLFSTORE";
+pub(crate) const MAGIC: &str = "DLFSTORE";
 const VERSION: u32 = 1;
 const FLAG_TEMPORARY: u32 = 1;
 
@@ -27,7 +27,7 @@ impl Preamble {
     pub fn encode(&self) -> Vec<u8> {
         let flags = if self.temporary { FLAG_TEMPORARY } else { 0 };
         [
-            &MAGIC[..],
+            MAGIC.as_bytes(),
             &VERSION.to_le_bytes(),
             &flags.to_le_bytes(),
             &[0; 16],
@@ -40,22 +40,11 @@ impl Preamble {
         .concat()
     }
 
-    /// Refuses what is no store of any version.
-    pub fn check_magic(bytes: &[u8; Self::SIZE]) -> Result<()> {
-        if !bytes.starts_with(&MAGIC) {
-            bail!(
-                Format,
-                "it is not a dlferry store: it does not start with \"DLFSTORE\""
-            );
-        }
-        Ok(())
-    }
-
+    /// Reads bytes that start with [`MAGIC`].
     pub fn decode(bytes: &[u8; Self::SIZE]) -> Result<Self> {
         fn at<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
             std::array::from_fn(|offset| bytes[start + offset])
         }
-        Self::check_magic(bytes)?;
         let version = u32::from_le_bytes(at(bytes, 8));
         if version != VERSION {
             bail!(
@@ -78,16 +67,14 @@ impl Preamble {
             max_objects: u64::from_le_bytes(at(bytes, 80)),
             seed: u64::from_le_bytes(at(bytes, 88)),
         };
-        if !(1..=MAX_CLIENTS).contains(&found.max_clients)
-            || !(1..=MAX_CAPACITY).contains(&found.capacity)
-            || !(1..=MAX_OBJECTS).contains(&found.max_objects)
+        let (capacity, objects, clients) = (found.capacity, found.max_objects, found.max_clients);
+        if !(1..=MAX_CLIENTS).contains(&clients)
+            || !(1..=MAX_CAPACITY).contains(&capacity)
+            || !(1..=MAX_OBJECTS).contains(&objects)
         {
             bail!(
                 Format,
-                "its header is damaged: capacity {}, max_objects {}, max_clients {}",
-                found.capacity,
-                found.max_objects,
-                found.max_clients
+                "its header is damaged: capacity {capacity}, max_objects {objects}, max_clients {clients}"
             );
         }
         Ok(found)

@@ -1,12 +1,12 @@
-//! A record, which describes one object, and the pins that follow it.
+//! A record, which describes one object.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrayvec::ArrayVec;
 
 use super::{
-    field::{U32, U64},
     key::{HashedKey, KeyField},
+    word::{U32, U64},
 };
 use crate::store::fault;
 
@@ -113,44 +113,5 @@ impl Record {
     #[inline]
     pub fn end(&self) -> u64 {
         self.offset.get().saturating_add(self.size.get())
-    }
-}
-
-/// Where an object's parts are: the data, then the metadata, then the directory.
-#[derive(Clone, Copy)]
-pub(crate) struct Extent {
-    pub offset: u64,
-    pub data_size: u64,
-    pub metadata_size: u64,
-    pub directory_size: u64,
-}
-
-impl Extent {
-    /// Counted from the extent's start.
-    pub fn directory_at(&self) -> u64 {
-        self.data_size + self.metadata_size
-    }
-
-    /// The bytes in use.
-    #[inline]
-    pub fn len(&self) -> u64 {
-        (self.data_size.saturating_add(self.metadata_size)).saturating_add(self.directory_size)
-    }
-}
-
-/// A record's pins: a bit for each seat.
-pub(crate) struct PinBits<'a>(pub &'a [AtomicU64]);
-
-impl PinBits<'_> {
-    #[inline]
-    pub fn set(&self, seat: u32) {
-        fault::point();
-        self.0[seat as usize / 64].fetch_or(1 << (seat % 64), Ordering::SeqCst);
-    }
-
-    #[inline]
-    pub fn clear(&self, seat: u32) {
-        fault::point();
-        self.0[seat as usize / 64].fetch_and(!(1 << (seat % 64)), Ordering::SeqCst);
     }
 }

@@ -1,18 +1,26 @@
-//! A store's file, mapped. Every address is made here, from an offset that is checked first.
+//! A store's file, mapped. Every address is made here. Whoever can open a store can write anything
+//! to it, so a slot or an offset that was read from it is checked first.
 //!
 //! The file is sparse, and a range of it is backed, or given memory, before anything touches it.
 
-use std::{fs::File, io, mem::offset_of, ops::Range, slice};
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    slice,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use super::{
-    field::U64,
+    extent::Extent,
     geometry::{GRANULE, Geometry, SEATS_AT, SECTION, buckets_for},
     header::{EVENTS, Header, Notice, Seat},
     preamble::Preamble,
-    record::{Extent, PinBits, Record},
+    record::{Record, SEALED},
+    word::U64,
 };
 use crate::{
-    error::{Error, Result, bail},
+    error::{Error, Result, bail, error},
     store::fault,
     sys::{
         file,
@@ -126,11 +134,79 @@ impl Region {
         unsafe { &self.array(self.record_at(slot), 1)[0] }
     }
 
+    /// Reports bookkeeping that cannot be right, and has the lock's next holder rebuild it.
+    #[cold]
+    pub fn damaged(&self, what: &str) -> Error {
+        self.header().dirty.set(1);
+        error!(Format, "store {:?} is damaged: {what}", self.name)
+    }
+
+    /// The record at a slot that was read from the file.
     #[inline]
-    pub fn pins(&self, slot: u32) -> PinBits<'_> {
+    pub fn try_record(&self, slot: u32) -> Result<&Record> {
+        if slot >= self.slots_used() {
+            return Err(self.damaged("a link points past the objects"));
+        }
+        Ok(self.record(slot))
+    }
+
+    /// For a record that the index or the chain of seals gave.
+    #[inline]
+    pub fn check_sealed(&self, record: &Record) -> Result<()> {
+        match record.state() {
+            SEALED => Ok(()),
+            _ => Err(self.damaged("a hidden object is listed as sealed")),
+        }
+    }
+
+    /// An object's extent, which lies in backed memory.
+    #[inline]
+    pub fn extent(&self, record: &Record) -> Result<Extent> {
+        let extent = Extent {
+            offset: record.offset.get(),
+            data_size: record.data_size.get(),
+            metadata_size: record.metadata_size.get(),
+            directory_size: record.directory_size.get(),
+        };
+        if extent.offset.saturating_add(extent.len()) > self.backed() {
+            return Err(self.damaged("an object lies outside the data"));
+        }
+        Ok(extent)
+    }
+
+    /// A record's pins: a bit for each seat.
+    #[inline]
+    pub fn pins(&self, slot: u32) -> &[AtomicU64] {
         let at = self.record_at(slot) + size_of::<Record>() as u64;
         // SAFETY: `record_at` checked the slot, and the pins are part of the record's size.
-        PinBits(unsafe { self.array(at, self.geometry.pin_words) })
+        unsafe { self.array(at, self.geometry.pin_words) }
+    }
+
+    #[inline]
+    pub fn set_pin(&self, slot: u32, seat: u32) {
+        fault::point();
+        self.pins(slot)[seat as usize / 64].fetch_or(1 << (seat % 64), SeqCst);
+    }
+
+    #[inline]
+    pub fn clear_pin(&self, slot: u32, seat: u32) {
+        fault::point();
+        self.pins(slot)[seat as usize / 64].fetch_and(!(1 << (seat % 64)), SeqCst);
+    }
+
+    #[inline]
+    pub fn is_pinned(&self, slot: u32) -> bool {
+        // A fork copies pins without the lock. If the parent then lets go, one pass over the words
+        // can miss both the child's new bit and the parent's old one.
+        loop {
+            let forks = self.header().forks.load(SeqCst);
+            if (self.pins(slot).iter()).any(|word| word.load(SeqCst) != 0) {
+                return true;
+            }
+            if self.header().forks.load(SeqCst) == forks {
+                return false;
+            }
+        }
     }
 
     /// The address of an offset in the data, for writing.
@@ -183,25 +259,18 @@ impl Region {
         let (start, len) = (self.geometry.events_at, EVENTS * size_of::<Notice>() as u64);
         space::reserve(&self.file, start..start + len)
     }
-}
 
-/// Zeros are an empty store, but for the preamble and the counts of records.
-pub(crate) fn initialise(file: &File, preamble: &Preamble) -> io::Result<()> {
-    let geometry = Geometry::new(preamble);
-    let slots = FIRST_SLOTS.min(geometry.max_slots);
-    let seats = u64::from(preamble.max_clients) * size_of::<Seat>() as u64;
-    space::reserve(file, 0..SEATS_AT + seats)?;
-    for range in geometry.table_ranges(0, slots) {
-        fault::point();
-        space::reserve(file, range)?;
+    /// Makes a new file a store. Zeros are an empty one, but for the preamble and two counts.
+    pub fn initialise(&self) -> io::Result<()> {
+        let slots = FIRST_SLOTS.min(self.geometry.max_slots);
+        space::reserve(&self.file, 0..SEATS_AT + size_of_val(self.seats()) as u64)?;
+        for range in self.geometry.table_ranges(0, slots) {
+            fault::point();
+            space::reserve(&self.file, range)?;
+        }
+        file::write_at(&self.file, &self.preamble.encode(), 0)?;
+        self.header().slots_backed.set(slots);
+        self.header().slots_used.set(1);
+        Ok(())
     }
-    file::write_at(file, &preamble.encode(), 0)?;
-    for (field, count) in [
-        (offset_of!(Header, slots_backed), slots),
-        (offset_of!(Header, slots_used), 1),
-    ] {
-        fault::point();
-        file::write_at(file, &count.to_le_bytes(), (Preamble::SIZE + field) as u64)?;
-    }
-    Ok(())
 }

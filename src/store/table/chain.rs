@@ -1,7 +1,11 @@
 //! Circular lists through the records, headed by record 0.
 
-use super::records::Records;
-use crate::{error::Result, store::layout::Neighbours};
+use std::iter;
+
+use crate::{
+    error::Result,
+    store::layout::{Neighbours, Record, Region},
+};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Chain {
@@ -15,15 +19,15 @@ pub(crate) enum Chain {
 
 impl Chain {
     #[inline]
-    pub fn at(self, records: Records<'_>, slot: u32) -> Result<&Neighbours> {
-        Ok(&records.get(slot)?.chains[self as usize])
+    pub fn at(self, region: &Region, slot: u32) -> Result<&Neighbours> {
+        Ok(&region.try_record(slot)?.chains[self as usize])
     }
 
     #[inline]
-    pub fn insert_after(self, records: Records<'_>, prev: u32, slot: u32) -> Result<()> {
-        let (before, link) = (self.at(records, prev)?, self.at(records, slot)?);
+    pub fn insert_after(self, region: &Region, prev: u32, slot: u32) -> Result<()> {
+        let (before, link) = (self.at(region, prev)?, self.at(region, slot)?);
         let next = before.next.get();
-        self.at(records, next)?.prev.set(slot);
+        self.at(region, next)?.prev.set(slot);
         link.prev.set(prev);
         link.next.set(next);
         before.next.set(slot);
@@ -31,49 +35,42 @@ impl Chain {
     }
 
     #[inline]
-    pub fn last(self, records: Records<'_>) -> u32 {
-        records.region.record(0).chains[self as usize].prev.get()
+    pub fn last(self, region: &Region) -> u32 {
+        region.record(0).chains[self as usize].prev.get()
     }
 
     #[inline]
-    pub fn append(self, records: Records<'_>, slot: u32) -> Result<()> {
-        self.insert_after(records, self.last(records), slot)
+    pub fn append(self, region: &Region, slot: u32) -> Result<()> {
+        self.insert_after(region, self.last(region), slot)
     }
 
     #[inline]
-    pub fn unlink(self, records: Records<'_>, slot: u32) -> Result<()> {
-        let link = self.at(records, slot)?;
+    pub fn unlink(self, region: &Region, slot: u32) -> Result<()> {
+        let link = self.at(region, slot)?;
         let (prev, next) = (link.prev.get(), link.next.get());
-        self.at(records, prev)?.next.set(next);
-        self.at(records, next)?.prev.set(prev);
+        self.at(region, prev)?.next.set(next);
+        self.at(region, next)?.prev.set(prev);
         Ok(())
     }
 
     #[inline]
-    pub fn move_last(self, records: Records<'_>, slot: u32) -> Result<()> {
-        self.unlink(records, slot)?;
-        self.append(records, slot)
+    pub fn move_last(self, region: &Region, slot: u32) -> Result<()> {
+        self.unlink(region, slot)?;
+        self.append(region, slot)
     }
 
-    /// Visits the slots after `start`, each of them checked, until `visit` gives something.
+    /// The checked slots after `start`, with their records.
     #[inline]
-    pub fn walk<T>(
-        self,
-        records: Records<'_>,
-        start: u32,
-        mut visit: impl FnMut(u32) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let mut slot = self.at(records, start)?.next.get();
-        for _ in 0..records.region.slots_used() {
-            if slot == 0 {
-                return Ok(None);
-            }
-            let next = self.at(records, slot)?.next.get();
-            if let Some(found) = visit(slot)? {
-                return Ok(Some(found));
-            }
-            slot = next;
-        }
-        Err(records.damaged("a list of objects has no end"))
+    pub fn walk(self, region: &Region, start: u32) -> impl Iterator<Item = Result<(u32, &Record)>> {
+        let mut next = region.record(start).chains[self as usize].next.get();
+        let mut steps = 0..region.slots_used();
+        iter::from_fn(move || match (steps.next(), next) {
+            (None, _) => Some(Err(region.damaged("a list of objects has no end"))),
+            (_, 0) => None,
+            (_, slot) => Some(region.try_record(slot).map(|record| {
+                next = record.chains[self as usize].next.get();
+                (slot, record)
+            })),
+        })
     }
 }

@@ -51,49 +51,44 @@ const LAGGED: Event = Event {
     sequence: 0,
 };
 
-pub(crate) struct EventRing<'a>(pub &'a Region);
-
-impl EventRing<'_> {
-    pub fn write(&self, kind: EventKind, object: Option<&Record>) {
-        let key = object.map_or(&[][..], |record| record.key().bytes);
-        let header = self.0.header();
-        let notice = self.0.notice(header.events.get());
-        notice
-            .sequence
-            .set(object.map_or(0, |record| record.sequence.get()));
-        notice.kind.set(kind as u32);
-        notice.key_len.set(key.len() as u32);
-        notice.key.set(key);
-        // Subscribers leave without the lock, so once a lap the writer looks whether any is left.
-        if header.events.add(1).is_multiple_of(EVENTS) {
-            let mut seats = self.0.seats().iter();
-            let any = seats.any(|seat| seat.subscriptions.load(Ordering::Relaxed) != 0);
-            header.subscribed.set(any.into());
-        }
+pub(crate) fn write(region: &Region, kind: EventKind, object: Option<&Record>) {
+    let key = object.map_or(&[][..], |record| record.key().bytes);
+    let sequence = object.map_or(0, |record| record.sequence.get());
+    let header = region.header();
+    let notice = region.notice(header.events.get());
+    notice.sequence.set(sequence);
+    notice.kind.set(kind as u32);
+    notice.key_len.set(key.len() as u32);
+    notice.key.set(key);
+    // Subscribers leave without the lock, so once a lap the writer looks whether any is left.
+    if header.events.add(1).is_multiple_of(EVENTS) {
+        let mut seats = region.seats().iter();
+        let any = seats.any(|seat| seat.subscriptions.load(Ordering::Relaxed) != 0);
+        header.subscribed.set(any.into());
     }
+}
 
-    /// The first event under `prefix` from the one numbered `cursor` on, which moves past it.
-    pub fn read(&self, cursor: &AtomicU64, prefix: &str) -> Option<Event> {
-        let (start, end) = (cursor.load(Ordering::Relaxed), self.0.header().events.get());
-        if end.wrapping_sub(start) > EVENTS {
-            cursor.store(end, Ordering::Relaxed);
-            return Some(LAGGED);
-        }
-        (start..end).find_map(|number| {
-            cursor.store(number + 1, Ordering::Relaxed);
-            let notice = self.0.notice(number);
-            let kind = match notice.kind.get() {
-                1 => EventKind::Sealed,
-                2 => EventKind::Removed,
-                3 => EventKind::Evicted,
-                _ => return Some(LAGGED),
-            };
-            let key = notice.key.get(notice.key_len.get() as u8);
-            key.starts_with(prefix.as_bytes()).then(|| Event {
-                kind,
-                key: String::from_utf8_lossy(key).into(),
-                sequence: notice.sequence.get(),
-            })
+/// The first event under `prefix` from the one numbered `cursor` on, which moves past it.
+pub(crate) fn read(region: &Region, cursor: &AtomicU64, prefix: &str) -> Option<Event> {
+    let (start, end) = (cursor.load(Ordering::Relaxed), region.header().events.get());
+    if end.wrapping_sub(start) > EVENTS {
+        cursor.store(end, Ordering::Relaxed);
+        return Some(LAGGED);
+    }
+    (start..end).find_map(|number| {
+        cursor.store(number + 1, Ordering::Relaxed);
+        let notice = region.notice(number);
+        let kind = match notice.kind.get() {
+            1 => EventKind::Sealed,
+            2 => EventKind::Removed,
+            3 => EventKind::Evicted,
+            _ => return Some(LAGGED),
+        };
+        let key = notice.key.get(notice.key_len.get() as u8);
+        key.starts_with(prefix.as_bytes()).then(|| Event {
+            kind,
+            key: String::from_utf8_lossy(key).into(),
+            sequence: notice.sequence.get(),
         })
-    }
+    })
 }

@@ -4,19 +4,15 @@
 //! index, chains and gaps, which follow, can all be rebuilt.
 
 mod chain;
-mod events;
+pub(super) mod events;
 pub(super) mod index;
-pub(super) mod mailbox;
 mod objects;
 mod queue;
-mod records;
 pub(super) mod recover;
 pub(super) mod room;
 mod slot_map;
-mod space;
+pub(super) mod space;
 
 pub use events::{Event, EventKind};
-pub(super) use {
-    chain::Chain, events::EventRing, objects::Table, queue::Bookmarks, records::Records,
-    slot_map::SlotMap, space::Space,
-};
+pub(super) use room::{Growth, Refused, Room};
+pub(super) use {chain::Chain, objects::Table, queue::Bookmarks, slot_map::SlotMap};

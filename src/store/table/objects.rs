@@ -1,86 +1,86 @@
 //! An object's life: free, unsealed, sealed, removed, and free again.
 
-use std::{cell::Cell, thread};
+use std::{cell::Cell, sync::atomic::Ordering::SeqCst};
 
 use super::{
     chain::Chain,
-    events::{EventKind, EventRing},
-    index::KeyIndex,
-    records::Records,
-    space::Space,
+    events::{self, EventKind},
+    index, space,
 };
 use crate::{
     error::{Error, Result, error},
-    store::layout::{
-        EVICTABLE, FREE, HashedKey, ObjectSpec, REMOVED, Record, Region, SEALED, UNSEALED, ones,
-    },
+    store::{fault, layout::*},
 };
 
 /// Keeps the index, the chains, the gaps and the events in step with the records.
 pub(crate) struct Table<'a> {
-    pub records: Records<'a>,
+    pub region: &'a Region,
+    pub header: &'a Header,
     /// The signals that its changes call for: a bit for each key signal, and the other two.
     pub(super) wake_keys: Cell<u64>,
     wake_change: Cell<bool>,
     pub(super) wake_room: Cell<bool>,
-    /// A tensor can be dropped, and so take the lock, in a panic that has nothing to do with it.
-    was_panicking: bool,
 }
 
 impl<'a> Table<'a> {
     /// The caller has just taken the store's lock.
     #[inline]
     pub fn new(region: &'a Region) -> Self {
-        let header = region.header();
         Self {
-            records: Records { region, header },
+            region,
+            header: region.header(),
             wake_keys: Cell::new(0),
             wake_change: Cell::new(false),
             wake_room: Cell::new(false),
-            was_panicking: thread::panicking(),
-        }
-    }
-
-    /// The caller is about to unlock. If a panic cut a change short, the next holder rebuilds.
-    #[inline]
-    pub fn finish(&self) {
-        if thread::panicking() && !self.was_panicking {
-            self.records.header.dirty.set(1);
         }
     }
 
     /// Raises the signals. The lock should be free by now, or those who wake would only wait for it.
     #[inline]
     pub fn wake(&self) {
-        let header = self.records.header;
-        ones(self.wake_keys.get()).for_each(|signal| header.keys[signal].raise());
+        ones(self.wake_keys.get()).for_each(|signal| self.header.keys[signal].raise());
         if self.wake_change.get() {
-            header.change.raise();
+            self.header.change.raise();
         }
         if self.wake_room.get() {
-            header.room.raise();
+            self.header.room.raise();
         }
     }
 
     /// The checked slot of the sealed object with this key.
     #[inline]
     pub fn find(&self, key: HashedKey<'_>) -> Result<Option<u32>> {
-        KeyIndex(self.records).find(key)
+        index::find(self.region, key)
+    }
+
+    #[inline]
+    pub fn has_free_slot(&self) -> bool {
+        self.header.free_slot.get() != 0 || self.region.slots_used() < self.region.slots_backed()
     }
 
     /// Makes an unsealed object just after `prev`, and returns its slot and offset. The caller must
     /// pin it before unlocking.
     #[inline]
     pub fn allocate(&self, prev: u32, spec: &ObjectSpec<'_>) -> Result<(u32, u64)> {
-        let records = self.records;
-        let offset = records.get(prev)?.end();
-        if offset.saturating_add(spec.size()) > records.region.backed() {
-            return Err(records.damaged("a gap lies past the data"));
+        let (region, header) = (self.region, self.header);
+        let offset = region.try_record(prev)?.end();
+        if offset.saturating_add(spec.size()) > region.backed() {
+            return Err(region.damaged("a gap lies past the data"));
         }
-        let (slot, record) = records.pop_free()?;
+        let slot = match header.free_slot.get() {
+            0 => header.slots_used.add(1).wrapping_sub(1),
+            slot => {
+                (header.free_slot).set(region.try_record(slot)?.class.next.get());
+                slot
+            }
+        };
+        let record = region.try_record(slot)?;
+        if slot == 0 || record.state() != FREE {
+            return Err(region.damaged("an object is listed as free"));
+        }
         spec.write_record(record, offset);
         record.commit(UNSEALED);
-        Space(records).occupy(prev, slot)?;
+        space::occupy(region, prev, slot)?;
         Ok((slot, offset))
     }
 
@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
     /// sealed, and a rebuild keeps the one with the higher sequence number.
     #[inline]
     pub fn seal(&self, slot: u32, replace: bool) -> Result<()> {
-        let (record, header) = (self.records.get(slot)?, self.records.header);
+        let (record, header) = (self.region.try_record(slot)?, self.header);
         let old = self.find(record.key())?;
         if old.is_some() && !replace {
             return Err(self.exists(record.key()));
@@ -115,34 +115,34 @@ impl<'a> Table<'a> {
         error!(
             Exists,
             "store {:?} already has the key {key:?}; remove it, or ask to replace it",
-            self.records.region.name
+            self.region.name
         )
     }
 
     /// Enters a sealed object in the index and the chains, as the newest.
     #[inline]
     pub(super) fn show(&self, slot: u32) -> Result<()> {
-        let record = self.records.get(slot)?;
-        KeyIndex(self.records).insert(record.hash.get(), slot)?;
-        Chain::Sealed.append(self.records, slot)?;
+        let record = self.region.try_record(slot)?;
+        index::insert(self.region, record.hash.get(), slot)?;
+        Chain::Sealed.append(self.region, slot)?;
         if record.has(EVICTABLE) {
-            Chain::Recency.append(self.records, slot)?;
+            Chain::Recency.append(self.region, slot)?;
         }
-        self.records.header.sealed.add(1);
+        self.header.sealed.add(1);
         Ok(())
     }
 
     #[inline]
     pub(super) fn hide(&self, slot: u32) -> Result<()> {
-        let record = self.records.get(slot)?;
-        self.records.check_sealed(record)?;
+        let record = self.region.try_record(slot)?;
+        self.region.check_sealed(record)?;
         record.commit(REMOVED);
-        KeyIndex(self.records).remove(record.hash.get(), slot)?;
-        Chain::Sealed.unlink(self.records, slot)?;
+        index::remove(self.region, record.hash.get(), slot)?;
+        Chain::Sealed.unlink(self.region, slot)?;
         if record.has(EVICTABLE) {
-            Chain::Recency.unlink(self.records, slot)?;
+            Chain::Recency.unlink(self.region, slot)?;
         }
-        self.records.header.sealed.add(-1);
+        self.header.sealed.add(-1);
         Ok(())
     }
 
@@ -150,8 +150,8 @@ impl<'a> Table<'a> {
     #[inline]
     pub(super) fn announce(&self, kind: EventKind, object: Option<&Record>) {
         self.wake_change.set(true);
-        if self.records.header.subscribed.get() != 0 {
-            EventRing(self.records.region).write(kind, object);
+        if self.header.subscribed.get() != 0 {
+            events::write(self.region, kind, object);
         }
     }
 
@@ -159,17 +159,17 @@ impl<'a> Table<'a> {
     #[inline]
     pub fn remove(&self, slot: u32, why: EventKind) -> Result<()> {
         self.hide(slot)?;
-        self.announce(why, Some(self.records.get(slot)?));
+        self.announce(why, Some(self.region.try_record(slot)?));
         self.collect(slot)
     }
 
     /// Notes a use of a sealed object.
     #[inline]
     pub fn touch(&self, slot: u32) -> Result<()> {
-        let record = self.records.get(slot)?;
+        let record = self.region.try_record(slot)?;
         if record.has(EVICTABLE) {
-            record.used.set(self.records.header.clock.add(1));
-            Chain::Recency.move_last(self.records, slot)?;
+            record.used.set(self.header.clock.add(1));
+            Chain::Recency.move_last(self.region, slot)?;
         }
         Ok(())
     }
@@ -177,17 +177,41 @@ impl<'a> Table<'a> {
     /// Frees whatever is at a slot, if it is hidden and unpinned.
     #[inline]
     pub fn collect(&self, slot: u32) -> Result<()> {
-        let record = self.records.get(slot)?;
-        if record.is_hidden() && !self.records.is_pinned(slot) {
+        let record = self.region.try_record(slot)?;
+        if record.is_hidden() && !self.region.is_pinned(slot) {
             record.commit(FREE);
-            Space(self.records).release(slot)?;
-            self.records.push_free(slot);
+            space::release(self.region, slot)?;
+            self.push_free(slot);
             self.wake_room.set(true);
         }
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn push_free(&self, slot: u32) {
+        let head = &self.header.free_slot;
+        self.region.record(slot).class.next.set(head.get());
+        head.set(slot);
+    }
+
+    /// Frees what [`Header::post`] left.
+    #[cold]
+    pub fn collect_posted(&self) -> Result<()> {
+        fault::point();
+        let posted = self.header.posted.swap(0, SeqCst);
+        for entry in &self.header.mailbox {
+            if entry.load(SeqCst) != 0 {
+                fault::point();
+                self.collect(entry.swap(0, SeqCst))?;
+            }
+        }
+        match posted & OVERFLOWED {
+            0 => Ok(()),
+            _ => self.collect_all(),
+        }
+    }
+
     pub(super) fn collect_all(&self) -> Result<()> {
-        (1..self.records.region.slots_used()).try_for_each(|slot| self.collect(slot))
+        (1..self.region.slots_used()).try_for_each(|slot| self.collect(slot))
     }
 }

@@ -4,28 +4,22 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{
-    chain::Chain, events::EventKind, index::KeyIndex, objects::Table, records::Records,
-    space::Space,
-};
+use super::{chain::Chain, events::EventKind, index, objects::Table, space};
 use crate::{
     error::Result,
-    store::{
-        fault,
-        layout::{ALIGN, EVICTABLE, FREE, MAX_CLIENTS, REMOVED, SEALED, Seat, UNSEALED},
-    },
+    store::{fault, layout::*},
     sys::process,
 };
 
 /// Derives the index, the chains and the gaps from the records.
 #[cold]
 pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Result<()> {
-    let records @ Records { region, header } = table.records;
-    KeyIndex(records).clear();
+    let Table { region, header, .. } = table;
+    index::clear(region);
     header.free_slot.set(0);
     header.sealed.set(0);
     header.class_bits.iter().for_each(|word| word.set(0));
-    let head = records.get(0)?;
+    let head = region.try_record(0)?;
     head.offset.set(0);
     head.size.set(0);
     for link in &head.chains {
@@ -35,31 +29,31 @@ pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Re
 
     let (mut by_offset, mut by_sequence, mut by_use) = (Vec::new(), Vec::new(), Vec::new());
     for slot in (1..region.slots_used()).rev() {
-        let record = records.get(slot)?;
+        let record = region.try_record(slot)?;
         match record.state() {
             FREE => {
-                records.push_free(slot);
+                table.push_free(slot);
                 continue;
             }
             SEALED => by_sequence.push((record.sequence.get(), slot)),
             UNSEALED | REMOVED => {}
-            _ => return Err(records.damaged("an object has an unknown state")),
+            _ => return Err(region.damaged("an object has an unknown state")),
         }
         let (offset, size) = (record.offset.get(), record.size.get());
         if size == 0 || (offset | size) % ALIGN != 0 || record.end() > region.backed() {
-            return Err(records.damaged("an object lies outside the data"));
+            return Err(region.damaged("an object lies outside the data"));
         }
         by_offset.push((offset, slot));
     }
 
     by_offset.sort_unstable();
-    (by_offset.iter()).try_for_each(|&(_, slot)| Chain::Address.append(records, slot))?;
-    Space(records).list_gap(0)?;
-    (by_offset.iter()).try_for_each(|&(_, slot)| Space(records).list_gap(slot))?;
+    (by_offset.iter()).try_for_each(|&(_, slot)| Chain::Address.append(region, slot))?;
+    space::list_gap(region, 0)?;
+    (by_offset.iter()).try_for_each(|&(_, slot)| space::list_gap(region, slot))?;
 
     by_sequence.sort_unstable();
     for (_, slot) in by_sequence {
-        let record = records.get(slot)?;
+        let record = region.try_record(slot)?;
         if let Some(older) = table.find(record.key())? {
             table.hide(older)?;
         }
@@ -71,8 +65,8 @@ pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Re
 
     by_use.sort_unstable();
     for (_, slot) in by_use {
-        if records.get(slot)?.state() == SEALED {
-            Chain::Recency.move_last(records, slot)?;
+        if region.try_record(slot)?.state() == SEALED {
+            Chain::Recency.move_last(region, slot)?;
         }
     }
 
@@ -90,7 +84,7 @@ pub(crate) fn rebuild(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Re
 
 /// Frees the seats, pins and unsealed objects of dead clients. Returns whether there were any.
 pub(crate) fn reap(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Result<bool> {
-    let Records { region, header } = table.records;
+    let Table { region, header, .. } = table;
     header.reaped_ms.set(process::uptime_ms());
     let (mut dead, mut masks) = (Vec::new(), [0u64; MAX_CLIENTS as usize / 64]);
     for (at, seat) in region.seats().iter().enumerate() {
@@ -106,7 +100,7 @@ pub(crate) fn reap(table: &Table<'_>, needs_pins: impl Fn(u64) -> bool) -> Resul
         return Ok(false);
     }
     for slot in 1..region.slots_used() {
-        for (word, mask) in region.pins(slot).0.iter().zip(&masks) {
+        for (word, mask) in region.pins(slot).iter().zip(&masks) {
             if word.load(Ordering::SeqCst) & mask != 0 {
                 fault::point();
                 word.fetch_and(!mask, Ordering::SeqCst);

@@ -2,10 +2,7 @@
 
 use std::io;
 
-use super::{
-    chain::Chain, events::EventKind, index::KeyIndex, objects::Table, records::Records,
-    slot_map::SlotMap, space::Space,
-};
+use super::{chain::Chain, events::EventKind, objects::Table, slot_map::SlotMap, space};
 use crate::{
     error::Result,
     store::layout::{GRANULE, Region},
@@ -28,35 +25,6 @@ pub(crate) enum Growth {
     Records { from: u32, to: u32 },
 }
 
-impl Growth {
-    /// Asks the system, which may give more. This needs no lock.
-    pub fn back(&mut self, region: &Region) -> io::Result<()> {
-        match self {
-            Self::Data { from, to } => region.back_data(*from, *to).map(|end| *to = end),
-            Self::Records { from, to } => region.back_records(*from, *to),
-        }
-    }
-
-    /// Takes into use the memory that the system gave, or notes that it refused.
-    pub fn settle(
-        self,
-        records: Records<'_>,
-        answer: io::Result<()>,
-        refused: &mut Refused,
-    ) -> Result<()> {
-        let backed = records.region.backed();
-        match (self, answer) {
-            (Self::Data { to, .. }, Ok(())) => records.header.backed.set(to.max(backed)),
-            (Self::Records { to, .. }, Ok(())) => KeyIndex(records).grow(to)?,
-            // Another client may have taken that space for this same store, which serves as well.
-            (Self::Data { from, .. }, Err(_)) if backed > from => {}
-            (Self::Data { .. }, Err(cause)) => refused.data = Some(cause),
-            (Self::Records { .. }, Err(cause)) => refused.records = Some(cause),
-        }
-        Ok(())
-    }
-}
-
 /// What the system has refused during one attempt.
 #[derive(Default)]
 pub(crate) struct Refused {
@@ -64,17 +32,17 @@ pub(crate) struct Refused {
     pub records: Option<io::Error>,
 }
 
-/// The record after which an object fits as things are. See [`Space::find`].
+/// The record after which an object fits as things are. See [`space::find`].
 #[inline]
-pub(crate) fn at_hand(records: Records<'_>, size: u64, thorough: bool) -> Result<Option<u32>> {
-    let prev = Space(records).find(size, thorough)?;
-    Ok(prev.filter(|_| records.has_free()))
+pub(crate) fn at_hand(table: &Table<'_>, size: u64, thorough: bool) -> Result<Option<u32>> {
+    let prev = space::find(table.region, size, thorough)?;
+    Ok(prev.filter(|_| table.has_free_slot()))
 }
 
 /// What to do when no room is at hand. It evicts only if that is sure to be enough.
 #[cold]
 pub(crate) fn make(table: &Table<'_>, size: u64, refused: &Refused) -> Result<Room> {
-    let records @ Records { region, header } = table.records;
+    let Table { region, header, .. } = table;
     let (backed, slots) = (region.backed(), region.slots_backed());
     let limit = match refused.data {
         Some(_) => region.preamble.capacity.min(backed),
@@ -84,9 +52,9 @@ pub(crate) fn make(table: &Table<'_>, size: u64, refused: &Refused) -> Result<Ro
         let to = end.next_multiple_of(GRANULE);
         Ok(Room::Grow(Growth::Data { from: backed, to }))
     };
-    let end = Space(records).frontier()?.saturating_add(size);
-    let room = Space(records).find(size, end > limit)?;
-    if !records.has_free() {
+    let end = space::frontier(region)?.saturating_add(size);
+    let room = space::find(region, size, end > limit)?;
+    if !table.has_free_slot() {
         let to = (slots + slots.min(SLOT_STEP)).min(region.geometry.max_slots);
         if to > slots && refused.records.is_none() {
             return Ok(Room::Grow(Growth::Records { from: slots, to }));
@@ -99,7 +67,7 @@ pub(crate) fn make(table: &Table<'_>, size: u64, refused: &Refused) -> Result<Ro
     }
     // If only a record is lacking, any one victim will do.
     let lacking = if room.is_some() { 0 } else { size };
-    let Some((victims, end)) = choose_victims(records, lacking, limit)? else {
+    let Some((victims, end)) = choose_victims(region, lacking, limit)? else {
         return Ok(Room::Full);
     };
     if end > backed {
@@ -109,37 +77,37 @@ pub(crate) fn make(table: &Table<'_>, size: u64, refused: &Refused) -> Result<Ro
         table.remove(slot, EventKind::Evicted)?;
         header.evictions.add(1);
     }
-    (at_hand(records, size, true)?.map(Room::After))
-        .ok_or_else(|| records.damaged("an eviction did not free what it should have"))
+    (at_hand(table, size, true)?.map(Room::After))
+        .ok_or_else(|| region.damaged("an eviction did not free what it should have"))
 }
 
 /// The fewest least recently used objects whose eviction frees `size` adjoining bytes below
 /// `limit`, and how far the data must be backed to use those.
-fn choose_victims(records: Records<'_>, size: u64, limit: u64) -> Result<Option<(Vec<u32>, u64)>> {
-    let beside = |slot| Chain::Address.at(records, slot);
+fn choose_victims(region: &Region, size: u64, limit: u64) -> Result<Option<(Vec<u32>, u64)>> {
+    let beside = |slot| Chain::Address.at(region, slot);
     // For the victim at each end of a run of them, the survivors on both sides of the run.
     let mut runs = SlotMap::<(u32, u32)>::default();
     let mut victims = Vec::new();
-    let end = Chain::Recency.walk(records, 0, |slot| {
-        if records.is_pinned(slot) {
-            return Ok(None);
+    for step in Chain::Recency.walk(region, 0) {
+        let (slot, _) = step?;
+        if region.is_pinned(slot) {
+            continue;
         }
         victims.push(slot);
         let link = beside(slot)?;
         let (prev, next) = (link.prev.get(), link.next.get());
         let left = runs.get(&prev).map_or(prev, |run| run.0);
         let right = runs.get(&next).map_or(next, |run| run.1);
-        let end = records.get(left)?.end().saturating_add(size);
+        let end = region.try_record(left)?.end().saturating_add(size);
         let bound = match right {
             0 => limit,
-            _ => records.get(right)?.offset.get(),
+            _ => region.try_record(right)?.offset.get(),
         };
         if end <= bound {
-            return Ok(Some(end));
+            return Ok(Some((victims, end)));
         }
         runs.insert(beside(left)?.next.get(), (left, right));
         runs.insert(beside(right)?.prev.get(), (left, right));
-        Ok(None)
-    })?;
-    Ok(end.map(|end| (victims, end)))
+    }
+    Ok(None)
 }
