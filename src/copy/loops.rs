@@ -14,21 +14,24 @@ pub struct Axis {
 
 impl Axis {
     /// A loop that runs once.
-    pub const ONCE: Self = Self {
-        extent: 1,
-        dst: 0,
-        src: 0,
-    };
+    pub const ONCE: Self = Self::new(1, 0, 0);
+
+    #[inline]
+    pub const fn new(extent: usize, dst: isize, src: isize) -> Self {
+        Self { extent, dst, src }
+    }
+
+    /// How far a step moves the source, in either direction.
+    #[inline]
+    pub fn src_distance(&self) -> usize {
+        self.src.unsigned_abs()
+    }
 
     /// The loop over this one's pieces of `len` steps, of which there are `count`.
     pub fn in_pieces(self, len: usize, count: usize) -> Self {
         // Only a stride that is never used can wrap.
-        let len = len as isize;
-        Self {
-            extent: count,
-            dst: self.dst.wrapping_mul(len),
-            src: self.src.wrapping_mul(len),
-        }
+        let across = |stride: isize| stride.wrapping_mul(len as isize);
+        Self::new(count, across(self.dst), across(self.src))
     }
 }
 

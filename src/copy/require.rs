@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     DType, Desc, Element, Flags, Tensor,
-    error::{Result, bail, error},
+    error::{Result, bail},
     tensor::{Strided, layout::Dims},
 };
 
@@ -129,11 +129,9 @@ impl Tensor {
     fn copied(&self, dtype: DType) -> Result<Self> {
         let src = self.strided();
         src.check_readable("the tensor")?;
-        let flags = match dtype == src.dtype {
-            true => src.flags.without(Flags::READ_ONLY),
-            false => Flags::NONE,
-        };
+        let mut flags = src.flags.without(Flags::READ_ONLY);
         if dtype != src.dtype {
+            flags = Flags::NONE;
             dtype.validate()?;
             Cast::check(dtype, src.dtype)?;
         }
@@ -152,13 +150,10 @@ impl Tensor {
         src.check_readable("the tensor")?;
         let len = src.numel as usize;
         let mut values = Vec::<T>::new();
-        values.try_reserve_exact(len).map_err(|_| {
-            error!(
-                NoMemory,
-                "cannot allocate {} bytes: out of memory",
-                src.nbytes()
-            )
-        })?;
+        if values.try_reserve_exact(len).is_err() {
+            let bytes = src.nbytes();
+            bail!(NoMemory, "cannot allocate {bytes} bytes: out of memory");
+        }
         let mut scratch = Dims::new();
         let desc = Desc::new(values.as_mut_ptr().cast(), T::DTYPE, src.shape);
         // SAFETY: the vector has room for every element, and the copy writes them all. Any bits

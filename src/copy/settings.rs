@@ -69,18 +69,14 @@ fn variable<T>(name: &CStr, expected: &str, parse: fn(&str) -> Option<T>) -> Res
 #[cold]
 fn read_environment() -> Result<Isa> {
     if THREADS.load(Relaxed) == UNSET {
-        let count = variable(
-            c"DLFERRY_THREADS",
-            "a count, or 0 for one on each core",
-            |text| text.parse::<u32>().ok(),
-        )?;
+        let expected = "a count, or 0 for one on each core";
+        let count: Option<u32> = variable(c"DLFERRY_THREADS", expected, |text| text.parse().ok())?;
         // `set_threads` may have been called since, and then it wins.
         let _ = THREADS.compare_exchange(UNSET, count.unwrap_or(0).into(), Relaxed, Relaxed);
     }
     let cap = variable(c"DLFERRY_ISA", "portable, avx2 or avx512", |text| {
-        ["portable", "avx2", "avx512"]
-            .iter()
-            .position(|name| name.eq_ignore_ascii_case(text))
+        let mut names = ["portable", "avx2", "avx512"].iter();
+        names.position(|name| name.eq_ignore_ascii_case(text))
     })?;
     let allowed = Isa::ALL.iter().take(cap.map_or(usize::MAX, |cap| cap + 1));
     let best = allowed.take_while(|isa| isa.is_supported()).count() - 1;

@@ -37,10 +37,7 @@ pub const KERNELS: Kernels = Kernels {
     transposes: &[(16, transpose::matrix::<Lane>)],
     shuffle: None,
     spread: None,
-    cells: cells::Large {
-        wide: cells::wide::<Lane>,
-        long: cells::long::<Lane>,
-    },
+    cells: (cells::wide::<Lane>, cells::long::<Lane>),
     write: write::rows::<Lane>,
     stream: None,
     float16: None,
@@ -82,11 +79,7 @@ impl Vector for Lane {
         let size = 16 / N;
         let (mut low, mut high) = (self, self);
         for at in 0..16 {
-            let source = if (at / size).is_multiple_of(2) {
-                &self
-            } else {
-                &other
-            };
+            let source = [&self, &other][at / size % 2];
             let from = at / (2 * size) * size + at % size;
             (low.0[at], high.0[at]) = (source.0[from], source.0[from + 8]);
         }

@@ -26,7 +26,6 @@ pub struct Cast {
     parts: usize,
     dst_size: usize,
     src_size: usize,
-    isa: Isa,
 }
 
 fn is_complex(dtype: DType) -> bool {
@@ -69,9 +68,8 @@ impl Cast {
             parts,
             dst_size: to.size() / parts,
             src_size: from.size() / parts,
-            isa,
         };
-        cast.add_real(to.component(), from.component());
+        cast.add_real(isa, to.component(), from.component());
         if is_complex(to) && !is_complex(from) {
             cast.chain
                 .push((steps::resize(isa, to.size(), to.size() / 2, false), to));
@@ -92,8 +90,7 @@ impl Cast {
     }
 
     /// Adds the steps between two real types, taking the source towards the target one at a time.
-    fn add_real(&mut self, to: DType, mut from: DType) {
-        let isa = self.isa;
+    fn add_real(&mut self, isa: Isa, to: DType, mut from: DType) {
         let small_integer = |dtype: DType| is_integer(dtype) && dtype.bits() < 8;
         let byte_like = |dtype: DType| DType::new(dtype.code(), 8, 1);
         // Every other narrow float overflows before a float32 has to round an integer.

@@ -49,11 +49,8 @@ impl Fields {
         let normal = (size + (below_half - self.rebias) + (size >> self.shift & 1)) >> self.shift;
         let aligned = f32::from_bits(size as u32) + self.aligner;
         let subnormal = aligned.to_bits().wrapping_sub(self.aligner.to_bits()) as i32;
-        if size < self.smallest_normal {
-            subnormal
-        } else {
-            normal
-        }
+        let is_small = size < self.smallest_normal;
+        if is_small { subnormal } else { normal }
     }
 
     /// The float32 for a finite magnitude.
@@ -82,16 +79,10 @@ fn float16(isa: Isa) -> (Step, Step) {
     });
     let decode = step!(Isa::Portable, |x: u16| -> i32 {
         let (sign, size) = (i32::from(x & 0x8000) << 16, i32::from(x & 0x7fff));
-        let special = if size > 0x7c00 {
-            QUIET_NAN | size << 13
-        } else {
-            INFINITY
-        };
-        sign | if size >= 0x7c00 {
-            special
-        } else {
-            Fields::of(DType::FLOAT16).widen(size)
-        }
+        let finite = Fields::of(DType::FLOAT16).widen(size);
+        let nan = QUIET_NAN | size << 13;
+        let special = if size > 0x7c00 { nan } else { INFINITY };
+        sign | if size >= 0x7c00 { special } else { finite }
     });
     isa.kernels().float16.unwrap_or((encode, decode))
 }
@@ -103,19 +94,13 @@ pub fn encode(isa: Isa, to: DType) -> Step {
         (DType::BFLOAT16, _) => step!(isa, |x: f32| -> i16 {
             let bits = x.to_bits() as i32;
             let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
-            ((if x.is_nan() {
-                bits & i32::MIN | QUIET_NAN
-            } else {
-                rounded
-            }) >> 16) as i16
+            let nan = bits & i32::MIN | QUIET_NAN;
+            ((if x.is_nan() { nan } else { rounded }) >> 16) as i16
         }),
         (_, Some(Specials::PowerOfTwo)) => step!(isa, |x: i32| -> u8 {
+            let rounded = (x.min(INFINITY) + 0x0040_0000) >> 23;
             // The lowest two powers meet among the subnormals.
-            let nearest = if x < 0x0060_0000 {
-                0
-            } else {
-                (x.min(INFINITY) + 0x0040_0000) >> 23
-            };
+            let nearest = if x < 0x0060_0000 { 0 } else { rounded };
             (if x > 0 { nearest } else { 0xff }) as u8
         }),
         (_, Some(Specials::NanNegativeZero)) => {

@@ -36,7 +36,7 @@ pub fn cast_shape(shape: &[i64], to: DType, from: DType) -> Result<Dims> {
 
 /// The same numbers, with a new last axis for the two of each pair.
 fn split<'a>(
-    t: &Strided<'_>,
+    t: &Strided<'a>,
     name: &str,
     (shape, strides): &'a mut (Dims, Dims),
 ) -> Result<Strided<'a>> {
@@ -73,13 +73,12 @@ fn split<'a>(
     }
     let numel = layout::count(shape, dtype.element_bits(false))?;
     Ok(Strided {
-        first: t.first,
-        device: t.device,
         dtype,
         flags,
         shape,
         strides,
         numel,
+        ..*t
     })
 }
 
@@ -91,10 +90,8 @@ pub fn copy_split(
     copy: impl FnOnce(&Strided<'_>, &Strided<'_>) -> Result<()>,
 ) -> Result<()> {
     let (mut dst_dims, mut src_dims) = Default::default();
-    let (to, from) = (
-        split(dst, "dst", &mut dst_dims)?,
-        split(src, "src", &mut src_dims)?,
-    );
+    let to = split(dst, "dst", &mut dst_dims)?;
+    let from = split(src, "src", &mut src_dims)?;
     if layout::broadcast(from.shape, from.strides, to.shape).is_err() {
         bail!(
             Invalid,

@@ -12,9 +12,8 @@ pub struct Rounding {
 impl Rounding {
     #[inline]
     pub fn standard() -> Self {
-        let this = Self {
-            hosts: float_mode::read(),
-        };
+        let hosts = float_mode::read();
+        let this = Self { hosts };
         this.switch_to(float_mode::DEFAULT);
         this
     }

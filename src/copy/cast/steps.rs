@@ -88,22 +88,14 @@ pub fn to_integer(isa: Isa, to: DType, from: DType) -> Step {
                 const NAN_IS_DONE: bool = LOW == 0.0 && arch::MAXIMUM_DROPS_NAN;
                 let inside = if !NAN_IS_DONE && x.is_nan() { 0.0 } else { x };
                 let inside = if inside > LOW { inside } else { LOW };
-                let inside = if inside < HIGH {
-                    inside
-                } else if IS_EXACT {
-                    HIGH
-                } else {
-                    0.0
-                };
+                let beyond = if IS_EXACT { HIGH } else { 0.0 };
+                let inside = if inside < HIGH { inside } else { beyond };
                 // SAFETY: it is a number within the integer's range.
                 let whole = unsafe { inside.to_int_unchecked::<$through>() };
                 // The clamp changes nothing, but lets the compiler narrow with one instruction.
                 let whole = whole.clamp(<$to>::MIN as $through, <$to>::MAX as $through) as $to;
-                if !IS_EXACT && x >= HIGH {
-                    <$to>::MAX
-                } else {
-                    whole
-                }
+                let overflows = !IS_EXACT && x >= HIGH;
+                if overflows { <$to>::MAX } else { whole }
             })
         };
     }
@@ -165,10 +157,8 @@ pub fn nonzero(isa: Isa, size: usize) -> Step {
 /// The bits of an integer that is smaller than a byte, and its sign bit if it has one.
 fn small_fields(dtype: DType) -> (u8, u8) {
     let signed = dtype.code() == DType::CODE_INT;
-    (
-        (1 << dtype.bits()) - 1,
-        u8::from(signed) << (dtype.bits() - 1),
-    )
+    let bits = dtype.bits();
+    ((1 << bits) - 1, u8::from(signed) << (bits - 1))
 }
 
 pub fn extend_small(isa: Isa) -> Step {

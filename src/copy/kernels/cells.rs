@@ -1,15 +1,11 @@
 //! Moving cells one at a time, which serves every layout that no vector kernel does.
 
-use std::hint::black_box;
+use std::{hint::black_box, ptr};
 
 use super::vector::Vector;
-use crate::copy::loops::Offsets;
+use crate::copy::loops::{Axis, Offsets};
 
-/// [`wide`] and [`long`] for one instruction set. Smaller cells need no vector.
-pub struct Large {
-    pub wide: unsafe fn(&Cells<'_>),
-    pub long: unsafe fn(&Cells<'_>),
-}
+pub type Kernel = unsafe fn(&Cells<'_>);
 
 /// A grid of cells, each `size` adjacent bytes on both sides.
 pub struct Cells<'a> {
@@ -25,9 +21,32 @@ pub struct Cells<'a> {
 }
 
 impl Cells<'_> {
+    /// The cells that two loops visit.
+    #[inline(always)]
+    pub fn new(size: usize, dst: *mut u8, src: *const u8, columns: Axis, rows: Axis) -> Self {
+        Self {
+            size,
+            columns: columns.extent,
+            rows: rows.extent,
+            dst,
+            dst_step: columns.dst,
+            dst_rows: Offsets::Step(rows.dst),
+            src,
+            src_columns: Offsets::Step(columns.src),
+            src_rows: Offsets::Step(rows.src),
+        }
+    }
+
+    /// Where a row starts on each side.
+    #[inline(always)]
+    fn row(&self, row: usize) -> (*mut u8, *const u8) {
+        let to = self.dst.wrapping_offset(self.dst_rows.at(row));
+        (to, self.src.wrapping_offset(self.src_rows.at(row)))
+    }
+
     /// # Safety
     /// Every cell can be read and written, and the two sides are disjoint.
-    pub unsafe fn copy(&self, large: &Large) {
+    pub unsafe fn copy(&self, (wide, long): &(Kernel, Kernel)) {
         // SAFETY: the caller vouches for the cells, and each way is given a size that it covers.
         unsafe {
             match self.size {
@@ -40,8 +59,8 @@ impl Cells<'_> {
                 9..16 => self.by_ends::<u64>(),
                 16 => self.whole::<[u64; 2]>(),
                 17..=32 => self.by_ends::<[u64; 2]>(),
-                33..256 => (large.wide)(self),
-                _ => (large.long)(self),
+                33..256 => wide(self),
+                _ => long(self),
             }
         }
     }
@@ -57,12 +76,8 @@ impl Cells<'_> {
                 return self.each(|to, from| move_one::<T>(to, from, 0));
             }
             for row in 0..self.rows {
-                let value = self
-                    .src
-                    .offset(self.src_rows.at(row))
-                    .cast::<T>()
-                    .read_unaligned();
-                let to = self.dst.offset(self.dst_rows.at(row)).cast::<T>();
+                let (to, from) = self.row(row);
+                let (to, value) = (to.cast::<T>(), from.cast::<T>().read_unaligned());
                 (0..columns).for_each(|column| to.add(column).write_unaligned(value));
             }
         }
@@ -83,17 +98,7 @@ impl Cells<'_> {
 
     #[inline(always)]
     unsafe fn each(&self, move_cell: impl Fn(*mut u8, *const u8)) {
-        let Self {
-            columns,
-            rows,
-            dst,
-            dst_step,
-            dst_rows,
-            src,
-            src_columns,
-            src_rows,
-            ..
-        } = *self;
+        let (columns, dst_step) = (self.columns, self.dst_step);
         // Four at a time, or the loop itself costs more than a small cell does. The multiples of a
         // step are hidden, or the compiler makes each address wait for the one before it.
         let multiples = |step: isize| {
@@ -101,21 +106,18 @@ impl Cells<'_> {
             ([0, step, two, three], four)
         };
         let (dst_offsets, dst_jump) = multiples(dst_step);
-        let (src_offsets, src_jump) = multiples(match src_columns {
+        let (src_offsets, src_jump) = multiples(match self.src_columns {
             Offsets::Step(step) => step,
             Offsets::Table(_) => 0,
         });
-        for row in 0..rows {
-            let mut to = dst.wrapping_offset(dst_rows.at(row));
-            let mut from = src.wrapping_offset(src_rows.at(row));
-            let rest = match src_columns {
+        for row in 0..self.rows {
+            let (mut to, mut from) = self.row(row);
+            let rest = match self.src_columns {
                 Offsets::Step(_) => {
                     for _ in 0..columns / 4 {
                         for at in 0..4 {
-                            move_cell(
-                                to.wrapping_offset(dst_offsets[at]),
-                                from.wrapping_offset(src_offsets[at]),
-                            );
+                            let to = to.wrapping_offset(dst_offsets[at]);
+                            move_cell(to, from.wrapping_offset(src_offsets[at]));
                         }
                         (to, from) = (to.wrapping_offset(dst_jump), from.wrapping_offset(src_jump));
                     }
@@ -125,10 +127,8 @@ impl Cells<'_> {
                     let (fours, rest) = table[..columns].as_chunks::<4>();
                     for four in fours {
                         for at in 0..4 {
-                            move_cell(
-                                to.wrapping_offset(dst_offsets[at]),
-                                from.wrapping_offset(four[at]),
-                            );
+                            let to = to.wrapping_offset(dst_offsets[at]);
+                            move_cell(to, from.wrapping_offset(four[at]));
                         }
                         to = to.wrapping_offset(dst_jump);
                     }
@@ -146,11 +146,7 @@ impl Cells<'_> {
 #[inline(always)]
 unsafe fn move_one<T: Copy>(to: *mut u8, from: *const u8, at: usize) {
     // SAFETY: the caller vouches for a `T` at `at` on both sides.
-    unsafe {
-        to.add(at)
-            .cast::<T>()
-            .write_unaligned(from.add(at).cast::<T>().read_unaligned())
-    }
+    unsafe { ptr::write_unaligned(to.add(at).cast(), from.add(at).cast::<T>().read_unaligned()) }
 }
 
 /// Moves a cell from `at` to the end of its `last` vector.
@@ -187,15 +183,12 @@ pub unsafe fn wide<V: Vector>(cells: &Cells<'_>) {
 pub unsafe fn long<V: Vector>(cells: &Cells<'_>) {
     let last = cells.size - V::BYTES;
     for row in 0..cells.rows {
+        let (to, from) = cells.row(row);
         for column in 0..cells.columns {
             // SAFETY: the caller vouches for each cell.
             unsafe {
-                let to = cells
-                    .dst
-                    .offset(cells.dst_rows.at(row) + column as isize * cells.dst_step);
-                let from = cells
-                    .src
-                    .offset(cells.src_rows.at(row) + cells.src_columns.at(column));
+                let to = to.offset(column as isize * cells.dst_step);
+                let from = from.offset(cells.src_columns.at(column));
                 move_one::<V>(to, from, 0);
                 move_from::<V>(to, from, V::BYTES - to.addr() % V::BYTES, last);
             }

@@ -8,10 +8,23 @@ pub mod cells;
 pub mod lanewise;
 pub mod shuffle;
 pub mod spread;
-mod table;
 pub mod transpose;
 pub mod vector;
 pub mod write;
 
-pub use table::Kernels;
 pub use vector::LINE;
+
+/// The kernels of one instruction set. A copy does without those that it lacks.
+pub struct Kernels {
+    /// Each with the bytes of its vector, widest first.
+    pub transposes: &'static [(usize, transpose::Kernel)],
+    /// With the bytes of its window.
+    pub shuffle: Option<(usize, shuffle::Kernel)>,
+    pub spread: Option<spread::Kernel>,
+    /// [`cells::wide`] and [`cells::long`]. Smaller cells need no vector.
+    pub cells: (cells::Kernel, cells::Kernel),
+    pub write: write::Kernel,
+    pub stream: Option<write::StreamKernel>,
+    /// From float32 and back. The compiler has no stable float16 from which to find these itself.
+    pub float16: Option<(lanewise::Step, lanewise::Step)>,
+}

@@ -73,18 +73,11 @@ impl Program {
             terms: ArrayVec::new(),
         };
         let firsts: ArrayVec<isize, MOST_BYTES> = (0..planes.extent as isize)
-            .flat_map(|plane| {
-                pattern
-                    .iter()
-                    .map(move |offset| offset + plane * planes.src)
-            })
+            .flat_map(|plane| pattern.iter().map(move |at| at + plane * planes.src))
             .collect();
         for (plane, pattern) in firsts.chunks(bytes).enumerate() {
-            let mut sources = (0..group as isize).flat_map(|repeat| {
-                pattern
-                    .iter()
-                    .map(move |&first| (first + repeat * src_step, first))
-            });
+            let mut sources = (0..group as isize)
+                .flat_map(|repeat| pattern.iter().map(move |&at| (at + repeat * src_step, at)));
             for vector in 0..group * bytes / window {
                 let terms = program.cover(sources.by_ref().take(window).collect(), &firsts)?;
                 program.outputs.push(OutputVector {
@@ -159,13 +152,12 @@ impl Program {
             for output in &self.outputs {
                 let terms;
                 (terms, rest) = rest.split_at(output.terms.into());
+                let plane = dst.wrapping_offset(isize::from(output.plane) * pitch);
                 let within = first * self.bytes + usize::from(output.vector) * self.window;
                 let pass = Pass {
                     terms,
                     groups,
-                    dst: dst
-                        .wrapping_offset(isize::from(output.plane) * pitch)
-                        .wrapping_add(within),
+                    dst: plane.wrapping_add(within),
                     dst_step: (self.group * self.bytes) as isize,
                     src: src.wrapping_offset(first as isize * self.src_step),
                     src_step: self.group as isize * self.src_step,
@@ -218,14 +210,7 @@ pub unsafe fn pass<V: Wide>(pass: &Pass<'_>) {
 
 #[inline(always)]
 unsafe fn pass_of<V: Wide, const N: usize>(pass: &Pass<'_>, more: &[Term]) {
-    let Pass {
-        terms,
-        groups,
-        mut dst,
-        dst_step,
-        mut src,
-        src_step,
-    } = *pass;
+    let (terms, groups, mut dst, mut src) = (pass.terms, pass.groups, pass.dst, pass.src);
     // A vector of several windows does as many groups at once, and a last odd group in each window.
     let windows = V::BYTES / V::WINDOW;
     // SAFETY: the program keeps each window inside its group.
@@ -235,9 +220,9 @@ unsafe fn pass_of<V: Wide, const N: usize>(pass: &Pass<'_>, more: &[Term]) {
             *slot = (term.offset, V::load_windows(term.indices.as_ptr(), 0));
         }
         for _ in 0..groups / windows {
-            output(&held, more, src, src_step).store_windows(dst, dst_step);
-            dst = dst.wrapping_offset(windows as isize * dst_step);
-            src = src.wrapping_offset(windows as isize * src_step);
+            output(&held, more, src, pass.src_step).store_windows(dst, pass.dst_step);
+            dst = dst.wrapping_offset(windows as isize * pass.dst_step);
+            src = src.wrapping_offset(windows as isize * pass.src_step);
         }
         if groups % windows != 0 {
             output(&held, more, src, 0).store_windows(dst, 0);

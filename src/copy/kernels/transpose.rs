@@ -39,14 +39,8 @@ pub unsafe fn matrix<V: Vector>(matrix: &Matrix<'_>) {
 
 #[inline(always)]
 unsafe fn squares<V: Vector, const N: usize>(matrix: &Matrix<'_>) {
-    let Matrix {
-        src,
-        src_rows,
-        dst,
-        dst_pitch,
-        dst_rows,
-        ..
-    } = *matrix;
+    let (src, src_rows) = (matrix.src, matrix.src_rows);
+    let (dst, dst_pitch, dst_rows) = (matrix.dst, matrix.dst_pitch, matrix.dst_rows);
     let size = 16 / N;
     let side = V::BYTES / size;
     debug_assert!(src_rows.len() >= side && dst_rows >= side);

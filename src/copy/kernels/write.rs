@@ -26,6 +26,15 @@ pub struct Rows<'a> {
     pub has_margin: bool,
 }
 
+impl Rows<'_> {
+    /// Where a row starts on each side.
+    #[inline(always)]
+    fn row(&self, row: usize) -> (*mut u8, *const u8) {
+        let to = self.dst.wrapping_offset(self.dst_rows.at(row));
+        (to, self.src.wrapping_add(row * self.len))
+    }
+}
+
 /// A walk through the runs of bytes that make up a tile, in the order of memory.
 #[derive(Clone, Copy)]
 pub struct Prefetch<'a> {
@@ -81,23 +90,15 @@ impl<'a> Prefetch<'a> {
 /// The rows can be read and written, and the two sides are disjoint.
 #[inline(always)]
 pub unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>) {
-    let Rows {
-        len,
-        count,
-        dst,
-        dst_rows,
-        src,
-        ..
-    } = *rows;
-    let mut ahead = *prefetch;
+    let (len, mut ahead) = (rows.len, *prefetch);
     if len < LINE {
         // SAFETY: the conditions are the caller's.
         return unsafe { short_rows(rows) };
     }
-    for row in 0..count {
+    for row in 0..rows.count {
         // SAFETY: every move ends within the row.
         unsafe {
-            let (to, from) = (dst.offset(dst_rows.at(row)), src.add(row * len));
+            let (to, from) = rows.row(row);
             let line = |at: usize| {
                 for part in 0..LINE / V::BYTES {
                     V::load(from.add(at + part * V::BYTES)).store(to.add(at + part * V::BYTES));
@@ -125,11 +126,9 @@ pub unsafe fn rows<V: Vector>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>) {
 #[inline(never)]
 unsafe fn short_rows(rows: &Rows<'_>) {
     for row in 0..rows.count {
+        let (to, from) = rows.row(row);
         // SAFETY: the caller vouches for each row.
-        unsafe {
-            let to = rows.dst.offset(rows.dst_rows.at(row));
-            to.copy_from_nonoverlapping(rows.src.add(row * rows.len), rows.len);
-        }
+        unsafe { to.copy_from_nonoverlapping(from, rows.len) };
     }
 }
 
@@ -157,12 +156,9 @@ impl Tail {
     pub unsafe fn flush(&mut self) {
         let len = self.end.addr() % LINE;
         if len != 0 {
+            let waiting = self.bytes[LINE - len..].as_ptr();
             // SAFETY: a row of at least a line ended at `end`.
-            unsafe {
-                self.end
-                    .sub(len)
-                    .copy_from_nonoverlapping(self.bytes[LINE - len..].as_ptr(), len)
-            };
+            unsafe { self.end.sub(len).copy_from_nonoverlapping(waiting, len) };
             self.end = ptr::null_mut();
         }
     }
@@ -189,14 +185,7 @@ static SPLITS: [[u8; LINE]; 2] = [[0; LINE], [0xff; LINE]];
 #[inline(always)]
 #[allow(dead_code, reason = "not every target has a wide vector")]
 pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tails: &mut [Tail]) {
-    let Rows {
-        len,
-        count,
-        dst,
-        dst_rows,
-        src,
-        has_margin,
-    } = *rows;
+    let (len, count, src) = (rows.len, rows.count, rows.src);
     assert!(tails.len() > count);
     if len < LINE {
         // SAFETY: the conditions are the caller's.
@@ -208,27 +197,23 @@ pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tail
     unsafe {
         // Ordinary stores come before and after the rest, because each change of kind is slow.
         for row in 0..count {
-            let (to, tail) = (dst.offset(dst_rows.at(row)), tails.add(row));
+            let ((to, from), tail) = (rows.row(row), tails.add(row));
             if (*tail).end != to && (to.addr() | (*tail).end.addr()) % LINE != 0 {
-                (*tail).start_afresh(to, src.add(row * len));
+                (*tail).start_afresh(to, from);
             }
         }
         let mut margined = MaybeUninit::<[[u8; LINE]; 2]>::uninit();
-        let heads = match has_margin {
-            true => src,
-            false => margined
-                .write([[0; LINE], src.cast::<[u8; LINE]>().read()])
-                .as_ptr()
-                .cast::<u8>()
-                .add(LINE),
-        };
+        let mut heads = src;
+        if !rows.has_margin {
+            let lines = margined.write([[0; LINE], src.cast::<[u8; LINE]>().read()]);
+            heads = lines.as_ptr().cast::<u8>().add(LINE);
+        }
         let mut ahead = *prefetch;
         // The bytes written that no request has matched yet.
         let mut owed = 0;
         for row in 0..count {
             owed += len as isize;
-            let (to, from) = (dst.offset(dst_rows.at(row)), src.add(row * len));
-            let tail = tails.add(row);
+            let ((to, from), tail) = (rows.row(row), tails.add(row));
             let skew = to.addr() % LINE;
             let mut at = (LINE - skew) % LINE;
             if skew != 0 && (*tail).end == to {
@@ -257,12 +242,10 @@ pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tail
         }
         *prefetch = ahead;
         for row in 0..count {
-            let (end, tail) = (dst.offset(dst_rows.at(row)).add(len), tails.add(row));
+            let (end, tail) = (rows.row(row).0.add(len), tails.add(row));
             if (end.addr() | (*tail).end.addr()) % LINE != 0 {
-                tail.write(Tail {
-                    bytes: src.add((row + 1) * len - LINE).cast::<[u8; LINE]>().read(),
-                    end,
-                });
+                let bytes = src.add((row + 1) * len - LINE).cast::<[u8; LINE]>().read();
+                tail.write(Tail { bytes, end });
             }
         }
     }

@@ -59,10 +59,7 @@ impl Edge {
     /// The axes of the first piece.
     pub fn first_piece(&self) -> impl Iterator<Item = Axis> {
         let inner = self.axes.iter().rev().skip(1).rev().copied();
-        inner.chain([Axis {
-            extent: self.steps(0),
-            ..self.last()
-        }])
+        inner.chain([self.last().in_pieces(1, self.steps(0))])
     }
 
     /// One side's offsets of the cells in any piece.
@@ -71,11 +68,8 @@ impl Edge {
         side: fn(&Axis) -> isize,
         table: &'a mut ArrayVec<isize, N>,
     ) -> &'a [isize] {
-        tabulate(
-            self.axes.iter().map(|axis| (axis.extent, side(axis))),
-            self.longest(),
-            table,
-        );
+        let loops = self.axes.iter().map(|axis| (axis.extent, side(axis)));
+        tabulate(loops, self.longest(), table);
         table
     }
 

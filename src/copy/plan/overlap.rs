@@ -51,11 +51,8 @@ pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
 #[cold]
 fn collide(axes: &[Axis], size: usize) -> Result<bool> {
     let count = volume(axes);
-    let reach: usize = axes
-        .iter()
-        .map(|axis| axis.dst as usize * (axis.extent - 1))
-        .sum();
-    if axes[0].dst == 0 || count > reach / size + 1 {
+    let reach = |axis: &Axis| axis.dst as usize * (axis.extent - 1);
+    if axes[0].dst == 0 || count > axes.iter().map(reach).sum::<usize>() / size + 1 {
         return Ok(true);
     }
     let (mut stack, mut heap) = ([0; 512], Vec::new());

@@ -31,11 +31,7 @@ impl CopyPlan {
                 "src: shape {:?} cannot be broadcast to {:?}", src.shape, dst.shape
             )
         };
-        let added = dst
-            .shape
-            .len()
-            .checked_sub(src.shape.len())
-            .ok_or_else(mismatch)?;
+        let added = usize::checked_sub(dst.shape.len(), src.shape.len()).ok_or_else(mismatch)?;
         let (dst_bits, src_bits) = (dst.element_bits() as usize, src.element_bits() as usize);
         self.in_bits = (dst_bits | src_bits) % 8 != 0;
         let shift = if self.in_bits { 0 } else { 3 };
@@ -103,12 +99,9 @@ impl CopyPlan {
     /// The elements at the inner end that are adjacent on both sides.
     #[inline]
     pub fn run(&self) -> usize {
+        let adjacent = (self.dst_size as isize, self.src_size as isize);
         match self.axes.first() {
-            Some(axis)
-                if axis.dst == self.dst_size as isize && axis.src == self.src_size as isize =>
-            {
-                axis.extent
-            }
+            Some(axis) if (axis.dst, axis.src) == adjacent => axis.extent,
             _ => 1,
         }
     }
@@ -123,9 +116,7 @@ impl CopyPlan {
     /// Where the loops start, for a plan in bytes.
     #[inline]
     pub fn origins(&self, dst: *mut u8, src: *const u8) -> (*mut u8, *const u8) {
-        (
-            dst.wrapping_offset(self.dst_start),
-            src.wrapping_offset(self.src_start),
-        )
+        let to = dst.wrapping_offset(self.dst_start);
+        (to, src.wrapping_offset(self.src_start))
     }
 }

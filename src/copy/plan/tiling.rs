@@ -80,8 +80,8 @@ impl Tiling {
             self.columns.axes.extend(in_order.then_some(axis));
         }
         if in_order {
-            self.columns
-                .cut(run_bytes / widest, (run_bytes / widest / 4).max(1));
+            let cells = run_bytes / widest;
+            self.columns.cut(cells, (cells / 4).max(1));
             self.rows.cut(1, 1);
             self.batch = 1;
         } else if !(self.try_shuffle(plan, kernels)
@@ -136,9 +136,8 @@ impl Tiling {
         let mut cells = 1;
         for at in 0..axes.len() {
             let along = axes[at];
-            let step = along.src.unsigned_abs();
-            let within = (at + 1..axes.len())
-                .find(|&other| (1..step).contains(&axes[other].src.unsigned_abs()));
+            let step = along.src_distance();
+            let within = (at + 1..axes.len()).find(|&other| is_finer(&axes[other], step));
             let planes = within.map_or(Axis::ONCE, |within| axes[within]);
             let repeat = cells * planes.extent * self.widest_cell();
             let is_solid = along.dst == (cells * self.dst_cell) as isize;
@@ -150,30 +149,20 @@ impl Tiling {
             {
                 let mut pattern = ArrayVec::<isize, { shuffle::MOST_BYTES }>::new();
                 let loops = axes[..at].iter().map(|axis| (axis.extent, axis.src));
-                tabulate(
-                    [(self.src_cell, 1)].into_iter().chain(loops),
-                    cells * self.src_cell,
-                    &mut pattern,
-                );
+                let loops = [(self.src_cell, 1)].into_iter().chain(loops);
+                tabulate(loops, cells * self.src_cell, &mut pattern);
                 // A transpose beats more than four windows for each line, and single cells beat
                 // more than two windows for each cell.
-                let channels = cells.max(planes.extent) * self.src_cell;
-                let can_transpose = channels >= 16
-                    && self.src_cell.is_power_of_two()
-                    && cells.max(planes.extent) > 1;
-                let limit = if can_transpose {
-                    4
-                } else {
-                    2 * LINE / self.src_cell.next_power_of_two()
-                };
+                let (channels, size) = (cells.max(planes.extent), self.src_cell);
+                let can_transpose = channels > 1 && channels * size >= 16 && size.is_power_of_two();
+                let against_cells = 2 * LINE / size.next_power_of_two();
+                let limit = if can_transpose { 4 } else { against_cells };
                 self.program = Program::new(shuffler, &pattern, planes, along);
                 if let Some(program) = &self.program
                     && program.cost() <= limit
                 {
                     let repeats = (TURN / repeat.max(step)).next_multiple_of(2 * program.group);
-                    self.rows
-                        .axes
-                        .extend(within.map(|within| axes.remove(within)));
+                    self.rows.axes.extend(within.map(|at| axes.remove(at)));
                     self.columns.axes.extend(axes.drain(..=at));
                     self.columns.cut(repeats * cells, program.group * cells);
                     self.rows.cut(planes.extent, 1);
@@ -193,7 +182,7 @@ impl Tiling {
     fn try_transpose(&mut self, plan: &mut CopyPlan, kernels: &Kernels) -> bool {
         let size = self.src_cell;
         let with_step =
-            |axes: &Axes, step: usize| axes.iter().position(|axis| axis.src.unsigned_abs() == step);
+            |axes: &Axes, step: usize| axes.iter().position(|axis| axis.src_distance() == step);
         let first_row = with_step(&plan.axes, size)
             .filter(|&at| at != 0 && size <= 16 && size.is_power_of_two());
         let Some(first_row) = first_row.map(|at| plan.axes[at]) else {
@@ -204,11 +193,8 @@ impl Tiling {
 
         // A few lines of each row in the destination; fewer if the source's would all compete for
         // one set of the second cache.
-        let lines = if plan.axes[0].src % (64 << 10) == 0 {
-            2
-        } else {
-            4
-        };
+        let competes = plan.axes[0].src % (64 << 10) == 0;
+        let lines = if competes { 2 } else { 4 };
         let mut columns = (lines * LINE / self.dst_cell).clamp(band, COLUMNS / 2);
         self.grow_columns(&mut plan.axes, 2 * columns, |axis| *axis == first_row);
         let is_joined = first_row.dst == (self.columns.cells() * self.dst_cell) as isize;
@@ -224,11 +210,8 @@ impl Tiling {
             }
             self.rows.axes.push(axis);
             // Rows that are adjacent in the destination are best left so, to be written as one.
-            let enough = if is_joined && columns == self.columns.cells() {
-                4 * band
-            } else {
-                rows
-            };
+            let as_one = is_joined && columns == self.columns.cells();
+            let enough = if as_one { 4 * band } else { rows };
             if self.rows.cells() >= enough {
                 break;
             }
@@ -257,9 +240,7 @@ impl Tiling {
     /// within the caches.
     fn try_row(&mut self, axes: &mut Axes, kernels: &Kernels, run_bytes: usize) -> bool {
         let (along, size) = (axes[0], self.src_cell);
-        let crosses = axes
-            .iter()
-            .any(|axis| (1..along.src.unsigned_abs()).contains(&axis.src.unsigned_abs()));
+        let crosses = axes.iter().any(|axis| is_finer(axis, along.src_distance()));
         let spreads = kernels.spread.is_some()
             && (size + 1..=spread::LONGEST_STEP).contains(&(along.dst as usize));
         if size < LONG_CELL && (along.extent * size < TURN || along.src == 0 || crosses || spreads)
@@ -275,20 +256,14 @@ impl Tiling {
 
     /// Takes any layout.
     fn gather(&mut self, axes: &mut Axes) {
-        let finest = |axes: &Axes| {
-            (0..axes.len()).min_by_key(|&at| axes[at].src.unsigned_abs().wrapping_sub(1))
-        };
+        let finest =
+            |axes: &Axes| (0..axes.len()).min_by_key(|&at| axes[at].src_distance().wrapping_sub(1));
         let turn = TURN / self.widest_cell();
         self.grow_columns(axes, turn.min(COLUMNS), |_| false);
-        let coarsest = self
-            .columns
-            .axes
-            .iter()
-            .map(|axis| axis.src.unsigned_abs())
-            .max()
-            .unwrap_or(0);
-        let is_finer = |axis: &Axis| (1..coarsest).contains(&axis.src.unsigned_abs());
-        let crosses = finest(axes).is_some_and(|at| is_finer(&axes[at]));
+        let distances = self.columns.axes.iter().map(Axis::src_distance);
+        let coarsest = distances.max().unwrap_or(0);
+        let finer = |axes: &Axes| finest(axes).filter(|&at| is_finer(&axes[at], coarsest));
+        let crosses = finer(axes).is_some();
         let columns = match self.columns.axes.len() {
             _ if crosses => {
                 let (enough, most) = ((4 * LINE / self.dst_cell).max(8), turn.min(COLUMNS / 2));
@@ -311,17 +286,13 @@ impl Tiling {
 
         let row_bytes = self.columns.longest() * self.widest_cell();
         self.batch = (TURN / row_bytes).max(1);
-        let rows = if crosses {
-            (TILE / 4 / row_bytes).min(ROWS)
-        } else {
-            self.batch.min(ROWS)
-        };
+        let across = TILE / 4 / row_bytes;
+        let rows = ROWS.min(if crosses { across } else { self.batch });
         while self.rows.cells() < rows {
-            let finer = finest(axes).filter(|&at| is_finer(&axes[at]));
             // A tile that is still small takes whatever comes next.
             let filler =
                 || (!axes.is_empty() && self.rows.cells() * row_bytes < TURN / 8).then_some(0);
-            let Some(at) = finer.or_else(filler) else {
+            let Some(at) = finer(axes).or_else(filler) else {
                 break;
             };
             self.rows.axes.push(axes.remove(at));
@@ -329,4 +300,9 @@ impl Tiling {
         self.rows.cut(rows, 1);
         self.method = Method::Gather;
     }
+}
+
+/// Whether an axis moves the source, and by less than `distance`.
+fn is_finer(axis: &Axis, distance: usize) -> bool {
+    (1..distance).contains(&axis.src_distance())
 }

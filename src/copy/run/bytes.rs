@@ -62,17 +62,8 @@ unsafe fn in_loops(axes: &[Axis], size: usize, dst: *mut u8, src: *const u8, set
     let outer = axes.get(2..).unwrap_or_default();
     let mut position = Odometer::at(outer, 0);
     for _ in 0..volume(outer) {
-        let cells = Cells {
-            size,
-            columns: columns.extent,
-            rows: rows.extent,
-            dst: dst.wrapping_offset(position.dst),
-            dst_step: columns.dst,
-            dst_rows: Offsets::Step(rows.dst),
-            src: src.wrapping_offset(position.src),
-            src_columns: Offsets::Step(columns.src),
-            src_rows: Offsets::Step(rows.src),
-        };
+        let to = dst.wrapping_offset(position.dst);
+        let cells = Cells::new(size, to, src.wrapping_offset(position.src), columns, rows);
         // SAFETY: these are cells of the caller's plan.
         unsafe { cells.copy(&settings.isa.kernels().cells) };
         position.advance();
@@ -106,9 +97,8 @@ unsafe fn in_tiles(
 
     // In the destination's order, so that each tile continues the rows of the one before.
     let mut insert = |axis: Axis| {
-        let at = plan
-            .axes
-            .partition_point(|other| other.dst.unsigned_abs() <= axis.dst.unsigned_abs());
+        let is_inside = |other: &Axis| other.dst.unsigned_abs() <= axis.dst.unsigned_abs();
+        let at = plan.axes.partition_point(is_inside);
         plan.axes.insert(at, axis);
         at
     };
@@ -117,6 +107,7 @@ unsafe fn in_tiles(
     let (mut src_columns, mut runs) = (ColumnTable::new(), ColumnTable::new());
     let (mut src_rows, mut dst_rows) = (RowTable::new(), RowTable::new());
     let is_transpose = method == Method::Transpose;
+    let on_lines = |axis: &Axis| axis.src % LINE as isize == 0;
     let mut tiled = TiledCopy {
         dst: dst.wrapping_offset(plan.dst_start),
         src: src.wrapping_offset(plan.src_start),
@@ -151,10 +142,7 @@ unsafe fn in_tiles(
         staging: Staging::Buffer,
         in_phase: is_transpose
             && rows.len(0) >= 8 * tiling.batch
-            && columns
-                .axes
-                .iter()
-                .all(|axis| axis.src % LINE as isize == 0),
+            && columns.axes.iter().all(on_lines),
     };
     tiled.staging = tiled.shortest_staging();
     let threads = pool::threads_for(bytes, settings);

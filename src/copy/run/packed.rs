@@ -10,11 +10,8 @@ use crate::{
     DType,
     copy::{
         cast::{Cast, Rounding, steps},
-        kernels::{
-            cells::{self, Cells},
-            lanewise::Step,
-        },
-        loops::{Axis, Odometer, Offsets, volume},
+        kernels::{Kernels, cells::Cells, lanewise::Step},
+        loops::{Axis, Odometer, volume},
         plan::CopyPlan,
         settings::Settings,
     },
@@ -33,7 +30,7 @@ struct BitRow {
     size: usize,
     step: isize,
     steps: Option<(Step, Step)>,
-    large: &'static cells::Large,
+    kernels: &'static Kernels,
 }
 
 // SAFETY: threads only read the source, and write different bytes of the destination.
@@ -59,30 +56,16 @@ impl BitRow {
         (bytes * 8 / self.size, bytes)
     }
 
-    unsafe fn move_bytes(&self, to: (*mut u8, isize), from: (*const u8, isize), count: usize) {
-        let cells = Cells {
-            size: self.size / 8,
-            columns: count,
-            rows: 1,
-            dst: to.0,
-            dst_step: to.1 / 8,
-            dst_rows: Offsets::Step(0),
-            src: from.0,
-            src_columns: Offsets::Step(from.1 / 8),
-            src_rows: Offsets::Step(0),
-        };
-        // SAFETY: the caller vouches for both rows.
-        unsafe { cells.copy(self.large) };
-    }
-
     /// Puts `count` elements in `buffer`, each in whole bytes.
     unsafe fn read(&self, buffer: *mut u8, start: isize, count: usize) {
         // SAFETY: only bytes that hold the caller's elements are read, and `buffer` has room for
         // `count` of them.
         unsafe {
             if !self.is_packed() {
-                let row = (self.byte(start).cast_const(), self.step);
-                return self.move_bytes((buffer, self.size as isize), row, count);
+                let size = self.size / 8;
+                let row = Axis::new(count, size as isize, self.step / 8);
+                let cells = Cells::new(size, buffer, self.byte(start), row, Axis::ONCE);
+                return cells.copy(&self.kernels.cells);
             }
             let (done, bytes) = self.bulk(start, count);
             if let Some((unpack, _)) = self.steps {
@@ -101,8 +84,10 @@ impl BitRow {
         // SAFETY: only bytes that hold the caller's elements are written, and their other bits stay.
         unsafe {
             if !self.is_packed() {
-                let row = (self.byte(start), self.step);
-                return self.move_bytes(row, (buffer, self.size as isize), count);
+                let size = self.size / 8;
+                let row = Axis::new(count, self.step / 8, size as isize);
+                let cells = Cells::new(size, self.byte(start), buffer, row, Axis::ONCE);
+                return cells.copy(&self.kernels.cells);
             }
             let (done, bytes) = self.bulk(start, count);
             if let Some((_, pack)) = self.steps {
@@ -133,32 +118,22 @@ pub unsafe fn copy(
     settings: &Settings,
 ) {
     let bits = dst.dtype.element_bits(false) as usize;
-    if cast.is_none()
-        && plan.dst_size == plan.src_size
-        && (plan.dst_start | plan.src_start) % 8 == 0
-    {
-        // The whole bytes of a compact tensor need no unpacking.
-        let whole = plan.run() & !7;
-        if plan.axes.len() == 1 && whole != 0 {
-            let to = dst.first.wrapping_offset(plan.dst_start / 8);
-            let from = src.first.wrapping_offset(plan.src_start / 8);
-            // SAFETY: these bytes hold elements alone.
-            unsafe { to.copy_from_nonoverlapping(from, whole / 8 * bits) };
-            plan.dst_start += (whole * bits) as isize;
-            plan.src_start += (whole * bits) as isize;
-            plan.axes[0].extent -= whole;
-        }
+    let unconverted = cast.is_none() && plan.dst_size == plan.src_size;
+    let on_bytes = (plan.dst_start | plan.src_start) % 8 == 0;
+    // The whole bytes of a compact tensor need no unpacking.
+    let whole = plan.run() & !7;
+    if unconverted && on_bytes && plan.axes.len() == 1 && whole != 0 {
+        let to = dst.first.wrapping_offset(plan.dst_start / 8);
+        let from = src.first.wrapping_offset(plan.src_start / 8);
+        // SAFETY: these bytes hold elements alone.
+        unsafe { to.copy_from_nonoverlapping(from, whole / 8 * bits) };
+        plan.dst_start += (whole * bits) as isize;
+        plan.src_start += (whole * bits) as isize;
+        plan.axes[0].extent -= whole;
     }
     if cast.is_none() && bits > 8 {
         // A wide element with no name is a row of bits.
-        plan.axes.insert(
-            0,
-            Axis {
-                extent: bits,
-                dst: 1,
-                src: 1,
-            },
-        );
+        plan.axes.insert(0, Axis::new(bits, 1, 1));
         (plan.dst_size, plan.src_size) = (1, 1);
     }
     if plan.axes.is_empty() {
@@ -172,7 +147,7 @@ pub unsafe fn copy(
         size,
         step,
         steps: steps::unpack_and_pack(settings.isa, size),
-        large: &settings.isa.kernels().cells,
+        kernels: settings.isa.kernels(),
     };
     let to = side(dst.first, plan.dst_size, row.dst);
     let from = side(src.first, plan.src_size, row.src);
@@ -188,9 +163,7 @@ pub unsafe fn copy(
     pool::share(volume(&plan.axes), threads, &|tasks| {
         let _rounding = Rounding::standard();
         let mut buffers = [Buffer(MaybeUninit::uninit()), Buffer(MaybeUninit::uninit())];
-        let [read, converted] = buffers
-            .each_mut()
-            .map(|buffer| buffer.0.as_mut_ptr().cast::<u8>());
+        let [read, converted] = buffers.each_mut().map(|b| b.0.as_mut_ptr().cast::<u8>());
         while let Some(pieces) = tasks.take() {
             let mut position = Odometer::at(&plan.axes, pieces.start);
             for _ in pieces {

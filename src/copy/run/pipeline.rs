@@ -20,7 +20,7 @@ use crate::copy::{
         transpose::Matrix,
         write::{Prefetch, Rows, STRETCH, Tail},
     },
-    loops::{Odometer, Offsets},
+    loops::{Axis, Odometer, Offsets},
     plan::tiling::{BUFFER, Method, TURN},
 };
 
@@ -126,17 +126,12 @@ impl Pipeline<'_, '_> {
                 return self.arrange(tile, 0..tile.rows, tile.dst, step, copy.dst_rows);
             }
             let pitch = tile.columns * src_cell;
-            let least = if method == Method::Transpose {
-                LINE >> src_cell.ilog2()
-            } else {
-                1
-            };
+            let in_cells = |bytes: usize| bytes >> src_cell.ilog2();
+            let is_transpose = method == Method::Transpose;
+            let least = if is_transpose { in_cells(LINE) } else { 1 };
             // Where it can, the first batch ends on a line, so that no later load straddles two.
-            let skew = if copy.in_phase {
-                (tile.src.addr() % LINE) >> src_cell.ilog2()
-            } else {
-                0
-            };
+            let past = tile.src.addr() % LINE;
+            let skew = if copy.in_phase { in_cells(past) } else { 0 };
             let (mut first, mut last) = (0, batch - skew);
             while first < tile.rows {
                 last = last.min(tile.rows);
@@ -212,15 +207,9 @@ impl Pipeline<'_, '_> {
                 && (tile.columns < 4
                     || src_rows.at(1).unsigned_abs() < copy.src_columns.at(1).unsigned_abs())
             {
-                cells = Cells {
-                    columns: count,
-                    rows: tile.columns,
-                    dst_step: pitch,
-                    dst_rows: Offsets::Step(step),
-                    src_columns: src_rows,
-                    src_rows: copy.src_columns,
-                    ..cells
-                };
+                (cells.columns, cells.rows) = (count, tile.columns);
+                (cells.dst_step, cells.dst_rows) = (pitch, Offsets::Step(step));
+                (cells.src_columns, cells.src_rows) = (src_rows, copy.src_columns);
             }
             cells.copy(&copy.kernels.cells);
         }
@@ -282,11 +271,8 @@ impl Pipeline<'_, '_> {
             self.prefetch.ask(2 * usize::from(asks), arch::prefetch);
             // SAFETY: the caller vouches for the elements, and that they fit the buffer.
             unsafe {
-                let (to, from) = (
-                    self.converted.add(done * dst_size),
-                    from.add(done * src_size),
-                );
-                cast.run(to, from, piece.min(count - done));
+                let to = self.converted.add(done * dst_size);
+                cast.run(to, from.add(done * src_size), piece.min(count - done));
             }
             done += piece;
         }
@@ -310,18 +296,9 @@ impl Pipeline<'_, '_> {
                 return;
             }
             if let Some((dst_step, size)) = copy.gaps {
-                let cells = Cells {
-                    size,
-                    columns: tile.steps,
-                    rows: count,
-                    dst,
-                    dst_step,
-                    dst_rows,
-                    src: from,
-                    src_columns: Offsets::Step(size as isize),
-                    src_rows: Offsets::Step(len as isize),
-                };
-                return cells.copy(&copy.kernels.cells);
+                let columns = Axis::new(tile.steps, dst_step, size as isize);
+                let cells = Cells::new(size, dst, from, columns, Axis::new(count, 0, len as isize));
+                return Cells { dst_rows, ..cells }.copy(&copy.kernels.cells);
             }
             if copy.is_joined(len) {
                 (len, count, tail) = (len * count, 1, 0);

@@ -35,17 +35,14 @@ static POOL: PerProcess<Pool> = PerProcess::new();
 
 /// The threads to use on this many bytes.
 pub fn threads_for(bytes: usize, settings: &Settings) -> usize {
+    // Those that this process may use, within its affinity and its container's quota.
+    let cores = || thread::available_parallelism().map_or(1, NonZero::get);
     let worthwhile = bytes / settings.thread_share;
     match settings.threads {
         _ if worthwhile < 2 => 1,
         0 => worthwhile.min(*POOL.get().cores.get_or_init(cores)),
         limit => worthwhile.min(limit),
     }
-}
-
-/// The cores that this process may use, within its affinity and its container's quota.
-fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// The numbers `0..total`, handed out in ranges that shrink so that the threads finish together.
@@ -87,6 +84,8 @@ pub fn share(total: usize, threads: usize, work: &(dyn Fn(&Tasks) + Sync)) {
     }
 }
 
+type Work<'a> = &'a (dyn Fn() + Sync);
+
 #[derive(Default)]
 struct Pool {
     cores: OnceLock<usize>,
@@ -101,7 +100,7 @@ struct Pool {
 
 #[derive(Default)]
 struct Roster {
-    work: Option<&'static (dyn Fn() + Sync)>,
+    work: Option<Work<'static>>,
     /// How many more helpers may join in.
     vacancies: usize,
     helpers: usize,
@@ -109,16 +108,14 @@ struct Roster {
 }
 
 impl Pool {
-    fn run(&'static self, helpers: usize, work: &(dyn Fn() + Sync)) {
+    fn run(&'static self, helpers: usize, work: Work<'_>) {
         let mut roster = lock(&self.roster);
         if roster.work.is_some() {
             drop(roster);
             return work();
         }
         // SAFETY: only the lifetime changes, and no helper holds the work when this returns.
-        roster.work = Some(unsafe {
-            std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
-        });
+        roster.work = Some(unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) });
         roster.vacancies = helpers;
         self.offers.fetch_add(1, Relaxed);
         let wake_all = helpers >= roster.helpers;
@@ -151,10 +148,8 @@ impl Pool {
     }
 
     fn start_helper(&'static self) -> bool {
-        let builder = thread::Builder::new()
-            .name("dlferry-copy".into())
-            .stack_size(STACK);
-        sys::thread::spawn(builder, || self.help()).is_ok()
+        let builder = thread::Builder::new().name("dlferry-copy".into());
+        sys::thread::spawn(builder.stack_size(STACK), || self.help()).is_ok()
     }
 
     fn help(&self) {

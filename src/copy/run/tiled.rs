@@ -53,11 +53,8 @@ impl TiledCopy<'_> {
     pub fn shortest_staging(&self) -> Staging {
         let (tiling, method) = (self.tiling, self.tiling.method);
         // A broadcast arranges one tile for many.
-        let repeats = self
-            .loops
-            .iter()
-            .find(|axis| axis.extent > 1)
-            .is_some_and(|axis| axis.src == 0);
+        let innermost = self.loops.iter().find(|axis| axis.extent > 1);
+        let repeats = innermost.is_some_and(|axis| axis.src == 0);
         let is_direct = match (method, self.gaps) {
             (Method::InOrder, _) => return Staging::Source,
             (Method::Row, _) => return Staging::Destination,
@@ -69,11 +66,8 @@ impl TiledCopy<'_> {
         };
         match self.src_columns {
             _ if is_direct => Staging::Destination,
-            Offsets::Step(step)
-                if step == tiling.src_cell as isize && tiling.rows.longest() == 1 =>
-            {
-                Staging::Source
-            }
+            _ if tiling.rows.longest() != 1 => Staging::Buffer,
+            Offsets::Step(step) if step == tiling.src_cell as isize => Staging::Source,
             _ => Staging::Buffer,
         }
     }

@@ -39,7 +39,7 @@ impl Size {
             if axis.dst == solid as isize {
                 solid *= axis.extent;
             }
-            src_reach += axis.src.unsigned_abs() * (axis.extent - 1);
+            src_reach += axis.src_distance() * (axis.extent - 1);
         }
         // Costly arithmetic hides the traffic of one plain pass, but not a second pass to write.
         let is_hidden = plan.single_run().is_some() && cast.is_some_and(Cast::is_costly);
@@ -87,19 +87,16 @@ pub struct Ahead<'a> {
 
 impl<'a> Ahead<'a> {
     pub fn of(tiling: &Tiling, runs: &'a mut ColumnTable) -> Self {
-        let mut axes: Axes = tiling
-            .columns
-            .first_piece()
-            .chain(tiling.rows.first_piece())
-            .collect();
+        let (columns, rows, program) = (&tiling.columns, &tiling.rows, tiling.program.as_ref());
+        let mut axes: Axes = columns.first_piece().chain(rows.first_piece()).collect();
         let written = volume(&axes) * tiling.dst_cell;
-        axes.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
+        axes.sort_unstable_by_key(|axis| axis.src_distance());
         let (mut start, mut len) = (0, tiling.src_cell);
         axes.retain(|axis| {
-            let is_apart = axis.src.unsigned_abs() > len + LINE;
+            let is_apart = axis.src_distance() > len + LINE;
             if !is_apart {
                 start += axis.src.min(0) * (axis.extent as isize - 1);
-                len += axis.src.unsigned_abs() * (axis.extent - 1);
+                len += axis.src_distance() * (axis.extent - 1);
             }
             is_apart
         });
@@ -114,10 +111,7 @@ impl<'a> Ahead<'a> {
             runs,
             len,
             pace: stretches.div_ceil(written.div_ceil(STRETCH)),
-            per_pass: tiling
-                .program
-                .as_ref()
-                .map_or(0, |program| stretches.div_ceil(program.passes())),
+            per_pass: program.map_or(0, |program| stretches.div_ceil(program.passes())),
             lead: (2 * TURN / (count * len)).max(1),
         }
     }

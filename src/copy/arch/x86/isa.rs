@@ -72,10 +72,7 @@ static AVX2: Kernels = Kernels {
     transposes: &[(32, transpose_32), (16, transpose_16)],
     shuffle: Some((__m256i::WINDOW, shuffle_32)),
     spread: None,
-    cells: cells::Large {
-        wide: cells_32,
-        long: long_32,
-    },
+    cells: (cells_32, long_32),
     write: write_32,
     stream: Some(stream_32),
     float16: Some((to_float16_32, from_float16)),
@@ -85,10 +82,7 @@ static AVX512: Kernels = Kernels {
     transposes: &[(64, transpose_64), (32, transpose_32), (16, transpose_16)],
     shuffle: Some((__m512i::WINDOW, shuffle_64)),
     spread: Some(spread_64),
-    cells: cells::Large {
-        wide: cells_32,
-        long: long_64,
-    },
+    cells: (cells_32, long_64),
     write: write_64,
     stream: Some(stream_64),
     float16: Some((to_float16_64, from_float16)),

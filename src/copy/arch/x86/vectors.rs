@@ -46,12 +46,8 @@ impl Vector for __m256i {
 
     #[inline(always)]
     unsafe fn transpose_lanes([a, b, ..]: [Self; 4]) -> [Self; 4] {
-        [
-            _mm256_permute2x128_si256::<0x20>(a, b),
-            _mm256_permute2x128_si256::<0x31>(a, b),
-            a,
-            b,
-        ]
+        let low = _mm256_permute2x128_si256::<0x20>(a, b);
+        [low, _mm256_permute2x128_si256::<0x31>(a, b), a, b]
     }
 }
 
@@ -65,21 +61,16 @@ impl Vector for __m512i {
 
     #[inline(always)]
     unsafe fn transpose_lanes([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+        use std::arch::x86_64::_mm512_shuffle_i64x2 as lanes;
         const EVEN: i32 = 0b10_00_10_00;
         const ODD: i32 = 0b11_01_11_01;
-        let even = (
-            _mm512_shuffle_i64x2::<EVEN>(a, b),
-            _mm512_shuffle_i64x2::<EVEN>(c, d),
-        );
-        let odd = (
-            _mm512_shuffle_i64x2::<ODD>(a, b),
-            _mm512_shuffle_i64x2::<ODD>(c, d),
-        );
+        let even = (lanes::<EVEN>(a, b), lanes::<EVEN>(c, d));
+        let odd = (lanes::<ODD>(a, b), lanes::<ODD>(c, d));
         [
-            _mm512_shuffle_i64x2::<EVEN>(even.0, even.1),
-            _mm512_shuffle_i64x2::<EVEN>(odd.0, odd.1),
-            _mm512_shuffle_i64x2::<ODD>(even.0, even.1),
-            _mm512_shuffle_i64x2::<ODD>(odd.0, odd.1),
+            lanes::<EVEN>(even.0, even.1),
+            lanes::<EVEN>(odd.0, odd.1),
+            lanes::<ODD>(even.0, even.1),
+            lanes::<ODD>(odd.0, odd.1),
         ]
     }
 }
