@@ -1,5 +1,7 @@
 //! Every pair of dtypes, on every narrow pattern and on the edges of the wide ones.
 
+use std::collections::BTreeSet;
+
 use super::{model, supported};
 use crate::{
     DType,
@@ -11,15 +13,13 @@ use crate::{
 fn edges(dtype: DType) -> Vec<u128> {
     let mut rng = fastrand::Rng::with_seed(4);
     let bits = u32::from(dtype.bits());
+    let around = |raw: u128| raw.saturating_sub(1)..=raw + 1;
     let mut values: Vec<u128> = (0..300).map(|_| rng.u128(..)).collect();
     if matches!(dtype, DType::FLOAT32 | DType::FLOAT64) {
         let mut points = vec![0.0, f64::INFINITY, f64::NAN, f64::MAX, f32::MAX.into()];
         points.extend((-152..130).flat_map(|power| [1.0, 1.5].map(|part| part * 2f64.powi(power))));
         points.extend([7, 8, 15, 16, 31, 32].map(|power| 2f64.powi(power) - 1.0));
-        for format in DType::NAMED
-            .iter()
-            .filter_map(|&dtype| Minifloat::of(dtype))
-        {
+        for format in DType::NAMED.iter().copied().filter_map(Minifloat::of) {
             let top = format.max_finite();
             let patterns = (0..=top).filter(|pattern| {
                 *pattern < 20 || pattern + 4 > top || pattern % ((top / 24) | 1) == 0
@@ -30,56 +30,39 @@ fn edges(dtype: DType) -> Vec<u128> {
             }
         }
         for point in points {
-            let raw = if bits == 32 {
-                (point as f32).to_bits().into()
-            } else {
-                u128::from(point.to_bits())
+            let raw = match bits {
+                32 => (point as f32).to_bits().into(),
+                _ => u128::from(point.to_bits()),
             };
-            values.extend(
-                [raw.saturating_sub(1), raw, raw + 1]
-                    .into_iter()
-                    .flat_map(|raw| [raw, raw | 1 << (bits - 1)]),
-            );
+            values.extend(around(raw).flat_map(|raw| [raw, raw | 1 << (bits - 1)]));
         }
     } else if dtype.code() != DType::CODE_COMPLEX {
         for top in 0..bits {
             for precision in [0, 1, 2, 3, 4, 5, 8, 11, 24, 53] {
                 let half = 1u128 << top >> precision;
                 for tie in [(1 << top) + half, (1 << top) + 3 * half] {
-                    values.extend(
-                        [tie - 1, tie, tie + 1]
-                            .into_iter()
-                            .flat_map(|raw| [raw, raw.wrapping_neg()]),
-                    );
+                    values.extend(around(tie).flat_map(|raw| [raw, raw.wrapping_neg()]));
                 }
             }
         }
     }
-    values
-        .iter_mut()
-        .for_each(|value| *value &= u128::MAX >> (128 - bits));
-    values.sort_unstable();
-    values.dedup();
-    values
+    let used = u128::MAX >> (128 - bits);
+    Vec::from_iter(BTreeSet::from_iter(values.iter().map(|value| value & used)))
+}
+
+fn bytes(values: impl Iterator<Item = u128>, dtype: DType) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    values.for_each(|value| bytes.extend_from_slice(&value.to_le_bytes()[..dtype.size()]));
+    bytes
 }
 
 fn check(from: DType, inputs: &[u128]) {
-    let bytes = |values: &mut dyn Iterator<Item = u128>, size: usize| {
-        let mut bytes = Vec::new();
-        values.for_each(|value| bytes.extend_from_slice(&value.to_le_bytes()[..size]));
-        bytes
-    };
-    let src = bytes(&mut inputs.iter().copied(), from.size());
+    let src = bytes(inputs.iter().copied(), from);
     // What pads a small element is ignored.
     let used = u128::MAX >> (128 - from.bits());
-    for &to in DType::NAMED
-        .iter()
-        .filter(|to| to.lanes() == 1 && Cast::check(**to, from).is_ok())
-    {
-        let expected = bytes(
-            &mut inputs.iter().map(|raw| model::cast(to, from, raw & used)),
-            to.size(),
-        );
+    for to in numbers(|_| true).filter(|&to| Cast::check(to, from).is_ok()) {
+        let model = |raw| model::cast(to, from, raw & used);
+        let expected = bytes(inputs.iter().map(model), to);
         for isa in supported().filter(|_| to != from) {
             let mut actual = src.clone();
             if let Some(cast) = Cast::between(to, from, isa).unwrap() {
@@ -99,10 +82,8 @@ fn check(from: DType, inputs: &[u128]) {
 }
 
 fn numbers(size: impl Fn(usize) -> bool) -> impl Iterator<Item = DType> {
-    DType::NAMED
-        .iter()
-        .copied()
-        .filter(move |dtype| dtype.lanes() == 1 && size(dtype.size()))
+    let named = DType::NAMED.iter().copied();
+    named.filter(move |dtype| dtype.lanes() == 1 && size(dtype.size()))
 }
 
 #[test]

@@ -3,20 +3,54 @@
 use std::slice;
 
 use fastrand::Rng;
+use memmap2::MmapMut;
 
-use super::{
-    fenced::{Fenced, PAGE},
-    model, plain, supported,
-};
+use super::{model, supported};
 use crate::{
     DType, Device, Flags,
-    copy::{dispatch::copy_with, settings::Settings},
+    copy::{arch::Isa, dispatch::copy_with, settings::Settings},
     tensor::{Strided, layout},
 };
 
+/// A multiple of every page size in use.
+const PAGE: usize = 64 << 10;
 const ROOM: usize = 4 << 20;
 /// The bytes around a destination that must not change.
 const AROUND: usize = 256;
+
+/// Settings under which nothing is large.
+fn plain(isa: Isa) -> Settings {
+    Settings {
+        isa,
+        threads: 1,
+        thread_share: 1 << 20,
+        prefetch_from: usize::MAX,
+        stream_from: usize::MAX,
+    }
+}
+
+/// Memory between two pages that fault when they are touched.
+struct Fenced(MmapMut);
+
+impl Fenced {
+    fn new(len: usize) -> Self {
+        let mut fenced = Self(MmapMut::map_anon(len.next_multiple_of(PAGE) + 2 * PAGE).unwrap());
+        let last = fenced.0.len() - PAGE;
+        fenced.forbid(0);
+        fenced.forbid(last);
+        fenced
+    }
+
+    /// Makes the page at `offset` in the whole mapping fault.
+    fn forbid(&mut self, offset: usize) {
+        // SAFETY: the page is part of our own mapping, and nothing refers to it.
+        unsafe { crate::sys::map::forbid(self.0.as_mut_ptr().add(offset), PAGE) }.unwrap();
+    }
+
+    fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().wrapping_add(PAGE)
+    }
+}
 
 #[derive(Debug, Clone)]
 struct Operand {
@@ -69,33 +103,24 @@ impl Operand {
             if is_source && rng.u16(..2 * oddity) == 0 {
                 continue;
             }
-            next *= if rng.u16(..oddity) == 0 {
-                rng.i64(2..5)
-            } else {
-                1
-            };
+            if rng.u16(..oddity) == 0 {
+                next *= rng.i64(2..5);
+            }
             strides[axis] = if rng.u16(..oddity) == 0 { -next } else { next };
-            next = next * shape[axis]
-                + if rng.u16(..oddity) == 0 {
-                    rng.i64(1..4)
-                } else {
-                    0
-                };
+            next *= shape[axis];
+            if rng.u16(..oddity) == 0 {
+                next += rng.i64(1..4);
+            }
         }
         // Windows that slide over one another.
         if is_source && !shape.is_empty() && rng.u8(..16) == 0 {
             strides[rng.usize(..shape.len())] = rng.i64(-3..4);
         }
-        let padded = !dtype.bits().is_multiple_of(8) && rng.bool();
-        Self {
-            dtype,
-            flags: if padded {
-                Flags::SUBBYTE_PADDED
-            } else {
-                Flags::NONE
-            },
-            strides,
+        let mut operand = Self::new(dtype, &strides);
+        if !dtype.bits().is_multiple_of(8) && rng.bool() {
+            operand.flags = Flags::SUBBYTE_PADDED;
         }
+        operand
     }
 }
 
@@ -130,19 +155,10 @@ impl Bench {
     fn new() -> Self {
         let mut noise = vec![0; ROOM + PAGE];
         Rng::with_seed(1).fill(&mut noise);
-        let mut bench = Self {
-            dst: Fenced::new(ROOM),
-            src: Fenced::new(ROOM),
-            noise,
-        };
+        let (dst, mut src) = (Fenced::new(ROOM), Fenced::new(ROOM));
         // SAFETY: the mapping has this many bytes.
-        unsafe {
-            bench
-                .src
-                .start()
-                .copy_from(bench.noise[999..].as_ptr(), ROOM)
-        };
-        bench
+        unsafe { src.start().copy_from(noise[999..].as_ptr(), ROOM) };
+        Self { dst, src, noise }
     }
 
     /// Compares every instruction set and way of writing with the model, gaps and surroundings too.
@@ -184,11 +200,7 @@ impl Bench {
                     slice::from_raw_parts(start, watched.len())
                 };
                 if actual != expected {
-                    let at = actual
-                        .iter()
-                        .zip(&expected)
-                        .position(|(a, b)| a != b)
-                        .unwrap();
+                    let at = (0..).find(|&at| actual[at] != expected[at]).unwrap();
                     panic!(
                         "byte {} differs: {shape:?} {dst:?} at {dst_at} from {src:?} at {src_at}, {settings:?}",
                         at as isize - first as isize
@@ -203,22 +215,18 @@ impl Bench {
 /// `DLFERRY_TEST_ROUNDS` multiplies the number of cases.
 fn check_random(cases: u64, most: i64, dtypes: impl Fn(&mut Rng) -> (DType, DType)) {
     let rounds = std::env::var("DLFERRY_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
+    let total = cases * rounds;
     let mut bench = Bench::new();
     let mut checked = 0;
-    for seed in 0..cases * rounds {
+    for seed in 0..total {
         let mut rng = Rng::with_seed(seed ^ (cases << 32));
         let (to, from) = dtypes(&mut rng);
         let shape = random_shape(&mut rng, most);
-        let (dst, src) = (
-            Operand::random(&mut rng, to, &shape, false),
-            Operand::random(&mut rng, from, &shape, true),
-        );
+        let dst = Operand::random(&mut rng, to, &shape, false);
+        let src = Operand::random(&mut rng, from, &shape, true);
         checked += u64::from(bench.check(&mut rng, &shape, &dst, &src));
     }
-    assert!(
-        checked > cases * rounds * 3 / 4,
-        "only {checked} cases fitted"
-    );
+    assert!(checked > total * 3 / 4, "only {checked} cases fitted");
 }
 
 fn of_each_size(rng: &mut Rng) -> (DType, DType) {
@@ -266,12 +274,8 @@ fn casts_between_the_extreme_sizes_fit_their_buffers() {
 
 #[test]
 fn packed_elements_equal_the_naive_copy() {
-    let odd = [
-        DType::new(1, 1, 1),
-        DType::new(1, 3, 2),
-        DType::new(0, 12, 1),
-        DType::new(17, 4, 3),
-    ];
+    let odd = [(1, 1, 1), (1, 3, 2), (0, 12, 1), (17, 4, 3)];
+    let odd = odd.map(|(code, bits, lanes)| DType::new(code, bits, lanes));
     let named = [
         DType::INT4,
         DType::UINT2,
@@ -320,10 +324,8 @@ fn destinations_whose_axes_interleave_equal_the_naive_copy() {
         // Strides of `few` and `few + 1` runs meet only after more than `few` steps of the second.
         let (few, run) = (rng.i64(2..40), [1, 1, 2, 3, 16, 130][rng.usize(..6)]);
         let shape = [rng.i64(2..=8000 / (few * run) + 2), few, run];
-        let dst = Operand {
-            strides: vec![few * run, (few + 1) * run, 1],
-            ..Operand::random(&mut rng, to, &shape, false)
-        };
+        let mut dst = Operand::random(&mut rng, to, &shape, false);
+        dst.strides = vec![few * run, (few + 1) * run, 1];
         let src = Operand::random(&mut rng, from, &shape, true);
         checked += u32::from(bench.check(&mut rng, &shape, &dst, &src));
     }
@@ -364,20 +366,14 @@ fn unmapped_pages_between_rows_are_never_touched() {
         let step = shape[2] + rng.i64(0..2);
         let sparse = Operand::new(dtype, &[pitch / size, step, 1]);
         let dense = Operand::random(&mut rng, dtype, &shape, false);
-        if dense.span(&shape).1 > compact.len() {
+        let (before, dense_len) = dense.span(&shape);
+        if dense_len > compact.len() {
             continue;
         }
         let len = ((shape[1] - 1) * step + shape[2]) * size;
-        let first = memory
-            .start()
-            .wrapping_add(if rng.bool() { 0 } else { PAGE - len as usize });
-        let (sparse, dense) = (
-            sparse.at(first, &shape),
-            dense.at(
-                compact.as_mut_ptr().wrapping_add(dense.span(&shape).0),
-                &shape,
-            ),
-        );
+        let skipped = if rng.bool() { 0 } else { PAGE - len as usize };
+        let sparse = sparse.at(memory.start().wrapping_add(skipped), &shape);
+        let dense = dense.at(compact.as_mut_ptr().wrapping_add(before), &shape);
         let last = shape.map(|extent| extent - 1);
         for isa in supported() {
             let settings = Settings {
@@ -385,15 +381,13 @@ fn unmapped_pages_between_rows_are_never_touched() {
                 ..plain(isa)
             };
             for (dst, src) in [(&dense, &sparse), (&sparse, &dense)] {
-                let byte = |t: &Strided<'_>| {
-                    t.first
-                        .wrapping_offset((t.offset_of(&last).unwrap() * size) as isize)
-                };
+                let offset = |t: &Strided<'_>| (t.offset_of(&last).unwrap() * size) as isize;
                 // SAFETY: it is the last element of each.
                 unsafe {
-                    *byte(src) = rng.u8(..);
+                    let (to, from) = (dst.first.offset(offset(dst)), src.first.offset(offset(src)));
+                    *from = rng.u8(..);
                     copy_with(dst, src, &settings).unwrap();
-                    assert_eq!(*byte(dst), *byte(src));
+                    assert_eq!(*to, *from);
                 }
             }
         }

@@ -2,23 +2,11 @@
 //! instruction set, and can have small tensors streamed and shared between threads.
 
 mod casts;
-mod fenced;
 mod layouts;
 mod model;
 
-use super::{arch::Isa, settings::Settings};
+use super::arch::Isa;
 
 fn supported() -> impl Iterator<Item = Isa> {
     Isa::ALL.iter().copied().filter(|isa| isa.is_supported())
-}
-
-/// Settings under which nothing is large.
-fn plain(isa: Isa) -> Settings {
-    Settings {
-        isa,
-        threads: 1,
-        thread_share: 1 << 20,
-        prefetch_from: usize::MAX,
-        stream_from: usize::MAX,
-    }
 }

@@ -25,10 +25,8 @@ fn nan_with_payload(to: DType, from: DType, raw: u128) -> Option<u128> {
     if (to, from) == (DType::FLOAT32, DType::BFLOAT16) {
         return Some(raw << 16);
     }
-    let (kept, had) = (
-        mantissa(to).filter(|_| to != DType::BFLOAT16)?,
-        mantissa(from)?,
-    );
+    let kept = mantissa(to).filter(|_| to != DType::BFLOAT16)?;
+    let had = mantissa(from)?;
     let sign = raw >> (from.bits() - 1) << (to.bits() - 1);
     let quiet = (1 << (to.bits() - 1)) - (1 << (kept - 1));
     Some(sign | quiet | (raw & ((1 << had) - 1)) << kept >> had)
@@ -56,10 +54,8 @@ pub fn cast(to: DType, from: DType, raw: u128) -> u128 {
         Scalar::UInt(v) => (Some(v.into()), v as f64),
         Scalar::Float(v) | Scalar::Complex(v, _) => (None, v),
     };
-    if let Some(nan) = float
-        .is_nan()
-        .then(|| nan_with_payload(to, from, raw))
-        .flatten()
+    if float.is_nan()
+        && let Some(nan) = nan_with_payload(to, from, raw)
     {
         return nan;
     }
@@ -111,15 +107,12 @@ pub unsafe fn copy(dst: &Strided<'_>, src: &Strided<'_>) {
             }
         }
         for axis in (0..index.len()).rev() {
-            let step = if index[axis] + 1 < dst.shape[axis] {
-                1
-            } else {
-                -index[axis]
-            };
+            let wraps = index[axis] + 1 == dst.shape[axis];
+            let step = if wraps { -index[axis] } else { 1 };
             index[axis] += step;
             to += step * dst.strides[axis];
             from += step * src.strides[axis];
-            if step == 1 {
+            if !wraps {
                 break;
             }
         }
