@@ -15,4 +15,5 @@ mod relay;
 mod server;
 mod suite;
 mod support;
+mod telemetry;
 mod timeouts;

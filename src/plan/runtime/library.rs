@@ -118,9 +118,9 @@ impl Runtime {
             let too_old = format!("it is version {version}, older than 1.{ORT_API_VERSION}");
             let api = (base.GetApi)(ORT_API_VERSION).as_ref();
             let api = api.ok_or_else(|| failed(&too_old))?;
-            // A user who sets the variable has chosen.
+            // A user who sets the variable has chosen. The file may only forward to the real library.
             if env::var_os(NoTelemetry::NAME).is_none() {
-                dylib::give_variable::<NoTelemetry>(symbol).map_err(|cause| {
+                dylib::give_variable::<NoTelemetry>(api.CreateEnv as usize).map_err(|cause| {
                     error!(
                         Unavailable,
                         "cannot turn off the telemetry of {path:?} ({cause}); set ORT_DISABLE_TELEMETRY=1"

@@ -53,9 +53,10 @@ pub(crate) trait Variable {
     const VALUE: &CStr;
 }
 
-/// Has the library that holds `symbol` find `V` in its environment from now on. No thread can safely
-/// change the process's own, and children would inherit it. So that library's `getenv` becomes ours.
-pub(crate) fn give_variable<V: Variable>(symbol: NonNull<c_void>) -> io::Result<()> {
+/// Has the library that holds the address `inside` find `V` in its environment from now on. No thread
+/// can safely change the process's own, and children would inherit it. So that library's `getenv`
+/// becomes ours. Where it cannot, that is an error only if the library knows of `V`.
+pub(crate) fn give_variable<V: Variable>(inside: usize) -> io::Result<()> {
     unsafe extern "C" fn getenv<V: Variable>(name: *const c_char) -> *const c_char {
         // SAFETY: a caller of `getenv` gives a string.
         unsafe {
@@ -66,5 +67,8 @@ pub(crate) fn give_variable<V: Variable>(symbol: NonNull<c_void>) -> io::Result<
         }
     }
     // SAFETY: the two have one signature, and this library is never unloaded.
-    unsafe { elf::rebind(symbol.addr().get(), c"getenv", getenv::<V> as *mut c_void) }
+    match unsafe { elf::rebind(inside, c"getenv", getenv::<V> as *mut c_void) } {
+        Err(error) if elf::mentions(inside, V::NAME.as_bytes()) => Err(error),
+        _ => Ok(()),
+    }
 }
