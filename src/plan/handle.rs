@@ -66,25 +66,20 @@ impl Plan {
 
     /// The same plan with these tags in place of its own.
     pub fn with_tags(&self, tags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let tags = name::tags(tags)?;
-        Ok(Self {
-            tags,
-            ..self.clone()
-        })
+        let mut plan = self.clone();
+        plan.tags = name::tags(tags)?;
+        Ok(plan)
     }
 
     /// Runs the plan in this process, on ONNX Runtime. Compact inputs are not copied, and nor are
     /// the outputs.
     pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let session = {
-            let mut cached = lock(&self.session);
-            match cached.as_ref().filter(|session| !session.is_inherited()) {
-                Some(session) => session.clone(),
-                None => cached
-                    .insert(Arc::new(Session::new(&self.model, 0)?))
-                    .clone(),
-            }
+        let mut cached = lock(&self.session);
+        let session = match cached.clone().filter(|session| !session.is_inherited()) {
+            Some(session) => session,
+            None => Arc::clone(cached.insert(Session::new(&self.model, 0)?.into())),
         };
+        drop(cached);
         session.run(inputs, &session.halt()?)
     }
 }

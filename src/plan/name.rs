@@ -7,11 +7,11 @@ const MAX_TAGS: usize = 256;
 
 /// Checks a name or a tag. `what` is the argument's name.
 pub(crate) fn check(name: &str, what: &str) -> Result<()> {
-    if name.len() > MAX_NAME_BYTES {
+    let len = name.len();
+    if len > MAX_NAME_BYTES {
         bail!(
             Limit,
-            "{what} has {} bytes; the limit is {MAX_NAME_BYTES}",
-            name.len()
+            "{what} has {len} bytes; the limit is {MAX_NAME_BYTES}"
         );
     }
     if name.is_empty() || name.contains('\0') {
@@ -28,12 +28,9 @@ pub(crate) fn tags(tags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Ve
     let mut tags: Vec<String> = tags.into_iter().map(|tag| tag.as_ref().into()).collect();
     tags.sort_unstable();
     tags.dedup();
-    if tags.len() > MAX_TAGS {
-        bail!(
-            Limit,
-            "there are {} tags; the limit is {MAX_TAGS}",
-            tags.len()
-        );
+    let count = tags.len();
+    if count > MAX_TAGS {
+        bail!(Limit, "there are {count} tags; the limit is {MAX_TAGS}");
     }
     tags.iter().try_for_each(|tag| check(tag, "a tag"))?;
     Ok(tags)

@@ -63,11 +63,8 @@ impl Port {
     fn accepts(&self, dtype: DType, shape: &[i64]) -> bool {
         let fits =
             |(dim, extent): (&Dim, &i64)| !matches!(dim, Dim::Fixed(fixed) if fixed != extent);
-        self.dtype.is_none_or(|wanted| wanted == dtype)
-            && self
-                .shape
-                .as_ref()
-                .is_none_or(|dims| dims.len() == shape.len() && dims.iter().zip(shape).all(fits))
+        let all_fit = |dims: &[Dim]| dims.len() == shape.len() && dims.iter().zip(shape).all(fits);
+        self.dtype.is_none_or(|wanted| wanted == dtype) && self.shape.as_deref().is_none_or(all_fit)
     }
 }
 
@@ -96,11 +93,8 @@ impl Signature {
     }
 }
 
-fn write_list<T: fmt::Display>(f: &mut fmt::Formatter<'_>, items: &[T]) -> fmt::Result {
-    items
-        .iter()
-        .enumerate()
-        .try_for_each(|(at, item)| write!(f, "{}{item}", if at == 0 { "" } else { ", " }))
+fn list(items: &[impl ToString]) -> String {
+    Vec::from_iter(items.iter().map(ToString::to_string)).join(", ")
 }
 
 impl fmt::Display for Dim {
@@ -120,9 +114,7 @@ impl fmt::Display for Port {
             write!(f, ": {dtype}")?;
         }
         if let Some(shape) = &self.shape {
-            f.write_str("[")?;
-            write_list(f, shape)?;
-            f.write_str("]")?;
+            write!(f, "[{}]", list(shape))?;
         }
         Ok(())
     }
@@ -130,10 +122,7 @@ impl fmt::Display for Port {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}(", self.name.escape_debug())?;
-        write_list(f, &self.inputs)?;
-        f.write_str(") -> (")?;
-        write_list(f, &self.outputs)?;
-        f.write_str(")")
+        let (inputs, outputs) = (list(&self.inputs), list(&self.outputs));
+        write!(f, "{}({inputs}) -> ({outputs})", self.name.escape_debug())
     }
 }

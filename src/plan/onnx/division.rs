@@ -11,7 +11,7 @@ use std::{collections::HashMap, ffi::CStr};
 use super::{
     model::Model,
     schema::{attribute, dtype_of, function, graph, model, node, opset, tensor, value},
-    wire::{self, Message, Payload, each, fields},
+    wire::{self, Message, Payload::*, each, fields},
 };
 use crate::DType;
 
@@ -64,13 +64,11 @@ fn contents(message: &[u8], number: u64) -> &[u8] {
     all(message, number).last().unwrap_or_default()
 }
 
-fn integer(message: &[u8], number: u64) -> Option<u64> {
-    let found = fields(message)
-        .flatten()
-        .filter_map(|field| match field.value {
-            Payload::Integer(value) if field.number == number => Some(value),
-            _ => None,
-        });
+fn integer(message: &[u8], wanted: u64) -> Option<u64> {
+    let found = fields(message).filter_map(|field| match field {
+        Ok((number, Integer(value))) if number == wanted => Some(value),
+        _ => None,
+    });
     found.last()
 }
 
@@ -121,12 +119,18 @@ fn of_output(operator: &[u8], message: &[u8], inputs: &[Known]) -> Known {
     }
 }
 
-/// [`wire::rewrite`], for a part of a [`Model`], whose encoding has been checked.
+/// [`wire::rewrite`] of the fields with these numbers, in a part of a [`Model`], whose encoding has
+/// been checked.
 fn rewritten<'a>(
     message: &'a [u8],
-    mut change: impl FnMut(u64, &'a [u8]) -> Option<Vec<Message>>,
+    numbers: &[u64],
+    mut change: impl FnMut(&'a [u8]) -> Option<Vec<Message>>,
 ) -> Option<Message> {
-    wire::rewrite(message, |number, bytes| Ok(change(number, bytes))).ok()?
+    let changed = wire::rewrite(message, |field| match field {
+        (number, Bytes(bytes)) if numbers.contains(&number) => Ok(change(bytes)),
+        _ => Ok(None),
+    });
+    changed.ok()?
 }
 
 fn with_import(number: u64, mut message: Message) -> Message {
@@ -152,14 +156,8 @@ impl Rewriter {
     }
 
     /// Rewrites a graph or a function, whose nodes are the fields with this number.
-    fn nodes<'a>(
-        &mut self,
-        message: &'a [u8],
-        number: u64,
-        mut scope: Scope<'a>,
-    ) -> Option<Message> {
-        rewritten(message, |found, message| {
-            let message = (found == number).then_some(message)?;
+    fn nodes<'a>(&mut self, body: &'a [u8], number: u64, mut scope: Scope<'a>) -> Option<Message> {
+        rewritten(body, &[number], |message| {
             let operator = match contents(message, node::DOMAIN) {
                 b"" | b"ai.onnx" => contents(message, node::OP_TYPE),
                 _ => b"",
@@ -185,11 +183,9 @@ impl Rewriter {
     }
 
     fn subgraphs(&mut self, message: &[u8], scope: &Scope<'_>) -> Option<Message> {
-        rewritten(message, |number, entry| {
-            let entry = (number == node::ATTRIBUTE).then_some(entry)?;
-            let changed = rewritten(entry, |number, graph| match number {
-                attribute::GRAPH | attribute::GRAPHS => Some(vec![self.graph(graph, Some(scope))?]),
-                _ => None,
+        rewritten(message, &[node::ATTRIBUTE], |entry| {
+            let changed = rewritten(entry, &[attribute::GRAPH, attribute::GRAPHS], |graph| {
+                Some(vec![self.graph(graph, Some(scope))?])
             });
             Some(vec![changed?])
         })
@@ -217,16 +213,11 @@ impl Rewriter {
             entry.bytes(node::OP_TYPE, name.to_bytes());
             entry
         };
-        let original = rewritten(message, |number, _| {
-            matches!(number, node::INPUT | node::OUTPUT).then(Vec::new)
-        })?;
+        let original = wire::without(message, [node::INPUT, node::OUTPUT]).ok()?;
+        let its_output = if is_div { quotient } else { result };
         let mut nodes = vec![
             wired(operator(DOMAIN, DIVISOR), &[b], divisor),
-            wired(
-                original,
-                &[a, divisor],
-                if is_div { quotient } else { result },
-            ),
+            wired(original, &[a, divisor], its_output),
         ];
         if is_div {
             nodes.push(wired(operator(DOMAIN, SIGN), &[b], sign));
@@ -239,15 +230,18 @@ impl Rewriter {
 /// The model with its divisions guarded, or `None` if none needs that.
 pub fn guarded(original: &Model) -> Option<Vec<u8>> {
     let mut rewriter = Rewriter(0);
-    let changed = rewritten(original.bytes().bytes(), |number, part| match number {
-        model::GRAPH => Some(vec![rewriter.graph(part, None)?]),
-        model::FUNCTIONS => {
-            let changed = rewriter.nodes(part, function::NODE, Scope::default())?;
-            Some(vec![with_import(function::OPSET_IMPORT, changed)])
-        }
-        _ => None,
+    let changed = wire::rewrite(original.bytes().bytes(), |field| {
+        let changed = match field {
+            (model::GRAPH, Bytes(graph)) => rewriter.graph(graph, None),
+            (model::FUNCTIONS, Bytes(body)) => {
+                (rewriter.nodes(body, function::NODE, Scope::default()))
+                    .map(|changed| with_import(function::OPSET_IMPORT, changed))
+            }
+            _ => None,
+        };
+        Ok(changed.map(|changed| vec![changed]))
     });
-    Some(with_import(model::OPSET_IMPORT, changed?).0)
+    Some(with_import(model::OPSET_IMPORT, changed.ok()??).0)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     schema::{attribute, entry, function, graph, model, node, sparse, tensor},
-    wire::{self, Message, Payload, check_size, damaged, fields, last, text},
+    wire::{self, Message, Payload::*, check_size, damaged, fields, last, text},
 };
 use crate::{
     error::{Error, Result, bail, error},
@@ -78,20 +78,23 @@ impl Embedder<'_> {
         if let Part::Tensor = part {
             return self.rewrite_tensor(message);
         }
-        wire::rewrite(message, |number, bytes| match part.child(number) {
-            Some(child) => Ok(self.rewrite(bytes, child, depth + 1)?.map(|one| [one])),
-            None => Ok(None),
+        wire::rewrite(message, |(number, value)| {
+            match (part.child(number), value) {
+                (Some(child), Bytes(bytes)) => {
+                    Ok(self.rewrite(bytes, child, depth + 1)?.map(|one| vec![one]))
+                }
+                _ => Ok(None),
+            }
         })
     }
 
     fn rewrite_tensor(&mut self, message: &[u8]) -> Result<Option<Message>> {
         let mut external = false;
-        let mut data = ExternalData::default();
+        let mut data = Region::default();
         for field in fields(message) {
-            let field = field?;
-            match (field.number, field.value) {
-                (tensor::DATA_LOCATION, Payload::Integer(1..)) => external = true,
-                (tensor::EXTERNAL_DATA, Payload::Bytes(entry)) => data.read_entry(entry)?,
+            match field? {
+                (tensor::DATA_LOCATION, Integer(1..)) => external = true,
+                (tensor::EXTERNAL_DATA, Bytes(entry)) => data.read_entry(entry)?,
                 _ => {}
             }
         }
@@ -106,36 +109,23 @@ impl Embedder<'_> {
                 data.file
             );
         };
-        let mut output = Message::default();
-        for field in fields(message) {
-            let field = field?;
-            if !matches!(field.number, tensor::DATA_LOCATION | tensor::EXTERNAL_DATA) {
-                output.0.extend_from_slice(field.encoded);
-            }
-        }
+        let mut output = wire::without(message, [tensor::DATA_LOCATION, tensor::EXTERNAL_DATA])?;
         self.append_weights(path, &data, &mut output)?;
         Ok(Some(output))
     }
 
-    fn append_weights(
-        &mut self,
-        model: &Path,
-        data: &ExternalData<'_>,
-        to: &mut Message,
-    ) -> Result<()> {
+    fn append_weights(&mut self, model: &Path, data: &Region<'_>, to: &mut Message) -> Result<()> {
         let name = data.file;
         let failed = |cause| unreadable(name, &cause);
         let mut file = open_beside(model, name)?;
         let size = file.metadata().map_err(failed)?.len();
-        let len = size
-            .checked_sub(data.offset)
-            .and_then(|rest| Some(data.len.unwrap_or(rest)).filter(|&len| len <= rest))
-            .ok_or_else(|| {
-                error!(
-                    Format,
-                    "the external file {name:?} ends early, at {size} bytes"
-                )
-            })?;
+        let len = data.len.unwrap_or(size.saturating_sub(data.offset));
+        if data.offset > size || len > size - data.offset {
+            bail!(
+                Format,
+                "the external file {name:?} ends early, at {size} bytes"
+            );
+        }
         self.size += len;
         check_size(self.size)?;
         let output = &mut to.open(tensor::RAW_DATA, len as usize).0;
@@ -147,61 +137,47 @@ impl Embedder<'_> {
 }
 
 fn unreadable(name: &str, cause: &io::Error) -> Error {
-    Error::io(
-        format_args!("cannot read the external file {name:?}"),
-        cause,
-    )
+    Error::io(format!("cannot read the external file {name:?}"), cause)
 }
 
 /// Opens a regular file in a model's folder. Its bytes may be sent anywhere, so a link must not lead
 /// out, except to where the model itself is linked, as in a Hugging Face cache.
 fn open_beside(model: &Path, name: &str) -> Result<File> {
     let failed = |cause| unreadable(name, &cause);
-    let outside = || {
-        error!(
-            Format,
-            "the external file {name:?} is not in the model's folder"
-        )
-    };
+    let refuse = |what| Err(error!(Format, "the external file {name:?} is not {what}"));
     let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     if name.is_empty() || !Path::new(name).components().all(inside) {
-        return Err(outside());
+        return refuse("in the model's folder");
     }
     let real = |path: &Path| path.canonicalize().map_err(failed);
-    let (path, folder) = (
-        real(&model.with_file_name(name))?,
-        real(&model.with_file_name("."))?,
-    );
+    let path = real(&model.with_file_name(name))?;
+    let folder = real(&model.with_file_name("."))?;
     if !path.starts_with(folder) && !path.starts_with(real(model)?.with_file_name("")) {
-        return Err(outside());
+        return refuse("in the model's folder");
     }
     let file = sys::file::open(&path, false).map_err(failed)?;
     if !file.metadata().map_err(failed)?.is_file() {
-        bail!(Format, "the external file {name:?} is not a regular file");
+        return refuse("a regular file");
     }
     Ok(file)
 }
 
 /// Where an external tensor's bytes are.
 #[derive(Default)]
-struct ExternalData<'a> {
+struct Region<'a> {
     file: &'a str,
     offset: u64,
     len: Option<u64>,
 }
 
-impl<'a> ExternalData<'a> {
+impl<'a> Region<'a> {
     fn read_entry(&mut self, pair: &'a [u8]) -> Result<()> {
         let value = text(last(pair, entry::VALUE)?)?;
-        let number = || {
-            value
-                .parse()
-                .map_err(|_| damaged("an external range is not a number"))
-        };
+        let not_a_number = |_| damaged("an external range is not a number");
         match text(last(pair, entry::KEY)?)? {
             "location" => self.file = value,
-            "offset" => self.offset = number()?,
-            "length" => self.len = Some(number()?),
+            "offset" => self.offset = value.parse().map_err(not_a_number)?,
+            "length" => self.len = Some(value.parse().map_err(not_a_number)?),
             _ => {}
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::{
     schema::{self, graph, model, sparse, tensor, value},
-    wire::{Message, Payload, damaged, each, fields, last, strings, text},
+    wire::{Message, Payload::*, damaged, each, fields, last, text},
 };
 use crate::{
     MAX_RANK,
@@ -40,13 +40,13 @@ fn of_graph<'a, I: Iterator<Item = Result<&'a [u8]>>>(pieces: impl Fn() -> I) ->
 
 /// A port takes far more memory than its bytes do, so the limit applies as each is read.
 fn merge(signature: &mut Signature, graph: &[u8], state: &HashSet<&[u8]>) -> Result<()> {
-    for field in strings(graph) {
+    for field in fields(graph) {
         match field? {
-            (graph::NAME, name) => signature.name = text(name)?.into(),
+            (graph::NAME, Bytes(name)) => signature.name = text(name)?.into(),
             // Older models list their weights among the inputs.
-            (graph::INPUT, info) if state.contains(last(info, value::NAME)?) => {}
-            (graph::INPUT, info) => signature.inputs.push(decode_port(info)?),
-            (graph::OUTPUT, info) => signature.outputs.push(decode_port(info)?),
+            (graph::INPUT, Bytes(info)) if state.contains(last(info, value::NAME)?) => {}
+            (graph::INPUT, Bytes(info)) => signature.inputs.push(decode_port(info)?),
+            (graph::OUTPUT, Bytes(info)) => signature.outputs.push(decode_port(info)?),
             _ => {}
         }
         if signature.inputs.len().max(signature.outputs.len()) > MAX_PORTS {
@@ -78,10 +78,10 @@ fn decode_port(info: &[u8]) -> Result<Port> {
         shape: None,
     };
     for piece in each(info, value::TYPE) {
-        for kind in strings(piece?) {
+        for kind in fields(piece?) {
             match kind? {
-                (value::TENSOR_TYPE, message) => decode_tensor_type(&mut port, message)?,
-                (number, _) if value::OTHER_TYPES.contains(&number) => bail!(
+                (value::TENSOR_TYPE, Bytes(message)) => decode_tensor_type(&mut port, message)?,
+                (number, Bytes(_)) if value::OTHER_TYPES.contains(&number) => bail!(
                     Unsupported,
                     "{:?} is a sequence, a map or the like; a plan takes and gives only tensors",
                     port.name
@@ -95,10 +95,9 @@ fn decode_port(info: &[u8]) -> Result<Port> {
 
 fn decode_tensor_type(port: &mut Port, message: &[u8]) -> Result<()> {
     for field in fields(message) {
-        let field = field?;
-        match (field.number, field.value) {
-            (value::ELEMENT_TYPE, Payload::Integer(0)) => port.dtype = None,
-            (value::ELEMENT_TYPE, Payload::Integer(code)) => {
+        match field? {
+            (value::ELEMENT_TYPE, Integer(0)) => port.dtype = None,
+            (value::ELEMENT_TYPE, Integer(code)) => {
                 let (code, text) = (code as i32, if code == 8 { " (string)" } else { "" });
                 port.dtype = Some(schema::dtype_of(code).ok_or_else(|| {
                     error!(
@@ -108,7 +107,7 @@ fn decode_tensor_type(port: &mut Port, message: &[u8]) -> Result<()> {
                     )
                 })?);
             }
-            (value::SHAPE, Payload::Bytes(shape)) => {
+            (value::SHAPE, Bytes(shape)) => {
                 let dims = port.shape.get_or_insert_default();
                 for dim in each(shape, value::DIM) {
                     if dims.len() == MAX_RANK {
@@ -150,14 +149,11 @@ fn encode_port(port: &Port) -> Message {
 fn decode_dim(message: &[u8]) -> Result<Dim> {
     let mut dim = Dim::Any;
     for field in fields(message) {
-        let field = field?;
-        match (field.number, field.value) {
+        match field? {
             // Some exporters write -1 for a dynamic axis.
-            (value::DIM_VALUE, Payload::Integer(extent)) => {
-                dim = extent.cast_signed().max(-1).into()
-            }
-            (value::DIM_PARAM, Payload::Bytes([])) => dim = Dim::Any,
-            (value::DIM_PARAM, Payload::Bytes(name)) => dim = text(name)?.into(),
+            (value::DIM_VALUE, Integer(extent)) => dim = extent.cast_signed().max(-1).into(),
+            (value::DIM_PARAM, Bytes([])) => dim = Dim::Any,
+            (value::DIM_PARAM, Bytes(name)) => dim = text(name)?.into(),
             _ => {}
         }
     }
@@ -166,10 +162,10 @@ fn decode_dim(message: &[u8]) -> Result<Dim> {
 
 /// Adds the names of a graph's weights. A sparse one has the name of its values.
 fn name_state<'a>(graph: &'a [u8], names: &mut HashSet<&'a [u8]>) -> Result<()> {
-    for field in strings(graph) {
+    for field in fields(graph) {
         let weights = match field? {
-            (graph::INITIALIZER, weights) => weights,
-            (graph::SPARSE_INITIALIZER, weights) => last(weights, sparse::VALUES)?,
+            (graph::INITIALIZER, Bytes(weights)) => weights,
+            (graph::SPARSE_INITIALIZER, Bytes(weights)) => last(weights, sparse::VALUES)?,
             _ => continue,
         };
         names.insert(last(weights, tensor::NAME)?);

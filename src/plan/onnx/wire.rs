@@ -16,14 +16,8 @@ pub fn check_size(bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// One occurrence of a field.
-#[derive(Clone, Copy)]
-pub struct Field<'a> {
-    pub number: u64,
-    pub value: Payload<'a>,
-    /// The whole field as it was encoded.
-    pub encoded: &'a [u8],
-}
+/// One occurrence of a field: its number, and what it holds.
+pub type Field<'a> = (u64, Payload<'a>);
 
 /// What a field holds. To Protobuf, a known number with another kind of value is an unknown field.
 #[derive(Clone, Copy)]
@@ -59,7 +53,6 @@ fn varint(input: &mut &[u8]) -> Option<u64> {
 }
 
 fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
-    let start = *input;
     let key = varint(input)?;
     let value = match key & 7 {
         0 => Payload::Integer(varint(input)?),
@@ -72,38 +65,28 @@ fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
         _ => return None,
     };
     // Protobuf's own parsers cut a key to 32 bits, and would see another field than we do.
-    (8..=u64::from(u32::MAX)).contains(&key).then(|| Field {
-        number: key >> 3,
-        value,
-        encoded: &start[..start.len() - input.len()],
+    (8..1 << 32).contains(&key).then_some((key >> 3, value))
+}
+
+/// Takes the first field off a message. Nothing is left after a damaged one.
+fn take<'a>(message: &mut &'a [u8]) -> Result<Field<'a>> {
+    field(message).ok_or_else(|| {
+        *message = &[];
+        damaged("a field is malformed or cut short")
     })
 }
 
 /// The fields of a message, in order.
 pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_>>> {
-    std::iter::from_fn(move || {
-        (!message.is_empty()).then(|| {
-            field(&mut message).ok_or_else(|| {
-                message = &[];
-                damaged("a field is malformed or cut short")
-            })
-        })
-    })
-}
-
-/// The number and the contents of each field that is a string or a message.
-pub fn strings<'a>(message: &'a [u8]) -> impl Iterator<Item = Result<(u64, &'a [u8])>> {
-    let string = |field: Field<'a>| match field.value {
-        Payload::Bytes(bytes) => Some((field.number, bytes)),
-        _ => None,
-    };
-    fields(message).filter_map(move |field| field.map(string).transpose())
+    std::iter::from_fn(move || (!message.is_empty()).then(|| take(&mut message)))
 }
 
 /// The contents of each occurrence of a string or a message.
 pub fn each(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<&[u8]>> {
-    let contents = move |(number, bytes)| (number == wanted).then_some(bytes);
-    strings(message).filter_map(move |field| field.map(contents).transpose())
+    fields(message).filter_map(move |field| match field {
+        Ok((number, Payload::Bytes(bytes))) if number == wanted => Some(Ok(bytes)),
+        other => other.err().map(Err),
+    })
 }
 
 /// The value of a string that is not repeated: its last occurrence, or else nothing.
@@ -111,28 +94,34 @@ pub fn last(message: &[u8], number: u64) -> Result<&[u8]> {
     each(message, number).try_fold(&[][..], |_, bytes| bytes)
 }
 
-/// The message with what `change` gives, any number of times, in place of a string or a message in
-/// it. It is `None`, and nothing is copied, if `change` never gives anything.
-pub fn rewrite<'a, I: IntoIterator<Item = Message>>(
+/// The message with the strings or messages that `change` gives, if any, in place of a field. It is
+/// `None`, and nothing is copied, if `change` only ever gives `None`.
+pub fn rewrite<'a>(
     message: &'a [u8],
-    mut change: impl FnMut(u64, &'a [u8]) -> Result<Option<I>>,
+    mut change: impl FnMut(Field<'a>) -> Result<Option<Vec<Message>>>,
 ) -> Result<Option<Message>> {
-    let (mut output, mut offset): (Option<Message>, _) = (None, 0);
-    for field in fields(message) {
-        let field = field?;
-        if let Payload::Bytes(bytes) = field.value
-            && let Some(changed) = change(field.number, bytes)?
-        {
-            let output = output.get_or_insert_with(|| Message(message[..offset].to_vec()));
-            changed
-                .into_iter()
-                .for_each(|one| _ = output.bytes(field.number, one));
-        } else if let Some(output) = &mut output {
-            output.0.extend_from_slice(field.encoded);
+    let (mut output, mut rest): (Option<Message>, _) = (None, message);
+    while !rest.is_empty() {
+        let start = message.len() - rest.len();
+        let field = take(&mut rest)?;
+        if let Some(changed) = change(field)? {
+            let output = output.get_or_insert_with(|| Message(message[..start].to_vec()));
+            for one in changed {
+                output.bytes(field.0, one);
+            }
+        } else if let Some(Message(output)) = &mut output {
+            output.extend_from_slice(&message[start..message.len() - rest.len()]);
         }
-        offset += field.encoded.len();
     }
     Ok(output)
+}
+
+/// The message, less the fields with these numbers.
+pub fn without(message: &[u8], numbers: [u64; 2]) -> Result<Message> {
+    let rest = rewrite(message, |field| {
+        Ok(numbers.contains(&field.0).then(Vec::new))
+    })?;
+    Ok(rest.unwrap_or_else(|| Message(message.to_vec())))
 }
 
 /// A message being written.

@@ -10,7 +10,7 @@ use ort_sys::{OrtApi, OrtLoggingLevel, OrtStatusPtr, OrtValue};
 use super::permit::Permit;
 use crate::{
     DType,
-    error::{Error, ErrorKind, Result, bail, error},
+    error::{Error, ErrorKind, Result, bail},
     plan::onnx::schema,
 };
 
@@ -23,7 +23,15 @@ macro_rules! ort {
         super::api::check($api, ($api.$function)($($argument),*), crate::ErrorKind::$kind)
     };
 }
-pub(super) use ort;
+
+/// [`ort!`], giving the pointer or number that the function writes through one last argument.
+macro_rules! ort_get {
+    ($api:expr, $kind:ident, $function:ident($($argument:expr),*)) => {{
+        let mut output = Default::default();
+        ort!($api, $kind, $function($($argument,)* &raw mut output)).map(|()| output)
+    }};
+}
+pub(super) use {ort, ort_get};
 
 /// Turns a status into a result, and frees it.
 ///
@@ -37,19 +45,16 @@ pub unsafe fn check(api: &OrtApi, status: OrtStatusPtr, kind: ErrorKind) -> Resu
     unsafe {
         let text = CStr::from_ptr((api.GetErrorMessage)(status.0)).to_string_lossy();
         // It quotes names from the model, which may hold anything.
-        let message = format!(
-            "ONNX Runtime: {}",
-            text.trim().replace(char::is_control, " ")
-        );
+        let text = text.trim().replace(char::is_control, " ");
         (api.ReleaseStatus)(status.0);
-        Err(Error::new(kind, message))
+        Err(Error::new(kind, format!("ONNX Runtime: {text}")))
     }
 }
 
 /// An object of ONNX Runtime's, or NULL.
 pub struct Owned<T> {
     pub raw: *mut T,
-    pub release: unsafe extern "system" fn(*mut T),
+    release: unsafe extern "system" fn(*mut T),
 }
 
 // SAFETY: none of these objects belongs to a thread.
@@ -58,11 +63,10 @@ unsafe impl<T> Send for Owned<T> {}
 unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
-    pub fn null(release: unsafe extern "system" fn(*mut T)) -> Self {
-        Self {
-            raw: ptr::null_mut(),
-            release,
-        }
+    /// # Safety
+    /// The object is the caller's, and `release` frees its type.
+    pub unsafe fn new(raw: *mut T, release: unsafe extern "system" fn(*mut T)) -> Self {
+        Self { raw, release }
     }
 }
 
@@ -88,32 +92,30 @@ impl RawTensor {
     /// # Safety
     /// `value` is NULL or a live value of `api`'s.
     pub unsafe fn of(api: &OrtApi, value: *mut OrtValue) -> Result<Self> {
-        let mut info = Owned::null(api.ReleaseTensorTypeAndShapeInfo);
-        let (mut is_tensor, mut code, mut rank, mut data) = (0, 0i32, 0, ptr::null_mut());
         // SAFETY: the value is live and is found to be a tensor, and each output has its room.
         unsafe {
-            if !value.is_null() {
-                ort!(api, Unsupported, IsTensor(value, &raw mut is_tensor))?;
-            }
-            if is_tensor == 0 {
+            if value.is_null() || ort_get!(api, Unsupported, IsTensor(value))? == 0 {
                 bail!(Unsupported, "an output of the plan is not a tensor");
             }
-            let (place, code_place) = (&raw mut info.raw, (&raw mut code).cast());
-            ort!(api, Unsupported, GetTensorTypeAndShape(value, place))?;
-            ort!(api, Internal, GetTensorElementType(info.raw, code_place))?;
-            let dtype = schema::dtype_of(code).ok_or_else(|| {
-                error!(
+            let info = ort_get!(api, Unsupported, GetTensorTypeAndShape(value))?;
+            let _owner = Owned::new(info, api.ReleaseTensorTypeAndShapeInfo);
+            // Not the enum, since a newer library has codes that it lacks.
+            let mut code = 0i32;
+            let place = (&raw mut code).cast();
+            ort!(api, Internal, GetTensorElementType(info, place))?;
+            let Some(dtype) = schema::dtype_of(code) else {
+                bail!(
                     Unsupported,
                     "an output has ONNX element type {code}, which a plan cannot give"
-                )
-            })?;
-            ort!(api, Internal, GetDimensionsCount(info.raw, &raw mut rank))?;
+                );
+            };
+            let rank = ort_get!(api, Internal, GetDimensionsCount(info))?;
             let mut shape = vec![0; rank];
-            let extents = shape.as_mut_ptr();
-            ort!(api, Internal, GetDimensions(info.raw, extents, rank))?;
-            if !shape.contains(&0) {
-                ort!(api, Internal, GetTensorMutableData(value, &raw mut data))?;
-            }
+            ort!(api, Internal, GetDimensions(info, shape.as_mut_ptr(), rank))?;
+            let data = match shape.contains(&0) {
+                true => ptr::null_mut(),
+                false => ort_get!(api, Internal, GetTensorMutableData(value))?,
+            };
             Ok(Self { dtype, shape, data })
         }
     }

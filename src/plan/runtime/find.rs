@@ -30,10 +30,7 @@ pub fn chosen() -> Option<PathBuf> {
 
 /// What to try loading, the most specific first.
 pub fn candidates() -> impl Iterator<Item = PathBuf> {
-    let list = |name| {
-        let value = env::var_os(name).unwrap_or_default();
-        env::split_paths(&value).collect::<Vec<_>>()
-    };
+    let list = |name| Vec::from_iter(env::split_paths(&env::var_os(name).unwrap_or_default()));
     let above = |file: PathBuf, levels| file.ancestors().nth(levels).map(Path::to_owned);
 
     // Our own Python package sits beside ONNX Runtime's.
@@ -44,11 +41,10 @@ pub fn candidates() -> impl Iterator<Item = PathBuf> {
     let programs = [env::current_exe().ok(), own].into_iter().flatten();
     let near = (list("VIRTUAL_ENV").into_iter().chain(list("CONDA_PREFIX")))
         .chain(programs.filter_map(move |file| above(file, 2)));
-    let far = (list("PATH")
-        .into_iter()
-        .filter_map(move |bin| above(bin, 1)))
-    .chain(env::home_dir().map(|home| home.join(".local")))
-    .chain(["/usr/local".into(), "/usr".into()]);
+    let bins = list("PATH").into_iter();
+    let far = (bins.filter_map(move |bin| above(bin, 1)))
+        .chain(env::home_dir().map(|home| home.join(".local")))
+        .chain(["/usr/local".into(), "/usr".into()]);
 
     (packages.flat_map(|folder| in_package(&folder.join("onnxruntime"))))
         .chain(near.flat_map(|prefix| under_prefix(&prefix)))

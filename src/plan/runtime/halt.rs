@@ -9,7 +9,7 @@ use std::{
 use ort_sys::{OrtApi, OrtRunOptions};
 
 use super::{
-    api::{Owned, QUIET, ort},
+    api::{Owned, QUIET, ort, ort_get},
     permit::{self, Permit},
 };
 use crate::{
@@ -48,15 +48,13 @@ pub struct Halt {
 impl Halt {
     pub(super) fn new(api: &'static OrtApi) -> Result<Self> {
         let _permit = Permit::get()?;
-        let mut options = Owned::null(api.ReleaseRunOptions);
-        // SAFETY: the options are made before they are used.
+        // SAFETY: the options are new.
         unsafe {
-            ort!(api, NoMemory, CreateRunOptions(&raw mut options.raw))?;
-            let raw = options.raw;
+            let raw = ort_get!(api, NoMemory, CreateRunOptions())?;
+            let options = Arc::new(Owned::new(raw, api.ReleaseRunOptions));
             ort!(api, Internal, RunOptionsSetRunLogSeverityLevel(raw, QUIET))?;
+            Ok(Self { api, options })
         }
-        let options = Arc::new(options);
-        Ok(Self { api, options })
     }
 
     pub fn send(&self) {

@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::{CStr, c_void},
     path::Path,
-    ptr::{self, NonNull},
+    ptr::NonNull,
     sync::{Mutex, OnceLock},
 };
 
@@ -14,7 +14,7 @@ use ort_sys::{
 };
 
 use super::{
-    api::{Owned, QUIET, ort},
+    api::{Owned, QUIET, ort, ort_get},
     find, halt, operators,
 };
 use crate::{
@@ -107,7 +107,7 @@ impl Runtime {
             find::unavailable(&format!("cannot load ONNX Runtime from {path:?} ({cause})"))
         };
         // SAFETY: a library with this symbol is ONNX Runtime, whose header gives these types. The
-        // table and the version are static, and each output is written before it is read.
+        // table and the version are static.
         unsafe {
             let symbol =
                 dylib::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
@@ -127,19 +127,16 @@ impl Runtime {
                     )
                 })?;
             }
-            let (mut environment, mut cpu_memory) = (ptr::null_mut(), ptr::null_mut());
             let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_ERROR;
-            let (name, out) = (c"dlferry".as_ptr(), &raw mut environment);
-            ort!(api, Unavailable, CreateEnv(level, name, out))?;
+            let environment = ort_get!(api, Unavailable, CreateEnv(level, c"dlferry".as_ptr()))?;
             ort!(api, Unavailable, DisableTelemetryEvents(environment))?;
             let allocator = OrtAllocatorType::OrtDeviceAllocator;
-            let (kind, out) = (OrtMemType::OrtMemTypeDefault, &raw mut cpu_memory);
-            ort!(api, Unavailable, CreateCpuMemoryInfo(allocator, kind, out))?;
+            let kind = OrtMemType::OrtMemTypeDefault;
             Ok(Self {
                 api,
                 version: version.into(),
                 environment,
-                cpu_memory,
+                cpu_memory: ort_get!(api, Unavailable, CreateCpuMemoryInfo(allocator, kind))?,
                 operators: operators::domain(api)?,
             })
         }
@@ -152,12 +149,10 @@ impl Runtime {
         guarded: bool,
     ) -> Result<Owned<OrtSession>> {
         let (api, threads) = (self.api, threads.min(4096) as i32);
-        let mut owner = Owned::null(api.ReleaseSessionOptions);
-        let mut session = Owned::null(api.ReleaseSession);
-        // SAFETY: each object is made before it is used, and the model is copied by the call.
+        // SAFETY: each object is new, and the model is copied by the call.
         unsafe {
-            ort!(api, NoMemory, CreateSessionOptions(&raw mut owner.raw))?;
-            let options = owner.raw;
+            let options = ort_get!(api, NoMemory, CreateSessionOptions())?;
+            let _owner = Owned::new(options, api.ReleaseSessionOptions);
             ort!(api, Internal, SetSessionLogSeverityLevel(options, QUIET))?;
             ort!(api, Invalid, SetIntraOpNumThreads(options, threads))?;
             // An arena never shrinks, and every cached plan and every output would keep one.
@@ -173,13 +168,9 @@ impl Runtime {
             if guarded {
                 ort!(api, Internal, AddCustomOpDomain(options, self.operators))?;
             }
-            let (start, len, place) = (model.as_ptr().cast(), model.len(), &raw mut session.raw);
-            ort!(
-                api,
-                Format,
-                CreateSessionFromArray(self.environment, start, len, options, place)
-            )?;
+            let (env, at, len) = (self.environment, model.as_ptr().cast(), model.len());
+            let session = ort_get!(api, Format, CreateSessionFromArray(env, at, len, options))?;
+            Ok(Owned::new(session, api.ReleaseSession))
         }
-        Ok(session)
     }
 }

@@ -12,7 +12,7 @@ use ort_sys::{
     OrtMemType, OrtStatusPtr,
 };
 
-use super::api::{RawTensor, ort};
+use super::api::{RawTensor, ort, ort_get};
 use crate::{
     DType, Needs, Tensor,
     error::{Result, bail},
@@ -27,19 +27,14 @@ static SIGN: OrtCustomOp = operator::<true>();
 
 /// A new domain that has both operators. It is never freed.
 pub fn domain(api: &OrtApi) -> Result<*mut OrtCustomOpDomain> {
-    let (name, mut domain) = (division::DOMAIN.as_ptr(), ptr::null_mut());
-    // SAFETY: the domain is made before it is used, and the operators are static.
+    let name = division::DOMAIN.as_ptr();
+    // SAFETY: the name and the operators are static.
     unsafe {
-        ort!(
-            api,
-            Unavailable,
-            CreateCustomOpDomain(name, &raw mut domain)
-        )?;
-        for operator in [&DIVISOR, &SIGN] {
-            ort!(api, Unavailable, CustomOpDomain_Add(domain, operator))?;
-        }
+        let domain = ort_get!(api, Unavailable, CreateCustomOpDomain(name))?;
+        ort!(api, Unavailable, CustomOpDomain_Add(domain, &DIVISOR))?;
+        ort!(api, Unavailable, CustomOpDomain_Add(domain, &SIGN))?;
+        Ok(domain)
     }
-    Ok(domain)
 }
 
 const fn operator<const IS_SIGN: bool>() -> OrtCustomOp {
@@ -110,24 +105,15 @@ unsafe extern "system" fn compute<const IS_SIGN: bool>(
 }
 
 /// # Safety
-/// `context` is that of a running node of one of these operators.
-unsafe fn run(api: &OrtApi, context: *mut OrtKernelContext, is_sign: bool) -> Result<()> {
-    let (mut input, mut output) = (ptr::null(), ptr::null_mut());
+/// `node` is the context of a running node of one of these operators.
+unsafe fn run(api: &OrtApi, node: *mut OrtKernelContext, is_sign: bool) -> Result<()> {
     // SAFETY: the node has one input and one output, whose values live as long as the context. The
     // output is new, and is found to have the input's dtype and shape.
     unsafe {
-        ort!(
-            api,
-            Internal,
-            KernelContext_GetInput(context, 0, &raw mut input)
-        )?;
+        let input = ort_get!(api, Internal, KernelContext_GetInput(node, 0))?;
         let from = RawTensor::of(api, input.cast_mut())?;
-        let (extents, rank, place) = (from.shape.as_ptr(), from.shape.len(), &raw mut output);
-        ort!(
-            api,
-            NoMemory,
-            KernelContext_GetOutput(context, 0, extents, rank, place)
-        )?;
+        let (shape, rank) = (from.shape.as_ptr(), from.shape.len());
+        let output = ort_get!(api, NoMemory, KernelContext_GetOutput(node, 0, shape, rank))?;
         let to = RawTensor::of(api, output)?;
         match from.dtype.bits() {
             _ if (to.dtype, &to.shape) != (from.dtype, &from.shape) => {}
@@ -161,11 +147,8 @@ unsafe fn fill<const N: usize>(from: &RawTensor, to: &RawTensor, is_sign: bool) 
     }
     for (output, &divisor) in outputs.iter_mut().zip(divisors) {
         let is_minus_one = signed && divisor == [0xff; N];
-        output.write(if is_minus_one == is_sign {
-            divisor
-        } else {
-            one
-        });
+        let passes = is_minus_one == is_sign;
+        output.write(if passes { divisor } else { one });
     }
     Ok(())
 }

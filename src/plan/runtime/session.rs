@@ -9,7 +9,7 @@ use std::{
 use ort_sys::{ONNXTensorElementDataType, OrtSession, OrtValue};
 
 use super::{
-    api::{Owned, RawTensor, check, ort},
+    api::{Owned, RawTensor, check, ort, ort_get},
     halt::{self, Halt},
     library::Runtime,
     permit::Permit,
@@ -77,10 +77,8 @@ impl Session {
             .map(|(index, input)| self.prepare(index, input))
             .collect::<Result<Vec<_>>>()?;
         let _permit = Permit::get()?;
-        let bound = inputs
-            .iter()
-            .map(|input| self.bind(input))
-            .collect::<Result<Vec<_>>>()?;
+        let bound = inputs.iter().map(|input| self.bind(input));
+        let bound = bound.collect::<Result<Vec<_>>>()?;
         let values: Vec<_> = bound.iter().map(|value| value.raw.cast_const()).collect();
         let names: Vec<_> = self.names.iter().map(|name| name.as_ptr()).collect();
         let (input_names, output_names) = names.split_at(values.len());
@@ -101,16 +99,12 @@ impl Session {
             check(self.runtime.api, status, ErrorKind::Invalid)
         });
 
-        let release = self.runtime.api.ReleaseValue;
-        let outputs: Vec<_> = outputs
-            .into_iter()
-            .map(|raw| Owned { raw, release })
-            .collect();
+        // SAFETY: each is a value that the run has given us, or NULL.
+        let own = |raw| unsafe { Owned::new(raw, self.runtime.api.ReleaseValue) };
+        let outputs = Vec::from_iter(outputs.into_iter().map(own));
         outcome?;
-        outputs
-            .into_iter()
-            .map(|value| self.adopt(value, &inputs))
-            .collect()
+        let adopt = |value| self.adopt(value, &inputs);
+        outputs.into_iter().map(adopt).collect()
     }
 
     fn prepare(&self, index: usize, input: &Tensor) -> Result<Tensor> {
@@ -129,30 +123,22 @@ impl Session {
 
     /// A value that views a compact `tensor`, and so must not outlive it.
     fn bind(&self, tensor: &Tensor) -> Result<Owned<OrtValue>> {
-        let runtime = self.runtime;
+        let (api, memory) = (self.runtime.api, self.runtime.cpu_memory);
         let code = schema::onnx_element_type(tensor.dtype())
             .ok_or_else(|| error!(Unsupported, "a plan cannot take {}", tensor.dtype()))?;
-        let mut value = Owned::null(runtime.api.ReleaseValue);
-        let (len, shape) = (tensor.nbytes() as usize, tensor.shape());
+        let (data, len) = (tensor.data().cast(), tensor.nbytes() as usize);
+        let (shape, rank) = (tensor.shape().as_ptr(), tensor.shape().len());
         // SAFETY: every code in our table is one of the enum's. The memory is compact and is only
         // read, and the shape is copied.
         unsafe {
             let code = std::mem::transmute::<i32, ONNXTensorElementDataType>(code);
-            ort!(
-                runtime.api,
+            let value = ort_get!(
+                api,
                 Invalid,
-                CreateTensorWithDataAsOrtValue(
-                    runtime.cpu_memory,
-                    tensor.data().cast(),
-                    len,
-                    shape.as_ptr(),
-                    shape.len(),
-                    code,
-                    &raw mut value.raw
-                )
+                CreateTensorWithDataAsOrtValue(memory, data, len, shape, rank, code)
             )?;
+            Ok(Owned::new(value, api.ReleaseValue))
         }
-        Ok(value)
     }
 
     /// An output as a tensor that owns it.
