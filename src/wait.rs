@@ -88,6 +88,12 @@ impl<'a> Deadline<'a> {
         (self.timeout).map_or(Duration::MAX, |all| all.saturating_sub(self.waited()))
     }
 
+    /// Whether attempts that have `failed` for this long are to end. A transfer that was moving when
+    /// its time ran out may still stand still for its whole timeout.
+    pub fn ends_retries(&self, failed: Duration) -> bool {
+        self.remaining().is_zero() && failed >= self.grace.min(self.timeout.unwrap_or_default())
+    }
+
     /// Asks the caller whether to go on, if `now` or if that is due. The caller's code may fork or
     /// use the store, so no lock may be held.
     pub fn ask(&self, now: bool) -> Result<()> {

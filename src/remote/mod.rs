@@ -28,14 +28,14 @@ mod engine;
 mod id;
 mod location;
 mod renewer;
-mod shift;
+mod runner;
 mod worker;
 
 #[cfg(fuzzing)]
 pub use engine::fuzzing;
 pub use id::Kind;
 pub use location::{Info, Location, LocationOptions, Pointer, SendOptions, State};
-pub use shift::{Event, WorkerOptions};
+pub use runner::{Event, WorkerOptions};
 pub use worker::Worker;
 
 pub use crate::plan::{

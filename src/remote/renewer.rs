@@ -33,22 +33,19 @@ struct Ledger {
     /// Freed, and listed here until the engine has deleted them.
     doomed: HashSet<Id>,
     closing: bool,
-    running: bool,
+    /// The thread has made its last attempt.
+    closed: bool,
 }
 
 impl LeaseRenewer {
     pub fn start(engine: Arc<dyn Engine>, lease: Duration) -> Result<Arc<Self>> {
-        let running = engine.abilities().outlives_clients;
         let renewer = Arc::new(Self {
             engine,
             lease,
-            ledger: Mutex::new(Ledger {
-                running,
-                ..Ledger::default()
-            }),
+            ledger: Mutex::default(),
             changed: Condvar::new(),
         });
-        if running {
+        if renewer.engine.abilities().outlives_clients {
             let renewer = renewer.clone();
             spawn("dlferry-renewer", move || renewer.run())?;
         }
@@ -76,9 +73,7 @@ impl LeaseRenewer {
         ledger.owned.remove(id);
         if !self.engine.abilities().outlives_clients {
             drop(ledger);
-            let _ = self
-                .engine
-                .delete(slice::from_ref(id), &Deadline::new(None, None));
+            let _ = (self.engine).delete(slice::from_ref(id), &Deadline::new(None, None));
         } else if ledger.doomed.insert(id.clone()) && ledger.doomed.len() == 1 {
             self.changed.notify_all();
         }
@@ -90,7 +85,7 @@ impl LeaseRenewer {
     }
 
     /// Deletes what is doomed now, and says whether there was anything.
-    pub fn flush(&self, deadline: &Deadline<'_>) -> Result<bool> {
+    pub fn flush(&self, deadline: &Deadline) -> Result<bool> {
         let ids: Vec<_> = lock(&self.ledger).doomed.iter().cloned().collect();
         each_allowed(&ids, |ids| self.engine.delete(ids, deadline).map(drop))?;
         let mut ledger = lock(&self.ledger);
@@ -101,7 +96,7 @@ impl LeaseRenewer {
     }
 
     /// Has everything that is owned deleted, and waits for that.
-    pub fn close(&self, deadline: &Deadline<'_>) {
+    pub fn close(&self, deadline: &Deadline) {
         let mut ledger = lock(&self.ledger);
         let owned = mem::take(&mut ledger.owned);
         ledger.doomed.extend(owned);
@@ -109,7 +104,7 @@ impl LeaseRenewer {
         self.changed.notify_all();
         drop(ledger);
         if self.engine.abilities().outlives_clients {
-            drop(deadline.wait_while(&self.changed, &self.ledger, |ledger| ledger.running));
+            drop(deadline.wait_while(&self.changed, &self.ledger, |ledger| !ledger.closed));
         } else {
             let _ = self.flush(deadline);
         }
@@ -149,7 +144,7 @@ impl LeaseRenewer {
         }
         // What cannot be deleted now goes when its lease ends.
         let _ = self.flush(&Deadline::for_retries(Duration::from_secs(1)));
-        lock(&self.ledger).running = false;
+        lock(&self.ledger).closed = true;
         self.changed.notify_all();
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, mem, sync::Arc, time::Duration};
 
 use super::{
     location::Location,
-    shift::{Shift, WorkerOptions},
+    runner::{Runner, WorkerOptions},
 };
 use crate::{
     error::{Result, bail},
@@ -17,7 +17,7 @@ use crate::{
 /// waits for that.
 #[must_use = "a worker stops when it is dropped"]
 pub struct Worker {
-    shift: Arc<Shift>,
+    runner: Arc<Runner>,
     cancel: Option<Cancel>,
     /// How long dropping it waits for its call.
     drop_limit: Option<Duration>,
@@ -30,17 +30,14 @@ impl Worker {
     pub fn start(location: &Location, options: &WorkerOptions) -> Result<Self> {
         let client = &location.0;
         client.check_open()?;
-        if options
-            .time_limit
-            .is_some_and(|limit| limit < Duration::from_millis(1))
-        {
+        if (options.time_limit).is_some_and(|limit| limit < Duration::from_millis(1)) {
             bail!(
                 Invalid,
                 "the time limit is under 1 ms; leave it out to have none"
             );
         }
         Ok(Self {
-            shift: client.start_shift(options.clone(), false)?,
+            runner: client.start_runner(options.clone(), false)?,
             cancel: client.cancel.clone(),
             drop_limit: None,
             process: Process::current(),
@@ -49,12 +46,12 @@ impl Worker {
 
     /// The name that the worker has in logs and in the errors of its calls.
     pub fn name(&self) -> &str {
-        self.shift.name()
+        self.runner.name()
     }
 
     /// How many calls it has run, failed ones included.
     pub fn calls(&self) -> u64 {
-        self.shift.calls()
+        self.runner.calls()
     }
 
     /// Asks the worker to stop after its current call, and waits up to `timeout` for that. It says
@@ -67,7 +64,7 @@ impl Worker {
     /// As [`Self::stop`], where an interrupt is an error.
     pub(crate) fn try_stop(&self, timeout: Option<Duration>) -> Result<bool> {
         let deadline = Deadline::new(timeout, self.cancel.as_ref());
-        Ok(!self.process.is_current() || self.shift.stop(&deadline)?)
+        Ok(!self.process.is_current() || self.runner.stop(&deadline)?)
     }
 
     /// Asks the worker to stop after its current call, and does not wait, as a finalizer must not.
@@ -79,10 +76,10 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         if self.process.is_current() {
-            let _ = self.shift.stop(&Deadline::new(self.drop_limit, None));
+            let _ = self.runner.stop(&Deadline::new(self.drop_limit, None));
         } else {
             // Its threads are the parent's.
-            mem::forget(self.shift.clone());
+            mem::forget(self.runner.clone());
         }
     }
 }

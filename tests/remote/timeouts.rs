@@ -1,6 +1,6 @@
 //! What a timeout ends, and what it must not, on a server that is slow or has gone silent.
 
-use std::time::Duration;
+use std::{thread, time::Duration};
 
 use dlferry::{
     DType,
@@ -44,9 +44,9 @@ fn silence_at_any_point_ends_a_take_and_loses_nothing() {
         assert_fails(x.take(BRIEFLY), Timeout, "silent");
     }
     relay.set(Fault::None);
+    // The claim is withdrawn. If it were left to lapse, that would take longer than this.
     let rival = alice.pointer(x.id(), false).unwrap();
-    assert_fails(rival.take(NOW), Timeout, "another client began to take");
-    assert_same(&x.take(NOW).unwrap(), &large);
+    assert_same(&rival.take(Some(PATIENCE / 4)).unwrap(), &large);
     server.await_keys("*", 0);
 }
 
@@ -103,6 +103,26 @@ fn no_timeout_ends_a_transfer_that_is_moving() {
     relay.set(Fault::Slow(Duration::from_millis(30)));
     let moved = x.move_to(&alice, NOW).unwrap();
     assert_same(&moved.take(NOW).unwrap(), &large);
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
+fn a_transfer_that_outlasts_its_timeout_survives_a_shorter_outage() {
+    let server = Server::start(&[]);
+    let (relay, alice) = behind_relay(&server);
+    let large = noise(DType::UINT8, &[16 << 20]);
+    let x = send(&Location::local("outlasting").unwrap(), &large);
+    let timeout = Duration::from_secs(2);
+    relay.set(Fault::Slow(Duration::from_millis(30)));
+    let moved = thread::scope(|scope| {
+        let moving = scope.spawn(|| x.move_to(&alice, Some(timeout)));
+        thread::sleep(timeout + timeout / 4);
+        relay.set(Fault::Down);
+        thread::sleep(timeout / 8);
+        relay.set(Fault::None);
+        moving.join().unwrap()
+    });
+    assert_same(&moved.unwrap().take(NOW).unwrap(), &large);
 }
 
 #[test]

@@ -6,7 +6,10 @@
 //! - Deleting an object that calls still need only hides it, until the last of them is done.
 //! - A call's results are committed together, by the first worker to finish it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use crate::{
     DType, Flags,
@@ -54,6 +57,26 @@ impl Descriptor {
     }
 }
 
+/// An object on its way to an engine, which may keep its memory.
+pub(in crate::remote) struct Parcel<'a> {
+    pub descriptor: Arc<Descriptor>,
+    pub data: &'a Compact,
+    pub tags: Vec<String>,
+}
+
+/// A call of the plan `operands[0]` on the rest.
+#[derive(Clone)]
+pub(in crate::remote) struct Call {
+    pub operands: Vec<Id>,
+    pub results: Vec<Id>,
+}
+
+impl Call {
+    pub fn name(&self) -> String {
+        format!("call:{}", self.results[0].digits())
+    }
+}
+
 /// An object that is ready.
 #[derive(Clone)]
 pub(in crate::remote) struct Content {
@@ -75,6 +98,7 @@ pub(in crate::remote) enum Progress {
     Failed(Error),
 }
 
+#[derive(Clone)]
 pub(in crate::remote) struct Record {
     pub id: Id,
     pub owner: String,
@@ -122,50 +146,35 @@ pub(in crate::remote) trait Engine: Queue {
     /// The server's address without credentials, to show to users.
     fn url(&self) -> Option<&str>;
 
-    fn put(
-        &self,
-        id: &Id,
-        descriptor: &Arc<Descriptor>,
-        data: &Compact,
-        tags: &[String],
-        terms: &Terms<'_>,
-        deadline: &Deadline<'_>,
-    ) -> Result<()>;
+    fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, deadline: &Deadline) -> Result<()>;
 
     /// An object's record, if it is there. A call that can no longer finish is failed on the way.
-    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline<'_>) -> Result<Option<Record>>;
+    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline) -> Result<Option<Record>>;
 
     /// Waits for a result's call to end, for up to a [`SLICE`]. `None` says nothing: the caller
     /// should look it up.
-    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>>;
+    fn wait(&self, id: &Id, deadline: &Deadline) -> Result<Option<Progress>>;
 
     /// The whole of an object, hidden or not, or `None` if it went away meanwhile.
-    fn read(&self, id: &Id, content: Content, deadline: &Deadline<'_>) -> Result<Option<Compact>>;
+    fn read(&self, id: &Id, content: Content, deadline: &Deadline) -> Result<Option<Compact>>;
 
     /// The objects that have all the tags, in any order.
-    fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>>;
+    fn search(&self, tags: &[String], deadline: &Deadline) -> Result<Vec<Record>>;
 
-    /// Wins the right to delete an object, which only one of several claimants does. One that
-    /// fails may have won all the same, and can then ask again with the same `token`.
-    fn claim(&self, id: &Id, token: &str, deadline: &Deadline<'_>) -> Result<bool>;
+    /// Wins the right to delete an object, which only one of several claimants does.
+    fn claim(&self, id: &Id, deadline: &Deadline) -> Result<bool>;
 
     /// Deletes objects, and counts those that were there, or that may have been.
-    fn delete(&self, ids: &[Id], deadline: &Deadline<'_>) -> Result<usize>;
+    fn delete(&self, ids: &[Id], deadline: &Deadline) -> Result<usize>;
 
     /// Extends the leases of objects, and of the calls that will make them.
-    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline<'_>) -> Result<()>;
+    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline) -> Result<()>;
 
     /// Changes an object's terms, if it is there.
-    fn set_terms(&self, id: &Id, terms: &Terms<'_>, deadline: &Deadline<'_>) -> Result<bool>;
+    fn set_terms(&self, id: &Id, terms: &Terms, deadline: &Deadline) -> Result<bool>;
 
-    /// Records a call of `operands[0]` on the rest. If one is missing, it gives that position.
-    fn call(
-        &self,
-        operands: &[Id],
-        results: &[Id],
-        terms: &Terms<'_>,
-        deadline: &Deadline<'_>,
-    ) -> Result<Option<usize>>;
+    /// Records a call. If an operand is missing, it gives that position.
+    fn call(&self, call: &Call, terms: &Terms, deadline: &Deadline) -> Result<Option<usize>>;
 }
 
 /// What only workers ask of a location.
@@ -174,24 +183,14 @@ pub(in crate::remote) trait Queue: Send + Sync {
     fn plan(&self, id: &Id) -> Result<Option<Content>>;
 
     /// Announces a live worker, hands on the calls of dead ones, and says whether the call that
-    /// this one is `running` is still wanted.
-    fn heartbeat(
-        &self,
-        worker: &WorkerSpec,
-        running: Option<&Delivery>,
-        deadline: &Deadline<'_>,
-    ) -> Result<bool>;
+    /// this one is `running`, if it names one, is still wanted.
+    fn heartbeat(&self, worker: &WorkerSpec, running: &str, deadline: &Deadline) -> Result<bool>;
 
-    /// Waits for a call, for up to a [`SLICE`] or until `stopping` holds. With `recover`, calls
-    /// that the worker was given and did not finish are first queued again.
-    fn next(
-        &self,
-        worker: &WorkerSpec,
-        recover: bool,
-        stopping: &dyn Fn() -> bool,
-    ) -> Result<Option<Job>>;
+    /// Waits for a call, for up to a [`SLICE`] or until `stop` holds. With `recover`, calls that
+    /// the worker was given and did not finish are first queued again.
+    fn next(&self, worker: &WorkerSpec, recover: bool, stop: &AtomicBool) -> Result<Option<Job>>;
 
-    /// Makes every waiting [`Queue::next`] look at `stopping`, where that can be done.
+    /// Makes every waiting [`Queue::next`] look at `stop`, where that can be done.
     fn wake(&self) {}
 
     /// Commits a call's outputs, or its failure, unless another worker did or nobody wants them.

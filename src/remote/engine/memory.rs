@@ -3,13 +3,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::{Arc, Condvar, Mutex},
+    sync::{
+        Arc, Condvar, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use super::contract::{
-    Abilities, Content, Delivery, Descriptor, Engine, Job, Progress, Queue, Record, SLICE, Terms,
-    WorkerSpec,
+    Abilities, Call, Content, Delivery, Descriptor, Engine, Job, Parcel, Progress, Queue, Record,
+    SLICE, Terms, WorkerSpec,
 };
 use crate::{
     copy::Compact,
@@ -36,7 +39,8 @@ pub(super) struct Memory {
 struct Table {
     objects: HashMap<Id, Object>,
     tagged: HashMap<String, HashSet<Id>>,
-    calls: HashMap<u64, Call>,
+    /// Each with the number of its distinct operands that are still pending.
+    calls: HashMap<u64, (Call, usize)>,
     /// The calls that are ready and that no worker has, oldest first.
     queue: BTreeSet<u64>,
     calls_made: u64,
@@ -45,22 +49,12 @@ struct Table {
 }
 
 struct Object {
-    owner: String,
-    tags: Vec<String>,
-    published: bool,
-    progress: Progress,
+    record: Record,
     /// The call that makes it, if it is a result.
     source: Option<u64>,
     needed_by: HashSet<u64>,
     claimed: bool,
     hidden: bool,
-}
-
-struct Call {
-    operands: Vec<Id>,
-    results: Vec<Id>,
-    /// How many distinct operands are still pending.
-    waiting: usize,
 }
 
 impl Memory {
@@ -77,31 +71,24 @@ impl Memory {
 }
 
 impl Object {
-    fn new(progress: Progress, tags: &[String], terms: &Terms<'_>, source: Option<u64>) -> Self {
+    fn new(id: &Id, progress: Progress, tags: &[String], terms: &Terms) -> Self {
         Self {
-            owner: terms.owner.into(),
-            tags: tags.to_vec(),
-            published: terms.published,
-            progress,
-            source,
+            record: Record {
+                id: id.clone(),
+                owner: terms.owner.into(),
+                tags: tags.to_vec(),
+                published: terms.published,
+                progress,
+            },
+            source: None,
             needed_by: HashSet::new(),
             claimed: false,
             hidden: false,
         }
     }
 
-    fn record(&self, id: &Id) -> Record {
-        Record {
-            id: id.clone(),
-            owner: self.owner.clone(),
-            tags: self.tags.clone(),
-            published: self.published,
-            progress: self.progress.clone(),
-        }
-    }
-
     fn is_pending(&self) -> bool {
-        matches!(self.progress, Progress::Pending { .. })
+        matches!(self.record.progress, Progress::Pending { .. })
     }
 }
 
@@ -119,7 +106,7 @@ impl Table {
     }
 
     fn content(&self, id: &Id) -> Option<Content> {
-        match &self.objects.get(id)?.progress {
+        match &self.objects.get(id)?.record.progress {
             Progress::Ready(content) => Some(content.clone()),
             _ => None,
         }
@@ -130,7 +117,7 @@ impl Table {
             return false;
         };
         object.hidden = true;
-        for tag in std::mem::take(&mut object.tags) {
+        for tag in std::mem::take(&mut object.record.tags) {
             if let Some(ids) = self.tagged.get_mut(&tag)
                 && ids.remove(id)
                 && ids.is_empty()
@@ -148,23 +135,17 @@ impl Table {
             let unused = |object: &Object| object.hidden && object.needed_by.is_empty();
             if self.objects.get(&id).is_some_and(unused)
                 && let Some(source) = self.objects.remove(&id).and_then(|object| object.source)
-                && let Some(call) = self.calls.get(&source)
-                && !call
-                    .results
-                    .iter()
-                    .any(|result| self.objects.contains_key(result))
+                && let Some((call, _)) = self.calls.get(&source)
+                && !call.results.iter().any(|id| self.objects.contains_key(id))
+                && let Some(call) = self.remove_call(source)
             {
-                candidates.extend(
-                    self.remove_call(source)
-                        .into_iter()
-                        .flat_map(|call| call.operands),
-                );
+                candidates.extend(call.operands);
             }
         }
     }
 
     fn remove_call(&mut self, number: u64) -> Option<Call> {
-        let call = self.calls.remove(&number)?;
+        let (call, _) = self.calls.remove(&number)?;
         self.queue.remove(&number);
         for operand in &call.operands {
             if let Some(object) = self.objects.get_mut(operand) {
@@ -182,11 +163,11 @@ impl Table {
             let Some(result) = self.objects.get_mut(id) else {
                 continue;
             };
-            result.progress = ready(Arc::new(Descriptor::of(output, None)), output);
+            result.record.progress = ready(Arc::new(Descriptor::of(output, None)), output);
             for &next in &result.needed_by {
-                if let Some(call) = self.calls.get_mut(&next) {
-                    call.waiting -= 1;
-                    if call.waiting == 0 {
+                if let Some((_, waiting)) = self.calls.get_mut(&next) {
+                    *waiting -= 1;
+                    if *waiting == 0 {
                         self.queue.insert(next);
                     }
                 }
@@ -203,7 +184,7 @@ impl Table {
             };
             for id in &call.results {
                 if let Some(result) = self.objects.get_mut(id) {
-                    result.progress = Progress::Failed(error.clone());
+                    result.record.progress = Progress::Failed(error.clone());
                     failing.extend(&result.needed_by);
                 }
             }
@@ -211,10 +192,6 @@ impl Table {
         }
         self.sweep(released);
     }
-}
-
-fn number_of(delivery: &Delivery) -> u64 {
-    delivery.entry.parse().unwrap_or_default()
 }
 
 impl Engine for Memory {
@@ -230,48 +207,37 @@ impl Engine for Memory {
         None
     }
 
-    fn put(
-        &self,
-        id: &Id,
-        descriptor: &Arc<Descriptor>,
-        data: &Compact,
-        tags: &[String],
-        terms: &Terms<'_>,
-        _: &Deadline<'_>,
-    ) -> Result<()> {
-        let object = Object::new(ready(descriptor.clone(), data), tags, terms, None);
+    fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, _: &Deadline) -> Result<()> {
+        let progress = ready(parcel.descriptor.clone(), parcel.data);
+        let object = Object::new(id, progress, &parcel.tags, terms);
         let mut table = lock(&self.table);
-        for tag in tags {
-            table
-                .tagged
-                .entry(tag.clone())
-                .or_default()
-                .insert(id.clone());
+        for tag in &parcel.tags {
+            let ids = table.tagged.entry(tag.clone()).or_default();
+            ids.insert(id.clone());
         }
         table.objects.insert(id.clone(), object);
         Ok(())
     }
 
-    fn look_up(&self, id: &Id, _: bool, _: &Deadline<'_>) -> Result<Option<Record>> {
-        Ok(lock(&self.table)
-            .visible(id)
-            .map(|object| object.record(id)))
+    fn look_up(&self, id: &Id, _: bool, _: &Deadline) -> Result<Option<Record>> {
+        let mut table = lock(&self.table);
+        Ok(table.visible(id).map(|object| object.record.clone()))
     }
 
-    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>> {
+    fn wait(&self, id: &Id, deadline: &Deadline) -> Result<Option<Progress>> {
         let limit = deadline.remaining().min(TICK);
         let mut table = wait_while(&self.settled, &self.table, limit, |table| {
             table.visible(id).is_some_and(|object| object.is_pending())
         });
         let settled = table.visible(id).filter(|object| !object.is_pending());
-        Ok(settled.map(|object| object.progress.clone()))
+        Ok(settled.map(|object| object.record.progress.clone()))
     }
 
-    fn read(&self, _: &Id, content: Content, _: &Deadline<'_>) -> Result<Option<Compact>> {
+    fn read(&self, _: &Id, content: Content, _: &Deadline) -> Result<Option<Compact>> {
         Ok(content.data)
     }
 
-    fn search(&self, tags: &[String], _: &Deadline<'_>) -> Result<Vec<Record>> {
+    fn search(&self, tags: &[String], _: &Deadline) -> Result<Vec<Record>> {
         let table = lock(&self.table);
         let indexes = tags.iter().map(|tag| table.tagged.get(tag));
         let candidates: Vec<_> = match indexes.min_by_key(|ids| ids.map_or(0, HashSet::len)) {
@@ -280,47 +246,40 @@ impl Engine for Memory {
         };
         let matches = |id| {
             let object = table.objects.get(id)?;
-            (!object.hidden && tags.iter().all(|tag| object.tags.contains(tag)))
-                .then(|| object.record(id))
+            (!object.hidden && tags.iter().all(|tag| object.record.tags.contains(tag)))
+                .then(|| object.record.clone())
         };
         Ok(candidates.into_iter().filter_map(matches).collect())
     }
 
-    fn claim(&self, id: &Id, _: &str, _: &Deadline<'_>) -> Result<bool> {
-        let mut table = lock(&self.table);
-        Ok(table
-            .visible(id)
-            .is_some_and(|object| !std::mem::replace(&mut object.claimed, true)))
+    fn claim(&self, id: &Id, _: &Deadline) -> Result<bool> {
+        let claim = |object: &mut Object| !std::mem::replace(&mut object.claimed, true);
+        Ok(lock(&self.table).visible(id).is_some_and(claim))
     }
 
-    fn delete(&self, ids: &[Id], _: &Deadline<'_>) -> Result<usize> {
+    fn delete(&self, ids: &[Id], _: &Deadline) -> Result<usize> {
         let mut table = lock(&self.table);
         let count = ids.iter().filter(|id| table.delete(id)).count();
         self.settled.notify_all();
         Ok(count)
     }
 
-    fn renew(&self, _: &[Id], _: Duration, _: &Deadline<'_>) -> Result<()> {
+    fn renew(&self, _: &[Id], _: Duration, _: &Deadline) -> Result<()> {
         Ok(())
     }
 
-    fn set_terms(&self, id: &Id, terms: &Terms<'_>, _: &Deadline<'_>) -> Result<bool> {
+    fn set_terms(&self, id: &Id, terms: &Terms, _: &Deadline) -> Result<bool> {
         let mut table = lock(&self.table);
         let Some(object) = table.visible(id) else {
             return Ok(false);
         };
-        object.owner = terms.owner.into();
-        object.published = terms.published;
+        object.record.owner = terms.owner.into();
+        object.record.published = terms.published;
         Ok(true)
     }
 
-    fn call(
-        &self,
-        operands: &[Id],
-        results: &[Id],
-        terms: &Terms<'_>,
-        _: &Deadline<'_>,
-    ) -> Result<Option<usize>> {
+    fn call(&self, call: &Call, terms: &Terms, _: &Deadline) -> Result<Option<usize>> {
+        let Call { operands, results } = call;
         let mut table = lock(&self.table);
         if let Some(missing) = operands.iter().position(|id| table.visible(id).is_none()) {
             return Ok(Some(missing));
@@ -332,7 +291,7 @@ impl Engine for Memory {
             if let Some(object) = table.objects.get_mut(id)
                 && object.needed_by.insert(number)
             {
-                match &object.progress {
+                match &object.record.progress {
                     Progress::Pending { .. } => waiting += 1,
                     Progress::Failed(error) => failure = Some(error.clone()),
                     Progress::Ready(_) => {}
@@ -340,18 +299,11 @@ impl Engine for Memory {
             }
         }
         for id in results {
-            let result = Object::new(Progress::Pending { served: true }, &[], terms, Some(number));
+            let mut result = Object::new(id, Progress::Pending { served: true }, &[], terms);
+            result.source = Some(number);
             table.objects.insert(id.clone(), result);
         }
-        let (operands, results) = (operands.to_vec(), results.to_vec());
-        table.calls.insert(
-            number,
-            Call {
-                operands,
-                results,
-                waiting,
-            },
-        );
+        table.calls.insert(number, (call.clone(), waiting));
         if let Some(error) = failure {
             table.fail(number, &error);
         } else if waiting == 0 {
@@ -368,25 +320,17 @@ impl Queue for Memory {
         Ok(lock(&self.table).content(id))
     }
 
-    fn heartbeat(
-        &self,
-        worker: &WorkerSpec,
-        running: Option<&Delivery>,
-        _: &Deadline<'_>,
-    ) -> Result<bool> {
+    fn heartbeat(&self, worker: &WorkerSpec, running: &str, _: &Deadline) -> Result<bool> {
         let mut table = lock(&self.table);
         if !worker.stand_in {
             table.workers.insert(worker.name.clone());
         }
-        Ok(running.is_none_or(|delivery| table.calls.contains_key(&number_of(delivery))))
+        let is_running = |(call, _): &(Call, _)| running.ends_with(call.results[0].digits());
+        Ok(running.is_empty() || table.calls.values().any(is_running))
     }
 
-    fn next(
-        &self,
-        worker: &WorkerSpec,
-        _: bool,
-        stopping: &dyn Fn() -> bool,
-    ) -> Result<Option<Job>> {
+    fn next(&self, worker: &WorkerSpec, _: bool, stop: &AtomicBool) -> Result<Option<Job>> {
+        let stopping = || stop.load(Ordering::Acquire);
         let idle = |table: &Table| {
             table.queue.is_empty() || (worker.stand_in && !table.workers.is_empty())
         };
@@ -397,16 +341,14 @@ impl Queue for Memory {
             return Ok(None);
         }
         Ok(table.queue.pop_first().map(|number| {
-            let call = &table.calls[&number];
+            let (call, _) = &table.calls[&number];
             let input = |id: &Id| {
-                let content = table
-                    .content(id)
-                    .ok_or_else(|| error!(Internal, "{id} is not ready"));
-                (id.clone(), content)
+                let unready = || error!(Internal, "{id} is not ready");
+                (id.clone(), table.content(id).ok_or_else(unready))
             };
             Job {
                 delivery: Delivery {
-                    call: format!("call:{}", call.results[0].digits()),
+                    call: call.name(),
                     entry: number.to_string(),
                     lease: worker.lease,
                 },
@@ -423,10 +365,11 @@ impl Queue for Memory {
     }
 
     fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()> {
+        let number = delivery.entry.parse().unwrap_or_default();
         let mut table = lock(&self.table);
         match outcome {
-            Ok(outputs) => table.succeed(number_of(delivery), outputs),
-            Err(error) => table.fail(number_of(delivery), error),
+            Ok(outputs) => table.succeed(number, outputs),
+            Err(error) => table.fail(number, error),
         }
         let more = !table.queue.is_empty();
         drop(table);

@@ -16,7 +16,7 @@ pub(super) fn open(
     url: Option<&str>,
     name: &str,
     network: Duration,
-    deadline: &Deadline<'_>,
+    deadline: &Deadline,
 ) -> Result<Arc<dyn Engine>> {
     Ok(match url {
         None => memory::Memory::open(name),

@@ -11,17 +11,16 @@ use std::{
 
 use super::options::LocationOptions;
 use crate::{
-    copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
     plan::name,
     remote::{
         engine::{
             self,
-            contract::{Descriptor, Engine, Terms},
+            contract::{Engine, Parcel, Record, Terms},
         },
         id::{Id, Kind, unique},
         renewer::LeaseRenewer,
-        shift::{Shift, WorkerOptions},
+        runner::{Runner, WorkerOptions},
     },
     sync::lock,
     sys::fork::Process,
@@ -43,7 +42,7 @@ pub(in crate::remote) struct Client {
     pub engine: Arc<dyn Engine>,
     pub renewer: Arc<LeaseRenewer>,
     /// Runs the calls of a location in this process, which has nothing to start.
-    stand_in: Mutex<Option<Arc<Shift>>>,
+    stand_in: Mutex<Option<Arc<Runner>>>,
     closed: AtomicBool,
     process: Process,
 }
@@ -112,6 +111,13 @@ impl Client {
         }
     }
 
+    /// What the engine says about an object now.
+    pub fn record(&self, id: &Id) -> Result<Record> {
+        self.check_present(id)?;
+        let record = self.engine.look_up(id, false, &self.deadline(None))?;
+        record.ok_or_else(|| self.missing(id))
+    }
+
     pub fn missing(&self, id: &Id) -> Error {
         let causes = match self.engine.abilities().outlives_clients {
             true => "it was deleted or taken, its owner's lease ended, or the server lost it",
@@ -131,26 +137,18 @@ impl Client {
         }
     }
 
-    /// Stores memory that the engine may keep, under a new id.
-    pub fn put(
-        &self,
-        data: &Compact,
-        descriptor: &Arc<Descriptor>,
-        tags: &[String],
-        keep: bool,
-        timeout: Option<Duration>,
-    ) -> Result<Id> {
+    /// Stores an object under a new id.
+    pub fn put(&self, parcel: &Parcel, keep: bool, timeout: Option<Duration>) -> Result<Id> {
         use ErrorKind::{Cancelled, Timeout, Unavailable};
         self.check_open()?;
-        let kind = match descriptor.signature {
+        let kind = match parcel.descriptor.signature {
             Some(_) => Kind::Plan,
             None => Kind::Tensor,
         };
         let deadline = &Deadline::for_transfer(timeout, self.cancel.as_ref());
         self.making_room(deadline, || {
             let id = Id::new(kind);
-            let outcome =
-                (self.engine).put(&id, descriptor, data, tags, &self.terms(keep), deadline);
+            let outcome = self.engine.put(&id, parcel, &self.terms(keep), deadline);
             // Part of it may have arrived, or all of it with only the answer lost.
             if let Err(error) = &outcome
                 && (matches!(error.kind(), Unavailable | Timeout | Cancelled)
@@ -163,22 +161,18 @@ impl Client {
     }
 
     /// Tries again after a full server, if objects that were freed were still taking room there.
-    pub fn making_room<T>(
-        &self,
-        deadline: &Deadline<'_>,
-        attempt: impl Fn() -> Result<T>,
-    ) -> Result<T> {
-        match attempt() {
+    pub fn making_room<T>(&self, deadline: &Deadline, work: impl Fn() -> Result<T>) -> Result<T> {
+        match work() {
             Err(error) if error.kind() == ErrorKind::Full && self.renewer.flush(deadline)? => {
-                attempt()
+                work()
             }
             outcome => outcome,
         }
     }
 
-    pub fn start_shift(&self, options: WorkerOptions, stand_in: bool) -> Result<Arc<Shift>> {
+    pub fn start_runner(&self, options: WorkerOptions, stand_in: bool) -> Result<Arc<Runner>> {
         let deadline = self.deadline(None);
-        Shift::begin(&self.engine, self.lease, options, stand_in, &deadline)
+        Runner::start(&self.engine, self.lease, options, stand_in, &deadline)
     }
 
     /// Sees to it that a location which no other process can serve has something to run its calls.
@@ -187,7 +181,7 @@ impl Client {
             let mut stand_in = lock(&self.stand_in);
             if stand_in.is_none() {
                 self.check_open()?;
-                *stand_in = Some(self.start_shift(WorkerOptions::new().time_limit(None), true)?);
+                *stand_in = Some(self.start_runner(WorkerOptions::new().time_limit(None), true)?);
             }
         }
         Ok(())
@@ -199,8 +193,8 @@ impl Client {
         }
         self.renewer.close(&self.deadline(Some(limit)));
         let stand_in = lock(&self.stand_in).take();
-        if let Some(shift) = stand_in {
-            let _ = shift.stop(&self.deadline(Some(limit.min(DROP_LIMIT))));
+        if let Some(runner) = stand_in {
+            let _ = runner.stop(&self.deadline(Some(limit.min(DROP_LIMIT))));
         }
     }
 }
@@ -218,8 +212,6 @@ impl Drop for Client {
 impl fmt::Display for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "location {:?}", self.name)?;
-        self.engine
-            .url()
-            .map_or(Ok(()), |url| write!(f, " at {url}"))
+        (self.engine.url()).map_or(Ok(()), |url| write!(f, " at {url}"))
     }
 }

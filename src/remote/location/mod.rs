@@ -13,7 +13,7 @@ use super::id::Id;
 use crate::{
     Tensor,
     copy::Compact,
-    error::{Result, error},
+    error::{Result, bail},
     plan::{Plan, name},
 };
 
@@ -42,15 +42,11 @@ impl Location {
     pub fn pointer(&self, id: &str, garbage_collect: bool) -> Result<Pointer> {
         let client = &self.0;
         client.check_open()?;
-        let id = Id::parse(id).ok_or_else(|| {
-            error!(
-                NotFound,
-                "{client} has no object {id:?}; an id starts with tensor:, plan: or result:"
-            )
-        })?;
-        client.check_present(&id)?;
-        let record = client.engine.look_up(&id, false, &client.deadline(None))?;
-        let pointer = Pointer::found(client, record.ok_or_else(|| client.missing(&id))?);
+        let Some(id) = Id::parse(id) else {
+            let advice = "an id starts with tensor:, plan: or result:";
+            bail!(NotFound, "{client} has no object {id:?}; {advice}");
+        };
+        let pointer = Pointer::found(client, client.record(&id)?);
         pointer.change_terms(garbage_collect)?;
         Ok(pointer)
     }
@@ -65,9 +61,7 @@ impl Location {
         client.renewer.flush(deadline)?;
         let mut records = client.engine.search(&tags, deadline)?;
         records.sort_unstable_by(|a, b| a.id.digits().cmp(b.id.digits()));
-        Ok(records
-            .into_iter()
-            .map(|record| Pointer::found(client, record))
-            .collect())
+        let found = |record| Pointer::found(client, record);
+        Ok(records.into_iter().map(found).collect())
     }
 }

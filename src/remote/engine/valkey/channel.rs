@@ -4,6 +4,7 @@
 
 use std::{
     io::{self, IoSlice, Read, Write},
+    mem,
     net::{IpAddr, SocketAddr, ToSocketAddrs},
     sync::mpsc::{self, RecvTimeoutError},
     time::{Duration, Instant},
@@ -12,7 +13,7 @@ use std::{
 use rustls::ClientConnection;
 
 use super::{
-    resp::{Buffers, Connection, Fault, Stream},
+    resp::{Connection, Fault, Stream},
     tls::Tls,
     url::Address,
 };
@@ -43,7 +44,7 @@ impl Watch<'_> {
     ) -> Result<io::Result<T>, Fault> {
         use io::ErrorKind::{Interrupted, WouldBlock};
         self.deadline.ask_in_passing(false)?;
-        let (mut quiet, mut too_long) = (None, None);
+        let (mut since, mut unsent, mut too_long) = (None, 0, None);
         loop {
             let signalled = match attempt() {
                 Err(cause) if matches!(cause.kind(), WouldBlock | Interrupted) => {
@@ -52,19 +53,19 @@ impl Watch<'_> {
                 outcome => return Ok(outcome),
             };
             self.deadline.ask_in_passing(signalled)?;
-            let backlog = backlog();
-            let since = match (quiet.filter(|&(_, before)| backlog >= before), too_long) {
-                (None, _) => Instant::now(),
-                (Some((since, _)), None) => since,
-                (Some(_), Some(silence)) => return Err(Fault::Silent(silence)),
-            };
-            quiet = Some((since, backlog));
+            let before = mem::replace(&mut unsent, backlog());
+            if unsent < before {
+                since = None;
+            } else if let Some(silence) = too_long {
+                return Err(Fault::Silent(silence));
+            }
             let limit = match self.deadline.remaining() {
                 Duration::ZERO => self.network.min(self.grace.max(self.deadline.grace)),
                 _ => self.network,
             };
-            // Judged before the attempt, so that a process that was stopped in it tries once more.
-            too_long = Some(since.elapsed()).filter(|&silence| silence >= limit);
+            // The next attempt is judged ahead, so that a process that is stopped in it tries again.
+            let silence = since.get_or_insert_with(Instant::now).elapsed() + NAP;
+            too_long = (silence >= limit).then_some(silence);
         }
     }
 
@@ -74,9 +75,8 @@ impl Watch<'_> {
             return Ok(vec![(address, port).into()]);
         }
         let ((reply, answer), name) = (mpsc::channel(), (host.to_owned(), port));
-        spawn("dlferry-lookup", move || {
-            _ = reply.send(name.to_socket_addrs())
-        })?;
+        let look_up = move || _ = reply.send(name.to_socket_addrs());
+        spawn("dlferry-lookup", look_up)?;
         let attempt = || match answer.recv_timeout(NAP) {
             Err(RecvTimeoutError::Timeout) => Err(io::ErrorKind::WouldBlock.into()),
             outcome => outcome.map_err(io::Error::other)?,
@@ -108,13 +108,13 @@ impl Watch<'_> {
 pub(super) struct Channel {
     socket: Socket,
     tls: Option<Box<ClientConnection>>,
-    buffers: Buffers,
+    scratch: Vec<u8>,
     /// Whether every reply has been read, so that it can be used again.
     pub is_idle: bool,
 }
 
 impl Channel {
-    pub fn open(address: &Address, tls: Option<&Tls>, watch: &Watch<'_>) -> Result<Self, Fault> {
+    pub fn open(address: &Address, tls: Option<&Tls>, watch: &Watch) -> Result<Self, Fault> {
         let (socket, tls) = match address {
             Address::Unix(path) => (watch.connect(Socket::unix(path, NAP))?, None),
             Address::Tcp(host, port) => (
@@ -125,14 +125,14 @@ impl Channel {
         Ok(Self {
             socket,
             tls,
-            buffers: Buffers::default(),
+            scratch: Vec::new(),
             is_idle: true,
         })
     }
 
     pub fn exchange<T>(
         &mut self,
-        watch: &Watch<'_>,
+        watch: &Watch,
         exchange: impl FnOnce(&mut Connection<'_>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let mut plain = Watched {
@@ -144,7 +144,7 @@ impl Channel {
             Some(session) => &mut rustls::Stream::new(&mut **session, &mut plain),
             None => &mut plain,
         };
-        let mut connection = Connection::new(stream, &mut self.buffers);
+        let mut connection = Connection::new(stream, &mut self.scratch);
         let outcome = exchange(&mut connection);
         if let Err(Fault::Refused(_)) = outcome {
             connection.drain();
@@ -163,15 +163,9 @@ struct Watched<'a> {
 }
 
 impl Watched<'_> {
-    fn transfer(
-        &mut self,
-        mut call: impl FnMut(&Socket) -> io::Result<usize>,
-    ) -> io::Result<usize> {
+    fn transfer(&mut self, call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
         if self.ended.is_none() {
-            match self
-                .watch
-                .wait(|| self.socket.backlog(), || call(self.socket))
-            {
+            match self.watch.wait(|| self.socket.backlog(), call) {
                 Ok(outcome) => return outcome,
                 Err(fault) => self.ended = Some(fault),
             }
@@ -182,7 +176,7 @@ impl Watched<'_> {
 
 impl Read for Watched<'_> {
     fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
-        self.transfer(|socket| socket.receive(target))
+        self.transfer(|| self.socket.receive(target))
     }
 }
 
@@ -192,7 +186,7 @@ impl Write for Watched<'_> {
     }
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.transfer(|socket| socket.send(parts))
+        self.transfer(|| self.socket.send(parts))
     }
 
     fn flush(&mut self) -> io::Result<()> {

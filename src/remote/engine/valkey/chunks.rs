@@ -22,16 +22,13 @@ pub(super) struct Split<'a> {
 
 impl<'a> Split<'a> {
     pub fn of(bytes: &'a [u8]) -> Self {
-        let (inline, chunked, chunk_bytes) = match bytes.len() {
-            ..=INLINE_BYTES => (bytes, &[][..], 0),
-            _ => (&[][..], bytes, CHUNK_BYTES as u32),
-        };
-        let count = chunked.len().div_ceil(CHUNK_BYTES).to_string();
+        let is_inline = bytes.len() <= INLINE_BYTES;
+        let (inline, chunked) = bytes.split_at(if is_inline { bytes.len() } else { 0 });
         Self {
             inline,
             chunked,
-            chunk_bytes,
-            count,
+            chunk_bytes: if is_inline { 0 } else { CHUNK_BYTES as u32 },
+            count: chunked.len().div_ceil(CHUNK_BYTES).to_string(),
         }
     }
 }
@@ -47,16 +44,12 @@ pub(super) fn upload(
     let Some(key) = keys.last() else {
         return Ok(());
     };
-    let renewals: Vec<[&[u8]; 3]> = keys
-        .iter()
-        .map(|key| [b"PEXPIRE", key.as_bytes(), lease.as_bytes()])
-        .collect();
+    let lease = lease.as_bytes();
+    let renewals = Vec::from_iter(keys.iter().map(|key| [b"PEXPIRE", key.as_bytes(), lease]));
     let replies = keys.len() + 3;
-    let mut owed = 0;
     for (index, chunk) in bytes.chunks(CHUNK_BYTES).enumerate() {
         if index >= WINDOW {
-            (0..replies).try_for_each(|_| connection.receive().map(drop))?;
-            owed -= replies;
+            connection.skip(replies)?;
         }
         let field = index.to_string();
         let write: [&[u8]; 4] = [b"HSET", key.as_bytes(), field.as_bytes(), chunk];
@@ -64,9 +57,8 @@ pub(super) fn upload(
         commands.extend(renewals.iter().map(|renewal| &renewal[..]));
         commands.push(&[b"EXEC"]);
         connection.send(&commands)?;
-        owed += replies;
     }
-    (0..owed).try_for_each(|_| connection.receive().map(drop))
+    connection.skip(replies * bytes.len().div_ceil(CHUNK_BYTES).min(WINDOW))
 }
 
 /// Reads chunks into place, and says whether each was there with its size.
@@ -85,7 +77,7 @@ pub(super) fn download(
         }
         let chunk = index * chunk_bytes..target.len().min((index + 1) * chunk_bytes);
         if !connection.receive_into(target.window(chunk))? {
-            (index + 1..asked).try_for_each(|_| connection.receive().map(drop))?;
+            connection.skip(asked - (index + 1))?;
             return Ok(false);
         }
     }

@@ -20,26 +20,17 @@ const PLAN: u8 = 2;
 
 /// A `chunk_bytes` of 0 says that the data lies beside the descriptor.
 pub(super) fn encode(descriptor: &Descriptor, chunk_bytes: u32) -> Vec<u8> {
-    let Descriptor {
-        dtype,
-        flags,
-        shape,
-        nbytes,
-        signature,
-    } = descriptor;
+    let (shape, signature) = (&descriptor.shape, &descriptor.signature);
     let kind = if signature.is_some() { PLAN } else { TENSOR };
+    let flags = descriptor.flags.bits() as u8;
     let mut bytes = Vec::with_capacity(24 + 8 * shape.len());
     bytes.extend(MAGIC);
-    bytes.extend([VERSION, kind, flags.bits() as u8, shape.len() as u8]);
-    bytes.extend(dtype.to_raw().to_le_bytes());
+    bytes.extend([VERSION, kind, flags, shape.len() as u8]);
+    bytes.extend(descriptor.dtype.to_raw().to_le_bytes());
     bytes.extend(chunk_bytes.to_le_bytes());
-    bytes.extend(nbytes.to_le_bytes());
+    bytes.extend(descriptor.nbytes.to_le_bytes());
     bytes.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
-    bytes.extend(
-        signature
-            .iter()
-            .flat_map(|signature| ports::encode(signature)),
-    );
+    bytes.extend(signature.as_deref().map(ports::encode).unwrap_or_default());
     bytes
 }
 
@@ -48,9 +39,8 @@ pub(super) fn damaged(id: &Id, problem: impl std::fmt::Display) -> Error {
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], &'static str> {
-    let (first, rest) = bytes
-        .split_first_chunk()
-        .ok_or("its descriptor is cut short")?;
+    let cut_short = "its descriptor is cut short";
+    let (first, rest) = bytes.split_first_chunk().ok_or(cut_short)?;
     *bytes = rest;
     Ok(*first)
 }
@@ -68,10 +58,8 @@ pub(super) fn decode(id: &Id, bytes: &[u8], data: Option<&[u8]>) -> Result<Conte
     let (descriptor, chunk_bytes) = parse(id, bytes).map_err(|problem| damaged(id, problem))?;
     let data = match data.filter(|_| chunk_bytes == 0) {
         Some(data) if data.len() as u64 != descriptor.nbytes => {
-            return Err(damaged(
-                id,
-                format_args!("it has {} of its {} bytes", data.len(), descriptor.nbytes),
-            ));
+            let problem = format!("it has {} of its {} bytes", data.len(), descriptor.nbytes);
+            return Err(damaged(id, problem));
         }
         Some(data) => {
             let mut target = Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags)?;
@@ -105,35 +93,26 @@ fn parse(id: &Id, mut bytes: &[u8]) -> Result<(Descriptor, u32), String> {
         .map(|_| take(rest).map(i64::from_le_bytes))
         .collect::<Result<Vec<_>, _>>()?;
     let bits = dtype.element_bits(flags != 0);
-    let span = (dtype
-        .validate()
-        .and_then(|()| layout::measure(&shape, None, bits)))
-    .map_err(|error| format!("in its descriptor, {error}"))?;
+    let span = (dtype.validate()).and_then(|()| layout::measure(&shape, None, bits));
+    let span = span.map_err(|error| format!("in its descriptor, {error}"))?;
     if span.end as u64 != nbytes {
         return Err(format!(
             "its descriptor gives {nbytes} bytes for {dtype}{shape:?}"
         ));
     }
     let signature = match kind {
-        PLAN => Some(
-            ports::decode(rest)
-                .map_err(|_| "its descriptor has no signature")?
-                .into(),
-        ),
+        PLAN => Some(ports::decode(rest).or(Err("its descriptor has no signature"))?),
         _ if rest.is_empty() => None,
         _ => return Err("its descriptor goes on past its end".into()),
     };
-    let flags = Flags::from_bits_truncate(flags.into());
-    Ok((
-        Descriptor {
-            dtype,
-            flags,
-            shape,
-            nbytes,
-            signature,
-        },
-        chunk_bytes,
-    ))
+    let descriptor = Descriptor {
+        dtype,
+        flags: Flags::from_bits_truncate(flags.into()),
+        shape,
+        nbytes,
+        signature: signature.map(Arc::new),
+    };
+    Ok((descriptor, chunk_bytes))
 }
 
 pub(super) fn encode_error(error: &Error) -> String {
@@ -142,12 +121,10 @@ pub(super) fn encode_error(error: &Error) -> String {
 
 pub(super) fn decode_error(text: &str) -> Error {
     let (status, message) = text.split_once(' ').unwrap_or(("", text));
-    let kinds = [ErrorKind::Unavailable, ErrorKind::Full];
-    let kind = kinds
-        .into_iter()
-        .find(|&kind| status.parse() == Ok(kind as i32));
-    Error::new(
-        kind.unwrap_or(ErrorKind::Remote),
-        message.replace(char::is_control, " "),
-    )
+    let kind = match status.parse::<i32>() {
+        Ok(status) if status == ErrorKind::Unavailable as i32 => ErrorKind::Unavailable,
+        Ok(status) if status == ErrorKind::Full as i32 => ErrorKind::Full,
+        _ => ErrorKind::Remote,
+    };
+    Error::new(kind, message.replace(char::is_control, " "))
 }

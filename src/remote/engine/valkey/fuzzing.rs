@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read, Write};
 use super::{
     descriptor,
     escape::{escape, unescape},
-    resp::{Buffers, Connection, Fault, Reply},
+    resp::{Connection, Fault, Reply},
     url::Url,
 };
 use crate::{
@@ -39,21 +39,14 @@ impl Write for Recording {
 
 /// Replies are the same however their bytes arrive, and whether or not they are read in place.
 pub fn replies(bytes: &[u8]) {
-    let recording = |step| {
-        (
-            Recording(Cursor::new(bytes.into()), step),
-            Buffers::default(),
-        )
-    };
+    let recording = |step| (Recording(Cursor::new(bytes.into()), step), Vec::new());
     let mut recordings = [u64::MAX, 3, 7].map(recording);
     let [mut whole, mut trickle, mut in_place] =
-        (recordings.each_mut()).map(|(stream, buffers)| Connection::new(stream, buffers));
+        (recordings.each_mut()).map(|(stream, scratch)| Connection::new(stream, scratch));
     loop {
         let reply = whole.ask(&[b"PING"]);
-        assert_eq!(
-            format!("{reply:?}"),
-            format!("{:?}", trickle.ask(&[b"PING"]))
-        );
+        let trickled = trickle.ask(&[b"PING"]);
+        assert_eq!(format!("{reply:?}"), format!("{trickled:?}"));
         let expected = reply.as_ref().ok().and_then(Reply::bytes);
         let mut target = vec![0; expected.map_or(4, <[u8]>::len)];
         in_place.send(&[&[b"PING"]]).unwrap();
@@ -93,10 +86,8 @@ pub fn descriptor(bytes: &[u8]) {
         let data = vec![1; content.descriptor.nbytes.min(4096) as usize];
         match descriptor::decode(&id, &encoded, Some(&data)) {
             Ok(again) => {
-                assert_eq!(
-                    descriptor::encode(&again.descriptor, again.chunk_bytes),
-                    encoded
-                );
+                let reencoded = descriptor::encode(&again.descriptor, again.chunk_bytes);
+                assert_eq!(reencoded, encoded);
                 assert!(again.data.is_none_or(|found| found.bytes() == data));
             }
             Err(error) => assert!(content.descriptor.nbytes > 4096, "{error}"),
@@ -123,8 +114,6 @@ pub fn text(text: &str) {
     let error = descriptor::decode_error(text);
     assert!(!error.message().contains(char::is_control));
     let again = descriptor::decode_error(&descriptor::encode_error(&error));
-    assert_eq!(
-        (again.kind(), again.message()),
-        (error.kind(), error.message())
-    );
+    assert_eq!(again.kind(), error.kind());
+    assert_eq!(again.message(), error.message());
 }

@@ -1,13 +1,13 @@
 //! A worker's side of the engine: heartbeats, taking a call, and committing its results.
 
-use std::time::Duration;
+use std::{sync::atomic::AtomicBool, time::Duration};
 
 use super::{
+    Valkey,
     chunks::{self, Split},
-    descriptor,
+    descriptor, milliseconds,
     resp::{Connection, Fault, Reply},
     script,
-    shard::{Valkey, milliseconds},
 };
 use crate::{
     copy::Compact,
@@ -19,47 +19,44 @@ use crate::{
     wait::Deadline,
 };
 
-fn id(reply: &Reply) -> Result<Id, Fault> {
-    Id::parse(reply.text()).ok_or(Fault::Garbled)
-}
-
-/// A damaged input fails its call, and not the exchange.
-fn input(name: &Reply, descriptor: &Reply, data: &Reply) -> Result<(Id, Result<Content>), Fault> {
-    let id = id(name)?;
-    let content = descriptor::decode(&id, descriptor.bytes().unwrap_or_default(), data.bytes());
-    Ok((id, content))
+/// Each input is an id, a descriptor and data. A damaged one fails its call, and not the exchange.
+fn job<'a>(
+    delivery: Delivery,
+    plan: &Reply,
+    inputs: impl Iterator<Item = Result<[&'a Reply; 3], Fault>>,
+) -> Result<Option<Job>, Fault> {
+    let id = |reply: &Reply| Id::parse(reply.text()).ok_or(Fault::Garbled);
+    let inputs = inputs.map(|input| {
+        let [name, descriptor, data] = input?;
+        let id = id(name)?;
+        let content = descriptor::decode(&id, descriptor.bytes().unwrap_or_default(), data.bytes());
+        Ok((id, content))
+    });
+    Ok(Some(Job {
+        delivery,
+        plan: id(plan)?,
+        inputs: inputs.collect::<Result<_, Fault>>()?,
+    }))
 }
 
 impl Queue for Valkey {
     fn plan(&self, id: &Id) -> Result<Option<Content>> {
+        let key = self.key(id);
         self.link.run(&Deadline::new(None, None), |connection| {
-            let reply =
-                connection.ask(&[b"HMGET", self.key(id).as_bytes(), b"descriptor", b"data"])?;
+            let reply = connection.ask(&[b"HMGET", key.as_bytes(), b"descriptor", b"data"])?;
             let [descriptor, data] = reply.items()?;
-            Ok((descriptor.bytes())
-                .map(|descriptor| descriptor::decode(id, descriptor, data.bytes()))
-                .transpose()?)
+            let decode = |descriptor| descriptor::decode(id, descriptor, data.bytes());
+            Ok(descriptor.bytes().map(decode).transpose()?)
         })
     }
 
-    fn heartbeat(
-        &self,
-        worker: &WorkerSpec,
-        running: Option<&Delivery>,
-        deadline: &Deadline<'_>,
-    ) -> Result<bool> {
-        let running = running.map_or("", |delivery| &delivery.call);
+    fn heartbeat(&self, worker: &WorkerSpec, running: &str, deadline: &Deadline) -> Result<bool> {
         self.link.run(deadline, |connection| {
             self.beat(connection, worker, running, "")
         })
     }
 
-    fn next(
-        &self,
-        worker: &WorkerSpec,
-        mut recover: bool,
-        _: &dyn Fn() -> bool,
-    ) -> Result<Option<Job>> {
+    fn next(&self, worker: &WorkerSpec, mut recover: bool, _: &AtomicBool) -> Result<Option<Job>> {
         let block = self.block(SLICE);
         let command = [
             "XREADGROUP",
@@ -88,26 +85,17 @@ impl Queue for Valkey {
                 outcome => outcome?,
             };
             let (entry, fields) = reply.stream_entry()?;
-            let call = fields
-                .get(1)
-                .map_or("", Reply::text)
-                .escape_debug()
-                .to_string();
+            let call = fields.get(1).map_or("", Reply::text);
             let delivery = Delivery {
-                call,
+                call: call.escape_debug().to_string(),
                 entry: entry.into(),
                 lease: worker.lease,
             };
             match fields {
                 [_, _, label, plan, carried @ ..] if label.text() == "plan" => {
                     let inputs = carried.as_chunks().0.iter();
-                    Ok(Some(Job {
-                        delivery,
-                        plan: id(plan)?,
-                        inputs: inputs
-                            .map(|[name, descriptor, _, data]| input(name, descriptor, data))
-                            .collect::<Result<_, _>>()?,
-                    }))
+                    let inputs = inputs.map(|[id, descriptor, _, data]| Ok([id, descriptor, data]));
+                    job(delivery, plan, inputs)
                 }
                 _ => self.begin(connection, delivery),
             }
@@ -115,16 +103,10 @@ impl Queue for Valkey {
     }
 
     fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()> {
-        let error = outcome
-            .err()
-            .map(descriptor::encode_error)
-            .unwrap_or_default();
+        let error = outcome.map_or_else(descriptor::encode_error, |_| String::new());
         let outputs = outcome.unwrap_or_default();
         let lease = milliseconds(delivery.lease);
-        let splits: Vec<_> = outputs
-            .iter()
-            .map(|output| Split::of(output.bytes()))
-            .collect();
+        let splits = Vec::from_iter(outputs.iter().map(|output| Split::of(output.bytes())));
         let descriptors: Vec<_> = (outputs.iter().zip(&splits))
             .map(|(output, split)| {
                 descriptor::encode(&Descriptor::of(output, None), split.chunk_bytes)
@@ -135,9 +117,8 @@ impl Queue for Valkey {
             .map(|_| format!("{}result:part:{}", self.prefix, unique()))
             .collect();
         let outcome = self.link.run(&Deadline::new(None, None), |connection| {
-            let mut arguments = [&delivery.call, &delivery.entry, &error]
-                .map(String::as_bytes)
-                .to_vec();
+            let header = [&delivery.call, &delivery.entry, &error];
+            let mut arguments = header.map(String::as_bytes).to_vec();
             let mut staged = 0;
             for (split, descriptor) in splits.iter().zip(&descriptors) {
                 let mut part = "";
@@ -146,16 +127,10 @@ impl Queue for Valkey {
                     staged += 1;
                     chunks::upload(connection, &staging[..staged], split.chunked, &lease)?;
                 }
-                arguments.extend([
-                    descriptor,
-                    split.inline,
-                    part.as_bytes(),
-                    split.count.as_bytes(),
-                ]);
+                let count = split.count.as_bytes();
+                arguments.extend([descriptor, split.inline, part.as_bytes(), count]);
             }
-            script::FINISH
-                .run(connection, &self.gate, &arguments)
-                .map(drop)
+            script::FINISH.run(connection, &self.gate, &arguments)
         });
         if outcome.is_err() {
             let deadline = Deadline::for_retries(Duration::ZERO);
@@ -165,7 +140,7 @@ impl Queue for Valkey {
                 });
             }
         }
-        outcome
+        outcome.map(drop)
     }
 
     fn leave(&self, worker: &WorkerSpec) -> Result<()> {
@@ -184,10 +159,8 @@ impl Valkey {
     ) -> Result<bool, Fault> {
         let lease = milliseconds(worker.lease);
         let arguments = [&worker.name, &lease, running, recover];
-        Ok(script::HEARTBEAT
-            .run(connection, &self.gate, &arguments)?
-            .integer()?
-            != 0)
+        let wanted = script::HEARTBEAT.run(connection, &self.gate, &arguments)?;
+        Ok(wanted.integer()? != 0)
     }
 
     fn begin(&self, connection: &mut Connection, delivery: Delivery) -> Result<Option<Job>, Fault> {
@@ -196,15 +169,8 @@ impl Valkey {
         if reply.is_nil() {
             return Ok(None);
         }
-        let input = |reply: &Reply| {
-            let [name, descriptor, data] = reply.items()?;
-            input(name, descriptor, data)
-        };
         let (plan, inputs) = reply.list()?.split_first().ok_or(Fault::Garbled)?;
-        Ok(Some(Job {
-            delivery,
-            plan: id(plan)?,
-            inputs: inputs.iter().map(input).collect::<Result<_, Fault>>()?,
-        }))
+        let inputs = inputs.iter().map(|input| Ok(input.items()?.each_ref()));
+        job(delivery, plan, inputs)
     }
 }

@@ -84,7 +84,7 @@ impl Link {
     /// Runs an exchange, again and again while its failures may pass, so it must be safe to repeat.
     pub fn run<T>(
         &self,
-        deadline: &Deadline<'_>,
+        deadline: &Deadline,
         mut exchange: impl FnMut(&mut Connection) -> Result<T, Fault>,
     ) -> Result<T> {
         let (mut first_failure, mut attempts) = (None, 0u32);
@@ -94,14 +94,12 @@ impl Link {
                 (route.current.clone(), route.idle.pop(), route.grace)
             };
             let network = self.network.max(SHORTEST_SOCKET_LIMIT);
-            let (watch, reused) = (
-                Watch {
-                    deadline,
-                    grace,
-                    network,
-                },
-                idle.is_some(),
-            );
+            let watch = Watch {
+                deadline,
+                grace,
+                network,
+            };
+            let reused = idle.is_some();
             let channel = idle.map_or_else(|| self.connect(&address, &watch), Ok);
             let fault = match channel.and_then(|mut channel| {
                 let outcome = channel.exchange(&watch, &mut exchange);
@@ -128,17 +126,10 @@ impl Link {
     }
 
     /// Fails if the server has been out of reach for too long, or if the call's time is up.
-    fn check_outage(
-        &self,
-        deadline: &Deadline<'_>,
-        first_failure: Instant,
-        cause: &str,
-    ) -> Result<()> {
+    fn check_outage(&self, deadline: &Deadline, first_failure: Instant, cause: &str) -> Result<()> {
         let (now, Self { shown, network, .. }) = (Instant::now(), self);
         let mut route = lock(&self.route);
-        let ongoing = route
-            .outage
-            .filter(|&(_, seen)| first_failure < seen + OUTAGE_GAP);
+        let ongoing = (route.outage).filter(|&(_, seen)| first_failure < seen + OUTAGE_GAP);
         let outage_start = ongoing.map_or(first_failure, |(start, _)| start);
         route.outage = Some((outage_start, now));
         // A long wait that is made of short ones must end as a long one would.
@@ -148,7 +139,7 @@ impl Link {
                 "{shown} has been unavailable for {network:?}: {cause}"
             );
         }
-        if deadline.remaining().is_zero() {
+        if deadline.ends_retries(now - first_failure) {
             bail!(Timeout, "{shown} is unavailable for now: {cause}");
         }
         Ok(())
@@ -169,23 +160,17 @@ impl Link {
 
     /// The error, if the fault is final. Otherwise it prepares the next attempt, and gives the cause.
     fn diagnose(&self, fault: Fault, address: &Address, reused: bool) -> Result<String> {
-        let shown = &self.shown;
+        let Self { shown, network, .. } = self;
         let text = match fault {
             Fault::Final(error) => return Err(error),
-            Fault::Garbled => {
-                return Err(error!(
-                    Unavailable,
-                    "{shown} does not answer as Valkey or Redis does"
-                ));
-            }
+            Fault::Garbled => bail!(
+                Unavailable,
+                "{shown} does not answer as Valkey or Redis does"
+            ),
             Fault::Silent(silence) => {
                 self.reroute(address, Route::next_node);
-                if silence >= self.network {
-                    bail!(
-                        Unavailable,
-                        "{shown} did not answer within {:?}",
-                        self.network
-                    );
+                if silence >= *network {
+                    bail!(Unavailable, "{shown} did not answer within {network:?}");
                 }
                 return Ok(format!("it has been silent for {silence:.1?}"));
             }
@@ -226,17 +211,15 @@ impl Link {
     fn diagnose_break(&self, cause: &io::Error, address: &Address, reused: bool) -> Result<String> {
         let shown = &self.shown;
         if tls::is_distrust(cause) {
-            return Err(error!(
-                Denied,
-                "TLS with {shown} failed: {cause}; see the URL's ssl_ca_certs and ssl_certfile"
-            ));
+            let advice = "see the URL's ssl_ca_certs and ssl_certfile";
+            bail!(Denied, "TLS with {shown} failed: {cause}; {advice}");
         }
         match reused {
             true => lock(&self.route).idle.clear(),
             false => self.reroute(address, Route::next_node),
         }
         if !lock(&self.route).reached {
-            return Err(error!(Unavailable, "cannot connect to {shown}: {cause}"));
+            bail!(Unavailable, "cannot connect to {shown}: {cause}");
         }
         Ok(format!("{address}: {cause}"))
     }
@@ -250,7 +233,7 @@ impl Link {
         }
     }
 
-    fn connect(&self, address: &Address, watch: &Watch<'_>) -> Result<Channel, Fault> {
+    fn connect(&self, address: &Address, watch: &Watch) -> Result<Channel, Fault> {
         let start = Instant::now();
         let mut channel = Channel::open(address, self.tls.as_ref(), watch)?;
         channel.exchange(watch, |connection| {
@@ -273,11 +256,8 @@ impl Link {
         match connection.ask(&[b"AUTH", user, password.as_deref().unwrap_or_default()]) {
             // Any other refusal may quote the arguments, and a user alone may be a misplaced password.
             Err(Fault::Refused(text)) if !text.starts_with("ERR max number of clients") => {
-                Err(error!(
-                    Denied,
-                    "{} does not accept this user and password", self.shown
-                )
-                .into())
+                let shown = &self.shown;
+                Err(error!(Denied, "{shown} does not accept this user and password").into())
             }
             outcome => outcome.map(drop),
         }
@@ -330,7 +310,7 @@ fn redirection(detail: &str, asked: &Address) -> Option<Address> {
 /// A node that gives no host means the one that it was reached by.
 fn node_address(host: &str, port: Option<u16>, asked: &Address) -> Option<Address> {
     let host = match (host, asked) {
-        ("", Address::Tcp(host, _)) => host,
+        ("", Address::Tcp(host, _)) => &**host,
         ("" | "?", _) => return None,
         _ => host,
     };

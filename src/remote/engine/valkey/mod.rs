@@ -10,7 +10,6 @@ mod jobs;
 mod link;
 mod resp;
 mod script;
-mod shard;
 mod tls;
 mod url;
 
@@ -24,16 +23,19 @@ use std::{
 
 use chunks::Split;
 use escape::{escape, unescape};
+use link::Link;
 use resp::{Fault, Reply};
-pub(super) use shard::Valkey;
-use shard::milliseconds;
+use script::Script;
 
-use super::contract::{Abilities, Content, Descriptor, Engine, Progress, Record, SLICE, Terms};
+use super::contract::{Abilities, Call, Content, Engine, Parcel, Progress, Record, SLICE, Terms};
 use crate::{
     copy::Compact,
-    error::{Result, bail},
+    error::{Error, ErrorKind, Result, bail},
     plan::name,
-    remote::id::Id,
+    remote::{
+        background::spawn,
+        id::{Id, unique},
+    },
     tensor::Blank,
     wait::{Deadline, TICK},
 };
@@ -41,11 +43,29 @@ use crate::{
 /// The most ids in one script, during which the server does nothing else.
 const BATCH: usize = 256;
 
+/// One location's keys, and the link to the server that has them.
+#[derive(Clone)]
+pub(super) struct Valkey {
+    link: Arc<Link>,
+    /// What each of the location's keys starts with.
+    prefix: String,
+    gate: String,
+    queue: String,
+}
+
+fn milliseconds(duration: Duration) -> String {
+    duration.as_millis().max(1).to_string()
+}
+
+fn is_timeout(error: &Error) -> bool {
+    error.kind() == ErrorKind::Timeout
+}
+
 fn escape_each(tags: &[String]) -> Vec<String> {
     tags.iter().map(|tag| escape(tag)).collect()
 }
 
-fn lease_of(terms: &Terms<'_>) -> String {
+fn lease_of(terms: &Terms) -> String {
     match terms.published {
         true => "0".into(),
         false => milliseconds(terms.lease),
@@ -70,15 +90,11 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
         let text = String::from_utf8(unescape(text)?).ok()?;
         name::check(&text, "").is_ok().then_some(text)
     };
+    let tags = tags.text().split(' ').filter(|tag| !tag.is_empty());
     Ok(Some(Record {
         id: id.clone(),
         owner: plain(owner.text()).unwrap_or_default(),
-        tags: tags
-            .text()
-            .split(' ')
-            .filter(|tag| !tag.is_empty())
-            .filter_map(plain)
-            .collect(),
+        tags: tags.filter_map(plain).collect(),
         published: !published.is_nil(),
         progress: match descriptor.bytes() {
             Some(descriptor) => settled(id, descriptor, data.bytes()),
@@ -91,7 +107,48 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
 }
 
 impl Valkey {
-    fn records(&self, ids: &[Id], mode: &str, deadline: &Deadline<'_>) -> Result<Vec<Record>> {
+    pub fn open(url: &str, name: &str, network: Duration, deadline: &Deadline) -> Result<Self> {
+        let prefix = format!("dlferry:{{{}}}:", escape(name));
+        let engine = Self {
+            link: Link::new(url, network)?.into(),
+            gate: format!("{prefix}gate"),
+            queue: format!("{prefix}call:queue"),
+            prefix,
+        };
+        engine.count(&script::PROBE, &[], deadline)?;
+        Ok(engine)
+    }
+
+    fn key(&self, id: &Id) -> String {
+        format!("{}{id}", self.prefix)
+    }
+
+    /// Runs a script that gives a number.
+    fn count(&self, script: &Script, words: &[&str], deadline: &Deadline) -> Result<i64> {
+        self.link.run(deadline, |connection| {
+            script.run(connection, &self.gate, words)?.integer()
+        })
+    }
+
+    /// How long a command may block, well inside the limit on an exchange.
+    fn block(&self, limit: Duration) -> String {
+        milliseconds(limit.min(self.link.network / 4))
+    }
+
+    /// Ends a claim that got no answer, and that would hold up other takers until it lapsed.
+    fn withdraw(&self, id: &Id, token: &str) {
+        let (engine, id, token) = (self.clone(), id.clone(), token.to_owned());
+        // Short attempts notice sooner that the server is back, and add up to the network timeout.
+        let attempt = move || {
+            let deadline = Deadline::new(Some(SLICE), None);
+            engine.count(&script::CLAIM, &[id.as_str(), &token, "0"], &deadline)
+        };
+        let _ = spawn("dlferry-withdraw", move || {
+            while attempt().as_ref().is_err_and(is_timeout) {}
+        });
+    }
+
+    fn records(&self, ids: &[Id], mode: &str, deadline: &Deadline) -> Result<Vec<Record>> {
         self.link.run(deadline, |connection| {
             let reply = script::LOOK_UP.run(connection, &self.gate, &with_ids(&[mode], ids))?;
             (ids.iter().zip(reply.list()?))
@@ -114,35 +171,19 @@ impl Engine for Valkey {
         Some(&self.link.shown)
     }
 
-    fn put(
-        &self,
-        id: &Id,
-        descriptor: &Arc<Descriptor>,
-        data: &Compact,
-        tags: &[String],
-        terms: &Terms<'_>,
-        deadline: &Deadline<'_>,
-    ) -> Result<()> {
-        let split = Split::of(data.bytes());
-        let descriptor = descriptor::encode(descriptor, split.chunk_bytes);
-        let tags = escape_each(tags).join(" ");
+    fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, deadline: &Deadline) -> Result<()> {
+        let split = Split::of(parcel.data.bytes());
+        let descriptor = descriptor::encode(&parcel.descriptor, split.chunk_bytes);
+        let tags = escape_each(&parcel.tags).join(" ");
         let (owner, lease) = (escape(terms.owner), lease_of(terms));
-        let mut arguments = [id.as_str(), &owner, &tags, &lease, &split.count]
-            .map(str::as_bytes)
-            .to_vec();
-        arguments.extend([&descriptor, split.inline]);
+        let header = [id.as_str(), &owner, &tags, &lease, &split.count].map(str::as_bytes);
+        let arguments = [&header[..], &[&descriptor, split.inline]].concat();
         // A chunk from a broken connection may arrive late, and must not put a lease on the object.
         let staging = [format!("{}{id}:part", self.prefix)];
+        let staging_lease = milliseconds(terms.lease);
         let whole = self.link.run(deadline, |connection| {
-            chunks::upload(
-                connection,
-                &staging,
-                split.chunked,
-                &milliseconds(terms.lease),
-            )?;
-            script::PUT
-                .run(connection, &self.gate, &arguments)?
-                .integer()
+            chunks::upload(connection, &staging, split.chunked, &staging_lease)?;
+            (script::PUT.run(connection, &self.gate, &arguments)?).integer()
         })?;
         if whole == 0 {
             bail!(
@@ -154,12 +195,12 @@ impl Engine for Valkey {
         Ok(())
     }
 
-    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline<'_>) -> Result<Option<Record>> {
+    fn look_up(&self, id: &Id, with_data: bool, deadline: &Deadline) -> Result<Option<Record>> {
         let mode = if with_data { "data" } else { "describe" };
         Ok(self.records(slice::from_ref(id), mode, deadline)?.pop())
     }
 
-    fn wait(&self, id: &Id, deadline: &Deadline<'_>) -> Result<Option<Progress>> {
+    fn wait(&self, id: &Id, deadline: &Deadline) -> Result<Option<Progress>> {
         let limit = deadline.remaining().min(SLICE);
         let (key, block) = (format!("{}{id}:done", self.prefix), self.block(limit));
         let command =
@@ -179,15 +220,11 @@ impl Engine for Valkey {
         })
     }
 
-    fn read(&self, id: &Id, content: Content, deadline: &Deadline<'_>) -> Result<Option<Compact>> {
-        let Content {
-            descriptor,
-            data: None,
-            chunk_bytes,
-        } = content
-        else {
+    fn read(&self, id: &Id, content: Content, deadline: &Deadline) -> Result<Option<Compact>> {
+        if content.data.is_some() {
             return Ok(content.data);
-        };
+        }
+        let (descriptor, chunk_bytes) = (content.descriptor, content.chunk_bytes);
         if chunk_bytes == 0 {
             return Err(descriptor::damaged(id, "it has no data"));
         }
@@ -204,7 +241,7 @@ impl Engine for Valkey {
         Ok(whole.then(|| target.into()))
     }
 
-    fn search(&self, tags: &[String], deadline: &Deadline<'_>) -> Result<Vec<Record>> {
+    fn search(&self, tags: &[String], deadline: &Deadline) -> Result<Vec<Record>> {
         let tags = escape_each(tags);
         // A cursor means nothing to another server, so a retry starts over.
         let ids = self.link.run(deadline, |connection| {
@@ -227,13 +264,17 @@ impl Engine for Valkey {
         Ok(records)
     }
 
-    fn claim(&self, id: &Id, token: &str, deadline: &Deadline<'_>) -> Result<bool> {
-        let (hold, start) = (milliseconds(self.link.network), Instant::now());
-        // A claim that is given up halfway holds up the other takers until it lapses.
+    fn claim(&self, id: &Id, deadline: &Deadline) -> Result<bool> {
+        let (token, hold, start) = (unique(), milliseconds(self.link.network), Instant::now());
+        // This is the last step of a take or a move, which a cancel lets finish.
         let asking = deadline.without_cancel();
         // The other claimant is about to delete the object, or has failed and its claim will lapse.
         loop {
-            if let won @ 0.. = self.count(&script::CLAIM, &[id.as_str(), token, &hold], &asking)? {
+            let answer = self.count(&script::CLAIM, &[id.as_str(), &token, &hold], &asking);
+            if answer.as_ref().is_err_and(is_timeout) {
+                self.withdraw(id, &token);
+            }
+            if let won @ 0.. = answer? {
                 return Ok(won == 1);
             }
             let (waited, rival) = (start.elapsed(), "another client began to take");
@@ -248,7 +289,7 @@ impl Engine for Valkey {
         }
     }
 
-    fn delete(&self, ids: &[Id], deadline: &Deadline<'_>) -> Result<usize> {
+    fn delete(&self, ids: &[Id], deadline: &Deadline) -> Result<usize> {
         let delete = |batch: &[Id]| {
             // An attempt whose answer was lost may have left nothing for the next one to count.
             let mut unanswered = false;
@@ -262,7 +303,7 @@ impl Engine for Valkey {
         ids.chunks(BATCH).map(delete).sum()
     }
 
-    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline<'_>) -> Result<()> {
+    fn renew(&self, ids: &[Id], lease: Duration, deadline: &Deadline) -> Result<()> {
         let lease = milliseconds(lease);
         for batch in ids.chunks(BATCH) {
             self.count(&script::RENEW, &with_ids(&[&lease], batch), deadline)?;
@@ -270,25 +311,17 @@ impl Engine for Valkey {
         Ok(())
     }
 
-    fn set_terms(&self, id: &Id, terms: &Terms<'_>, deadline: &Deadline<'_>) -> Result<bool> {
+    fn set_terms(&self, id: &Id, terms: &Terms, deadline: &Deadline) -> Result<bool> {
         let (owner, lease) = (escape(terms.owner), lease_of(terms));
         Ok(self.count(&script::SET_TERMS, &[id.as_str(), &owner, &lease], deadline)? == 1)
     }
 
-    fn call(
-        &self,
-        operands: &[Id],
-        results: &[Id],
-        terms: &Terms<'_>,
-        deadline: &Deadline<'_>,
-    ) -> Result<Option<usize>> {
-        let call = format!("call:{}", results[0].digits());
+    fn call(&self, call: &Call, terms: &Terms, deadline: &Deadline) -> Result<Option<usize>> {
+        let Call { operands, results } = call;
         let [inputs, outputs] = [operands, results].map(|ids| with_ids(&[], ids).join(" "));
-        let (owner, lease) = (escape(terms.owner), lease_of(terms));
-        let arguments = [call.as_str(), &owner, &lease, &inputs, &outputs];
-        let missing = self.count(&script::CALL, &arguments, deadline)?;
-        Ok(usize::try_from(missing)
-            .ok()
-            .map(|position| position.min(operands.len() - 1)))
+        let (name, owner, lease) = (call.name(), escape(terms.owner), lease_of(terms));
+        let arguments = [name.as_str(), &owner, &lease, &inputs, &outputs];
+        let missing = usize::try_from(self.count(&script::CALL, &arguments, deadline)?).ok();
+        Ok(missing.map(|position| position.min(operands.len() - 1)))
     }
 }

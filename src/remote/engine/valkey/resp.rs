@@ -2,8 +2,7 @@
 //! read straight into their tensor, which a general client's owned buffers would not allow.
 
 use std::{
-    io::{self, BufRead, IoSlice, Read, Write},
-    ops::Range,
+    io::{self, BufRead, BufReader, IoSlice, Read, Write},
     time::Duration,
 };
 
@@ -72,9 +71,7 @@ impl Reply {
 
     /// Empty unless the reply is UTF-8 text.
     pub fn text(&self) -> &str {
-        self.bytes()
-            .and_then(|bytes| str::from_utf8(bytes).ok())
-            .unwrap_or_default()
+        str::from_utf8(self.bytes().unwrap_or_default()).unwrap_or_default()
     }
 
     pub fn list(&self) -> Result<&[Self], Fault> {
@@ -107,66 +104,19 @@ enum Head {
     Error(String),
 }
 
-/// What a connection keeps from one exchange to the next.
-#[derive(Default)]
-pub(super) struct Buffers {
-    incoming: Vec<u8>,
-    unread: Range<usize>,
-    outgoing: Vec<u8>,
-    line: Vec<u8>,
-}
-
-/// A `BufReader` whose buffer outlives its stream, which is borrowed for one call.
-struct Buffered<'a> {
-    stream: &'a mut dyn Stream,
-    buffer: &'a mut [u8],
-    unread: &'a mut Range<usize>,
-}
-
-impl Read for Buffered<'_> {
-    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
-        if Range::is_empty(self.unread) && target.len() >= LARGE {
-            return self.stream.read(target);
-        }
-        let count = self.fill_buf()?.read(target)?;
-        self.consume(count);
-        Ok(count)
-    }
-}
-
-impl BufRead for Buffered<'_> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if Range::is_empty(self.unread) {
-            *self.unread = 0..self.stream.read(self.buffer)?;
-        }
-        Ok(&self.buffer[self.unread.clone()])
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.unread.start += count;
-    }
-}
-
 pub(super) struct Connection<'a> {
-    stream: Buffered<'a>,
-    outgoing: &'a mut Vec<u8>,
-    line: &'a mut Vec<u8>,
+    stream: BufReader<&'a mut dyn Stream>,
+    /// For the commands that go out, or a line that comes in.
+    scratch: &'a mut Vec<u8>,
     /// How many replies have not been read to their end.
     owed: usize,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(stream: &'a mut dyn Stream, buffers: &'a mut Buffers) -> Self {
-        buffers.incoming.resize(LARGE, 0);
-        let (buffer, unread) = (&mut buffers.incoming, &mut buffers.unread);
+    pub fn new(stream: &'a mut dyn Stream, scratch: &'a mut Vec<u8>) -> Self {
         Self {
-            stream: Buffered {
-                stream,
-                buffer,
-                unread,
-            },
-            outgoing: &mut buffers.outgoing,
-            line: &mut buffers.line,
+            stream: BufReader::with_capacity(LARGE, stream),
+            scratch,
             owed: 0,
         }
     }
@@ -184,30 +134,28 @@ impl<'a> Connection<'a> {
     /// Writes commands, without waiting for their replies.
     pub fn send(&mut self, commands: &[&[&[u8]]]) -> Result<(), Fault> {
         self.owed += commands.len();
-        self.outgoing.clear();
+        let outgoing = &mut *self.scratch;
+        outgoing.clear();
         let mut large = Vec::new();
         for command in commands {
-            write!(self.outgoing, "*{}\r\n", command.len())?;
+            write!(outgoing, "*{}\r\n", command.len())?;
             for &argument in *command {
-                write!(self.outgoing, "${}\r\n", argument.len())?;
+                write!(outgoing, "${}\r\n", argument.len())?;
                 match argument.len() {
-                    ..LARGE => self.outgoing.extend_from_slice(argument),
-                    _ => large.push((self.outgoing.len(), argument)),
+                    ..LARGE => outgoing.extend_from_slice(argument),
+                    _ => large.push((outgoing.len(), argument)),
                 }
-                self.outgoing.extend_from_slice(b"\r\n");
+                outgoing.extend_from_slice(b"\r\n");
             }
         }
         let mut parts = Vec::with_capacity(2 * large.len() + 1);
         let mut start = 0;
         for (end, argument) in large {
-            parts.extend([
-                IoSlice::new(&self.outgoing[start..end]),
-                IoSlice::new(argument),
-            ]);
+            parts.extend([&outgoing[start..end], argument].map(IoSlice::new));
             start = end;
         }
-        parts.push(IoSlice::new(&self.outgoing[start..]));
-        let (stream, mut parts) = (&mut self.stream.stream, parts.as_mut_slice());
+        parts.push(IoSlice::new(&outgoing[start..]));
+        let (stream, mut parts) = (self.stream.get_mut(), parts.as_mut_slice());
         while !parts.is_empty() {
             match stream.write_vectored(parts)? {
                 0 => return Err(Fault::Broken(io::ErrorKind::WriteZero.into())),
@@ -220,6 +168,11 @@ impl<'a> Connection<'a> {
     pub fn receive(&mut self) -> Result<Reply, Fault> {
         let head = self.head()?;
         self.finish(head)
+    }
+
+    /// Reads replies that say nothing unless they fail.
+    pub fn skip(&mut self, count: usize) -> Result<(), Fault> {
+        (0..count).try_for_each(|_| self.receive().map(drop))
     }
 
     /// Reads the replies that are owed, so that the server has done all that was sent.
@@ -249,19 +202,15 @@ impl<'a> Connection<'a> {
     }
 
     fn head(&mut self) -> Result<Head, Fault> {
-        self.line.clear();
-        (&mut self.stream)
-            .take(LONGEST_LINE)
-            .read_until(b'\n', self.line)?;
-        let known = self.line.first().is_none_or(|kind| b"+-:$*".contains(kind));
-        let Some([kind, text @ ..]) = self.line.strip_suffix(b"\r\n") else {
-            let cut_short =
-                known && !self.line.ends_with(b"\n") && self.line.len() < LONGEST_LINE as usize;
+        let line = &mut *self.scratch;
+        line.clear();
+        (self.stream.by_ref().take(LONGEST_LINE)).read_until(b'\n', line)?;
+        let known = line.first().is_none_or(|kind| b"+-:$*".contains(kind));
+        let Some([kind, text @ ..]) = line.strip_suffix(b"\r\n") else {
+            let cut_short = known && !line.ends_with(b"\n") && line.len() < LONGEST_LINE as usize;
             return Err(if cut_short { closed() } else { Fault::Garbled });
         };
-        let number = str::from_utf8(text)
-            .ok()
-            .and_then(|text| text.parse::<i64>().ok());
+        let number = str::from_utf8(text).unwrap_or_default().parse::<i64>().ok();
         Ok(match (kind, number) {
             (b'+', _) => Head::Whole(Reply::Bytes(text.to_vec())),
             (b'-', _) => Head::Error(String::from_utf8_lossy(text).replace(char::is_control, " ")),
@@ -280,11 +229,8 @@ impl<'a> Connection<'a> {
             Head::Error(text) => Err(Fault::Refused(cause(text))),
             Head::Bytes(len) => {
                 let mut bytes = Vec::with_capacity(len.min(128 << 10));
-                if (&mut self.stream)
-                    .take(len as u64)
-                    .read_to_end(&mut bytes)?
-                    < len
-                {
+                let mut string = self.stream.by_ref().take(len as u64);
+                if string.read_to_end(&mut bytes)? < len {
                     return Err(closed());
                 }
                 self.stream.read_exact(&mut [0; 2])?;
@@ -307,10 +253,8 @@ impl<'a> Connection<'a> {
 }
 
 fn closed() -> Fault {
-    Fault::Broken(io::Error::new(
-        io::ErrorKind::UnexpectedEof,
-        "the server closed the connection",
-    ))
+    let why = "the server closed the connection";
+    io::Error::new(io::ErrorKind::UnexpectedEof, why).into()
 }
 
 /// The reason for a refusal. When it is `EXEC` itself that is refused, the server wraps the reason

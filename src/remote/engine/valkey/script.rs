@@ -57,11 +57,7 @@ impl Script {
     ) -> Result<Reply, Fault> {
         let digest = self.digest.get_or_init(|| {
             let digest = digest(&SHA1_FOR_LEGACY_USE_ONLY, self.source.as_bytes());
-            digest
-                .as_ref()
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect()
+            String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")))
         });
         let mut command = vec![b"EVALSHA", digest.as_bytes(), b"1", gate.as_bytes()];
         command.extend(arguments.iter().map(AsRef::as_ref));

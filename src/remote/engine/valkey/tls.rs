@@ -54,13 +54,14 @@ impl Tls {
 
     /// A session whose first use makes the handshake.
     pub fn session(&self, host: &str) -> Result<ClientConnection> {
-        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
+        let name = ServerName::try_from(host.to_owned());
+        let unnamed = |_| {
             error!(
                 Invalid,
                 "the host {host:?} cannot be named in a certificate"
             )
-        })?;
-        ClientConnection::new(self.0.clone(), name)
+        };
+        ClientConnection::new(self.0.clone(), name.map_err(unnamed)?)
             .map_err(|cause| error!(Internal, "cannot set up TLS: {cause}"))
     }
 }

@@ -1,6 +1,10 @@
 //! Server URLs. No message quotes any part of one that could be a password.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::escape::unescape;
 use crate::error::{Result, bail, error};
@@ -9,8 +13,8 @@ const DEFAULT_PORT: u16 = 6379;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Address {
-    Tcp(String, u16),
-    Unix(PathBuf),
+    Tcp(Arc<str>, u16),
+    Unix(Arc<Path>),
 }
 
 /// PEM files.
@@ -30,10 +34,8 @@ pub(super) struct Url {
 }
 
 fn invalid(problem: &str) -> crate::Error {
-    error!(
-        Invalid,
-        "url {problem} (in a user or a password, write / ? # % as %2F %3F %23 %25)"
-    )
+    let advice = "in a user or a password, write / ? # % as %2F %3F %23 %25";
+    error!(Invalid, "url {problem} ({advice})")
 }
 
 fn decode(part: &str) -> Result<Vec<u8>> {
@@ -41,9 +43,8 @@ fn decode(part: &str) -> Result<Vec<u8>> {
 }
 
 fn decode_path(part: &str) -> Result<PathBuf> {
-    let text =
-        String::from_utf8(decode(part)?).map_err(|_| invalid("has a path that is not UTF-8"))?;
-    Ok(text.into())
+    let path = String::from_utf8(decode(part)?).map(PathBuf::from);
+    path.map_err(|_| invalid("has a path that is not UTF-8"))
 }
 
 fn database(part: &str) -> Result<u32> {
@@ -55,22 +56,14 @@ impl Address {
     /// Reads `host`, `host:port` or `[v6]:port`.
     fn parse(text: &str) -> Result<Self> {
         let (host, port) = match text.rsplit_once(':') {
-            Some((host, port)) if !port.ends_with(']') => (
-                host,
-                port.parse()
-                    .map_err(|_| invalid("has a port that is not a number below 65536"))?,
-            ),
-            _ => (text, DEFAULT_PORT),
+            Some((host, port)) if !port.ends_with(']') => (host, port.parse()),
+            _ => (text, Ok(DEFAULT_PORT)),
         };
-        let host = host
-            .strip_prefix('[')
-            .and_then(|host| host.strip_suffix(']'))
-            .unwrap_or(host);
-        if host.is_empty()
-            || !host
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-._:%".contains(c))
-        {
+        let port = port.map_err(|_| invalid("has a port that is not a number below 65536"))?;
+        let unbracketed = host.strip_prefix('[').and_then(|v6| v6.strip_suffix(']'));
+        let host = unbracketed.unwrap_or(host);
+        let is_allowed = |c: char| c.is_alphanumeric() || "-._:%".contains(c);
+        if host.is_empty() || !host.chars().all(is_allowed) {
             return Err(invalid(
                 "has no host, or one that is not a name or an address",
             ));
@@ -97,7 +90,7 @@ impl Url {
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let given = |part: &str| (!part.is_empty()).then(|| decode(part)).transpose();
         let (address, number) = match (unix, host, path) {
-            (true, "", _) if path.len() > 1 => (Address::Unix(decode_path(path)?), 0),
+            (true, "", _) if path.len() > 1 => (Address::Unix(decode_path(path)?.into()), 0),
             (true, ..) => return Err(invalid("must be unix:// and then an absolute path")),
             (false, _, "" | "/") => (Address::parse(host)?, 0),
             (false, ..) => (Address::parse(host)?, database(&path[1..])?),

@@ -1,5 +1,9 @@
-//! A worker's threads. One runs the calls; a second shows that the worker is alive however long a
-//! call takes; a third keeps the time limit, however long the network takes.
+//! The threads that run a location's calls, for a worker or for the location itself. One runs the
+//! calls; a second shows that the worker is alive however long a call takes; a third keeps the time
+//! limit, however long the network takes.
+
+mod event;
+mod options;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -12,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{event::Event, options::WorkerOptions};
+pub use self::{event::Event, options::WorkerOptions};
 use crate::{
     copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
@@ -35,22 +39,25 @@ const LONGEST_LEASE: Duration = Duration::from_secs(10);
 const RECOVER_EVERY: Duration = Duration::from_secs(5);
 
 /// What a worker's threads and its handle share.
-pub(in crate::remote) struct Shift {
+pub(super) struct Runner {
     engine: Arc<dyn Engine>,
     worker: WorkerSpec,
     options: WorkerOptions,
     stopping: AtomicBool,
     calls: AtomicU64,
     status: Mutex<Status>,
-    /// Signalled when `serving` or `stopped` changes.
+    /// Signalled when `ended` or `stopped` changes.
     changed: Condvar,
 }
 
+#[derive(Default)]
 struct Status {
     /// The thread that runs the calls, until it has been joined.
     thread: Option<JoinHandle<()>>,
     running: Option<Running>,
-    serving: bool,
+    /// It takes no more calls.
+    ended: bool,
+    /// Its engine has been told, too.
     stopped: bool,
 }
 
@@ -72,56 +79,51 @@ impl Running {
 /// Loaded plans, the most recently used last. An id never comes to mean another plan.
 type Cache = Vec<(Id, Arc<Session>)>;
 
-impl Shift {
+impl Runner {
     /// Announces the worker, so that a server that refuses it does so now, and starts its threads.
-    pub fn begin(
+    pub fn start(
         engine: &Arc<dyn Engine>,
         lease: Duration,
         options: WorkerOptions,
         stand_in: bool,
-        deadline: &Deadline<'_>,
+        deadline: &Deadline,
     ) -> Result<Arc<Self>> {
         let worker = WorkerSpec {
             name: format!("worker-{}-{}", process::id(), &unique()[14..]),
             lease: lease.min(LONGEST_LEASE),
             stand_in,
         };
-        engine.heartbeat(&worker, None, deadline)?;
-        let shift = Arc::new(Self {
+        engine.heartbeat(&worker, "", deadline)?;
+        let runner = Arc::new(Self {
             engine: engine.clone(),
             worker,
             options,
             stopping: AtomicBool::new(false),
             calls: AtomicU64::new(0),
-            status: Mutex::new(Status {
-                thread: None,
-                running: None,
-                serving: true,
-                stopped: false,
-            }),
+            status: Mutex::default(),
             changed: Condvar::new(),
         });
-        let thread = shift.launch().inspect_err(|_| shift.end(Vec::new()))?;
-        lock(&shift.status).thread = Some(thread);
-        Ok(shift)
+        let thread = runner.launch().inspect_err(|_| runner.end(Vec::new()))?;
+        lock(&runner.status).thread = Some(thread);
+        Ok(runner)
     }
 
     fn launch(self: &Arc<Self>) -> Result<JoinHandle<()>> {
-        let shift = self.clone();
-        let mut helpers = vec![spawn("dlferry-beat", move || shift.beat())?];
+        let runner = self.clone();
+        let mut helpers = vec![spawn("dlferry-beat", move || runner.beat())?];
         if let Some(limit) = self.options.time_limit {
-            let shift = self.clone();
-            helpers.push(spawn("dlferry-limit", move || shift.keep_time(limit))?);
+            let runner = self.clone();
+            helpers.push(spawn("dlferry-limit", move || runner.keep_time(limit))?);
         }
-        let shift = self.clone();
+        let runner = self.clone();
         spawn("dlferry-worker", move || {
-            let _ = catch_unwind(AssertUnwindSafe(|| shift.serve()));
-            shift.end(helpers);
+            let _ = catch_unwind(AssertUnwindSafe(|| runner.serve()));
+            runner.end(helpers);
         })
     }
 
     fn end(&self, helpers: Vec<JoinHandle<()>>) {
-        lock(&self.status).serving = false;
+        lock(&self.status).ended = true;
         self.changed.notify_all();
         // A last heartbeat must not bring the worker back.
         for helper in helpers {
@@ -141,7 +143,7 @@ impl Shift {
     }
 
     /// Has it stop after its current call, and says whether it did so in time.
-    pub fn stop(&self, deadline: &Deadline<'_>) -> Result<bool> {
+    pub fn stop(&self, deadline: &Deadline) -> Result<bool> {
         self.stopping.store(true, Ordering::Release);
         self.engine.wake();
         let mut status =
@@ -161,20 +163,16 @@ impl Shift {
 
     /// Sleeps, and says whether the worker is still serving.
     fn pause(&self, limit: Duration) -> bool {
-        wait_while(&self.changed, &self.status, limit, |status| status.serving).serving
+        !wait_while(&self.changed, &self.status, limit, |status| !status.ended).ended
     }
 
     fn beat(&self) {
         let period = self.worker.lease / 4;
         while self.pause(period) {
-            let delivery = lock(&self.status)
-                .running
-                .as_ref()
-                .map(|running| running.delivery.clone());
+            let delivery = (lock(&self.status).running.as_ref()).map(|call| call.delivery.clone());
+            let call = delivery.as_ref().map_or("", |delivery| &delivery.call);
             let deadline = Deadline::for_retries(SLICE);
-            if let Ok(false) = self
-                .engine
-                .heartbeat(&self.worker, delivery.as_ref(), &deadline)
+            if let Ok(false) = self.engine.heartbeat(&self.worker, call, &deadline)
                 && let Some(running) = &mut lock(&self.status).running
                 && Some(&running.delivery) == delivery.as_ref()
             {
@@ -189,11 +187,7 @@ impl Shift {
         while self.pause(left) {
             left = limit;
             let mut status = lock(&self.status);
-            let Some(running) = status
-                .running
-                .as_mut()
-                .filter(|running| running.cut.is_none())
-            else {
+            let Some(running @ Running { cut: None, .. }) = &mut status.running else {
                 continue;
             };
             if let Some(rest) = limit.checked_sub(running.start.elapsed()) {
@@ -216,23 +210,19 @@ impl Shift {
     }
 
     fn serve(&self) {
-        let stopping = || self.stopping.load(Ordering::Acquire) || self.is_leaving();
         let mut cache = Cache::new();
         let (mut troubled, mut recovered) = (false, Instant::now());
-        while !stopping() {
+        while !self.stopping.load(Ordering::Acquire) && !self.is_leaving() {
             let recover = troubled || recovered.elapsed() > RECOVER_EVERY;
             if recover {
                 recovered = Instant::now();
             }
-            let outcome = self
-                .engine
-                .next(&self.worker, recover, &stopping)
-                .and_then(|job| {
-                    if std::mem::take(&mut troubled) {
-                        self.log(Event::Recovered);
-                    }
-                    job.map_or(Ok(()), |job| self.handle(job, &mut cache))
-                });
+            let next = self.engine.next(&self.worker, recover, &self.stopping);
+            if next.is_ok() && std::mem::take(&mut troubled) {
+                self.log(Event::Recovered);
+            }
+            let outcome =
+                next.and_then(|job| job.map_or(Ok(()), |job| self.handle(job, &mut cache)));
             if let Err(error) = outcome {
                 if !std::mem::replace(&mut troubled, true) {
                     self.log(Event::Trouble { error: &error });
@@ -244,51 +234,38 @@ impl Shift {
 
     /// Runs a call. An error is the server's: the call stays with it, to be given out again.
     fn handle(&self, job: Job, cache: &mut Cache) -> Result<()> {
-        let Job {
-            delivery,
-            plan,
-            inputs,
-        } = job;
-        let start = Instant::now();
+        let (delivery, start) = (&job.delivery, Instant::now());
+        let (call, plan) = (&*delivery.call, job.plan.as_str());
         lock(&self.status).running = Some(Running {
             delivery: delivery.clone(),
             start,
             halt: None,
             cut: None,
         });
-        self.log(Event::Started {
-            call: &delivery.call,
-            plan: plan.as_str(),
-        });
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&plan, inputs, cache)))
+        self.log(Event::Started { call, plan });
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&job.plan, job.inputs, cache)))
             .unwrap_or_else(|_| Err(Setback::Call(error!(Internal, "a bug in dlferry ended it"))));
-        let cut = lock(&self.status)
-            .running
-            .take()
-            .and_then(|running| running.cut);
+        let running = lock(&self.status).running.take();
         if outcome.is_err() && self.is_leaving() {
             return Ok(());
         }
         self.calls.fetch_add(1, Ordering::Release);
-        let failure = match (cut, outcome) {
+        let commit = |outputs: &[Compact]| self.engine.finish(delivery, Ok(outputs));
+        let failure = match (running.and_then(|running| running.cut), outcome) {
             (Some(error), _) | (None, Err(Setback::Call(error))) => Some(error),
             (None, Err(Setback::Server(error))) => return Err(error),
-            (None, Ok(outputs)) => match self
-                .engine
-                .finish(&delivery, Ok(&outputs))
-                .map_err(Setback::from_engine)
-            {
+            (None, Ok(outputs)) => match commit(&outputs).map_err(Setback::from_engine) {
                 Ok(()) => None,
                 Err(Setback::Call(error)) => Some(error.context("its results cannot be stored")),
                 Err(Setback::Server(error)) => return Err(error),
             },
         };
         if let Some(error) = &failure {
-            self.fail(&delivery, error)?;
+            self.fail(delivery, error)?;
         }
         self.log(Event::Finished {
-            call: &delivery.call,
-            plan: plan.as_str(),
+            call,
+            plan,
             elapsed: start.elapsed(),
             error: failure.as_ref(),
         });

@@ -60,15 +60,12 @@ impl fmt::Display for Event<'_> {
             Self::Finished {
                 call,
                 elapsed,
-                error: None,
+                error,
                 ..
-            } => write!(f, "{call} finished in {elapsed:.1?}"),
-            Self::Finished {
-                call,
-                elapsed,
-                error: Some(error),
-                ..
-            } => write!(f, "{call} failed in {elapsed:.1?}: {error}"),
+            } => match error {
+                None => write!(f, "{call} finished in {elapsed:.1?}"),
+                Some(error) => write!(f, "{call} failed in {elapsed:.1?}: {error}"),
+            },
             Self::Trouble { error } => write!(f, "still trying: {error}"),
             Self::Recovered => f.write_str("the server answers again"),
         }

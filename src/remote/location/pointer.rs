@@ -1,0 +1,472 @@
+//! A pointer to one object at a location: owning it, waiting for it, getting it and calling it.
+
+use std::{
+    fmt, iter, slice,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use super::{client::Client, handle::Location};
+use crate::{
+    DType, Tensor,
+    copy::Compact,
+    error::{Error, Result, bail, error},
+    plan::{Plan, Signature, onnx::Model, runtime::load_runtime},
+    remote::{
+        engine::contract::{Call, Content, Descriptor, Parcel, Progress, Record},
+        id::{Id, Kind},
+    },
+    sync::lock,
+    wait::Deadline,
+};
+
+/// For this long after its call, a result is waited for without first being looked up.
+const FRESH: Duration = Duration::from_secs(1);
+
+/// How far an object has come.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum State {
+    /// A result whose call has not finished.
+    Pending,
+    /// It can be got.
+    Ready,
+    /// A result whose call failed, or an object that is damaged, with the error that a get gives.
+    Failed(Error),
+}
+
+/// What a location says about an object, without its data.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Info {
+    /// How far it has come.
+    pub state: State,
+    /// The client that sent it, called for it, or last changed whether it is collected.
+    pub owner: String,
+    /// Whether it stays until it is deleted, rather than for as long as its owner does.
+    pub published: bool,
+    /// The size of its elements or of its model; 0 unless it is ready.
+    pub nbytes: u64,
+}
+
+/// Refers to one tensor or plan at a location.
+///
+/// A `timeout` ends the wait for a result's call, or a transfer that has stopped moving, and `None`
+/// has no limit. It never ends a transfer that is moving, so zero gets a ready object of any size.
+/// After [`Timeout`](crate::ErrorKind::Timeout) the object is where it was. Once the location has
+/// had no worker, or its server has been out of reach, for the whole network timeout, the error is
+/// [`Unavailable`](crate::ErrorKind::Unavailable) instead.
+pub struct Pointer {
+    client: Arc<Client>,
+    id: Id,
+    tags: Vec<String>,
+    collects: AtomicBool,
+    /// Held while `collects` and the object's terms change together.
+    changing: Mutex<()>,
+    /// Known once the object has been seen ready.
+    descriptor: OnceLock<Arc<Descriptor>>,
+    waiting: Mutex<Waiting>,
+}
+
+/// What one wait leaves for the next.
+#[derive(Default)]
+struct Waiting {
+    called: Option<Instant>,
+    unserved_since: Option<Instant>,
+}
+
+impl Pointer {
+    fn new(client: &Arc<Client>, id: Id, tags: Vec<String>, collects: bool) -> Self {
+        if collects {
+            client.renewer.own(&id);
+        }
+        Self {
+            client: client.clone(),
+            id,
+            tags,
+            collects: AtomicBool::new(collects),
+            changing: Mutex::default(),
+            descriptor: OnceLock::new(),
+            waiting: Mutex::default(),
+        }
+    }
+
+    /// Stores memory that the engine may keep.
+    pub(super) fn sent(
+        client: &Arc<Client>,
+        data: &Compact,
+        signature: Option<&Arc<Signature>>,
+        tags: Vec<String>,
+        keep: bool,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let descriptor = Arc::new(Descriptor::of(data, signature));
+        let parcel = Parcel {
+            descriptor,
+            data,
+            tags,
+        };
+        let id = client.put(&parcel, keep, timeout)?;
+        let mut pointer = Self::new(client, id, parcel.tags, !keep);
+        pointer.descriptor = parcel.descriptor.into();
+        Ok(pointer)
+    }
+
+    pub(super) fn found(client: &Arc<Client>, record: Record) -> Self {
+        let mut pointer = Self::new(client, record.id, record.tags, false);
+        if let Progress::Ready(content) = record.progress {
+            pointer.descriptor = content.descriptor.into();
+        }
+        pointer
+    }
+
+    /// The object's id at its location, such as `tensor:0661d2c3f1a2b49f0c1e7a55d3b8e4`.
+    pub fn id(&self) -> &str {
+        self.id.as_str()
+    }
+
+    /// Whether it refers to a tensor, a plan or a result.
+    pub fn kind(&self) -> Kind {
+        self.id.kind
+    }
+
+    /// The name of the client that holds this pointer.
+    pub fn owner(&self) -> &str {
+        &self.client.owner
+    }
+
+    /// Where the object is.
+    pub fn location(&self) -> Location {
+        Location(self.client.clone())
+    }
+
+    /// The object's tags, sorted.
+    pub fn tags(&self) -> &[String] {
+        &self.tags
+    }
+
+    /// A tensor's element type. A result's is known after [`Pointer::wait`] or a get.
+    pub fn dtype(&self) -> Option<DType> {
+        self.tensor().map(|descriptor| descriptor.dtype)
+    }
+
+    /// A tensor's shape. A result's is known after [`Pointer::wait`] or a get.
+    pub fn shape(&self) -> Option<&[i64]> {
+        self.tensor().map(|descriptor| descriptor.shape.as_slice())
+    }
+
+    /// A plan's signature.
+    pub fn signature(&self) -> Option<&Signature> {
+        self.descriptor.get()?.signature.as_deref()
+    }
+
+    fn tensor(&self) -> Option<&Arc<Descriptor>> {
+        self.descriptor.get().filter(|_| self.kind() != Kind::Plan)
+    }
+
+    /// Whether dropping this pointer deletes the object.
+    pub fn garbage_collect(&self) -> bool {
+        self.collects.load(Ordering::Acquire)
+    }
+
+    /// Turning this on makes this client the object's owner: the object goes when the pointer is
+    /// dropped or the client dies. Turning it off publishes the object.
+    pub fn set_garbage_collect(&self, collect: bool) -> Result<()> {
+        if collect != self.garbage_collect() {
+            // A silent server shows here, where the wait can still be given up.
+            self.info()?;
+        }
+        self.change_terms(collect)
+    }
+
+    /// It is never given up, since an object on a lease that nobody renews would be lost.
+    pub(super) fn change_terms(&self, collect: bool) -> Result<()> {
+        let client = &self.client;
+        client.check_open()?;
+        let _alone = lock(&self.changing);
+        if collect == self.garbage_collect() {
+            return Ok(());
+        }
+        client.check_present(&self.id)?;
+        let (terms, deadline) = (client.terms(!collect), Deadline::new(None, None));
+        if !client.engine.set_terms(&self.id, &terms, &deadline)? {
+            return Err(client.missing(&self.id));
+        }
+        match collect {
+            true => client.renewer.own(&self.id),
+            false => client.renewer.disown(&self.id),
+        }
+        self.collects.store(collect, Ordering::Release);
+        Ok(())
+    }
+
+    /// Asks the location about the object now, without waiting for its call.
+    pub fn info(&self) -> Result<Info> {
+        let record = self.client.record(&self.id)?;
+        let (state, nbytes) = match record.progress {
+            Progress::Pending { .. } => (State::Pending, 0),
+            Progress::Failed(error) => (State::Failed(error), 0),
+            Progress::Ready(content) => {
+                let descriptor = self.descriptor.get_or_init(|| content.descriptor);
+                (State::Ready, descriptor.nbytes)
+            }
+        };
+        Ok(Info {
+            state,
+            owner: record.owner,
+            published: record.published,
+            nbytes,
+        })
+    }
+
+    /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
+    pub fn delete(&self) -> Result<()> {
+        self.client.check_present(&self.id)?;
+        let (ids, deadline) = (slice::from_ref(&self.id), self.client.deadline(None));
+        let deleted = self.client.engine.delete(ids, &deadline)?;
+        self.client.renewer.disown(&self.id);
+        match deleted {
+            0 => Err(self.client.missing(&self.id)),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_plan(&self) -> Result<()> {
+        if self.kind() != Kind::Plan {
+            bail!(Invalid, "{} is a tensor, not a plan", self.id);
+        }
+        Ok(())
+    }
+}
+
+// A wait is made of short ones, between which the object is looked up, so that a deleted result, a
+// lost input, a missing worker and a closed location all come to light.
+impl Pointer {
+    /// Waits until the object is ready, and gives its call's failure, without getting it.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<()> {
+        self.content(timeout, false).map(drop)
+    }
+
+    fn content(&self, timeout: Option<Duration>, with_data: bool) -> Result<Content> {
+        let (client, id) = (&self.client, &self.id);
+        client.check_present(id)?;
+        let deadline = &client.deadline(timeout);
+        let called = lock(&self.waiting).called.take();
+        let mut expected = called.is_some_and(|at| at.elapsed() < FRESH);
+        loop {
+            let announced = match expected && !deadline.remaining().is_zero() {
+                true => client.engine.wait(id, deadline)?,
+                false => None,
+            };
+            let progress = match announced {
+                None => (client.engine.look_up(id, with_data, deadline)?).map(|it| it.progress),
+                known => known,
+            };
+            match progress {
+                Some(Progress::Ready(content)) => {
+                    self.descriptor.get_or_init(|| content.descriptor.clone());
+                    return Ok(content);
+                }
+                Some(Progress::Failed(error)) => return Err(error),
+                Some(Progress::Pending { served }) => {
+                    self.keep_waiting(served, deadline.remaining().is_zero())?;
+                    if expected {
+                        deadline.ask(true)?;
+                    }
+                }
+                None => return client.check_open().and(Err(client.missing(id))),
+            }
+            expected = true;
+        }
+    }
+
+    fn keep_waiting(&self, served: bool, out_of_time: bool) -> Result<()> {
+        let (client, id, network) = (&self.client, &self.id, self.client.network);
+        client.check_open()?;
+        client.ensure_served()?;
+        let unserved_since = &mut lock(&self.waiting).unserved_since;
+        let advice = "start one with `dlferry worker --url URL --location NAME`";
+        if served {
+            *unserved_since = None;
+        } else if unserved_since.get_or_insert_with(Instant::now).elapsed() >= network {
+            *unserved_since = None;
+            bail!(
+                Unavailable,
+                "no worker has served {client} for {network:?}, so {id} is still queued; {advice}"
+            );
+        }
+        let why = match (out_of_time, served) {
+            (false, _) => return Ok(()),
+            (true, true) => format!("its call at {client} has not finished"),
+            (true, false) => format!("no worker serves {client}; {advice}"),
+        };
+        bail!(Timeout, "{id} is not ready: {why}")
+    }
+}
+
+// A take or a move reads all of the object first, and only then claims it, so one that fails or is
+// given up has lost nothing.
+impl Pointer {
+    /// A copy of the tensor, which stays at its location.
+    pub fn get(&self, timeout: Option<Duration>) -> Result<Tensor> {
+        if self.kind() == Kind::Plan {
+            let id = &self.id;
+            bail!(Invalid, "{id} is a plan, not a tensor; fetch it instead");
+        }
+        let data = self.read(timeout)?;
+        Ok(match self.client.engine.abilities().shares_memory {
+            false => data.into_tensor(),
+            true => Compact::copy(data.tensor())?.into_tensor(),
+        })
+    }
+
+    /// Gets the tensor and deletes it at its location. Of several takers one succeeds, and after a
+    /// failure the tensor is still there.
+    pub fn take(&self, timeout: Option<Duration>) -> Result<Tensor> {
+        let tensor = self.get(timeout)?;
+        self.remove_exclusively(timeout)?;
+        Ok(tensor)
+    }
+
+    /// A copy of the plan, with this pointer's tags. The plan stays at its location.
+    pub fn fetch(&self) -> Result<Plan> {
+        self.check_plan()?;
+        let model = Model::new(self.read(None)?).map_err(|error| error.context(&self.id))?;
+        Plan::new(model).with_tags(self.tags())
+    }
+
+    /// Moves the object, through this process, and gives its pointer at the other location, with a
+    /// new id and the same tags and garbage-collect flag. After a failure it is where it was.
+    pub fn move_to(&self, to: &Location, timeout: Option<Duration>) -> Result<Self> {
+        to.0.check_open()?;
+        let data = self.read(timeout)?;
+        let signature = (self.descriptor.get()).and_then(|known| known.signature.as_ref());
+        let (tags, keep) = (self.tags().to_vec(), !self.garbage_collect());
+        let moved = Self::sent(&to.0, &data, signature, tags, keep, timeout)?;
+        self.remove_exclusively(timeout)
+            .inspect_err(|_| to.0.renewer.discard(&moved.id))?;
+        Ok(moved)
+    }
+
+    /// The whole object, which may be the engine's own memory.
+    fn read(&self, timeout: Option<Duration>) -> Result<Compact> {
+        let (client, content) = (&self.client, self.content(timeout, true)?);
+        let deadline = Deadline::for_transfer(timeout, client.cancel.as_ref());
+        let data = client.engine.read(&self.id, content, &deadline)?;
+        data.ok_or_else(|| client.missing(&self.id))
+    }
+
+    /// Once the claim is won the caller has the only copy, so nothing after it may fail.
+    fn remove_exclusively(&self, timeout: Option<Duration>) -> Result<()> {
+        let (client, id) = (&self.client, &self.id);
+        if !client.engine.claim(id, &client.deadline(timeout))? {
+            return Err(client.missing(id));
+        }
+        let briefly = Deadline::new(Some(Duration::ZERO), None);
+        match client.engine.delete(slice::from_ref(id), &briefly) {
+            Ok(_) => client.renewer.disown(id),
+            Err(_) => client.renewer.discard(id),
+        }
+        Ok(())
+    }
+}
+
+// Whatever is known to be wrong with a call is refused before it is queued.
+impl Pointer {
+    /// Queues a call of this plan, and returns at once with a collecting pointer to each output.
+    /// Inputs may be results that are not ready yet, and may be dropped straight away.
+    pub fn call(&self, inputs: &[&Self]) -> Result<Vec<Self>> {
+        let client = &self.client;
+        client.check_present(&self.id)?;
+        self.check_plan()?;
+        if self.signature().is_none() {
+            self.wait(None)?;
+        }
+        let unsigned = || error!(Format, "{} has no signature", self.id);
+        let signature = self.signature().ok_or_else(unsigned)?;
+        signature.check_count(inputs.len())?;
+        for (index, input) in inputs.iter().enumerate() {
+            self.check_input(index, input)?;
+            if let Some(known) = input.tensor() {
+                signature.check_input(index, known.dtype, &known.shape)?;
+            }
+        }
+        if !client.engine.abilities().has_outside_workers {
+            load_runtime(None)?;
+            client.ensure_served()?;
+        }
+        let operands = iter::once(&self).chain(inputs);
+        let call = Call {
+            operands: operands.map(|operand| operand.id.clone()).collect(),
+            results: Vec::from_iter(signature.outputs.iter().map(|_| Id::new(Kind::Result))),
+        };
+        let (terms, deadline) = (&client.terms(false), &client.deadline(None));
+        match client.making_room(deadline, || client.engine.call(&call, terms, deadline)) {
+            Ok(None) => {}
+            Ok(Some(0)) => return Err(client.missing(&self.id)),
+            Ok(Some(position)) => return Err(self.absent_input(position - 1, inputs[position - 1])),
+            Err(error) => {
+                // The call may have arrived, with only the answer lost.
+                for id in &call.results {
+                    client.renewer.discard(id);
+                }
+                return Err(error);
+            }
+        }
+        let called = Some(Instant::now());
+        let pointer = |id| {
+            let result = Self::new(client, id, Vec::new(), true);
+            lock(&result.waiting).called = called;
+            result
+        };
+        Ok(call.results.into_iter().map(pointer).collect())
+    }
+
+    fn check_input(&self, index: usize, input: &Self) -> Result<()> {
+        if input.kind() == Kind::Plan {
+            bail!(Invalid, "inputs[{index}] is a plan, not a tensor");
+        }
+        // Two URLs may lead to one server, so only the engine can tell those apart.
+        let (ours, theirs) = (&self.client, &input.client);
+        if ours.name != theirs.name {
+            return Err(self.absent_input(index, input));
+        }
+        let check = |client: &Client| client.check_present(&input.id);
+        (check(theirs).and_then(|()| check(ours)))
+            .map_err(|error| error.context(format_args!("inputs[{index}]")))
+    }
+
+    fn absent_input(&self, index: usize, input: &Self) -> Error {
+        let (ours, theirs) = (&self.client, &input.client);
+        if ours.name == theirs.name && ours.engine.url() == theirs.engine.url() {
+            return (ours.missing(&input.id)).context(format_args!("inputs[{index}]"));
+        }
+        error!(
+            Invalid,
+            "inputs[{index}] is at {theirs}, but the plan is at {ours}; move one of them first"
+        )
+    }
+}
+
+impl Drop for Pointer {
+    fn drop(&mut self) {
+        if self.garbage_collect() && !self.client.is_inherited() {
+            self.client.renewer.release(&self.id);
+        }
+    }
+}
+
+impl fmt::Debug for Pointer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pointer")
+            .field("id", &self.id())
+            .field("location", &self.client.name)
+            .field("owner", &self.owner())
+            .field("tags", &self.tags)
+            .field("garbage_collect", &self.garbage_collect())
+            .finish()
+    }
+}
