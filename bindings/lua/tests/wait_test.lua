@@ -32,6 +32,14 @@ return function(test)
       store:put("first", block)
       local waits = {
         get = function() store:get("absent", { timeout = math.huge }) end,
+        hooked = function()
+          debug.sethook(function() end, "", 1000)
+          store:get("absent", { timeout = math.huge })
+        end,
+        -- Compiled code runs no hook, and the signal may come between two waits.
+        hot = function()
+          for turn = 1, math.huge do store:get("absent", { timeout = turn > 1e4 and 1e-3 or 0 }) end
+        end,
         put = function() store:put("second", block, { timeout = math.huge }) end,
       }
       local ok, message = pcall(function(name)
@@ -40,7 +48,7 @@ return function(test)
       end, ...)
       io.write(tostring(ok), " ", message:match("interrupted") or message)
     ]]
-    for _, name in ipairs({ "get", "put" }) do
+    for _, name in ipairs({ "get", "hooked", "hot", "put" }) do
       equal(support.subprocess(source, name), "false interrupted")
     end
   end)

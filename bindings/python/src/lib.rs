@@ -1,9 +1,9 @@
 //! The extension module `dlferry._native`, which the Python package `dlferry` wraps.
 //!
-//! Each feature is a Rust module with a `register` function, a line in [`native`], and a stub
-//! `dlferry/_native/<feature>.pyi`. What features share is in [`args`] (arguments), [`error`]
-//! (exceptions), [`tensor::wrap`] and [`bundle::wrap`] (results), and [`gil`] (long work).
-//! [`protocol`] exchanges the core's tensors with other libraries, and [`tensor`] builds on it.
+//! Each feature is a Rust module with a `register` function, a line in `native`, and a stub
+//! `dlferry/_native/<feature>.pyi`. What features share is in `args` (arguments), `error`
+//! (exceptions), `tensor::wrap` and `bundle::wrap` (results), and `gil` (long work).
+//! `protocol` exchanges the core's tensors with other libraries, and `tensor` builds on it.
 
 mod args;
 mod bundle;

@@ -17,10 +17,11 @@ internal readonly unsafe ref struct Cancellation
     private readonly bool _bound;
 
     /// <summary>Disposing <paramref name="owner"/> or <paramref name="other"/> ends a call whose timeout is not zero.</summary>
-    internal Cancellation(CancellationToken token, long milliseconds = 0, IHandle? owner = null, IHandle? other = null)
+    internal Cancellation(CancellationToken token, TimeSpan? timeout, IHandle? owner = null, IHandle? other = null)
     {
+        Milliseconds = Native.Milliseconds(timeout);
         token.ThrowIfCancellationRequested();
-        if (milliseconds == 0 && !token.CanBeCanceled)
+        if (Milliseconds == 0 && !token.CanBeCanceled)
         {
             return;
         }
@@ -35,13 +36,22 @@ internal readonly unsafe ref struct Cancellation
         _bound = true;
     }
 
+    /// <summary>The timeout, as the library takes it.</summary>
+    internal long Milliseconds { get; }
+
     private static IHandle? Disposed =>
         t_causes.Owner is { IsDisposed: true } ? t_causes.Owner : t_causes.Other is { IsDisposed: true } ? t_causes.Other : null;
 
     internal static T Run<T>(Func<T> call, CancellationToken token)
     {
-        using var wait = new Cancellation(token);
+        using var wait = new Cancellation(token, TimeSpan.Zero);
         return call();
+    }
+
+    internal static void Run(Action call, CancellationToken token)
+    {
+        using var wait = new Cancellation(token, TimeSpan.Zero);
+        call();
     }
 
     /// <summary>The exception for this thread's cancelled wait. A task looks for its token in it.</summary>

@@ -32,7 +32,7 @@ public sealed unsafe class Location : IDisposable
     public Location(string name, string? url, LocationOptions? options, CancellationToken cancellationToken)
     {
         options ??= new();
-        using var wait = new Cancellation(cancellationToken);
+        using var wait = new Cancellation(cancellationToken, TimeSpan.Zero);
         dlf_location* made;
         fixed (byte* text = Utf8.Encode(name), address = Utf8.EncodeOptional(url), owner = Utf8.EncodeOptional(options.Owner))
         {
@@ -138,11 +138,7 @@ public sealed unsafe class Location : IDisposable
     public void Dispose() => Handle.Dispose();
 
     /// <summary>As <see cref="Dispose"/>. If the token ends its wait, it returns, and the deleting goes on in the background.</summary>
-    public void Close(CancellationToken cancellationToken)
-    {
-        using var wait = new Cancellation(cancellationToken);
-        Dispose();
-    }
+    public void Close(CancellationToken cancellationToken) => Cancellation.Run(Dispose, cancellationToken);
 
     private RemotePointer Send<T>(
         delegate*<dlf_location*, T*, dlf_send_options*, dlf_pointer**, int> send, NativeHandle<T> value, IEnumerable<string>? tags, bool keep)

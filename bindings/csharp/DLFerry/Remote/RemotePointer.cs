@@ -81,11 +81,8 @@ public sealed unsafe class RemotePointer : IDisposable
     }
 
     /// <inheritdoc cref="GarbageCollect"/>
-    public void SetGarbageCollect(bool value, CancellationToken cancellationToken)
-    {
-        using var wait = new Cancellation(cancellationToken);
-        GarbageCollect = value;
-    }
+    public void SetGarbageCollect(bool value, CancellationToken cancellationToken) =>
+        Cancellation.Run(() => GarbageCollect = value, cancellationToken);
 
     /// <summary>Asks the location how far the object has come, without waiting for its call.</summary>
     public PointerState GetState()
@@ -121,10 +118,9 @@ public sealed unsafe class RemotePointer : IDisposable
     /// <summary>Waits until the object is ready, and throws its call's failure.</summary>
     public void Wait(TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
-        long milliseconds = Native.Milliseconds(timeout);
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         using var pointer = _handle.Hold();
-        Native.Check(Native.dlf_pointer_wait(pointer, milliseconds));
+        Native.Check(Native.dlf_pointer_wait(pointer, wait.Milliseconds));
     }
 
     /// <summary>A copy of the tensor, which stays at its location.</summary>
@@ -150,12 +146,11 @@ public sealed unsafe class RemotePointer : IDisposable
     public RemotePointer MoveTo(Location destination, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(destination);
-        long milliseconds = Native.Milliseconds(timeout);
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle, destination.Handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle, destination.Handle);
         using var pointer = _handle.Hold();
         using var to = destination.Handle.Hold();
         dlf_pointer* made;
-        Native.Check(Native.dlf_pointer_move(pointer, to, milliseconds, &made));
+        Native.Check(Native.dlf_pointer_move(pointer, to, wait.Milliseconds, &made));
         return new RemotePointer(made);
     }
 
@@ -167,11 +162,7 @@ public sealed unsafe class RemotePointer : IDisposable
     }
 
     /// <inheritdoc cref="Delete()"/>
-    public void Delete(CancellationToken cancellationToken)
-    {
-        using var wait = new Cancellation(cancellationToken);
-        Delete();
-    }
+    public void Delete(CancellationToken cancellationToken) => Cancellation.Run(Delete, cancellationToken);
 
     /// <summary>Queues a call of this plan, and returns at once with a pointer for each output. Inputs need not be ready.</summary>
     public RemotePointer[] Call(params RemotePointer[] inputs)
@@ -199,11 +190,10 @@ public sealed unsafe class RemotePointer : IDisposable
 
     private DLTensor Read(uint flags, TimeSpan? timeout, CancellationToken token)
     {
-        long milliseconds = Native.Milliseconds(timeout);
-        using var wait = new Cancellation(token, milliseconds, _handle);
+        using var wait = new Cancellation(token, timeout, _handle);
         using var pointer = _handle.Hold();
         DLManagedTensorVersioned* made;
-        Native.Check(Native.dlf_pointer_get(pointer, flags, milliseconds, &made));
+        Native.Check(Native.dlf_pointer_get(pointer, flags, wait.Milliseconds, &made));
         return DLTensor.Adopt(made);
     }
 }

@@ -79,11 +79,10 @@ public sealed unsafe class Worker : IDisposable
     /// <summary>Asks it to stop after its current call, and waits for that. After a timeout it is still stopping.</summary>
     public void Stop(TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
-        long milliseconds = Native.Milliseconds(timeout);
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         using var worker = _handle.Hold();
         s_serving.TryRemove(this, out _);
-        Native.Check(Native.dlf_worker_stop(worker, milliseconds));
+        Native.Check(Native.dlf_worker_stop(worker, wait.Milliseconds));
     }
 
     /// <summary>Stops it, and waits for its current call.</summary>

@@ -38,11 +38,10 @@ public sealed unsafe class StoreSubscription : IDisposable
     /// <summary>The next event, or null if there is none in time.</summary>
     public StoreEvent? Next(TimeSpan timeout, CancellationToken cancellationToken = default)
     {
-        long milliseconds = Native.Milliseconds(timeout);
         using var subscription = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         dlf_store_event raw;
-        int status = Native.dlf_subscription_next(subscription, milliseconds, &raw);
+        int status = Native.dlf_subscription_next(subscription, wait.Milliseconds, &raw);
         if (status == Native.DLF_E_TIMEOUT)
         {
             return null;

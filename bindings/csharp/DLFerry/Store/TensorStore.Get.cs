@@ -80,9 +80,8 @@ public sealed unsafe partial class TensorStore
         where T : class, IDisposable
     {
         ArgumentOutOfRangeException.ThrowIfNegative(after ?? 0, nameof(after));
-        long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = new Cancellation(token, milliseconds, _handle);
+        using var wait = new Cancellation(token, timeout, _handle);
         DLManagedTensorVersioned* tensor = null;
         dlf_bundle* bundle = null;
         DLManagedTensorVersioned** tensorOut = typeof(T) == typeof(TensorBundle) ? null : &tensor;
@@ -91,11 +90,11 @@ public sealed unsafe partial class TensorStore
         fixed (byte* text = key)
         {
             status = after is long sequence
-                ? Native.dlf_store_get_next(store, text, (ulong)sequence, (uint)options, milliseconds, tensorOut, bundleOut)
-                : Native.dlf_store_take_oldest(store, text, (uint)options, milliseconds, tensorOut, bundleOut);
+                ? Native.dlf_store_get_next(store, text, (ulong)sequence, (uint)options, wait.Milliseconds, tensorOut, bundleOut)
+                : Native.dlf_store_take_oldest(store, text, (uint)options, wait.Milliseconds, tensorOut, bundleOut);
         }
         // A timeout without a wait is a stalled store, and not a miss.
-        if (!required && status == (milliseconds == 0 ? Native.DLF_E_NOT_FOUND : Native.DLF_E_TIMEOUT))
+        if (!required && status == (wait.Milliseconds == 0 ? Native.DLF_E_NOT_FOUND : Native.DLF_E_TIMEOUT))
         {
             return null;
         }

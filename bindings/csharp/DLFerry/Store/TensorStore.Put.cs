@@ -17,13 +17,12 @@ public sealed unsafe partial class TensorStore
     {
         ArgumentNullException.ThrowIfNull(tensor);
         options ??= PutOptions.Default;
-        long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
         using var source = tensor.Hold();
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         {
-            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            dlf_put_options raw = options.ToNative(metadata, wait.Milliseconds);
             Native.Check(Native.dlf_store_put(store, text, source, &raw));
         }
     }
@@ -34,15 +33,14 @@ public sealed unsafe partial class TensorStore
         CancellationToken cancellationToken = default)
     {
         options ??= PutOptions.Default;
-        long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
         using var held = new Members(members);
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (byte** names = held.Names)
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
         {
-            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            dlf_put_options raw = options.ToNative(metadata, wait.Milliseconds);
             Native.Check(Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw));
         }
     }
@@ -56,14 +54,13 @@ public sealed unsafe partial class TensorStore
         CancellationToken cancellationToken = default)
     {
         options ??= PutOptions.Default;
-        long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         DLManagedTensorVersioned* made;
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (long* extents = shape)
         {
-            dlf_put_options raw = options.ToNative(metadata, milliseconds);
+            dlf_put_options raw = options.ToNative(metadata, wait.Milliseconds);
             Native.Check(Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made));
         }
         return DLTensor.Adopt(made);
@@ -88,9 +85,5 @@ public sealed unsafe partial class TensorStore
     }
 
     /// <inheritdoc cref="Seal(DLTensor)"/>
-    public void Seal(DLTensor tensor, CancellationToken cancellationToken)
-    {
-        using var wait = new Cancellation(cancellationToken);
-        Seal(tensor);
-    }
+    public void Seal(DLTensor tensor, CancellationToken cancellationToken) => Cancellation.Run(() => Seal(tensor), cancellationToken);
 }

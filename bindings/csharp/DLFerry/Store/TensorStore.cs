@@ -119,13 +119,12 @@ public sealed unsafe partial class TensorStore : IDisposable
         ArgumentOutOfRangeException.ThrowIfNegative(needed ?? 0, nameof(needed));
         string[] all = [.. keys];
         bool[] ready = new bool[all.Length];
-        long milliseconds = Native.Milliseconds(timeout);
         using var store = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, milliseconds, _handle);
+        using var wait = new Cancellation(cancellationToken, timeout, _handle);
         fixed (byte** texts = new Utf8Array(all, nameof(keys)))
         fixed (bool* flags = ready)
         {
-            int status = Native.dlf_store_wait(store, (nuint)all.Length, texts, (nuint)(needed ?? all.Length), milliseconds, flags);
+            int status = Native.dlf_store_wait(store, (nuint)all.Length, texts, (nuint)(needed ?? all.Length), wait.Milliseconds, flags);
             if (status != Native.DLF_E_TIMEOUT)
             {
                 Native.Check(status);

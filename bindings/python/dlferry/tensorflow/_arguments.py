@@ -17,8 +17,9 @@ SpecLike: TypeAlias = Any
 
 _T = TypeVar("_T")
 
-# A long wait is made of waits this long, between which it can be interrupted.
-WAIT_STEP = 0.1
+# TensorFlow neither runs signal handlers during an eager op nor tells Python code of a cancel, so
+# there a long wait is made of waits this long.
+WAIT_STEP = 0.05
 
 
 def seconds(timeout: float | None) -> float:
