@@ -7,7 +7,8 @@ use clap::Args;
 use super::{
     destination::Destination,
     failure::{Failure, Result},
-    input::{Filter, Layout, RAW_HEADING, Raw},
+    input::{Filter, Layout, RAW_HEADING},
+    metadata,
     terminal::Terminal,
     text,
     values::Kind,
@@ -68,40 +69,32 @@ pub struct Convert {
 impl Convert {
     pub fn run(self, out: &mut Terminal) -> Result {
         let format = self.destination.format(&self.output)?;
-        let raw = Raw {
-            dtype: self
-                .raw_dtype
-                .or(self.dtype.filter(|_| self.layout.is_given())),
-            layout: self.layout.clone(),
-        };
-        let input = raw.open(&self.input)?;
-        let names = self.filter.select(&input)?;
+        let implied = self.dtype.filter(|_| self.layout.is_given());
+        let input = self.layout.open(&self.input, self.raw_dtype.or(implied))?;
+        let names = self.filter.select(&input, None)?;
         if names.len() != 1 && (format == Format::Npy || self.name.is_some()) {
-            let what = if format == Format::Npy {
-                "a .npy file"
-            } else {
-                "--name"
+            let what = match format {
+                Format::Npy => "a .npy file",
+                _ => "--name",
             };
             let cause = format!("{what} takes one tensor, and there are {}", names.len());
             return Err(Failure::new(cause).hint("choose one with --only"));
         }
+        let stem = self.input.file_stem().unwrap_or_default().to_string_lossy();
         let mut entries = Vec::new();
         for name in &names {
-            let entry = input.entry(name).map_err(|error| match names.len() {
+            let member = input.member(name).map_err(|error| match names.len() {
                 1 => Failure::from(error),
                 _ => Failure::from(error).hint(format!("--exclude {name:?} converts the rest")),
             })?;
             entries.push(match &self.name {
-                Some(name) => entry.renamed(name),
-                None if names == [""] && format != Format::T7 => {
-                    entry.renamed(self.input.file_stem().unwrap_or_default().to_string_lossy())
-                }
-                None => entry,
+                Some(name) => member.entry().renamed(name),
+                None if names == [""] && format != Format::T7 => member.entry().renamed(&*stem),
+                None => member.entry(),
             });
         }
-        let (entries, spared) = self.cast(entries);
-        self.destination
-            .save(out, &self.output, entries, &input.portable_metadata())?;
+        let ((entries, spared), metadata) = (self.cast(entries), metadata::of_file(&input));
+        (self.destination).save(out, &self.output, entries, metadata)?;
         if spared > 0 {
             let tensors = text::counted(spared, "tensor");
             out.note(&format!(
@@ -119,15 +112,14 @@ impl Convert {
         let is_real = |entry: &Entry<'_>| Kind::of(entry.dtype()) == Kind::Real;
         let only_reals =
             !self.cast_all && Kind::of(dtype) == Kind::Real && entries.iter().any(is_real);
-        let is_spared = |entry: &Entry<'_>| only_reals && !is_real(entry);
-        let spared = entries.iter().filter(|entry| is_spared(entry)).count();
+        let mut spared = 0;
         let cast = |entry: Entry<'a>| {
-            if is_spared(&entry) {
-                entry
-            } else {
-                entry.cast(dtype)
+            if only_reals && !is_real(&entry) {
+                spared += 1;
+                return entry;
             }
+            entry.cast(dtype)
         };
-        (entries.into_iter().map(cast).collect(), spared as u64)
+        (entries.into_iter().map(cast).collect(), spared)
     }
 }

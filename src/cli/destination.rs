@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{
     failure::{Failure, Result},
-    info, parse,
+    parse,
     progress::Progress,
     terminal::Terminal,
     text,
@@ -36,10 +36,8 @@ pub struct Destination {
 impl Destination {
     pub fn format(&self, path: &Path) -> Result<Format> {
         (self.format.or_else(|| Format::from_extension(path))).ok_or_else(|| {
-            Failure::new(format!(
-                "the name {path:?} does not say which format to write"
-            ))
-            .hint("end it in .npy, .npz, .safetensors or .t7, or give --format")
+            let cause = format!("the name {path:?} does not say which format to write");
+            Failure::new(cause).hint("end it in .npy, .npz, .safetensors or .t7, or give --format")
         })
     }
 
@@ -49,17 +47,19 @@ impl Destination {
         out: &mut Terminal,
         path: &Path,
         entries: Vec<Entry<'_>>,
-        metadata: &str,
+        metadata: Option<String>,
     ) -> Result {
         let (format, count) = (self.format(path)?, entries.len() as u64);
-        let has_metadata = !info::metadata_entries(metadata).is_empty();
-        let mut options = SaveOptions::default();
-        options.format = Some(format);
         let limit = format.metadata_limit();
-        options.metadata = (has_metadata && metadata.len() <= limit).then(|| metadata.into());
-        options.compress = self.compress;
-        options.overwrite = self.force;
-        options.shard_bytes = self.shard_size;
+        let left_out = metadata.as_ref().is_some_and(|json| json.len() > limit);
+        let options = SaveOptions {
+            format: Some(format),
+            metadata: metadata.filter(|_| !left_out),
+            compress: self.compress,
+            overwrite: self.force,
+            shard_bytes: self.shard_size,
+            ..SaveOptions::default()
+        };
         let (mut progress, mut bytes) = (Progress::new("writing", 0), 0);
         file::save_with_progress(path, entries, &options, |done, total| {
             progress.set(done, total);
@@ -68,14 +68,13 @@ impl Destination {
         })
         .map_err(Failure::of_writing)?;
         drop(progress);
-        if has_metadata && options.metadata.is_none() {
+        if left_out {
             let past = match limit {
                 0 => String::new(),
                 _ => format!(" of more than {} bytes", text::grouped(limit as u64)),
             };
-            out.note(&format!(
-                "{format} cannot hold metadata{past}, so that was left out"
-            ));
+            let note = format!("{format} cannot hold metadata{past}, so that was left out");
+            out.note(&note);
         }
         let written = match self.shard_size {
             Some(_) => path.with_added_extension("index.json"),

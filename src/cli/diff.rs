@@ -8,12 +8,12 @@ use std::{
 use clap::Args;
 
 use super::{
-    compare::{Comparison, Gap, Tolerance},
+    compare::{Comparison, Tolerance},
     failure::Result,
-    info,
-    input::{Filter, Header, Input, Raw},
+    input::{Filter, Input, Member, Raw},
+    metadata,
     progress::Progress,
-    table::Table,
+    table,
     terminal::{Status, Terminal},
     text,
 };
@@ -59,13 +59,10 @@ pub struct Diff {
     raw: Raw,
 }
 
-/// One tensor of one of the two files.
-type Side<'a> = (&'a Input, &'a str);
-
 /// A tensor, by its name in each file that has it.
 enum Pair<'a> {
     Both(&'a str, &'a str),
-    Only(Side<'a>),
+    Only(&'a Input, &'a str),
 }
 
 fn names_a_format(path: &Path) -> bool {
@@ -74,14 +71,8 @@ fn names_a_format(path: &Path) -> bool {
         || path.extension() == Some("json".as_ref())
 }
 
-/// The index of the element at a row-major position.
-fn unravel(mut position: u64, shape: &[i64]) -> Vec<i64> {
-    let mut index = vec![0; shape.len()];
-    for (entry, &extent) in index.iter_mut().zip(shape).rev() {
-        *entry = (position % extent as u64) as i64;
-        position /= extent as u64;
-    }
-    index
+fn only_in(input: &Input) -> String {
+    format!("only in {}", text::path(&input.path))
 }
 
 impl Diff {
@@ -90,44 +81,40 @@ impl Diff {
         let pairs = self.pairs(&a, &b)?;
         let bytes = |pair: &Pair<'_>| match pair {
             Pair::Both(name, _) => a.bytes(&[name]),
-            Pair::Only(_) => 0,
+            Pair::Only(..) => 0,
         };
         let mut progress =
             (!self.quiet).then(|| Progress::new("comparing", pairs.iter().map(bytes).sum()));
-        let (mut table, mut errors, mut different) = (Table::new(&["", ""]), Vec::new(), 0u64);
+        let (mut rows, mut errors) = (Vec::new(), Vec::new());
+        let mut compare = |x, y| self.compare(a.member(x)?, b.member(y)?, &mut progress);
         for pair in &pairs {
             let (name, findings) = match *pair {
-                Pair::Both(x, y) => (x.max(y), self.compare((&a, x), (&b, y), &mut progress)),
-                Pair::Only((input, name)) => (
-                    name,
-                    Ok(vec![format!("only in {}", text::path(&input.path))]),
-                ),
+                Pair::Both(x, y) => (x.max(y), compare(x, y)),
+                Pair::Only(input, name) => (name, Ok(vec![only_in(input)])),
             };
-            match findings {
+            match findings.map(|findings| findings.join("; ")) {
                 Ok(findings) if findings.is_empty() => {}
-                Ok(findings) => {
-                    different += 1;
-                    let label = (!name.is_empty() || pairs.len() > 1).then(|| text::name(name));
-                    table.row(label.into_iter().chain([findings.join("; ")]));
-                    out.raise(Status::Different);
-                    if self.quiet {
-                        break;
-                    }
-                }
+                Ok(findings) if name.is_empty() && pairs.len() == 1 => rows.push(vec![findings]),
+                Ok(findings) => rows.push(vec![text::name(name), findings]),
                 Err(error) => errors.push(error),
+            }
+            if self.quiet && !rows.is_empty() {
+                break;
             }
         }
         drop(progress);
-        let metadata_differs = self.metadata && compare_metadata(&a, &b, &mut table);
-        if metadata_differs {
+        let (different, unread) = (rows.len() as u64, errors.len() as u64);
+        if self.metadata {
+            rows.extend(compare_metadata(&a, &b));
+        }
+        if !rows.is_empty() {
             out.raise(Status::Different);
         }
-        let unread = errors.len() as u64;
         errors.into_iter().for_each(|error| out.report(error));
         if self.quiet {
             return Ok(());
         }
-        table.print(out)?;
+        table::print(out, " | ", &rows)?;
         let all = text::counted(pairs.len() as u64 - unread, "tensor");
         match different {
             0 if self.tolerance.is_exact() => write!(out, "no differences in {all}")?,
@@ -137,15 +124,10 @@ impl Diff {
         if unread > 0 {
             write!(out, "; {} could not be compared", text::grouped(unread))?;
         }
-        writeln!(
-            out,
-            "{}",
-            if metadata_differs {
-                "; the metadata differs"
-            } else {
-                ""
-            }
-        )
+        if rows.len() as u64 > different {
+            write!(out, "; the metadata differs")?;
+        }
+        writeln!(out)
     }
 
     /// The raw options describe both files, unless only the other could be raw by its name.
@@ -157,7 +139,7 @@ impl Diff {
     }
 
     fn pairs<'a>(&self, a: &'a Input, b: &'a Input) -> Result<Vec<Pair<'a>>> {
-        let (mut left, mut right) = (a.names(), b.names());
+        let [mut left, mut right] = [a, b].map(|input| Vec::from_iter(input.names()));
         self.filter.check(&[&left[..], &right[..]].concat())?;
         for names in [&mut left, &mut right] {
             if *names != [""] {
@@ -174,23 +156,22 @@ impl Diff {
         let mut pairs: Vec<_> = (left.into_iter())
             .map(|name| match unpaired.remove(name) {
                 true => Pair::Both(name, name),
-                false => Pair::Only((a, name)),
+                false => Pair::Only(a, name),
             })
             .collect();
         right.retain(|name| unpaired.contains(name));
-        pairs.extend(right.into_iter().map(|name| Pair::Only((b, name))));
+        pairs.extend(right.into_iter().map(|name| Pair::Only(b, name)));
         Ok(pairs)
     }
 
     /// Each way in which two tensors differ.
     fn compare(
         &self,
-        a: Side<'_>,
-        b: Side<'_>,
+        a: Member<'_>,
+        b: Member<'_>,
         progress: &mut Option<Progress>,
     ) -> crate::Result<Vec<String>> {
-        let (x, y) = (a.0.header(a.1)?, b.0.header(b.1)?);
-        let mut findings = Vec::new();
+        let (x, y, mut findings) = (a.info, b.info, Vec::new());
         if x.dtype != y.dtype && !self.ignore_dtype {
             findings.push(format!("dtype {} vs {}", x.dtype, y.dtype));
         }
@@ -198,12 +179,10 @@ impl Diff {
             findings.push(format!("shape {:?} vs {:?}", x.shape, y.shape));
             return Ok(findings);
         }
-        let in_order = x.in_order && y.in_order;
-        let len = Header { in_order, ..x }
-            .piece()
-            .min(Header { in_order, ..y }.piece());
+        let in_order = a.in_order() && b.in_order();
+        let len = a.piece_len(in_order).min(b.piece_len(in_order));
         let mut comparison = Comparison::default();
-        for (left, right) in a.0.pieces(a.1, len)?.zip(b.0.pieces(b.1, len)?) {
+        for (left, right) in a.pieces(len)?.zip(b.pieces(len)?) {
             let (left, right) = (left?, right?);
             comparison.add(&left, &right, &self.tolerance)?;
             if let Some(progress) = progress {
@@ -213,63 +192,26 @@ impl Diff {
                 break;
             }
         }
-        if findings.len() == 1 && comparison.worst.is_none() {
+        if findings.len() == 1 && comparison.different == 0 {
             findings.push("the values match, which --ignore-dtype accepts".into());
         }
-        findings.extend(describe(&comparison, x, y)?);
+        findings.extend(comparison.describe(a, b)?);
         Ok(findings)
     }
 }
 
-fn describe(
-    comparison: &Comparison,
-    a: Header<'_>,
-    b: Header<'_>,
-) -> crate::Result<Option<String>> {
-    let Some(worst) = comparison.worst else {
-        return Ok(None);
-    };
-    let nan = match comparison.undefined {
-        0 => String::new(),
-        count => format!(" ({} with NaN)", text::grouped(count)),
-    };
-    let which = match worst.gap {
-        Gap::Undefined => "first".into(),
-        Gap::Whole(gap) => format!("by up to {gap}"),
-        Gap::Real(gap) => format!("by up to {}", text::rounded(gap, 4)),
-    };
-    // Each is exact in its own dtype, but two dtypes can give different values the same digits.
-    let (mut left, mut right) = (worst.a.text(a.dtype)?, worst.b.text(b.dtype)?);
-    if left == right {
-        (left, right) = (worst.a.wide_text()?, worst.b.wide_text()?);
-    }
-    Ok(Some(format!(
-        "{} of {} {}{nan}, {which} at {:?}: {left} vs {right}",
-        text::grouped(comparison.different),
-        text::grouped(a.elements()),
-        if comparison.different == 1 {
-            "differs"
-        } else {
-            "differ"
-        },
-        unravel(worst.position, a.shape),
-    )))
-}
-
-/// Adds a row for each key that differs, and says whether there was one.
-fn compare_metadata(a: &Input, b: &Input, table: &mut Table) -> bool {
-    let [left, right] = [a, b].map(|input| info::metadata_entries(input.metadata()));
-    let mut keys: BTreeSet<_> = left.keys().chain(right.keys()).collect();
-    keys.retain(|key| left.get(*key) != right.get(*key));
-    for &key in &keys {
+/// A row for each key that differs.
+fn compare_metadata(a: &Input, b: &Input) -> Vec<Vec<String>> {
+    let [left, right] = [a, b].map(|input| metadata::entries(input.metadata()));
+    let mut rows = Vec::new();
+    for key in BTreeSet::from_iter(left.keys().chain(right.keys())) {
         let finding = match (left.get(key), right.get(key)) {
-            (Some(x), Some(y)) => {
-                format!("{} vs {}", info::metadata_cell(x), info::metadata_cell(y))
-            }
-            (Some(_), None) => format!("only in {}", text::path(&a.path)),
-            (None, _) => format!("only in {}", text::path(&b.path)),
+            (x, y) if x == y => continue,
+            (Some(x), Some(y)) => format!("{} vs {}", metadata::cell(x), metadata::cell(y)),
+            (Some(_), None) => only_in(a),
+            (None, _) => only_in(b),
         };
-        table.row([format!("metadata {}", text::quoted(key)), finding]);
+        rows.push(vec![format!("metadata {}", text::quoted(key)), finding]);
     }
-    !keys.is_empty()
+    rows
 }

@@ -1,21 +1,17 @@
 //! `dlferry info`: what a file's headers say.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::value::RawValue;
 
 use super::{
     failure::Result,
     input::{Filter, Input, Raw},
     json::Object,
-    table::Table,
+    metadata, table,
     terminal::Terminal,
     text,
 };
-
-/// The characters of a metadata value that are shown without `--json`.
-const LONGEST_VALUE: usize = 200;
 
 /// List a file's tensors, with their dtypes, shapes and sizes, and its metadata
 ///
@@ -44,97 +40,59 @@ pub struct Info {
 impl Info {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file)?;
-        let names = self.filter.select(&input)?;
-        let headers = names.iter().flat_map(|name| input.header(name));
-        let elements: u128 = headers.map(|header| u128::from(header.elements())).sum();
+        let names = self.filter.select(&input, None)?;
+        let members = names.iter().flat_map(|name| input.member(name));
+        let elements: u128 = members.map(|member| u128::from(member.elements())).sum();
+        let (format, bytes) = (input.format(), input.bytes(&names));
         if self.json {
             return Object::default()
                 .field("path", self.file.to_string_lossy())
-                .field("format", input.format())
+                .field("format", format)
                 .field("elements", elements)
-                .field("bytes", input.bytes(&names))
+                .field("bytes", bytes)
                 .records("tensors", names.iter().map(|name| record(&input, name)))
                 .raw("metadata", input.metadata())
                 .print(out);
         }
-        let mut count = text::counted(input.names().len() as u64, "tensor");
-        if names.len() < input.names().len() {
+        let mut count = text::counted(input.len() as u64, "tensor");
+        if names.len() < input.len() {
             count = format!("{} of {count}", text::grouped(names.len() as u64));
         }
-        writeln!(
-            out,
-            "{}: {}, {count}, {}, {}",
-            text::path(&self.file),
-            input.format(),
-            text::counted(elements, "element"),
-            text::size(input.bytes(&names)),
-        )?;
-        let mut table = Table::new(&["name", "dtype", "shape", ">size"]);
-        for name in &names {
-            match input.header(name) {
-                Ok(header) => table.row([
-                    text::name(name),
-                    header.dtype.to_string(),
-                    text::list(header.shape),
-                    text::size(header.bytes()),
-                ]),
-                Err(error) => {
-                    let reason = text::escaped(input.reason(name, &error));
-                    table.row([text::name(name), format!("unreadable: {reason}")]);
-                }
-            }
+        let (elements, size) = (text::counted(elements, "element"), text::size(bytes));
+        let path = text::path(&self.file);
+        writeln!(out, "{path}: {format}, {count}, {elements}, {size}")?;
+        let rows: Vec<_> = names.iter().map(|name| row(&input, name)).collect();
+        table::print_apart(out, "name | dtype | shape | >size", &rows)?;
+        let rows: Vec<_> = (metadata::entries(input.metadata()).iter())
+            .map(|(key, value)| [text::quoted(key), metadata::cell(value)])
+            .collect();
+        table::print_apart(out, "metadata | ", &rows)
+    }
+}
+
+fn row(input: &Input, name: &str) -> Vec<String> {
+    match input.member(name) {
+        Ok(member) => {
+            let (shape, size) = (
+                format!("{:?}", member.info.shape),
+                text::size(member.bytes()),
+            );
+            vec![text::name(name), member.info.dtype.to_string(), shape, size]
         }
-        if !names.is_empty() {
-            writeln!(out)?;
+        Err(error) => {
+            let reason = text::escaped(input.reason(name, &error));
+            vec![text::name(name), format!("unreadable: {reason}")]
         }
-        table.print(out)?;
-        print_metadata(out, input.metadata())
     }
 }
 
 fn record(input: &Input, name: &str) -> Object {
     let record = Object::default().field("name", name);
-    match input.header(name) {
-        Ok(header) => record
-            .field("dtype", header.dtype.to_string())
-            .field("shape", header.shape)
-            .field("bytes", header.bytes()),
+    match input.member(name) {
+        Ok(member) => record
+            .field("dtype", member.info.dtype.to_string())
+            .field("shape", &member.info.shape)
+            .field("bytes", member.bytes()),
         Err(error) => record.field("error", input.reason(name, &error)),
     }
-}
-
-/// Each key of a JSON object, and its value as text: a string's own, and any other's JSON.
-pub fn metadata_entries(json: &str) -> BTreeMap<String, String> {
-    let Ok(entries) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) else {
-        return BTreeMap::from([(String::new(), json.into())]);
-    };
-    let text = |json: &str| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
-    let entries = entries.into_iter();
-    entries
-        .map(|(key, value)| (key, text(value.get())))
-        .collect()
-}
-
-/// A metadata value on one line of a table.
-pub fn metadata_cell(value: &str) -> String {
-    match value.char_indices().nth(LONGEST_VALUE) {
-        Some((end, _)) => format!(
-            "{}... ({})",
-            text::quoted(&value[..end]),
-            text::size(value.len() as u64)
-        ),
-        None => text::quoted(value),
-    }
-}
-
-fn print_metadata(out: &mut Terminal, json: &str) -> Result {
-    let entries = metadata_entries(json);
-    if !entries.is_empty() {
-        writeln!(out)?;
-    }
-    let mut table = Table::new(&["metadata", ""]);
-    for (key, value) in entries {
-        table.row([text::quoted(&key), metadata_cell(&value)]);
-    }
-    table.print(out)
 }

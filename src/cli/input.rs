@@ -1,13 +1,12 @@
 //! The file that a command reads, raw or in a format, and which of its tensors are wanted.
 
 use std::{
-    collections::BTreeMap,
+    ops::Deref,
     path::{Path, PathBuf},
 };
 
 use clap::Args;
 use glob::Pattern;
-use serde_json::value::RawValue;
 
 use super::{
     failure::{Failure, Result},
@@ -15,27 +14,50 @@ use super::{
     text,
 };
 use crate::{
-    DType, ErrorKind, Tensor,
+    Bundle, DType, ErrorKind, MemberInfo,
     file::{self, Entry, Mode, Pieces, Reader},
+    tensor::layout,
 };
 
 pub const RAW_HEADING: &str = "Raw files";
 
 /// Where the elements of a raw file are.
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct Layout {
     /// The raw file's extents, such as 480,640,3; one may be -1 [default: one axis]
     #[arg(long, allow_hyphen_values = true, help_heading = RAW_HEADING)]
-    pub shape: Option<Shape>,
+    shape: Option<Shape>,
 
     /// The bytes to skip at its start [default: 0]
     #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = RAW_HEADING)]
-    pub offset: Option<u64>,
+    offset: Option<u64>,
 }
 
 impl Layout {
     pub fn is_given(&self) -> bool {
         self.shape.is_some() || self.offset.is_some()
+    }
+
+    /// Opens a file as bare elements of `dtype`, or in its own format if there is none.
+    pub fn open(&self, path: &Path, dtype: Option<DType>) -> Result<Input> {
+        let Some(dtype) = dtype else {
+            if self.is_given() {
+                let cause = "--shape and --offset describe a raw file, which also needs --dtype";
+                return Err(Failure::new(cause));
+            }
+            return Input::open(path);
+        };
+        let shape = self.shape.as_ref().map_or(&[-1][..], |shape| &shape.0);
+        let tensor = file::map(path, Mode::Read, self.offset.unwrap_or(0), dtype, shape)?;
+        let info = MemberInfo {
+            dtype,
+            shape: tensor.shape().into(),
+            strides: tensor.strides().into(),
+        };
+        let fetch = Box::new(move |_, _: &MemberInfo| tensor.share());
+        let bundle = Bundle::new([(String::new(), Ok(info))], "{}".into(), fetch)?;
+        let (path, contents) = (path.into(), Contents::Raw(bundle));
+        Ok(Input { path, contents })
     }
 }
 
@@ -43,28 +65,15 @@ impl Layout {
 pub struct Raw {
     /// Read the file as bare little-endian, row-major elements of this type
     #[arg(long, help_heading = RAW_HEADING)]
-    pub dtype: Option<DType>,
+    dtype: Option<DType>,
 
     #[command(flatten)]
-    pub layout: Layout,
+    layout: Layout,
 }
 
 impl Raw {
     pub fn open(&self, path: &Path) -> Result<Input> {
-        let Layout { shape, offset } = &self.layout;
-        let Some(dtype) = self.dtype else {
-            if self.layout.is_given() {
-                let cause = "--shape and --offset describe a raw file, which also needs --dtype";
-                return Err(Failure::new(cause));
-            }
-            return Input::open(path);
-        };
-        let shape = shape.as_ref().map_or(&[-1][..], |shape| &shape.0);
-        let tensor = file::map(path, Mode::Read, offset.unwrap_or(0), dtype, shape)?;
-        Ok(Input {
-            path: path.into(),
-            contents: Contents::Raw(tensor),
-        })
+        self.layout.open(path, self.dtype)
     }
 }
 
@@ -117,9 +126,9 @@ impl Filter {
         })
     }
 
-    /// The names that are wanted, in the file's order.
-    pub fn select<'a>(&self, input: &'a Input) -> Result<Vec<&'a str>> {
-        let mut names = input.names();
+    /// The one name that is given, or else those that are wanted, in the file's order.
+    pub fn select<'a>(&self, input: &'a Input, name: Option<&'a str>) -> Result<Vec<&'a str>> {
+        let mut names = input.named_or_all(name)?;
         self.check(&names)?;
         names.retain(|name| self.keeps(name));
         Ok(names)
@@ -138,47 +147,10 @@ fn suggestion(wanted: &str, names: &[&str]) -> String {
     }
 }
 
-/// What a file's header says of a tensor.
-#[derive(Clone, Copy)]
-pub struct Header<'a> {
-    pub dtype: DType,
-    pub shape: &'a [i64],
-    /// Whether it is certain to be stored in row-major order.
-    pub in_order: bool,
-}
-
-impl Header<'_> {
-    pub fn elements(&self) -> u64 {
-        let times = |product: u64, &extent: &i64| product.saturating_mul(extent as u64);
-        self.shape.iter().fold(1, times)
-    }
-
-    pub fn bytes(&self) -> u128 {
-        let bits = u128::from(self.dtype.bits()) * u128::from(self.dtype.lanes());
-        (u128::from(self.elements()) * bits).div_ceil(8)
-    }
-
-    /// How many elements to read at a time. Each piece of a transposed tensor takes a pass over
-    /// all of it, so those grow with it, as far as memory allows; others stay within the caches.
-    pub fn piece(&self) -> usize {
-        let wanted = if self.in_order { 0 } else { self.bytes() / 32 };
-        let len = wanted.clamp(1 << 20, 32 << 20) as usize / self.dtype.size();
-        // Packed elements come in whole bytes, and must keep in step with another tensor's.
-        len.next_multiple_of(8)
-    }
-}
-
-fn is_row_major(shape: &[i64], strides: &[i64]) -> bool {
-    let mut axes = shape.iter().zip(strides).filter(|(extent, _)| **extent > 1);
-    let next = |due: i64, (extent, stride): (&i64, &i64)| {
-        (*stride == due).then(|| due.saturating_mul(*extent))
-    };
-    axes.try_rfold(1, next).is_some()
-}
-
 enum Contents {
     Formatted(Reader),
-    Raw(Tensor),
+    /// One member, with no name.
+    Raw(Bundle),
 }
 
 pub struct Input {
@@ -186,20 +158,27 @@ pub struct Input {
     contents: Contents,
 }
 
+impl Deref for Input {
+    type Target = Bundle;
+
+    fn deref(&self) -> &Bundle {
+        match &self.contents {
+            Contents::Formatted(reader) => reader,
+            Contents::Raw(bundle) => bundle,
+        }
+    }
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let reader = Reader::open(path, Mode::Read.unaligned()).map_err(|error| {
-            let unknown =
-                error.kind() == ErrorKind::Format && error.message().contains("is not a .");
-            match unknown {
+            match error.kind() == ErrorKind::Format && error.message().contains("is not a .") {
                 true => Failure::from(error).hint("a raw file opens with --dtype and --shape"),
                 false => error.into(),
             }
         })?;
-        Ok(Self {
-            path: path.into(),
-            contents: Contents::Formatted(reader),
-        })
+        let (path, contents) = (path.into(), Contents::Formatted(reader));
+        Ok(Self { path, contents })
     }
 
     pub fn format(&self) -> &'static str {
@@ -209,99 +188,28 @@ impl Input {
         }
     }
 
-    pub fn names(&self) -> Vec<&str> {
-        match &self.contents {
-            Contents::Formatted(reader) => reader.names().collect(),
-            Contents::Raw(_) => vec![""],
-        }
-    }
-
-    /// The text of a JSON object.
-    pub fn metadata(&self) -> &str {
-        match &self.contents {
-            Contents::Formatted(reader) => reader.metadata(),
-            Contents::Raw(_) => "{}",
-        }
-    }
-
     /// Refuses a name that the file does not have, and suggests another.
-    pub fn find<'a>(&self, name: &'a str) -> Result<&'a str> {
-        let names = self.names();
-        if !names.contains(&name) {
-            let cause = format!("{} has no tensor named {name:?}", text::path(&self.path));
-            return Err(Failure::new(cause).hint(suggestion(name, &names)));
+    pub fn named_or_all<'a>(&'a self, name: Option<&'a str>) -> Result<Vec<&'a str>> {
+        let names = self.names().collect();
+        match name {
+            None => Ok(names),
+            Some(name) if self.contains(name) => Ok(vec![name]),
+            Some(name) => {
+                let cause = format!("{} has no tensor named {name:?}", text::path(&self.path));
+                Err(Failure::new(cause).hint(suggestion(name, &names)))
+            }
         }
-        Ok(name)
     }
 
-    pub fn header(&self, name: &str) -> crate::Result<Header<'_>> {
-        let (dtype, shape, strides) = match &self.contents {
-            Contents::Formatted(reader) => {
-                let info = reader.describe(name)?;
-                (info.dtype, &*info.shape, &*info.strides)
-            }
-            Contents::Raw(tensor) => (tensor.dtype(), tensor.shape(), tensor.strides()),
-        };
-        Ok(Header {
-            dtype,
-            shape,
-            in_order: is_row_major(shape, strides),
-        })
+    pub fn member<'a>(&'a self, name: &'a str) -> crate::Result<Member<'a>> {
+        let (input, info) = (self, self.describe(name)?);
+        Ok(Member { input, name, info })
     }
 
     /// The bytes of those of these tensors that can be read.
     pub fn bytes(&self, names: &[&str]) -> u128 {
-        let headers = names.iter().flat_map(|name| self.header(name));
-        headers.map(|header| header.bytes()).sum()
-    }
-
-    /// A whole tensor, which takes memory if it cannot be a view of the file.
-    pub fn tensor(&self, name: &str) -> crate::Result<Tensor> {
-        match &self.contents {
-            Contents::Formatted(reader) => reader.get(name),
-            Contents::Raw(tensor) => tensor.share(),
-        }
-    }
-
-    pub fn pieces(&self, name: &str, len: usize) -> crate::Result<Pieces> {
-        match &self.contents {
-            Contents::Formatted(reader) => reader.pieces(name, len),
-            Contents::Raw(tensor) => Pieces::new(tensor, len),
-        }
-    }
-
-    /// A tensor's elements, in whichever order is the fastest.
-    pub fn pieces_as_stored(&self, name: &str) -> crate::Result<Pieces> {
-        let header = self.header(name)?;
-        let len = Header {
-            in_order: true,
-            ..header
-        }
-        .piece();
-        match &self.contents {
-            Contents::Formatted(reader) => reader.pieces_as_stored(name, len),
-            Contents::Raw(tensor) => Pieces::new(tensor, len),
-        }
-    }
-
-    /// A tensor to be saved, which is read a piece at a time.
-    pub fn entry<'a>(&'a self, name: &'a str) -> crate::Result<Entry<'a>> {
-        let header = self.header(name)?;
-        let pieces = move |_| self.pieces(name, header.piece());
-        Ok(Entry::lazy(name, header.dtype, header.shape, pieces))
-    }
-
-    /// The metadata for a copy. The totals in a checkpoint's index would not be true of that.
-    pub fn portable_metadata(&self) -> String {
-        let parsed = serde_json::from_str::<BTreeMap<String, &RawValue>>(self.metadata());
-        let (Ok(mut entries), "safetensors") = (parsed, self.format()) else {
-            return self.metadata().into();
-        };
-        entries.retain(|key, value| {
-            // A safetensors file's own values are all strings.
-            !matches!(&**key, "total_size" | "total_parameters") || value.get().starts_with('"')
-        });
-        serde_json::to_string(&entries).unwrap_or_else(|_| self.metadata().into())
+        let members = names.iter().flat_map(|name| self.member(name));
+        members.map(Member::bytes).sum()
     }
 
     /// Why a tensor cannot be read, for a place that has named the file and the tensor already.
@@ -311,5 +219,58 @@ impl Input {
             Some((_, reason)) => reason,
             None => (message.strip_prefix(&format!("{:?}: ", self.path))).unwrap_or(message),
         }
+    }
+}
+
+/// A tensor that a file describes, and whose elements are not read yet. Its layout is valid.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    input: &'a Input,
+    pub name: &'a str,
+    pub info: &'a MemberInfo,
+}
+
+impl<'a> Member<'a> {
+    pub fn elements(self) -> u64 {
+        self.info.shape.iter().product::<i64>() as u64
+    }
+
+    pub fn bytes(self) -> u128 {
+        (u128::from(self.elements()) * u128::from(self.info.dtype.element_bits(false))).div_ceil(8)
+    }
+
+    /// Whether it is stored in row-major order.
+    pub fn in_order(self) -> bool {
+        layout::is_contiguous(&self.info.shape, &self.info.strides)
+    }
+
+    /// How many elements to read at a time. Each piece of a transposed tensor takes a pass over
+    /// all of it, so those grow with it, as far as memory allows; others stay within the caches.
+    pub fn piece_len(self, in_order: bool) -> usize {
+        let wanted = if in_order { 0 } else { self.bytes() / 32 };
+        let len = wanted.clamp(1 << 20, 32 << 20) as usize / self.info.dtype.size();
+        // Packed elements come in whole bytes, and must keep in step with another tensor's.
+        len.next_multiple_of(8)
+    }
+
+    pub fn pieces(self, len: usize) -> crate::Result<Pieces> {
+        match &self.input.contents {
+            Contents::Formatted(reader) => reader.pieces(self.name, len),
+            Contents::Raw(bundle) => Pieces::new(&bundle.get(self.name)?, len),
+        }
+    }
+
+    /// Its elements, in whichever order is the fastest.
+    pub fn pieces_as_stored(self) -> crate::Result<Pieces> {
+        match &self.input.contents {
+            Contents::Formatted(reader) => reader.pieces_as_stored(self.name, self.piece_len(true)),
+            Contents::Raw(_) => self.pieces(self.piece_len(true)),
+        }
+    }
+
+    /// To be saved, a piece at a time.
+    pub fn entry(self) -> Entry<'a> {
+        let pieces = move |_| self.pieces(self.piece_len(self.in_order()));
+        Entry::lazy(self.name, self.info.dtype, &self.info.shape, pieces)
     }
 }

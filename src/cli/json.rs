@@ -47,3 +47,8 @@ impl Object {
         writeln!(out, "{{\n  {}\n}}", self.0.join(",\n  "))
     }
 }
+
+/// Prints an object whose one field is a list of records.
+pub fn print_list(out: &mut Terminal, key: &str, records: impl Iterator<Item = Object>) -> Result {
+    Object::default().records(key, records).print(out)
+}

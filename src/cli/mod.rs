@@ -10,6 +10,7 @@ mod failure;
 mod info;
 mod input;
 mod json;
+mod metadata;
 #[cfg(not(fuzzing))]
 mod parse;
 #[cfg(fuzzing)]

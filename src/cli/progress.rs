@@ -9,7 +9,7 @@ const LARGE: u64 = 128 << 20;
 /// Any other work is long once it has taken this much time.
 const SLOW: Duration = Duration::from_millis(500);
 
-/// Dropping it wipes the bar.
+/// Dropping it wipes the bar, as indicatif does by default.
 pub struct Progress {
     bar: ProgressBar,
     long: bool,
@@ -38,11 +38,5 @@ impl Progress {
             state.set_len(total);
             state.set_pos(done);
         });
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
     }
 }

@@ -7,10 +7,9 @@ use clap::{Args, Subcommand};
 use super::{
     destination::Destination,
     failure::{Failure, Result},
-    json::Object,
+    json::{self, Object},
     parse::Limit,
-    show,
-    table::Table,
+    show, table,
     terminal::Terminal,
     text,
 };
@@ -112,30 +111,21 @@ fn record((pointer, info): &(Pointer, Info)) -> Object {
 }
 
 fn row((pointer, info): &(Pointer, Info)) -> [String; 6] {
-    let contents = match (
-        pointer.dtype().zip(pointer.shape()),
-        pointer.signature(),
-        state(info),
-    ) {
+    let tensor = pointer.dtype().zip(pointer.shape());
+    let contents = match (tensor, pointer.signature(), state(info)) {
         (.., (state, Some(error))) => format!("{state}: {error}"),
         (Some((dtype, shape)), ..) => text::title("", dtype, shape),
         (_, Some(signature), _) => signature.to_string(),
         (.., (state, None)) => state.into(),
     };
     let tags: Vec<_> = pointer.tags().iter().map(|tag| text::quoted(tag)).collect();
-    [
-        text::quoted(pointer.id()),
-        text::size(info.nbytes),
-        text::quoted(&info.owner),
-        if info.published {
-            "published"
-        } else {
-            "leased"
-        }
-        .into(),
-        tags.join(", "),
-        text::escaped(&contents),
-    ]
+    let lifetime = match info.published {
+        true => "published".into(),
+        false => "leased".into(),
+    };
+    let (id, size) = (text::quoted(pointer.id()), text::size(info.nbytes));
+    let (owner, contents) = (text::quoted(&info.owner), text::escaped(&contents));
+    [id, size, owner, lifetime, tags.join(", "), contents]
 }
 
 impl List {
@@ -151,13 +141,14 @@ impl List {
             }
         }
         if self.json {
-            return Object::default()
-                .records("objects", objects.iter().map(record))
-                .print(out);
+            return json::print_list(out, "objects", objects.iter().map(record));
         }
-        let mut table = Table::new(&["id", ">size", "owner", "lifetime", "tags", "contents"]);
-        objects.iter().for_each(|object| table.row(row(object)));
-        table.print(out)
+        let rows: Vec<_> = objects.iter().map(row).collect();
+        table::print(
+            out,
+            "id | >size | owner | lifetime | tags | contents",
+            &rows,
+        )
     }
 }
 
@@ -197,10 +188,8 @@ fn save_plan(plan: &Plan, path: &Path, replace: bool) -> std::io::Result<()> {
 
 impl Get {
     fn run(self, out: &mut Terminal) -> Result {
-        let pointer = self
-            .address
-            .open(LocationOptions::new())?
-            .pointer(&self.id, false)?;
+        let location = self.address.open(LocationOptions::new())?;
+        let pointer = location.pointer(&self.id, false)?;
         match (pointer.kind(), &self.output) {
             (Kind::Plan, None) => {
                 let signature = pointer.fetch()?.signature().to_string();
@@ -218,7 +207,7 @@ impl Get {
             (_, Some(path)) => {
                 self.destination.format(path)?;
                 let entry = Entry::new(&self.name, &pointer.get(self.timeout.0)?);
-                self.destination.save(out, path, vec![entry], "{}")
+                self.destination.save(out, path, vec![entry], None)
             }
         }
     }
@@ -239,10 +228,8 @@ impl Remove {
     fn run(self, out: &mut Terminal) -> Result {
         let location = self.address.open(LocationOptions::new())?;
         for id in &self.ids {
-            match location
-                .pointer(id, false)
-                .and_then(|pointer| pointer.delete())
-            {
+            let pointer = location.pointer(id, false);
+            match pointer.and_then(|pointer| pointer.delete()) {
                 Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.into()),
                 outcome => outcome.unwrap_or_else(|error| out.report(error)),
             }

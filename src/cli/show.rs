@@ -45,10 +45,7 @@ pub struct Show {
 impl Show {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file)?;
-        let names = match &self.name {
-            Some(name) => vec![input.find(name)?],
-            None => input.names(),
-        };
+        let names = input.named_or_all(self.name.as_deref())?;
         if names.is_empty() {
             out.note(&format!("{} has no tensors", text::path(&self.file)));
         }
@@ -56,7 +53,7 @@ impl Show {
             if position > 0 {
                 writeln!(out)?;
             }
-            match input.tensor(name).and_then(|whole| self.part(name, whole)) {
+            match input.get(name).and_then(|whole| self.part(name, whole)) {
                 Err(error) => out.report(error),
                 Ok(tensor) if self.all => {
                     if names.len() > 1 {
@@ -74,8 +71,6 @@ impl Show {
         let Some(Slice(entries)) = &self.slice else {
             return Ok(whole);
         };
-        let blame =
-            |error: crate::Error| error.context(format_args!("--slice of {}", title(name, &whole)));
         let dtype = whole.dtype();
         let part = match whole.index(entries) {
             // No view can start inside a byte. These two hold every value of a smaller type.
@@ -89,7 +84,7 @@ impl Show {
             }
             part => part,
         };
-        part.map_err(blame)
+        part.map_err(|error| error.context(format_args!("--slice of {}", title(name, &whole))))
     }
 }
 

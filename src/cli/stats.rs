@@ -3,14 +3,15 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use clap::Args;
+use serde_json::value::RawValue;
 
 use super::{
     failure::Result,
-    input::{Filter, Header, Input, Raw},
-    json::Object,
+    input::{Filter, Member, Raw},
+    json::{self, Object},
     progress::Progress,
-    summary::{Passes, Spread, Summary},
-    table::Table,
+    summary::{Spread, Summary, summarise},
+    table,
     terminal::Terminal,
     text,
     values::{Kind, Number},
@@ -21,6 +22,7 @@ use crate::DType;
 const BAR: u64 = 40;
 /// The significant digits of a table's figures.
 const DIGITS: usize = 5;
+const TITLES: &str = "name | dtype | >min | >max | >mean | >std | >nan | >inf | histogram";
 
 /// Summarise each tensor: min, max, mean, NaN and infinity counts, and a histogram
 ///
@@ -54,61 +56,29 @@ pub struct Stats {
     raw: Raw,
 }
 
-struct Row<'a> {
-    name: &'a str,
-    header: Header<'a>,
-    summary: Summary,
-}
-
 impl Stats {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file)?;
-        let names = match &self.name {
-            Some(name) => vec![input.find(name)?],
-            None => self.filter.select(&input)?,
-        };
+        let names = self.filter.select(&input, self.name.as_deref())?;
         let mut progress = Progress::new("reading", 2 * input.bytes(&names));
-        let (mut rows, mut errors) = (Vec::new(), Vec::new());
+        let mut measure =
+            |member| Ok((member, summarise(member, self.bins.into(), &mut progress)?));
+        let (mut tensors, mut errors) = (Vec::new(), Vec::new());
         for name in &names {
-            match self.measure(&input, name, &mut progress) {
-                Ok(row) => rows.push(row),
+            match input.member(name).and_then(&mut measure) {
+                Ok(tensor) => tensors.push(tensor),
                 Err(error) => errors.push(error),
             }
         }
         drop(progress);
-        let printed = match &rows[..] {
-            _ if self.json => Object::default()
-                .records("tensors", rows.iter().map(Row::record))
-                .print(out),
+        let printed = match &tensors[..] {
+            _ if self.json => json::print_list(out, "tensors", tensors.iter().map(record)),
             [] if names.is_empty() => writeln!(out, "no tensors"),
-            [row] => row.print(out),
-            _ => print_table(out, &rows),
+            [(member, summary)] => print_detail(out, *member, summary),
+            _ => table::print(out, TITLES, &Vec::from_iter(tensors.iter().map(row))),
         };
         errors.into_iter().for_each(|error| out.report(error));
         printed
-    }
-
-    fn measure<'a>(
-        &self,
-        input: &'a Input,
-        name: &'a str,
-        progress: &mut Progress,
-    ) -> crate::Result<Row<'a>> {
-        let header = input.header(name)?;
-        let mut passes = Passes {
-            input,
-            name,
-            progress,
-        };
-        let summary = match Kind::of(header.dtype) {
-            Kind::Integer => passes.summarise_integers(self.bins.into())?,
-            Kind::Real | Kind::Complex => passes.summarise_reals(self.bins.into())?,
-        };
-        Ok(Row {
-            name,
-            header,
-            summary,
-        })
     }
 }
 
@@ -127,120 +97,83 @@ fn scaled(counts: &[u64], full: u64) -> impl Iterator<Item = usize> {
         .map(move |&count| (u128::from(count) * u128::from(full)).div_ceil(most.into()) as usize)
 }
 
-fn print_table(out: &mut Terminal, rows: &[Row<'_>]) -> Result {
+fn row((member, summary): &(Member<'_>, Summary)) -> Vec<String> {
     const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let mut table = Table::new(&[
-        "name",
-        "dtype",
-        ">min",
-        ">max",
-        ">mean",
-        ">std",
-        ">nan",
-        ">inf",
-        "histogram",
-    ]);
-    for Row {
-        name,
-        header,
-        summary,
-    } in rows
-    {
-        let spread = summary.spread.as_ref();
-        let figures = spread.map_or(["-"; 4].map(String::from), |spread| {
-            [
-                spread.min,
-                spread.max,
-                Number::Real(spread.mean),
-                Number::Real(spread.deviation),
-            ]
-            .map(|figure| short(figure, DIGITS))
-        });
-        let counts = spread.map_or(&[][..], |spread| &spread.counts);
-        let sparkline = scaled(counts, 8).map(|level| LEVELS[level]).collect();
-        let oddities = [
-            text::grouped(summary.nan),
-            text::grouped(summary.infinite),
-            sparkline,
-        ];
-        table.row(
-            [text::name(name), header.dtype.to_string()]
-                .into_iter()
-                .chain(figures)
-                .chain(oddities),
-        );
+    let mut row = vec![text::name(member.name), member.info.dtype.to_string()];
+    let mut sparkline = String::new();
+    if let Some(spread) = &summary.spread {
+        row.extend([spread.min, spread.max].map(|figure| short(figure, DIGITS)));
+        row.extend([spread.mean, spread.deviation].map(|figure| text::rounded(figure, DIGITS)));
+        sparkline.extend(scaled(&spread.counts, 8).map(|level| LEVELS[level]));
+    } else {
+        row.extend(["-"; 4].map(String::from));
     }
-    table.print(out)
+    row.extend([summary.nan, summary.infinite].map(text::grouped));
+    row.push(sparkline);
+    row
 }
 
-fn print_histogram(out: &mut Terminal, spread: &Spread) -> Result {
+fn histogram(spread: &Spread) -> Vec<[String; 3]> {
     let labels = |digits| spread.edges.iter().map(move |&edge| short(edge, digits));
     let distinct =
         |digits: &usize| labels(*digits).collect::<HashSet<_>>().len() == spread.edges.len();
     let digits = (4..17).find(distinct).unwrap_or(17);
-    let mut table = Table::new(&[">from", ">count", ""]);
-    let bars = scaled(&spread.counts, BAR).map(|length| "█".repeat(length));
-    for ((label, &count), bar) in labels(digits).zip(&spread.counts).zip(bars) {
-        table.row([label, text::grouped(count), bar]);
-    }
-    table.print(out)
+    (labels(digits)
+        .zip(&spread.counts)
+        .zip(scaled(&spread.counts, BAR)))
+    .map(|((label, &count), length)| [label, text::grouped(count), "█".repeat(length)])
+    .collect()
 }
 
-impl Row<'_> {
-    fn print(&self, out: &mut Terminal) -> Result {
-        let (Header { dtype, shape, .. }, summary) = (self.header, &self.summary);
-        let complex = Kind::of(dtype) == Kind::Complex;
-        let title = text::title(self.name, dtype, shape);
-        out.heading(&(title + if complex { ", by magnitude" } else { "" }))?;
-        let mut table = Table::new(&["", ">"]);
-        let mut row = |label: &str, value| table.row([label.into(), value]);
-        row("elements", text::grouped(self.header.elements()));
-        if let Some(spread) = &summary.spread {
-            let dtype = if complex { DType::FLOAT64 } else { dtype };
-            row("min", spread.min.text(dtype)?);
-            row("max", spread.max.text(dtype)?);
-            row("mean", text::rounded(spread.mean, 8));
-            row("std", text::rounded(spread.deviation, 8));
-        }
-        row("zeros", text::grouped(summary.zeros));
-        row("nan", text::grouped(summary.nan));
-        row("inf", text::grouped(summary.infinite));
-        table.print(out)?;
-        if let Some(spread) = &summary.spread {
-            writeln!(out)?;
-            print_histogram(out, spread)?;
-        }
-        Ok(())
+fn print_detail(out: &mut Terminal, member: Member<'_>, summary: &Summary) -> Result {
+    let dtype = member.info.dtype;
+    let complex = Kind::of(dtype) == Kind::Complex;
+    let title = text::title(member.name, dtype, &member.info.shape);
+    out.heading(&(title + if complex { ", by magnitude" } else { "" }))?;
+    let mut rows = Vec::new();
+    let mut row = |label: &str, value| rows.push([label.into(), value]);
+    row("elements", text::grouped(member.elements()));
+    if let Some(spread) = &summary.spread {
+        let dtype = if complex { DType::FLOAT64 } else { dtype };
+        row("min", spread.min.text(dtype)?);
+        row("max", spread.max.text(dtype)?);
+        row("mean", text::rounded(spread.mean, 8));
+        row("std", text::rounded(spread.deviation, 8));
     }
+    row("zeros", text::grouped(summary.zeros));
+    row("nan", text::grouped(summary.nan));
+    row("inf", text::grouped(summary.infinite));
+    table::print(out, " | >", &rows)?;
+    let bins = summary.spread.as_ref().map(histogram).unwrap_or_default();
+    table::print_apart(out, ">from | >count | ", &bins)
+}
 
-    fn record(&self) -> Object {
-        let exact = |number| match number {
-            Number::Real(value) => format!("{value:?}"),
-            _ => short(number, 17),
-        };
-        let spread = self.summary.spread.as_ref();
-        let or_null = |json: &dyn Fn(&Spread) -> String| spread.map_or("null".into(), json);
-        let histogram = |spread: &Spread| {
-            let edges: Vec<_> = spread
-                .edges
-                .iter()
-                .chain([&spread.max])
-                .map(|&edge| exact(edge))
-                .collect();
-            let edges = Object::default().raw("edges", &format!("[{}]", edges.join(",")));
-            edges.field("counts", &spread.counts).line()
-        };
-        Object::default()
-            .field("name", self.name)
-            .field("dtype", self.header.dtype.to_string())
-            .field("shape", self.header.shape)
-            .raw("min", &or_null(&|spread| exact(spread.min)))
-            .raw("max", &or_null(&|spread| exact(spread.max)))
-            .field("mean", spread.map(|spread| spread.mean))
-            .field("std", spread.map(|spread| spread.deviation))
-            .field("zeros", self.summary.zeros)
-            .field("nan", self.summary.nan)
-            .field("inf", self.summary.infinite)
-            .raw("histogram", &or_null(&histogram))
-    }
+/// A figure as JSON, with every digit.
+fn exact(number: &Number) -> Option<Box<RawValue>> {
+    let text = match *number {
+        Number::Real(value) => format!("{value:?}"),
+        other => short(other, 17),
+    };
+    RawValue::from_string(text).ok()
+}
+
+fn record((member, summary): &(Member<'_>, Summary)) -> Object {
+    let spread = summary.spread.as_ref();
+    let histogram = |spread: &Spread| {
+        let edges = spread.edges.iter().chain([&spread.max]).map(exact);
+        let edges = Object::default().field("edges", Vec::from_iter(edges));
+        edges.field("counts", &spread.counts).line()
+    };
+    Object::default()
+        .field("name", member.name)
+        .field("dtype", member.info.dtype.to_string())
+        .field("shape", &member.info.shape)
+        .field("min", spread.map(|spread| exact(&spread.min)))
+        .field("max", spread.map(|spread| exact(&spread.max)))
+        .field("mean", spread.map(|spread| spread.mean))
+        .field("std", spread.map(|spread| spread.deviation))
+        .field("zeros", summary.zeros)
+        .field("nan", summary.nan)
+        .field("inf", summary.infinite)
+        .raw("histogram", &spread.map_or("null".into(), histogram))
 }

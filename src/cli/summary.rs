@@ -4,11 +4,11 @@
 //! complex number counts as its magnitude.
 
 use super::{
-    input::Input,
+    input::Member,
     progress::Progress,
-    values::{self, Block, Number},
+    values::{self, Kind, Number},
 };
-use crate::Result;
+use crate::{Result, Tensor};
 
 #[derive(Default)]
 pub struct Summary {
@@ -46,9 +46,8 @@ fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     for group in groups {
         sums = std::array::from_fn(|lane| sums[lane] + term(group[lane]));
     }
-    sums.into_iter()
-        .chain(rest.iter().map(|&value| term(value)))
-        .sum()
+    let rest = rest.iter().map(|&value| term(value));
+    sums.into_iter().chain(rest).sum()
 }
 
 impl Moments {
@@ -70,141 +69,131 @@ impl Moments {
     }
 }
 
-/// One tensor of a file, to be read twice.
-pub struct Passes<'a> {
-    pub input: &'a Input,
-    pub name: &'a str,
-    pub progress: &'a mut Progress,
+/// One pass over a tensor, whose elements `visit` gets a block at a time.
+fn read<T>(
+    member: Member<'_>,
+    progress: &mut Progress,
+    widen: impl Fn(&Tensor) -> Result<Vec<T>>,
+    mut visit: impl FnMut(Vec<T>),
+) -> Result<()> {
+    for piece in member.pieces_as_stored()? {
+        let piece = piece?;
+        for part in values::parts(&piece) {
+            visit(widen(&part?)?);
+        }
+        progress.advance(piece.nbytes());
+    }
+    Ok(())
 }
 
-impl Passes<'_> {
-    fn read(&mut self, mut visit: impl FnMut(Block)) -> Result<()> {
-        for piece in self.input.pieces_as_stored(self.name)? {
-            let piece = piece?;
-            for part in values::parts(&piece) {
-                visit(Block::new(&part?)?);
-            }
-            self.progress.advance(piece.nbytes());
+fn reals(elements: &Tensor) -> Result<Vec<f64>> {
+    let floats = values::floats(elements)?;
+    let magnitude = |&[re, im]: &[f64; 2]| match re.is_nan() || im.is_nan() {
+        true => f64::NAN,
+        false => re.hypot(im),
+    };
+    Ok(match Kind::of(elements.dtype()) {
+        Kind::Complex => floats.as_chunks().0.iter().map(magnitude).collect(),
+        _ => floats,
+    })
+}
+
+pub fn summarise(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+    match Kind::of(member.info.dtype) {
+        Kind::Integer => of_integers(member, bins, progress),
+        Kind::Real | Kind::Complex => of_reals(member, bins, progress),
+    }
+}
+
+/// Each bin spans the same number of integers, so there may be fewer than `bins`.
+fn of_integers(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+    let mut summary = Summary::default();
+    let (mut min, mut max, mut total) = (i128::MAX, i128::MIN, 0i128);
+    read(member, progress, values::integers, |values| {
+        for value in values {
+            (min, max, total) = (min.min(value), max.max(value), total + value);
+            summary.zeros += u64::from(value == 0);
         }
-        Ok(())
+    })?;
+    if min > max {
+        return Ok(summary);
     }
-
-    fn integers(&mut self, mut visit: impl FnMut(Vec<i128>)) -> Result<()> {
-        self.read(|block| {
-            if let Block::Integers(values) = block {
-                visit(values);
-            }
-        })
-    }
-
-    fn reals(&mut self, mut visit: impl FnMut(Vec<f64>)) -> Result<()> {
-        let magnitude = |&[re, im]: &[f64; 2]| match re.is_nan() || im.is_nan() {
-            true => f64::NAN,
-            false => re.hypot(im),
+    let range = (max - min) as u64;
+    let width = (range / bins as u64).saturating_add(1);
+    let last = (range / width).min(bins as u64 - 1) as usize;
+    let (mut counts, mut moments) = (vec![0; last + 1], Moments::default());
+    read(member, progress, values::integers, |values| {
+        let tally = |value: i128| {
+            let offset = (value - min) as u64;
+            counts[last.min((offset / width) as usize)] += 1;
+            offset as f64
         };
-        self.read(|block| match block {
-            Block::Reals(values) => visit(values),
-            Block::Complex(parts) => visit(parts.as_chunks().0.iter().map(magnitude).collect()),
-            Block::Integers(_) => {}
-        })
-    }
+        moments.add(&values.into_iter().map(tally).collect::<Vec<_>>());
+    })?;
+    let edge = |bin| Number::Integer(min + bin as i128 * i128::from(width));
+    summary.spread = Some(Spread {
+        min: Number::Integer(min),
+        max: Number::Integer(max),
+        mean: total as f64 / moments.count,
+        deviation: moments.deviation(),
+        edges: (0..=last).map(edge).collect(),
+        counts,
+    });
+    Ok(summary)
+}
 
-    /// Each bin spans the same number of integers, so there may be fewer than `bins`.
-    pub fn summarise_integers(&mut self, bins: usize) -> Result<Summary> {
-        let mut summary = Summary::default();
-        let (mut min, mut max, mut total) = (i128::MAX, i128::MIN, 0i128);
-        self.integers(|values| {
-            for value in values {
-                (min, max, total) = (min.min(value), max.max(value), total + value);
-                summary.zeros += u64::from(value == 0);
+fn of_reals(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+    let mut summary = Summary::default();
+    let (mut min, mut max) = (f64::INFINITY, f64::NEG_INFINITY);
+    read(member, progress, reals, |values| {
+        for &value in &values {
+            if !value.is_finite() {
+                summary.nan += u64::from(value.is_nan());
+                summary.infinite += u64::from(value.is_infinite());
+            } else if value < min || value > max {
+                (min, max) = (min.min(value), max.max(value));
             }
-        })?;
-        if min > max {
-            return Ok(summary);
         }
-        let range = (max - min) as u64;
-        let width = (range / bins as u64).saturating_add(1);
-        let last = (range / width).min(bins as u64 - 1) as usize;
-        let (mut counts, mut moments) = (vec![0; last + 1], Moments::default());
-        self.integers(|values| {
-            let tally = |value: i128| {
-                let offset = (value - min) as u64;
-                counts[last.min((offset / width) as usize)] += 1;
-                offset as f64
-            };
-            moments.add(&values.into_iter().map(tally).collect::<Vec<_>>());
-        })?;
-        let edge = |bin| Number::Integer(min + bin as i128 * i128::from(width));
-        summary.spread = Some(Spread {
-            min: Number::Integer(min),
-            max: Number::Integer(max),
-            mean: total as f64 / moments.count,
-            deviation: moments.deviation(),
-            edges: (0..=last).map(edge).collect(),
-            counts,
-        });
-        Ok(summary)
+        summary.zeros += values.iter().filter(|&&value| value == 0.0).count() as u64;
+    })?;
+    if min > max {
+        return Ok(summary);
     }
-
-    pub fn summarise_reals(&mut self, bins: usize) -> Result<Summary> {
-        let mut summary = Summary::default();
-        let (mut min, mut max) = (f64::INFINITY, f64::NEG_INFINITY);
-        self.reals(|values| {
-            for &value in &values {
-                if !value.is_finite() {
-                    summary.nan += u64::from(value.is_nan());
-                    summary.infinite += u64::from(value.is_infinite());
-                } else if value < min || value > max {
-                    (min, max) = (min.min(value), max.max(value));
-                }
-            }
-            summary.zeros += values.iter().filter(|&&value| value == 0.0).count() as u64;
-        })?;
-        if min > max {
-            return Ok(summary);
+    // Scaling by a power of two is exact, and keeps sums and squares in range.
+    let scale = match min.abs().max(max.abs()) {
+        1e100.. => 2f64.powi(-600),
+        ..1e-100 => 2f64.powi(600),
+        _ => 1.0,
+    };
+    let (low, range) = (min * scale, max * scale - min * scale);
+    let last = if range > 0.0 { bins - 1 } else { 0 };
+    let step = range / (last + 1) as f64;
+    let edges: Vec<_> = (0..=last).map(|bin| low + bin as f64 * step).collect();
+    let (mut counts, mut moments, per_step) = (vec![0; last + 1], Moments::default(), 1.0 / step);
+    let all_finite = summary.nan + summary.infinite == 0;
+    read(member, progress, reals, |mut values| {
+        if !all_finite {
+            values.retain(|value| value.is_finite());
         }
-        // Scaling by a power of two is exact, and keeps sums and squares in range.
-        let scale = match min.abs().max(max.abs()) {
-            1e100.. => 2f64.powi(-600),
-            ..1e-100 => 2f64.powi(600),
-            _ => 1.0,
-        };
-        let (low, range) = (min * scale, max * scale - min * scale);
-        let last = if range > 0.0 { bins - 1 } else { 0 };
-        let step = range / (last + 1) as f64;
-        let edges: Vec<_> = (0..=last).map(|bin| low + bin as f64 * step).collect();
-        let (mut counts, mut moments, per_step) =
-            (vec![0; last + 1], Moments::default(), 1.0 / step);
-        let all_finite = summary.nan + summary.infinite == 0;
-        self.reals(|mut values| {
-            if !all_finite {
-                values.retain(|value| value.is_finite());
-            }
-            for value in &mut values {
-                *value *= scale;
-                // Rounding can put a value that is on an edge into the bin beside its own.
-                let guess = last.min(((*value - low) * per_step) as u32 as usize);
-                let below = guess > 0 && *value < edges[guess];
-                let above = edges.get(guess + 1).is_some_and(|next| *value >= *next);
-                counts[guess - usize::from(below) + usize::from(above)] += 1;
-            }
-            moments.add(&values);
-        })?;
-        summary.spread = Some(Spread {
-            min: Number::Real(min),
-            max: Number::Real(max),
-            mean: (moments.mean / scale).clamp(min, max),
-            deviation: if min == max {
-                0.0
-            } else {
-                moments.deviation() / scale
-            },
-            edges: edges
-                .iter()
-                .map(|edge| Number::Real(edge / scale))
-                .collect(),
-            counts,
-        });
-        Ok(summary)
-    }
+        for value in &mut values {
+            *value *= scale;
+            // Rounding can put a value that is on an edge into the bin beside its own.
+            let guess = last.min(((*value - low) * per_step) as u32 as usize);
+            let below = guess > 0 && *value < edges[guess];
+            let above = edges.get(guess + 1).is_some_and(|next| *value >= *next);
+            counts[guess - usize::from(below) + usize::from(above)] += 1;
+        }
+        moments.add(&values);
+    })?;
+    let deviation = moments.deviation() / scale;
+    let unscaled = |edge| Number::Real(edge / scale);
+    summary.spread = Some(Spread {
+        min: Number::Real(min),
+        max: Number::Real(max),
+        mean: (moments.mean / scale).clamp(min, max),
+        deviation: if min == max { 0.0 } else { deviation },
+        edges: edges.into_iter().map(unscaled).collect(),
+        counts,
+    });
+    Ok(summary)
 }

@@ -45,11 +45,6 @@ pub fn path(path: &Path) -> String {
     path.to_str().map_or_else(|| format!("{path:?}"), quoted)
 }
 
-/// A shape or a position.
-pub fn list(numbers: &[i64]) -> String {
-    format!("{numbers:?}")
-}
-
 /// As in `bias: float32 [768]`.
 pub fn title(name: &str, dtype: DType, shape: &[i64]) -> String {
     match name {
@@ -91,11 +86,8 @@ pub fn size(bytes: impl Into<u128>) -> String {
 
 /// A number to so many significant digits, as `%g` gives it.
 pub fn rounded(value: f64, digits: usize) -> String {
-    let short = format!("{value:.*e}", digits - 1).parse().ok();
-    match short
-        .filter(|short: &f64| short.is_finite())
-        .unwrap_or(value)
-    {
+    let short = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    match if short.is_finite() { short } else { value } {
         value if value.is_nan() => "nan".into(),
         value if value == 0.0 || (1e-4..10f64.powi(digits as i32)).contains(&value.abs()) => {
             format!("{value}")

@@ -15,13 +15,11 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(dtype: DType) -> Self {
-        let like = |other: DType| dtype.code() == other.code();
-        if like(DType::INT8) || like(DType::UINT8) || like(DType::BOOL) {
-            Self::Integer
-        } else if like(DType::COMPLEX64) {
-            Self::Complex
-        } else {
-            Self::Real
+        match dtype.code() {
+            DType::CODE_INT | DType::CODE_UINT => Self::Integer,
+            DType::CODE_COMPLEX => Self::Complex,
+            code if code == DType::BOOL.code() => Self::Integer,
+            _ => Self::Real,
         }
     }
 }
@@ -44,10 +42,7 @@ impl Number {
                 Tensor::from_vec(vec![re, im], &[2])?.bitcast(DType::COMPLEX128)?
             }
         };
-        Ok(wide
-            .reshape(&[])?
-            .require(Needs::NONE, Some(dtype))?
-            .to_string())
+        Ok(cast(&wide.reshape(&[])?, dtype)?.to_string())
     }
 
     /// The same, in the widest dtype of its kind.
@@ -59,27 +54,42 @@ impl Number {
     }
 }
 
+/// Elements of the [`Kind::Integer`].
+pub fn integers(elements: &Tensor) -> Result<Vec<i128>> {
+    fn widen<T: Into<i128>>(values: Vec<T>) -> Vec<i128> {
+        values.into_iter().map(Into::into).collect()
+    }
+    match elements.dtype() {
+        DType::UINT64 => elements.to_vec::<u64>().map(widen),
+        _ => cast(elements, DType::INT64)?.to_vec::<i64>().map(widen),
+    }
+}
+
+/// Elements of the other kinds. A complex one's real part is followed by its imaginary part.
+pub fn floats(elements: &Tensor) -> Result<Vec<f64>> {
+    match Kind::of(elements.dtype()) {
+        Kind::Complex => floats(&cast(elements, DType::COMPLEX128)?.bitcast(DType::FLOAT64)?),
+        _ => cast(elements, DType::FLOAT64)?.to_vec(),
+    }
+}
+
+fn cast(elements: &Tensor, dtype: DType) -> Result<Tensor> {
+    elements.require(Needs::CONTIGUOUS, Some(dtype))
+}
+
 pub enum Block {
     Integers(Vec<i128>),
     Reals(Vec<f64>),
-    /// Each real part is followed by its imaginary part.
     Complex(Vec<f64>),
 }
 
 impl Block {
     pub fn new(elements: &Tensor) -> Result<Self> {
-        fn widen<T: Into<i128>>(values: Vec<T>) -> Block {
-            Block::Integers(values.into_iter().map(Into::into).collect())
+        match Kind::of(elements.dtype()) {
+            Kind::Integer => integers(elements).map(Self::Integers),
+            Kind::Real => floats(elements).map(Self::Reals),
+            Kind::Complex => floats(elements).map(Self::Complex),
         }
-        let cast = |dtype| elements.require(Needs::CONTIGUOUS, Some(dtype));
-        Ok(match Kind::of(elements.dtype()) {
-            _ if elements.dtype() == DType::UINT64 => widen(elements.to_vec::<u64>()?),
-            Kind::Integer => widen(cast(DType::INT64)?.to_vec::<i64>()?),
-            Kind::Real => Self::Reals(cast(DType::FLOAT64)?.to_vec()?),
-            Kind::Complex => {
-                Self::Complex(cast(DType::COMPLEX128)?.bitcast(DType::FLOAT64)?.to_vec()?)
-            }
-        })
     }
 
     #[inline]

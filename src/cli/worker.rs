@@ -67,9 +67,8 @@ impl Serve {
         let later = Arc::new(Mutex::new(None));
         let seen = later.clone();
         let asked_again = move || lock(&seen).as_mut().is_some_and(StopRequests::has_come);
-        let location = self
-            .address
-            .open(LocationOptions::new().interrupt(asked_again))?;
+        let options = LocationOptions::new().interrupt(asked_again);
+        let location = self.address.open(options)?;
         // Without a runtime, this worker would take calls from those that have one, and fail them.
         let version = remote::load_runtime(self.runtime.as_deref())?;
         let mut requests = StopRequests::listen()
@@ -97,14 +96,11 @@ impl Serve {
         log("stopping after the current call, if there is one");
         if !worker.stop(None) {
             worker.release();
-            return Err(Failure::new(
-                "stopped by a second signal; an unfinished call goes to another worker",
-            ));
+            let cause = "stopped by a second signal; an unfinished call goes to another worker";
+            return Err(Failure::new(cause));
         }
-        log(format_args!(
-            "stopped after {}",
-            text::counted(worker.calls(), "call")
-        ));
+        let calls = text::counted(worker.calls(), "call");
+        log(format_args!("stopped after {calls}"));
         Ok(())
     }
 }

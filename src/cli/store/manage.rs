@@ -1,8 +1,7 @@
-//! `dlferry store create` and `dlferry store rm`.
+//! Naming a store, `dlferry store create` and `dlferry store rm`.
 
 use clap::Args;
 
-use super::name::Name;
 use crate::{
     ErrorKind,
     cli::{
@@ -13,6 +12,18 @@ use crate::{
     },
     store::{OpenOptions, Store},
 };
+
+#[derive(Args)]
+pub struct Name {
+    /// The store's name, or the path of its file if it has a /
+    pub store: String,
+}
+
+impl Name {
+    pub fn open(&self) -> crate::Result<Store> {
+        Store::open(&self.store, &OpenOptions::new())
+    }
+}
 
 /// Create a store, which lasts until it is destroyed or the machine restarts
 #[derive(Args)]
@@ -49,21 +60,15 @@ impl Create {
         options = (self.max_clients.into_iter()).fold(options, OpenOptions::max_clients);
         options = (self.mode.into_iter()).fold(options, OpenOptions::permissions);
         let store = match Store::open(&self.name.store, &options) {
+            Err(error) if error.kind() == ErrorKind::Exists && self.exist_ok => return Ok(()),
             Err(error) if error.kind() == ErrorKind::Exists => {
                 let hint = "--exist-ok accepts that; `dlferry store destroy` deletes it";
-                return match self.exist_ok {
-                    true => Ok(()),
-                    false => Err(Failure::from(error).hint(hint)),
-                };
+                return Err(Failure::from(error).hint(hint));
             }
             outcome => outcome?,
         };
-        let capacity = text::size(store.stats()?.capacity);
-        writeln!(
-            out,
-            "created {} with room for {capacity}",
-            text::path(store.path())
-        )
+        let (path, capacity) = (store.path(), text::size(store.stats()?.capacity));
+        writeln!(out, "created {} with room for {capacity}", text::path(path))
     }
 }
 

@@ -1,7 +1,6 @@
 //! `dlferry store`: the shared-memory store, from a shell.
 
 mod manage;
-mod name;
 mod report;
 mod transfer;
 
@@ -27,7 +26,7 @@ pub enum Command {
     Get(transfer::Get),
     Rm(manage::Remove),
     /// Delete a store; processes that have it open keep working until they close it
-    Destroy(name::Name),
+    Destroy(manage::Name),
 }
 
 impl Command {

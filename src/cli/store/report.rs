@@ -2,9 +2,15 @@
 
 use clap::Args;
 
-use super::name::Name;
+use super::manage::Name;
 use crate::{
-    cli::{failure::Result, json::Object, table::Table, terminal::Terminal, text},
+    cli::{
+        failure::Result,
+        json::{self, Object},
+        table,
+        terminal::Terminal,
+        text,
+    },
     store::{ClientInfo, Entry, Stats, Store},
     sys::process,
 };
@@ -43,42 +49,29 @@ fn record(entry: &Entry) -> Object {
         .field("pinned", entry.pinned)
 }
 
+fn row(entry: &Entry) -> [String; 6] {
+    let (dtype, shape) = match entry.dtype {
+        Some(dtype) => (dtype.to_string(), format!("{:?}", entry.shape)),
+        None => (
+            "bundle".into(),
+            text::counted(entry.members as u64, "tensor"),
+        ),
+    };
+    let marks = [(entry.pinned, "pinned"), (entry.evictable, "evictable")];
+    let marks = Vec::from_iter(marks.iter().filter_map(|(set, mark)| set.then_some(*mark)));
+    let (key, size) = (text::quoted(&entry.key), text::size(entry.nbytes));
+    let sequence = entry.sequence.to_string();
+    [key, dtype, shape, size, sequence, marks.join(", ")]
+}
+
 impl List {
     pub fn run(self, out: &mut Terminal) -> Result {
-        let entries = self
-            .name
-            .open()?
-            .list(self.prefix.as_deref().unwrap_or(""))?;
+        let entries = self.name.open()?.list(&self.prefix.unwrap_or_default())?;
         if self.json {
-            return Object::default()
-                .records("objects", entries.iter().map(record))
-                .print(out);
+            return json::print_list(out, "objects", entries.iter().map(record));
         }
-        let mut table = Table::new(&["key", "dtype", "shape", ">size", ">sequence", ""]);
-        for entry in &entries {
-            let (dtype, shape) = match entry.dtype {
-                Some(dtype) => (dtype.to_string(), text::list(&entry.shape)),
-                None => (
-                    "bundle".into(),
-                    text::counted(entry.members as u64, "tensor"),
-                ),
-            };
-            let marks = [
-                entry.pinned.then_some("pinned"),
-                entry.evictable.then_some("evictable"),
-            ];
-            let marks: Vec<_> = marks.into_iter().flatten().collect();
-            let (key, size) = (text::quoted(&entry.key), text::size(entry.nbytes));
-            table.row([
-                key,
-                dtype,
-                shape,
-                size,
-                entry.sequence.to_string(),
-                marks.join(", "),
-            ]);
-        }
-        table.print(out)
+        let rows: Vec<_> = entries.iter().map(row).collect();
+        table::print(out, "key | dtype | shape | >size | >sequence | ", &rows)
     }
 }
 
@@ -106,12 +99,7 @@ impl Client<'_> {
     }
 
     fn record(&self) -> Object {
-        let pins: Vec<_> = self
-            .info
-            .pins
-            .iter()
-            .map(|pin| record(pin).line())
-            .collect();
+        let pins = Vec::from_iter(self.info.pins.iter().map(|pin| record(pin).line()));
         Object::default()
             .field("pid", self.info.pid)
             .field("pid_namespace", self.info.pid_namespace)
@@ -119,7 +107,7 @@ impl Client<'_> {
             .raw("pins", &format!("[{}]", pins.join(", ")))
     }
 
-    fn add_rows(&self, table: &mut Table) {
+    fn rows(&self) -> Vec<Vec<String>> {
         let pid = self.info.pid.to_string();
         let program = match self.program() {
             Some(name) => text::quoted(&name),
@@ -127,18 +115,14 @@ impl Client<'_> {
             None => "?".into(),
         };
         if self.info.pins.is_empty() {
-            table.row([pid.clone(), program.clone(), "(nothing)".into()]);
+            return vec![vec![pid, program, "(nothing)".into()]];
         }
-        for pin in &self.info.pins {
+        let row = |pin: &Entry| {
             let (key, size) = (text::quoted(&pin.key), text::size(pin.nbytes));
-            table.row([
-                pid.clone(),
-                program.clone(),
-                key,
-                size,
-                pin.state.name().into(),
-            ]);
-        }
+            let state = pin.state.name().into();
+            vec![pid.clone(), program.clone(), key, size, state]
+        };
+        self.info.pins.iter().map(row).collect()
     }
 }
 
@@ -189,8 +173,8 @@ fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Clie
         |count: u64, limit: u64| format!("{} of {}", text::grouped(count), text::grouped(limit));
     let percent = 100.0 * stats.used_bytes as f64 / stats.capacity as f64;
     let (used, capacity) = (text::size(stats.used_bytes), text::size(stats.capacity));
-    let mut table = Table::new(&["", ""]);
-    for (label, value) in [
+    let others = clients.len() as u64;
+    let figures = [
         ("used", format!("{used} of {capacity} ({percent:.0}%)")),
         ("pinned", text::size(stats.pinned_bytes)),
         ("evictable", text::size(stats.evictable_bytes)),
@@ -201,20 +185,10 @@ fn print_usage(out: &mut Terminal, store: &Store, stats: &Stats, clients: &[Clie
         ("removed, still read", text::grouped(stats.removed)),
         ("evictions", text::grouped(stats.evictions)),
         ("crash recoveries", text::grouped(stats.recoveries)),
-        (
-            "other clients",
-            of(clients.len() as u64, stats.max_clients.into()),
-        ),
-    ] {
-        table.row([label.into(), value]);
-    }
-    table.print(out)?;
-    if !clients.is_empty() {
-        writeln!(out)?;
-    }
-    let mut table = Table::new(&[">pid", "program", "pins", ">size", "state"]);
-    clients
-        .iter()
-        .for_each(|client| client.add_rows(&mut table));
-    table.print(out)
+        ("other clients", of(others, stats.max_clients.into())),
+    ];
+    let rows = figures.map(|(label, value)| [label.into(), value]);
+    table::print(out, " | ", &rows)?;
+    let rows: Vec<_> = clients.iter().flat_map(Client::rows).collect();
+    table::print_apart(out, ">pid | program | pins | >size | state", &rows)
 }

@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::name::Name;
+use super::manage::Name;
 use crate::{
-    Tensor,
     cli::{
         destination::Destination,
         failure::{Failure, Result},
-        info,
         input::{Filter, Raw},
+        metadata,
         parse::Limit,
         show,
         terminal::Terminal,
@@ -63,22 +62,15 @@ pub struct Put {
 impl Put {
     pub fn run(self) -> Result {
         let (store, input) = (self.store.open()?, self.raw.open(&self.file)?);
-        let names = match &self.name {
-            Some(name) => vec![input.find(name)?],
-            None => self.filter.select(&input)?,
-        };
-        let own =
-            Some(input.portable_metadata()).filter(|json| !info::metadata_entries(json).is_empty());
-        let metadata = self.metadata.or(own).unwrap_or_default();
+        let names = self.filter.select(&input, self.name.as_deref())?;
+        let metadata = self.metadata.or_else(|| metadata::of_file(&input));
         let options = PutOptions::new()
             .replace(self.force)
             .evictable(self.evictable)
             .timeout(self.timeout.0)
-            .metadata(metadata.as_bytes());
-        let tensors: Vec<_> = names
-            .iter()
-            .map(|name| input.tensor(name))
-            .collect::<Result<_, _>>()?;
+            .metadata(metadata.as_deref().unwrap_or("").as_bytes());
+        let tensors = names.iter().map(|name| input.get(name));
+        let tensors: Vec<_> = tensors.collect::<Result<_, _>>()?;
         let put = if self.name.is_some() || names == [""] {
             store.put(&self.key, &tensors[0], &options)
         } else {
@@ -110,42 +102,25 @@ pub struct Get {
     destination: Destination,
 }
 
-/// An object's metadata is any bytes, and a file's is a JSON object.
-fn file_metadata(out: &mut Terminal, bytes: &[u8]) -> String {
-    type Members<'a> = std::collections::BTreeMap<String, &'a serde_json::value::RawValue>;
-    match str::from_utf8(bytes) {
-        Ok("") => "{}".into(),
-        Ok(json) if serde_json::from_str::<Members<'_>>(json).is_ok() => json.into(),
-        Ok(text) => serde_json::json!({ "metadata": text }).to_string(),
-        Err(_) => {
-            out.note("the object's metadata is not text, so it was left out");
-            "{}".into()
-        }
-    }
-}
-
 impl Get {
     pub fn run(self, out: &mut Terminal) -> Result {
         if let Some(path) = &self.output {
             self.destination.format(path)?;
         }
         let options = GetOptions::new().timeout(self.timeout.0);
-        let tensors: Vec<(String, Tensor)> =
-            match self.store.open()?.get_any(&self.key, &options)? {
-                Object::Tensor(tensor) => vec![(self.key.clone(), tensor)],
-                Object::Bundle(bundle) => (bundle.names())
-                    .map(|name| Ok((name.into(), bundle.get(name)?)))
-                    .collect::<Result<_>>()?,
-            };
+        let object = self.store.open()?.get_any(&self.key, &options)?;
+        let tensors = match &object {
+            Object::Tensor(tensor) => vec![(&*self.key, tensor.share()?)],
+            Object::Bundle(bundle) => (bundle.names())
+                .map(|name| Ok((name, bundle.get(name)?)))
+                .collect::<Result<_>>()?,
+        };
         let stored = tensors.first().and_then(|(_, tensor)| Stored::of(tensor));
         let metadata = stored.map_or(&[][..], Stored::metadata);
         if let Some(path) = &self.output {
-            let entries = tensors
-                .iter()
-                .map(|(name, tensor)| Entry::new(name, tensor))
-                .collect();
-            let metadata = file_metadata(out, metadata);
-            return self.destination.save(out, path, entries, &metadata);
+            let metadata = metadata::of_object(out, metadata);
+            let entries = tensors.into_iter().map(Entry::from).collect();
+            return self.destination.save(out, path, entries, metadata);
         }
         for (position, (name, tensor)) in tensors.iter().enumerate() {
             if position > 0 {
@@ -154,11 +129,8 @@ impl Get {
             show::print(out, name, tensor)?;
         }
         if !metadata.is_empty() {
-            writeln!(
-                out,
-                "\nmetadata: {}",
-                text::quoted(&String::from_utf8_lossy(metadata))
-            )?;
+            let metadata = String::from_utf8_lossy(metadata);
+            writeln!(out, "\nmetadata: {}", text::quoted(&metadata))?;
         }
         Ok(())
     }
