@@ -17,7 +17,7 @@ mod handle;
 mod index;
 pub(crate) mod layout;
 pub(crate) mod minifloat;
-pub(crate) mod print;
+mod print;
 pub(crate) mod queue;
 mod reshape;
 mod scalar;

@@ -37,7 +37,7 @@ fn shortest<F: Display + LowerExp + Into<f64> + Copy>(value: F) -> String {
 }
 
 /// The shortest text that reads back as `value` in `dtype`; the exact one if that is no longer.
-pub(crate) fn float_text(value: f64, dtype: DType) -> String {
+fn float_text(value: f64, dtype: DType) -> String {
     if dtype == DType::FLOAT32 {
         return shortest(value as f32);
     }
