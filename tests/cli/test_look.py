@@ -147,3 +147,8 @@ def test_a_raw_file_opens_at_any_offset(shape):
 def test_a_wrong_description_of_a_raw_file_is_named(options, cause):
     Path("x.bin").write_bytes(b"\xaa" * 15)
     assert cause in refusal("info", "x.bin", *options)
+
+
+def test_an_element_of_two_numbers_is_never_printed_as_one():
+    Path("pairs.bin").write_bytes(bytes([0x21, 0x43]))
+    assert "float4_e2m1fn_x2" in refusal("show", "pairs.bin", "-a", "--dtype", "float4_e2m1fn_x2")
