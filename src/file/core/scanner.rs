@@ -12,7 +12,7 @@ pub(crate) const RESIDENT_WINDOW: usize = 16 << 20;
 /// The bytes that are buffered after a jump, where only a short record may be wanted. That doubles
 /// for as long as the reading goes on in order.
 const LEAST: usize = 256;
-const MOST: usize = 256 << 10;
+const MOST: usize = 64 << 10;
 
 /// A position in a source, with a copy of the next bytes, which cannot change under a parser.
 pub(crate) struct Scanner {
@@ -122,7 +122,7 @@ impl Scanner {
     }
 
     /// The range of the next `len` bytes, which are about to be read.
-    fn reach(&mut self, len: usize) -> Range<usize> {
+    pub fn reach(&mut self, len: usize) -> Range<usize> {
         let at = self.rest.start;
         let touched = self.touched.get_or_insert(at..at);
         *touched = touched.start.min(at)..touched.end.max(at);

@@ -165,6 +165,13 @@ impl Source {
         Ok(copy.into())
     }
 
+    /// All the bytes in place, if they are a mapping that cannot be written through.
+    pub fn read_only(&self) -> Option<&[u8]> {
+        let fixed = matches!(self, Self::Mapped(mapping) if mapping.access() == Access::Read);
+        // SAFETY: `self` keeps the pages mapped, and they are protected from every view's writes.
+        fixed.then(|| unsafe { slice::from_raw_parts(self.start(), self.len()) })
+    }
+
     /// What was asked of it. Memory has no private writes.
     pub fn access(&self) -> Access {
         match self {

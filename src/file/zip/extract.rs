@@ -42,6 +42,7 @@ impl Zipped {
 
 /// Reads the files of one archive in turn, since making an inflater costs more than a small file.
 pub(crate) struct Extractor {
+    source: Source,
     scanner: Scanner,
     inflater: Option<Decompress>,
     file: Zipped,
@@ -53,6 +54,7 @@ pub(crate) struct Extractor {
 impl Extractor {
     pub fn new(source: &Source) -> Self {
         Self {
+            source: source.clone(),
             scanner: Scanner::new(source, 0..0),
             inflater: None,
             file: Zipped::default(),
@@ -81,7 +83,11 @@ impl Extractor {
         let mut filled = 0;
         while filled < target.len() {
             let before = (inflater.total_in(), inflater.total_out());
-            let input = self.scanner.peek(1)?;
+            // A copy of the input costs about 5%. The inflater counts it in 32 bits.
+            let input = match self.source.read_only() {
+                Some(bytes) => &bytes[self.scanner.reach(self.scanner.rest().len().min(1 << 30))],
+                None => self.scanner.peek(1)?,
+            };
             let status = inflater
                 .decompress(input, &mut target[filled..], FlushDecompress::None)
                 .map_err(|cause| error!(Format, "its compressed data is damaged: {cause}"))?;
