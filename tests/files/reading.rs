@@ -261,3 +261,17 @@ fn a_long_member_is_copied_whole_from_an_archive() {
         assert_eq!(bytes(&bundle.get("last").unwrap()), bytes(&last));
     }
 }
+
+#[test]
+fn a_large_member_inflates_alike_in_place_and_through_a_buffer() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, tensor) = (folder.path().join("ramp.npz"), ramp(&[200_000]));
+    file::save(&path, [("x", &tensor)], &options(|o| o.compress = true)).unwrap();
+    for opened in [
+        file::open(&path, Mode::Read),
+        file::open(&path, Mode::Private),
+        file::open_bytes(&tensor_of(&fs::read(&path).unwrap()), Mode::Read),
+    ] {
+        assert!(bytes(&opened.unwrap().get("x").unwrap()) == bytes(&tensor));
+    }
+}

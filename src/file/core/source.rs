@@ -165,11 +165,12 @@ impl Source {
         Ok(copy.into())
     }
 
-    /// All the bytes in place, if they are a mapping that cannot be written through.
-    pub fn read_only(&self) -> Option<&[u8]> {
+    /// A range of the bytes in place, if they are a mapping that cannot be written through.
+    pub fn read_only(&self, range: Range<usize>) -> Option<&[u8]> {
+        let from = self.address(&range).ok()?;
         let fixed = matches!(self, Self::Mapped(mapping) if mapping.access() == Access::Read);
-        // SAFETY: `self` keeps the pages mapped, and they are protected from every view's writes.
-        fixed.then(|| unsafe { slice::from_raw_parts(self.start(), self.len()) })
+        // SAFETY: `address` checked the range, whose pages `self` keeps and no view can write.
+        fixed.then(|| unsafe { slice::from_raw_parts(from, range.len()) })
     }
 
     /// What was asked of it. Memory has no private writes.

@@ -84,8 +84,9 @@ impl Extractor {
         while filled < target.len() {
             let before = (inflater.total_in(), inflater.total_out());
             // A copy of the input costs about 5%. The inflater counts it in 32 bits.
-            let input = match self.source.read_only() {
-                Some(bytes) => &bytes[self.scanner.reach(self.scanner.rest().len().min(1 << 30))],
+            let rest = self.scanner.reach(self.scanner.rest().len().min(1 << 30));
+            let input = match self.source.read_only(rest) {
+                Some(input) => input,
                 None => self.scanner.peek(1)?,
             };
             let status = inflater
