@@ -5,8 +5,11 @@ use crate::{
     error::{Error, Result, bail, error},
 };
 
-/// The `descr` if it is a string, whether the order is Fortran's, and the shape.
-pub(super) fn parse(text: &[u8]) -> Result<(Option<&[u8]>, bool, Vec<i64>)> {
+/// A header's `descr`, if it is a string.
+pub(super) type Descr<'a> = Option<&'a [u8]>;
+
+/// The `descr`, whether the order is Fortran's, and the shape.
+pub(super) fn parse(text: &[u8]) -> Result<(Descr<'_>, bool, Vec<i64>)> {
     let mut literal = Literal { text, at: 0 };
     let (mut descr, mut fortran, mut shape) = (None, None, None);
     literal.expect("{")?;

@@ -161,7 +161,7 @@ pub(super) fn parse(
 }
 
 /// The dtype, and whether it is big-endian.
-fn dtype(descr: Option<&[u8]>) -> Result<(DType, bool)> {
+fn dtype(descr: dict::Descr<'_>) -> Result<(DType, bool)> {
     let Some(descr) = descr else {
         bail!(
             Unsupported,
