@@ -13,7 +13,7 @@ use std::{
 use rustls::ClientConnection;
 
 use super::{
-    resp::{Connection, Fault, Stream},
+    resp::{Buffers, Connection, Fault, Stream},
     tls::Tls,
     url::Address,
 };
@@ -108,7 +108,7 @@ impl Watch<'_> {
 pub(super) struct Channel {
     socket: Socket,
     tls: Option<Box<ClientConnection>>,
-    scratch: Vec<u8>,
+    buffers: Buffers,
     /// Whether every reply has been read, so that it can be used again.
     pub is_idle: bool,
 }
@@ -125,7 +125,7 @@ impl Channel {
         Ok(Self {
             socket,
             tls,
-            scratch: Vec::new(),
+            buffers: Buffers::default(),
             is_idle: true,
         })
     }
@@ -144,7 +144,7 @@ impl Channel {
             Some(session) => &mut rustls::Stream::new(&mut **session, &mut plain),
             None => &mut plain,
         };
-        let mut connection = Connection::new(stream, &mut self.scratch);
+        let mut connection = Connection::new(stream, &mut self.buffers);
         let outcome = exchange(&mut connection);
         if let Err(Fault::Refused(_)) = outcome {
             connection.drain();

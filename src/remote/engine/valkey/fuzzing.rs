@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read, Write};
 use super::{
     descriptor,
     escape::{escape, unescape},
-    resp::{Connection, Fault, Reply},
+    resp::{Buffers, Connection, Fault, Reply},
     url::Url,
 };
 use crate::{
@@ -39,10 +39,10 @@ impl Write for Recording {
 
 /// Replies are the same however their bytes arrive, and whether or not they are read in place.
 pub fn replies(bytes: &[u8]) {
-    let recording = |step| (Recording(Cursor::new(bytes.into()), step), Vec::new());
-    let mut recordings = [u64::MAX, 3, 7].map(recording);
+    let recording = |step| Recording(Cursor::new(bytes.into()), step);
+    let mut recordings = [u64::MAX, 3, 7].map(|step| (recording(step), Buffers::default()));
     let [mut whole, mut trickle, mut in_place] =
-        (recordings.each_mut()).map(|(stream, scratch)| Connection::new(stream, scratch));
+        (recordings.each_mut()).map(|(stream, buffers)| Connection::new(stream, buffers));
     loop {
         let reply = whole.ask(&[b"PING"]);
         let trickled = trickle.ask(&[b"PING"]);

@@ -2,7 +2,8 @@
 //! read straight into their tensor, which a general client's owned buffers would not allow.
 
 use std::{
-    io::{self, BufRead, BufReader, IoSlice, Read, Write},
+    io::{self, BufRead, IoSlice, Read, Write},
+    ops::Range,
     time::Duration,
 };
 
@@ -104,19 +105,63 @@ enum Head {
     Error(String),
 }
 
-pub(super) struct Connection<'a> {
-    stream: BufReader<&'a mut dyn Stream>,
+/// Memory that a connection keeps between exchanges. Taking it afresh for each would have the
+/// allocator grow and trim its heap around every object.
+#[derive(Default)]
+pub(super) struct Buffers {
+    incoming: Vec<u8>,
     /// For the commands that go out, or a line that comes in.
+    scratch: Vec<u8>,
+}
+
+/// A `BufReader` that borrows its buffer.
+struct Buffered<'a> {
+    inner: &'a mut dyn Stream,
+    buffer: &'a mut [u8],
+    unread: Range<usize>,
+}
+
+impl Read for Buffered<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty() && target.len() >= LARGE {
+            return self.inner.read(target);
+        }
+        let count = self.fill_buf()?.read(target)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for Buffered<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.unread.is_empty() {
+            self.unread = 0..self.inner.read(self.buffer)?;
+        }
+        Ok(&self.buffer[self.unread.clone()])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.unread.start += count;
+    }
+}
+
+pub(super) struct Connection<'a> {
+    stream: Buffered<'a>,
     scratch: &'a mut Vec<u8>,
     /// How many replies have not been read to their end.
     owed: usize,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(stream: &'a mut dyn Stream, scratch: &'a mut Vec<u8>) -> Self {
+    pub fn new(inner: &'a mut dyn Stream, buffers: &'a mut Buffers) -> Self {
+        buffers.incoming.resize(LARGE, 0);
         Self {
-            stream: BufReader::with_capacity(LARGE, stream),
-            scratch,
+            stream: Buffered {
+                inner,
+                buffer: &mut buffers.incoming,
+                unread: 0..0,
+            },
+            scratch: &mut buffers.scratch,
             owed: 0,
         }
     }
@@ -155,7 +200,7 @@ impl<'a> Connection<'a> {
             start = end;
         }
         parts.push(IoSlice::new(&outgoing[start..]));
-        let (stream, mut parts) = (self.stream.get_mut(), parts.as_mut_slice());
+        let (stream, mut parts) = (&mut self.stream.inner, parts.as_mut_slice());
         while !parts.is_empty() {
             match stream.write_vectored(parts)? {
                 0 => return Err(Fault::Broken(io::ErrorKind::WriteZero.into())),
