@@ -173,19 +173,12 @@ pub(super) unsafe fn options<T: Copy>(options: *const T, known: u32) -> Result<T
     }
 }
 
-/// A borrowed handle, if this copy of the library made it.
-#[inline]
-pub(super) unsafe fn recognised(t: *const dlf_tensor) -> Option<ManuallyDrop<Tensor>> {
-    // SAFETY: the caller vouches for the tensor, and it is never dropped through this result.
-    unsafe { Tensor::recognise(NonNull::new(t.cast_mut())?) }.map(ManuallyDrop::new)
-}
-
 /// A borrowed handle that this copy of the library must have made.
 #[inline]
 pub(super) unsafe fn ours(t: *const dlf_tensor, name: &str) -> Result<ManuallyDrop<Tensor>> {
     non_null(t, name)?;
     // SAFETY: the caller vouches for it.
-    unsafe { recognised(t) }.ok_or_else(|| {
+    unsafe { Tensor::recognise(t) }.ok_or_else(|| {
         error!(
             Invalid,
             "{name} was not made by this copy of dlferry; pass it through dlf_import first"
@@ -204,7 +197,7 @@ pub(super) unsafe fn strided<'a>(
     // SAFETY: the caller keeps the tensor alive, and its arrays with it.
     unsafe {
         let mut desc = Desc::from_versioned(pointer).map_err(|error| error.context(name))?;
-        if let Some(ours) = recognised(t) {
+        if let Some(ours) = Tensor::recognise(t) {
             desc.flags = ours.flags();
         }
         Strided::new(&desc, scratch).map_err(|error| error.context(name))
@@ -232,7 +225,7 @@ pub(super) unsafe fn borrow(t: *const dlf_tensor, name: &str) -> Result<Borrowed
     let pointer = non_null(t, name)?;
     // SAFETY: the caller keeps the tensor alive for as long as the result, so it needs no owner.
     unsafe {
-        match recognised(t) {
+        match Tensor::recognise(t) {
             Some(ours) => Ok(Borrowed::Ours(ours)),
             None => Desc::from_versioned(pointer)
                 .and_then(|desc| Tensor::adopt(&desc, None, Origin::Imported, ()))

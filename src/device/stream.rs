@@ -1,7 +1,5 @@
 //! Streams, numbered as the array API numbers them, and which may use a tensor that is ready on one.
 
-use std::fmt;
-
 use super::id::Device;
 use crate::error::{Result, bail};
 
@@ -37,21 +35,14 @@ impl Stream {
     #[cold]
     pub fn admit(self, consumer: Self, device: Device) -> Result<()> {
         if consumer != Self::UNORDERED && consumer.resolved(device) != self.resolved(device) {
+            let name = |stream: Self| stream.number().map_or("None".into(), |n| n.to_string());
+            let (theirs, ours) = (name(consumer), name(self));
             bail!(
                 Unsupported,
-                "stream is {consumer}, but the tensor on {device} was imported for stream {self}; \
+                "stream is {theirs}, but the tensor on {device} was imported for stream {ours}; \
                  pass that, or -1 to order the work yourself"
             );
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Stream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.number() {
-            Some(number) => number.fmt(f),
-            None => f.write_str("None"),
-        }
     }
 }

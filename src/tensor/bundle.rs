@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ffi::CStr, fmt};
 
 use super::{dtype::DType, handle::Tensor};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 
 /// What is known about a bundle's member without reading its data.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(crate) type Fetch = Box<dyn Fn(usize, &MemberInfo) -> Result<Tensor> + Send 
 
 struct Member {
     /// Ends with a NUL, so that C can borrow it.
-    name: Box<str>,
+    name: String,
     /// An error here stops this member alone.
     info: Result<MemberInfo>,
 }
@@ -47,32 +47,25 @@ fn c_text(text: &str) -> &CStr {
 impl Bundle {
     /// A bundle of members with distinct names. `metadata` is the text of a JSON object.
     pub(crate) fn new(
-        members: impl IntoIterator<Item = (String, Result<MemberInfo>)>,
+        named: impl IntoIterator<Item = (String, Result<MemberInfo>)>,
         mut metadata: String,
         fetch: Fetch,
     ) -> Result<Self> {
         metadata.push('\0');
-        let mut bundle = Self {
-            members: Vec::new(),
-            positions: HashMap::new(),
-            metadata,
-            fetch,
-        };
-        for (mut name, info) in members {
-            if bundle
-                .positions
-                .insert(name.as_str().into(), bundle.members.len())
-                .is_some()
-            {
+        let (mut members, mut positions) = (Vec::new(), HashMap::new());
+        for (position, (mut name, info)) in named.into_iter().enumerate() {
+            if positions.insert(name.as_str().into(), position).is_some() {
                 bail!(Invalid, "two members are named {name:?}");
             }
             name.push('\0');
-            bundle.members.push(Member {
-                name: name.into(),
-                info,
-            });
+            members.push(Member { name, info });
         }
-        Ok(bundle)
+        Ok(Self {
+            members,
+            positions,
+            metadata,
+            fetch,
+        })
     }
 
     /// The number of members.
@@ -97,14 +90,11 @@ impl Bundle {
 
     /// A member's position and description.
     pub(crate) fn member(&self, name: &str) -> Result<(usize, &MemberInfo)> {
-        let &position = self
-            .positions
-            .get(name)
-            .ok_or_else(|| error!(NotFound, "no member is named {name:?}"))?;
-        Ok((
-            position,
-            self.members[position].info.as_ref().map_err(Clone::clone)?,
-        ))
+        let Some(&position) = self.positions.get(name) else {
+            bail!(NotFound, "no member is named {name:?}");
+        };
+        let info = self.members[position].info.as_ref();
+        Ok((position, info.map_err(Clone::clone)?))
     }
 
     /// A member's dtype and layout. No data is read.
@@ -134,12 +124,7 @@ impl Bundle {
 
 impl fmt::Debug for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map()
-            .entries(
-                self.members
-                    .iter()
-                    .map(|member| (without_nul(&member.name), &member.info)),
-            )
-            .finish()
+        let infos = self.members.iter().map(|member| &member.info);
+        f.debug_map().entries(self.names().zip(infos)).finish()
     }
 }

@@ -39,10 +39,8 @@ impl Tensor {
 
     fn allocate(dtype: DType, shape: &[i64], flags: Flags, zeroed: bool) -> Result<Self> {
         dtype.validate()?;
-        let mut desc = Desc {
-            flags,
-            ..Desc::new(ptr::null_mut(), dtype, shape)
-        };
+        let mut desc = Desc::new(ptr::null_mut(), dtype, shape);
+        desc.flags = flags;
         let span = layout::measure(shape, None, desc.element_bits())?;
         // Packed elements are written a few bits at a time, and the last byte may have spare ones.
         let zeroed = zeroed || !desc.element_bits().is_multiple_of(8);
@@ -75,9 +73,9 @@ impl Tensor {
     /// user, on that user's thread, or before a failure returns.
     ///
     /// # Safety
-    /// The whole storage, with any gaps between the elements, is one allocation. Until `owner` is
-    /// dropped it stays valid, and writable unless flagged read-only, and no Rust reference to it is
-    /// live while a tensor writes to it.
+    /// The whole storage, with any gaps between the elements, is one allocation, and none of it is
+    /// read before it is initialised. Until `owner` is dropped it stays valid, and writable unless
+    /// flagged read-only, and no Rust reference to it is live while a tensor writes to it.
     #[inline]
     pub unsafe fn wrap<O: Any + Send>(
         desc: &Desc<'_>,
@@ -124,10 +122,7 @@ fn buffer_bounds(desc: &Desc<'_>, nbytes: u64, span: Range<usize>) -> Result<Ran
             "nbytes is {nbytes}, which overflows the address space from data {start:#x}"
         );
     };
-    if span.is_empty() {
-        return Ok(start..end);
-    }
-    if span.start < start {
+    if !span.is_empty() && span.start < start {
         bail!(
             Invalid,
             "strides {:?} reach {} bytes before the start of the buffer",
@@ -135,7 +130,7 @@ fn buffer_bounds(desc: &Desc<'_>, nbytes: u64, span: Range<usize>) -> Result<Ran
             start - span.start
         );
     }
-    if span.end > end {
+    if !span.is_empty() && span.end > end {
         bail!(
             Invalid,
             "the buffer is too small: it has {nbytes} bytes, and {} of shape {:?} needs {}",

@@ -51,8 +51,8 @@ impl<'a> Desc<'a> {
     #[inline]
     pub(crate) fn first(&self) -> *mut u8 {
         self.data
-            .cast::<u8>()
-            .wrapping_add(self.byte_offset as usize)
+            .wrapping_byte_add(self.byte_offset as usize)
+            .cast()
     }
 
     #[inline]
@@ -85,19 +85,17 @@ impl<'a> Desc<'a> {
     #[inline(never)]
     fn validate_any(&self) -> Result<(i64, Range<usize>)> {
         self.dtype.validate()?;
-        if self.device.kind < 1 {
+        let kind = self.device.kind;
+        if kind < 1 {
             bail!(
                 Invalid,
-                "device type is {}; DLPack's start at 1, the CPU",
-                { self.device.kind }
+                "device type is {kind}; DLPack's start at 1, the CPU"
             );
         }
         let Span { numel, start, end } =
             layout::measure(self.shape, self.strides, self.element_bits())?;
         if self.data.is_null() && numel != 0 {
-            bail!(Invalid, "data is NULL, but the tensor has {} elements", {
-                numel
-            });
+            bail!(Invalid, "data is NULL, but the tensor has {numel} elements");
         }
         let first = self.data.addr().checked_add(self.byte_offset as usize);
         let at = |offset: i64| first?.checked_add_signed(offset as isize);
@@ -106,9 +104,9 @@ impl<'a> Desc<'a> {
             _ => bail!(
                 Invalid,
                 "byte_offset {} and strides {:?} overflow the address space from data {:p}",
-                { self.byte_offset },
+                self.byte_offset,
                 self.strides.unwrap_or_default(),
-                { self.data }
+                self.data
             ),
         }
     }
@@ -121,26 +119,23 @@ impl<'a> Desc<'a> {
     #[inline(always)]
     pub unsafe fn from_dlpack(tensor: &DLTensor, flags: Flags) -> Result<Self> {
         let ndim = layout::rank(tensor.ndim)?;
-        let (shape, strides) = if ndim == 0 {
-            (&[][..], None)
-        } else if tensor.shape.is_null() {
+        let DLTensor { shape, strides, .. } = *tensor;
+        if ndim == 0 {
+            return Ok(Self::with_arrays(tensor, flags, &[], None));
+        } else if shape.is_null() {
             bail!(Invalid, "shape is NULL, but ndim is {}", tensor.ndim);
-        } else if !tensor.shape.is_aligned() || !tensor.strides.is_aligned() {
+        } else if !shape.is_aligned() || !strides.is_aligned() {
             bail!(
                 Invalid,
                 "shape {:p} or strides {:p} is not aligned to 8 bytes",
                 tensor.shape,
                 tensor.strides
             );
-        } else {
-            // SAFETY: it is neither NULL nor misaligned, and the caller vouches for its length.
-            let array = |start: *mut i64| unsafe { slice::from_raw_parts(start, ndim) };
-            (
-                array(tensor.shape),
-                (!tensor.strides.is_null()).then(|| array(tensor.strides)),
-            )
-        };
-        Ok(Self::with_arrays(tensor, flags, shape, strides))
+        }
+        // SAFETY: it is neither NULL nor misaligned, and the caller vouches for its length.
+        let array = |start: *mut i64| unsafe { slice::from_raw_parts(start, ndim) };
+        let strides = (!strides.is_null()).then(|| array(strides));
+        Ok(Self::with_arrays(tensor, flags, array(shape), strides))
     }
 
     #[inline(always)]
@@ -175,20 +170,16 @@ impl<'a> Desc<'a> {
         // SAFETY: DLPack keeps the version in its place in every version.
         let version = unsafe { (*managed.as_ptr()).version };
         if version.major != DLPACK_MAJOR_VERSION {
+            let (major, minor) = (version.major, version.minor);
             bail!(
                 Unsupported,
-                "the tensor has DLPack version {}.{}; only major version {DLPACK_MAJOR_VERSION} is supported",
-                { version.major },
-                { version.minor }
+                "the tensor has DLPack version {major}.{minor}; only major version {DLPACK_MAJOR_VERSION} is supported"
             );
         }
         // SAFETY: the major version is ours, so the rest of the struct is as we declare it.
-        unsafe {
-            let managed = managed.as_ref();
-            Self::from_dlpack(
-                &managed.dl_tensor,
-                Flags::from_bits_truncate(managed.flags.bits()),
-            )
-        }
+        let managed = unsafe { managed.as_ref() };
+        let flags = Flags::from_bits_truncate(managed.flags.bits());
+        // SAFETY: a DLPack tensor's arrays live as long as it does.
+        unsafe { Self::from_dlpack(&managed.dl_tensor, flags) }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::{
     alloc::{self, Layout},
+    mem::ManuallyDrop,
     ptr::{self, NonNull},
     slice,
 };
 
 use dlpark::{
-    DlpackFlags, Managed,
+    DlpackFlags, Managed, ManagedTensorBase,
     ffi::{DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLTensor},
 };
 
@@ -21,10 +22,7 @@ use crate::error::{Result, bail, error};
 
 /// A legacy header, and the handle whose shape and strides it points to.
 #[repr(C)]
-struct LegacyExport {
-    managed: DLManagedTensor,
-    tensor: Tensor,
-}
+struct LegacyExport(DLManagedTensor, Tensor);
 
 #[inline(never)]
 unsafe extern "C" fn legacy_deleter(managed: *mut DLManagedTensor) {
@@ -71,7 +69,7 @@ impl Tensor {
         unsafe {
             let present = |array: *mut i64| !array.is_null() && array.is_aligned();
             let DLTensor { shape, strides, .. } = (*managed).dl_tensor;
-            if !present(shape) || !present(strides) || Self::is_ours(managed) {
+            if !present(shape) || !present(strides) || Self::recognise(managed).is_some() {
                 return Self::import_any(managed);
             }
             // Reading it again after the allocation is cheaper than keeping it in registers.
@@ -104,9 +102,9 @@ impl Tensor {
         // SAFETY: the caller hands over a live tensor, so nobody else reads its flags. `owner` keeps
         // the description and the memory alive, and calls the deleter once on every path.
         unsafe {
-            if let Some(ours) = Self::recognise(pointer) {
+            if let Some(ours) = Self::recognise(managed) {
                 (*managed).flags.remove(DlpackFlags::IS_COPIED);
-                return Ok(ours);
+                return Ok(ManuallyDrop::into_inner(ours));
             }
             let desc = Desc::from_versioned(pointer);
             // dlpark refuses only another major version, which `desc` names. It calls the deleter.
@@ -158,18 +156,9 @@ impl Tensor {
         if self.numel() == 0 {
             (dl_tensor.data, dl_tensor.byte_offset) = (ptr::null_mut(), 0);
         }
-        let managed = DLManagedTensor {
-            dl_tensor,
-            manager_ctx: place.cast(),
-            deleter: Some(legacy_deleter),
-        };
+        let managed = DLManagedTensor::from_parts(dl_tensor, place.cast(), Some(legacy_deleter));
         // SAFETY: the allocation is new, and has this type's layout.
-        unsafe {
-            place.write(LegacyExport {
-                managed,
-                tensor: self,
-            })
-        };
+        unsafe { place.write(LegacyExport(managed, self)) };
         Ok(place.cast())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ffi::CStr, fmt, str::FromStr};
 
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, bail};
 
 /// A DLPack element type: a code, the bits of one lane, and a number of lanes.
 ///
@@ -11,7 +11,8 @@ use crate::error::{Error, Result, bail, error};
 pub struct DType(u32);
 
 macro_rules! named {
-    ($($(#[$doc:meta])* $constant:ident = $name:literal, $code:literal, $bits:literal, $lanes:literal;)*) => {
+    ($($(#[$doc:meta])* $constant:ident = $name:literal, $code:literal, $bits:literal, $lanes:literal
+        $(, or $($spelling:literal)|+)?;)*) => {
         impl DType {
             $($(#[$doc])* pub const $constant: Self = Self::new($code, $bits, $lanes);)*
 
@@ -24,43 +25,51 @@ macro_rules! named {
                     _ => None,
                 }
             }
+
+            fn spelled(text: &str) -> Option<Self> {
+                match text {
+                    $($name $($(| $spelling)+)? => Some(Self::$constant),)*
+                    _ => None,
+                }
+            }
         }
     };
 }
 
+// The name, the code, the bits and the lanes, then any other spellings in NumPy and PyTorch.
 named! {
     /// A boolean in one byte; anything but zero is true.
-    BOOL = "bool", 6, 8, 1;
+    BOOL = "bool", 6, 8, 1, or "bool_" | "?" | "b1";
     /// A signed 8-bit integer.
-    INT8 = "int8", 0, 8, 1;
+    INT8 = "int8", 0, 8, 1, or "byte" | "i1";
     /// A signed 16-bit integer.
-    INT16 = "int16", 0, 16, 1;
+    INT16 = "int16", 0, 16, 1, or "short" | "i2";
     /// A signed 32-bit integer.
-    INT32 = "int32", 0, 32, 1;
+    INT32 = "int32", 0, 32, 1, or "intc" | "i4";
     /// A signed 64-bit integer.
-    INT64 = "int64", 0, 64, 1;
+    INT64 = "int64", 0, 64, 1, or "long" | "longlong" | "intp" | "int_" | "i8";
     /// An unsigned 8-bit integer.
-    UINT8 = "uint8", 1, 8, 1;
+    UINT8 = "uint8", 1, 8, 1, or "ubyte" | "u1";
     /// An unsigned 16-bit integer.
-    UINT16 = "uint16", 1, 16, 1;
+    UINT16 = "uint16", 1, 16, 1, or "ushort" | "u2";
     /// An unsigned 32-bit integer.
-    UINT32 = "uint32", 1, 32, 1;
+    UINT32 = "uint32", 1, 32, 1, or "uintc" | "u4";
     /// An unsigned 64-bit integer.
-    UINT64 = "uint64", 1, 64, 1;
+    UINT64 = "uint64", 1, 64, 1, or "ulong" | "ulonglong" | "uintp" | "u8";
     /// IEEE 754 binary16.
-    FLOAT16 = "float16", 2, 16, 1;
+    FLOAT16 = "float16", 2, 16, 1, or "half" | "f2";
     /// IEEE 754 binary32.
-    FLOAT32 = "float32", 2, 32, 1;
+    FLOAT32 = "float32", 2, 32, 1, or "single" | "f4";
     /// IEEE 754 binary64.
-    FLOAT64 = "float64", 2, 64, 1;
+    FLOAT64 = "float64", 2, 64, 1, or "double" | "f8";
     /// The upper half of a float32.
     BFLOAT16 = "bfloat16", 4, 16, 1;
     /// Two float16 values: real, then imaginary.
-    COMPLEX32 = "complex32", 5, 32, 1;
+    COMPLEX32 = "complex32", 5, 32, 1, or "chalf";
     /// Two float32 values: real, then imaginary.
-    COMPLEX64 = "complex64", 5, 64, 1;
+    COMPLEX64 = "complex64", 5, 64, 1, or "cfloat" | "csingle" | "c8";
     /// Two float64 values: real, then imaginary.
-    COMPLEX128 = "complex128", 5, 128, 1;
+    COMPLEX128 = "complex128", 5, 128, 1, or "cdouble" | "c16";
     /// An 8-bit float with infinities.
     FLOAT8_E3M4 = "float8_e3m4", 7, 8, 1;
     /// An 8-bit float with infinities.
@@ -94,25 +103,6 @@ named! {
     /// An unsigned 4-bit integer.
     UINT4 = "uint4", 1, 4, 1;
 }
-
-/// Other spellings in NumPy and PyTorch. The two disagree on `float` and `int`, so those are absent.
-const ALIASES: &[(DType, &[&str])] = &[
-    (DType::BOOL, &["bool_", "?", "b1"]),
-    (DType::INT8, &["byte", "i1"]),
-    (DType::INT16, &["short", "i2"]),
-    (DType::INT32, &["intc", "i4"]),
-    (DType::INT64, &["long", "longlong", "intp", "int_", "i8"]),
-    (DType::UINT8, &["ubyte", "u1"]),
-    (DType::UINT16, &["ushort", "u2"]),
-    (DType::UINT32, &["uintc", "u4"]),
-    (DType::UINT64, &["ulong", "ulonglong", "uintp", "u8"]),
-    (DType::FLOAT16, &["half", "f2"]),
-    (DType::FLOAT32, &["single", "f4"]),
-    (DType::FLOAT64, &["double", "f8"]),
-    (DType::COMPLEX32, &["chalf"]),
-    (DType::COMPLEX64, &["cfloat", "csingle", "c8"]),
-    (DType::COMPLEX128, &["cdouble", "c16"]),
-];
 
 impl DType {
     pub(crate) const CODE_INT: u8 = 0;
@@ -199,24 +189,13 @@ impl DType {
     /// Refuses what DLPack says that a consumer must refuse, and elements of no size.
     #[inline]
     pub(crate) fn validate(self) -> Result<()> {
-        if self.bits() == 0 || self.lanes() == 0 {
-            bail!(
-                Invalid,
-                "dtype is {self}; bits and lanes must be at least 1"
-            );
-        }
-        let expected = match self.code() {
-            15 | 16 => 6,
-            17 => 4,
+        let rule = match (self.code(), self.bits(), self.lanes()) {
+            (_, 0, _) | (_, _, 0) => "bits and lanes must be at least 1",
+            (15 | 16, bits, _) if bits != 6 => "that code must have 6 bits",
+            (17, bits, _) if bits != 4 => "that code must have 4 bits",
             _ => return Ok(()),
         };
-        if self.bits() != expected {
-            bail!(
-                Invalid,
-                "dtype is {self}; that code must have {expected} bits"
-            );
-        }
-        Ok(())
+        bail!(Invalid, "dtype is {self}; {rule}")
     }
 }
 
@@ -229,37 +208,28 @@ impl FromStr for DType {
             .iter()
             .find_map(|prefix| text.strip_prefix(prefix))
             .unwrap_or(text);
-        match (text, bare) {
-            ("torch.float", _) => return Ok(Self::FLOAT32),
-            ("torch.int", _) => return Ok(Self::INT32),
-            (_, "float" | "int") => bail!(
+        match (text, bare, Self::spelled(bare)) {
+            (.., Some(dtype)) => Ok(dtype),
+            ("torch.float", ..) => Ok(Self::FLOAT32),
+            ("torch.int", ..) => Ok(Self::INT32),
+            (_, "float" | "int", _) => bail!(
                 Invalid,
                 "dtype {text:?} is 32 bits in PyTorch and 64 in NumPy; say {bare}32 or {bare}64"
             ),
-            _ => {}
-        }
-        let named = Self::NAMED.iter().find(|dtype| dtype.name() == Some(bare));
-        let alias = || ALIASES.iter().find(|(_, names)| names.contains(&bare));
-        named.copied().or_else(|| Some(alias()?.0)).ok_or_else(|| {
-            error!(
+            _ => bail!(
                 Invalid,
                 "dtype {text:?} is unknown; expected a name such as float32"
-            )
-        })
+            ),
+        }
     }
 }
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (code, bits, lanes) = (self.code(), self.bits(), self.lanes());
         match self.name() {
             Some(name) => f.pad(name),
-            None => write!(
-                f,
-                "(code {}, bits {}, lanes {})",
-                self.code(),
-                self.bits(),
-                self.lanes()
-            ),
+            None => write!(f, "(code {code}, bits {bits}, lanes {lanes})"),
         }
     }
 }

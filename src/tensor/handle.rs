@@ -7,6 +7,7 @@ use std::{
     alloc::{self, Layout},
     any::Any,
     fmt,
+    mem::ManuallyDrop,
     ops::Range,
     ptr::{self, NonNull},
     slice,
@@ -116,6 +117,7 @@ impl Tensor {
             true => desc.flags.without(Flags::SUBBYTE_PADDED),
             false => desc.flags,
         };
+        let code = ffi::DLDataTypeCode(desc.dtype.code());
         let managed = DLManagedTensorVersioned {
             version: DLPackVersion::CURRENT,
             manager_ctx: storage.as_ptr().cast(),
@@ -128,11 +130,7 @@ impl Tensor {
                     device_id: desc.device.id,
                 },
                 ndim: ndim as i32,
-                dtype: ffi::DLDataType {
-                    code: ffi::DLDataTypeCode(desc.dtype.code()),
-                    bits: desc.dtype.bits(),
-                    lanes: desc.dtype.lanes(),
-                },
+                dtype: ffi::DLDataType::new(code, desc.dtype.bits(), desc.dtype.lanes()),
                 shape,
                 strides,
                 byte_offset,
@@ -200,30 +198,26 @@ impl Tensor {
         Ok(Self(place))
     }
 
-    /// Takes over `managed` if this copy of the library made it.
+    /// `managed` as a borrowed handle, if this copy of the library made it.
     ///
     /// # Safety
-    /// `managed` points to a live DLPack tensor of any version. The result owns it.
+    /// It is NULL, or a DLPack tensor of any version that outlives the result.
     #[inline]
-    pub(crate) unsafe fn recognise(managed: NonNull<DLManagedTensorVersioned>) -> Option<Self> {
-        // SAFETY: the caller vouches for it.
-        unsafe { Self::is_ours(managed.as_ptr()) }.then(|| Self(managed.cast()))
-    }
-
-    /// # Safety
-    /// `managed` points to a live DLPack tensor of any version.
-    #[inline]
-    pub(super) unsafe fn is_ours(managed: *const DLManagedTensorVersioned) -> bool {
-        let ours = deleter as unsafe extern "C" fn(_);
+    pub(crate) unsafe fn recognise(
+        managed: *const DLManagedTensorVersioned,
+    ) -> Option<ManuallyDrop<Self>> {
+        let handle = NonNull::new(managed.cast_mut())?.cast();
         // SAFETY: DLPack keeps the deleter in its place in every version.
-        unsafe { (*managed).deleter }.is_some_and(|theirs| ptr::fn_addr_eq(theirs, ours))
+        let theirs = unsafe { (*managed).deleter }?;
+        ptr::fn_addr_eq(theirs, deleter as unsafe extern "C" fn(_))
+            .then(|| ManuallyDrop::new(Self(handle)))
     }
 
     /// Hands the handle to a DLPack consumer, which must call its deleter once.
     #[inline]
     #[must_use = "the handle leaks unless its deleter is called"]
     pub fn into_raw(self) -> *mut DLManagedTensorVersioned {
-        std::mem::ManuallyDrop::new(self).as_raw()
+        ManuallyDrop::new(self).as_raw()
     }
 
     /// The handle, borrowed: it must be neither changed nor deleted.
@@ -287,11 +281,7 @@ impl Tensor {
     /// Where the memory lives.
     #[inline]
     pub fn device(&self) -> Device {
-        let device = self.header().dl_tensor.device;
-        Device {
-            kind: device.device_type.0.cast_signed(),
-            id: device.device_id,
-        }
+        self.storage().device
     }
 
     /// The flags. Those of a store object include [`Flags::READ_ONLY`] once it has been sealed.
@@ -311,15 +301,7 @@ impl Tensor {
     #[inline]
     pub fn desc(&self) -> Desc<'_> {
         let tensor = &self.header().dl_tensor;
-        Desc {
-            data: tensor.data,
-            byte_offset: tensor.byte_offset,
-            device: self.device(),
-            dtype: self.dtype(),
-            shape: self.shape(),
-            strides: Some(self.strides()),
-            flags: self.flags(),
-        }
+        Desc::with_arrays(tensor, self.flags(), self.shape(), Some(self.strides()))
     }
 
     #[inline]
@@ -367,7 +349,8 @@ impl Tensor {
     /// What keeps the storage alive, if it is an `O`. It must stay private: an owner such as a `Vec`
     /// would lend references to elements that any handle can write.
     pub(crate) fn owner<O: Any + Sync>(&self) -> Option<&O> {
-        self.storage().owner()
+        // SAFETY: the owner lives as long as the storage, and nothing borrows it mutably till then.
+        unsafe { self.storage().owner?.as_ref() }.downcast_ref()
     }
 
     /// The addresses that a view of this storage may cover.

@@ -1,5 +1,7 @@
 //! Shape and stride arithmetic. Everything here is checked, so that nothing downstream has to be.
 
+use std::iter::{repeat_n, zip};
+
 use arrayvec::ArrayVec;
 
 use crate::error::{Error, Result, bail, error};
@@ -91,17 +93,12 @@ pub(crate) fn measure(shape: &[i64], strides: Option<&[i64]>, bits: u32) -> Resu
     let (low, high) = match strides {
         // No product overflows an i128, and no sum: the extents' product fits an i64.
         Some(strides) if numel != 0 => {
-            shape
-                .iter()
-                .zip(strides)
-                .fold((0, 1), |(low, high), (&extent, &stride)| {
-                    let reach = i128::from(extent - 1) * i128::from(stride);
-                    if stride < 0 {
-                        (low + reach, high)
-                    } else {
-                        (low, high + reach)
-                    }
-                })
+            let (mut low, mut high) = (0, 1);
+            for (&extent, &stride) in zip(shape, strides) {
+                let end = if stride < 0 { &mut low } else { &mut high };
+                *end += i128::from(extent - 1) * i128::from(stride);
+            }
+            (low, high)
         }
         _ => (0, i128::from(numel)),
     };
@@ -164,32 +161,23 @@ pub(crate) fn row_major(shape: &[i64]) -> Dims {
 /// Whether validated elements are compact and row-major. Strides that are never used do not count.
 #[inline]
 pub(crate) fn is_contiguous(shape: &[i64], strides: &[i64]) -> bool {
-    let mut axes = shape
-        .iter()
-        .zip(strides)
-        .rev()
-        .zip(row_major_reversed(shape));
+    let mut axes = zip(shape, strides).rev().zip(row_major_reversed(shape));
     axes.all(|((&extent, &stride), expected)| extent == 1 || stride == expected)
         || shape.contains(&0)
 }
 
-/// Turns a position that may count from the end into one in `0..len`.
+/// Counts a position from the start of `len`, if it is negative and so counts from the end.
 #[inline]
-fn from_either_end(position: i64, len: i64) -> Option<i64> {
-    let forward = if position < 0 {
-        position + len
-    } else {
-        position
-    };
-    (0..len).contains(&forward).then_some(forward)
+pub(super) fn from_start(position: i64, len: i64) -> i64 {
+    position + if position < 0 { len } else { 0 }
 }
 
 /// Resolves an axis, which counts from the end when it is negative.
 #[inline]
 pub(crate) fn axis(axis: i32, ndim: usize) -> Result<usize> {
-    match from_either_end(axis.into(), ndim as i64) {
-        Some(axis) => Ok(axis as usize),
-        None => bail!(
+    match from_start(axis.into(), ndim as i64) as usize {
+        found if found < ndim => Ok(found),
+        _ => bail!(
             Invalid,
             "axis {axis} is out of range for a tensor of rank {ndim}"
         ),
@@ -199,12 +187,13 @@ pub(crate) fn axis(axis: i32, ndim: usize) -> Result<usize> {
 /// Resolves an index along an axis, which counts from the end when it is negative.
 #[inline]
 pub(crate) fn position(index: i64, axis: usize, extent: i64) -> Result<i64> {
-    from_either_end(index, extent).ok_or_else(|| {
-        error!(
+    match from_start(index, extent) {
+        found if (0..extent).contains(&found) => Ok(found),
+        _ => bail!(
             Invalid,
             "index {index} is out of range for axis {axis} of extent {extent}"
-        )
-    })
+        ),
+    }
 }
 
 /// Finds the one extent given as -1, if any, and the product of the others.
@@ -226,8 +215,8 @@ pub(crate) fn broadcast(shape: &[i64], strides: &[i64], target: &[i64]) -> Resul
     check_rank(target.len())?;
     let mismatch = || error!(Invalid, "shape {shape:?} cannot be broadcast to {target:?}");
     let added = target.len().checked_sub(shape.len()).ok_or_else(mismatch)?;
-    let mut result: Dims = std::iter::repeat_n(0, added).collect();
-    for ((&extent, &stride), &wanted) in shape.iter().zip(strides).zip(&target[added..]) {
+    let mut result: Dims = repeat_n(0, added).collect();
+    for ((&extent, &stride), &wanted) in zip(shape, strides).zip(&target[added..]) {
         result.push(match extent {
             _ if extent == wanted => stride,
             1 => 0,

@@ -111,22 +111,13 @@ impl Minifloat {
     /// The pattern nearest to `value`, ties to even. Too large a value becomes infinity, or NaN in a
     /// format without one, or the largest value in a format with neither.
     pub fn encode(self, value: f64) -> u32 {
-        let sign = if value.is_sign_negative() {
-            self.sign_bit()
-        } else {
-            0
-        };
-        let all_ones = self.sign_bit() - 1;
+        let sign = u32::from(value.is_sign_negative()) * self.sign_bit();
         let unsigned = self.specials == Specials::PowerOfTwo;
-        let nan = match self.specials {
-            Specials::Ieee => sign | (self.max_finite() + 1) | 1 << (self.mantissa_bits - 1),
-            Specials::NanAllOnes => sign | all_ones,
-            Specials::NanNegativeZero => self.sign_bit(),
-            Specials::Finite => sign ^ self.sign_bit(),
-            Specials::PowerOfTwo => all_ones,
-        };
-        if value.is_nan() || (unsigned && value <= 0.0) {
-            return nan;
+        match self.specials {
+            Specials::PowerOfTwo if value.is_nan() || value <= 0.0 => return self.nan(),
+            Specials::Finite if value.is_nan() => return sign ^ self.nan(),
+            _ if value.is_nan() => return sign | self.nan(),
+            _ => {}
         }
         // Every format overflows long before this cap, which keeps the arithmetic below in range.
         let size = value.abs().min(exp2(200));
@@ -137,11 +128,8 @@ impl Minifloat {
         let magnitude = (((exponent - lowest) as u32) << self.mantissa_bits) + steps;
         let magnitude = magnitude.saturating_sub(unsigned.into());
         match self.specials {
-            Specials::Ieee => sign | magnitude.min(self.max_finite() + 1),
-            Specials::Finite => sign | magnitude.min(all_ones),
-            _ if magnitude > self.max_finite() => nan,
             Specials::NanNegativeZero if magnitude == 0 => 0,
-            _ => sign | magnitude,
+            _ => sign | magnitude.min(self.overflow()),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, LowerExp, Write};
 
-use super::{dtype::DType, handle::Tensor, minifloat::Minifloat, scalar::Scalar, strided::Strided};
+use super::{
+    dtype::DType, element::Scalar, handle::Tensor, minifloat::Minifloat, strided::Strided,
+};
 
 /// Up to this many rows, columns, matrices or lanes are shown whole.
 const WHOLE: i64 = 10;
@@ -10,21 +12,19 @@ const WHOLE: i64 = 10;
 const EDGE: i64 = 4;
 
 /// The positions shown along an axis, with `None` for the gap.
-fn shown(extent: i64) -> Vec<Option<i64>> {
-    if extent <= WHOLE {
-        return (0..extent).map(Some).collect();
-    }
-    (0..EDGE)
-        .map(Some)
-        .chain([None])
-        .chain((extent - EDGE..extent).map(Some))
-        .collect()
+fn shown(extent: i64) -> impl Iterator<Item = Option<i64>> {
+    let (head, tail) = match extent {
+        ..=WHOLE => (0..extent, 0..0),
+        _ => (0..EDGE, extent - EDGE..extent),
+    };
+    let gap = (!tail.is_empty()).then_some(None);
+    head.map(Some).chain(gap).chain(tail.map(Some))
 }
 
 /// The text of each position shown along an axis, and of the gap.
 fn cells(extent: i64, text: impl Fn(i64) -> String) -> Vec<String> {
     let cell = |at: Option<i64>| at.map_or("...".into(), &text);
-    shown(extent).into_iter().map(cell).collect()
+    shown(extent).map(cell).collect()
 }
 
 /// The shortest digits that read back as `value`, with an exponent where Python would use one.
@@ -94,10 +94,7 @@ impl Printer<'_> {
     fn matrix(&self, f: &mut fmt::Formatter<'_>, offset: i64) -> fmt::Result {
         let axis = self.0.shape.len() - 2;
         let row = |at: i64| self.row(offset + at * self.0.strides[axis]);
-        let rows: Vec<_> = shown(self.0.shape[axis])
-            .into_iter()
-            .map(|at| at.map(row))
-            .collect();
+        let rows: Vec<_> = shown(self.0.shape[axis]).map(|at| at.map(row)).collect();
         let width = |column: usize| rows.iter().flatten().map(|cells| cells[column].len()).max();
         for (number, cells) in rows.iter().enumerate() {
             if number > 0 {

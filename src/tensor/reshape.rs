@@ -1,23 +1,21 @@
 //! Views that regroup the same bytes: under another shape, or as another type.
 
+use std::iter::zip;
+
 use super::{
     dtype::DType,
     flags::Flags,
     handle::Tensor,
     layout::{self, Dims},
 };
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 
 /// Strides that walk a non-empty layout in row-major order under the shape `target`, if any do.
 ///
 /// Both shapes are read from their last axes. Neighbouring axes that step evenly form a run, which
 /// can be cut up in any way; a new axis that would straddle two runs has no single stride.
 fn regroup(shape: &[i64], strides: &[i64], target: &[i64]) -> Option<Dims> {
-    let mut axes = shape
-        .iter()
-        .zip(strides)
-        .rev()
-        .filter(|&(&extent, _)| extent != 1);
+    let mut axes = zip(shape, strides).rev().filter(|axis| *axis.0 != 1);
     let mut result = Dims::new();
     // What is left of the current run: its positions, and the step between them.
     let (mut left, mut step) = (1i64, 1i64);
@@ -61,15 +59,14 @@ impl Tensor {
             (desc.shape, desc.strides) = (&target, None);
             return self.view(desc, 0);
         }
-        let strides = regroup(self.shape(), self.strides(), &target).ok_or_else(|| {
-            error!(
+        let (old, strides) = (self.shape(), self.strides());
+        match regroup(old, strides, &target) {
+            Some(strides) => self.as_strided(&target, &strides, 0),
+            None => bail!(
                 NeedsCopy,
-                "shape {:?} with strides {:?} cannot become shape {shape:?} without a copy",
-                self.shape(),
-                self.strides()
-            )
-        })?;
-        self.view(self.laid_out(&target, &strides), 0)
+                "shape {old:?} with strides {strides:?} cannot become shape {shape:?} without a copy"
+            ),
+        }
     }
 
     /// The same bytes as another type, as `ndarray.view` does. If the element size changes, the
@@ -85,15 +82,13 @@ impl Tensor {
         if old_bits == new_bits {
             return self.view(desc, 0);
         }
-        let (Some((&extent, outer)), Some(&stride)) =
-            (self.shape().split_last(), self.strides().last())
-        else {
+        let Some((&extent, outer)) = self.shape().split_last() else {
             bail!(
                 Invalid,
                 "a 0-d {from} tensor cannot become {dtype}, which has another size"
             );
         };
-        let empty = self.numel() == 0;
+        let (stride, empty) = (self.strides()[outer.len()], self.numel() == 0);
         if stride != 1 && extent != 1 && !empty {
             bail!(
                 NeedsCopy,
@@ -101,11 +96,8 @@ impl Tensor {
             );
         }
         let rescale = |count: i64| {
-            let bits = i128::from(count) * i128::from(old_bits);
-            let whole = bits % i128::from(new_bits) == 0;
-            i64::try_from(bits / i128::from(new_bits))
-                .ok()
-                .filter(|_| whole)
+            let (bits, each) = (i128::from(count) * i128::from(old_bits), new_bits as i128);
+            i64::try_from(bits / each).ok().filter(|_| bits % each == 0)
         };
         let (mut shape, mut strides) = (Dims::new(), Dims::new());
         for (axis, (&extent, &stride)) in outer.iter().zip(self.strides()).enumerate() {

@@ -60,7 +60,7 @@ pub(super) struct Storage {
     references: AtomicUsize,
     /// The addresses that a view may cover.
     pub bounds: Range<usize>,
-    owner: Option<NonNull<dyn Any>>,
+    pub owner: Option<NonNull<dyn Any>>,
     block_size: usize,
     /// Links storages that wait for their release, on the one thread that has them.
     next_pending: MaybeUninit<*mut u8>,
@@ -73,12 +73,12 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    /// A storage that holds one reference, and no memory yet, at the start of `block_size` bytes.
+    /// A storage that holds one reference, and has no owner yet, at the start of `block_size` bytes.
     #[inline(always)]
-    fn new(block_size: usize, origin: Origin, device: Device) -> Self {
+    fn new(block_size: usize, bounds: Range<usize>, origin: Origin, device: Device) -> Self {
         Self {
             references: AtomicUsize::new(1),
-            bounds: 0..0,
+            bounds,
             owner: None,
             block_size,
             next_pending: MaybeUninit::uninit(),
@@ -111,12 +111,7 @@ impl Storage {
         device: Device,
         handle_size: usize,
     ) -> Result<NonNull<Self>> {
-        const {
-            assert!(
-                align_of::<O>() <= BLOCK_ALIGN,
-                "box an owner with such an alignment"
-            )
-        };
+        const { assert!(align_of::<O>() <= BLOCK_ALIGN, "box an over-aligned owner") };
         let offset = (size_of::<Self>() + handle_size).next_multiple_of(align_of::<O>());
         let needed = offset + size_of::<O>();
         let reusable = origin == Origin::Imported && needed <= SPARE.size();
@@ -128,9 +123,8 @@ impl Storage {
         unsafe {
             let slot = block.add(offset).cast::<O>();
             slot.write(owner);
-            let mut storage = Self::new(size, origin, device);
+            let mut storage = Self::new(size, bounds, origin, device);
             storage.owner = Some(slot);
-            storage.bounds = bounds;
             block.cast().write(storage);
         }
         Ok(block.cast())
@@ -143,21 +137,18 @@ impl Storage {
         zeroed: bool,
         handle_size: usize,
     ) -> Result<(NonNull<Self>, *mut u8)> {
-        let align = if len >= HUGE_FROM {
-            HUGE_PAGE
-        } else {
-            DATA_ALIGN
-        };
+        let huge = len >= HUGE_FROM;
+        let align = if huge { HUGE_PAGE } else { DATA_ALIGN };
         let header = size_of::<Self>() + handle_size;
         let size = header + align + len;
         let block = Self::block(size, zeroed)
             .ok_or_else(|| error!(NoMemory, "cannot allocate {len} bytes: out of memory"))?;
         let data = (block.as_ptr()).map_addr(|start| (start + header + align - 1) & !(align - 1));
-        if len >= HUGE_FROM {
+        if huge {
             map::prefer_huge(data, len);
         }
-        let mut storage = Self::new(size, Origin::Allocated, Device::CPU);
-        storage.bounds = data.addr()..data.addr() + len;
+        let bounds = data.addr()..data.addr() + len;
+        let storage = Self::new(size, bounds, Origin::Allocated, Device::CPU);
         // SAFETY: the block is ours alone, and is large and aligned enough.
         unsafe { block.cast().write(storage) };
         Ok((block.cast(), data))
@@ -167,12 +158,6 @@ impl Storage {
     #[inline]
     pub fn first_handle(this: NonNull<Self>) -> *mut u8 {
         this.as_ptr().wrapping_add(1).cast()
-    }
-
-    /// The owner, if it is an `O`. `Sync` is asked for here, where it can be shared.
-    pub fn owner<O: Any + Sync>(&self) -> Option<&O> {
-        // SAFETY: the owner lives as long as the storage, and nothing borrows it mutably till then.
-        unsafe { self.owner?.as_ref() }.downcast_ref()
     }
 
     /// Whether one handle alone refers to it, and all that the others did has been seen.
@@ -243,9 +228,7 @@ impl Storage {
                 break;
             };
             // SAFETY: a pending block was linked, and stays allocated until this loop takes it.
-            thread
-                .pending
-                .set(unsafe { next.as_ref().next_pending.assume_init() });
+            unsafe { thread.pending.set(next.as_ref().next_pending.assume_init()) };
             current = next;
         }
         thread.releasing.set(false);

@@ -1,11 +1,7 @@
 //! A tensor's stream and device, which its storage keeps for every handle. These methods are for
 //! this project's bindings, and may change.
 
-use super::{
-    desc::Desc,
-    handle::{self, Tensor},
-    storage::Storage,
-};
+use super::handle::Tensor;
 use crate::{
     device::{Device, Stream},
     error::{Result, bail},
@@ -28,19 +24,18 @@ impl Tensor {
         }
     }
 
-    /// This tensor, known to be ready on `stream` if one is named. Other handles keep their own.
-    pub fn ready_on(self, stream: Option<i64>) -> Result<Self> {
-        let (storage, device) = (self.storage(), self.device());
-        if stream.is_none() || device.is_cpu() || stream == self.stream() {
-            return Ok(self);
+    /// This tensor, known to be ready on `stream`. Other handles keep their own.
+    #[inline]
+    pub fn ready_on(mut self, stream: Option<i64>) -> Result<Self> {
+        let stream = Stream::new(stream);
+        if stream != self.storage().stream && !self.device().is_cpu() {
+            if !self.storage().is_unique() {
+                self = self.in_new_storage(self.device())?;
+            }
+            // SAFETY: we own the only handle, so nothing else can reach the storage.
+            unsafe { (*self.storage_ptr().as_ptr()).stream = stream };
         }
-        let sole = match storage.is_unique() {
-            true => self,
-            false => self.in_new_storage(device)?,
-        };
-        // SAFETY: we own the only handle, so nothing else can reach the storage.
-        unsafe { (*sole.storage_ptr().as_ptr()).stream = Stream::new(stream) };
-        Ok(sole)
+        Ok(self)
     }
 
     /// Pinned memory as ordinary memory, the one change of device that needs no driver.
@@ -57,13 +52,13 @@ impl Tensor {
 
     /// The same elements, in a storage on `device` that keeps this one alive.
     fn in_new_storage(&self, device: Device) -> Result<Self> {
-        let desc = Desc {
-            device,
-            ..self.desc()
-        };
-        let (bounds, size) = (self.storage_bounds(), handle::size(self.ndim()));
-        let storage = Storage::owned_by(self.share()?, bounds, self.origin(), device, size)?;
-        // SAFETY: the storage is new, and has the bounds in which this valid layout lies.
-        Ok(unsafe { Self::first::<false>(storage, &desc, self.numel()) })
+        let mut desc = self.desc();
+        desc.device = device;
+        // SAFETY: the share keeps all of these bounds alive, and the new storage has one handle.
+        unsafe {
+            let tensor = Self::adopt(&desc, None, self.origin(), self.share()?)?;
+            (*tensor.storage_ptr().as_ptr()).bounds = self.storage_bounds();
+            Ok(tensor)
+        }
     }
 }

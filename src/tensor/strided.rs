@@ -96,18 +96,17 @@ impl<'a> Strided<'a> {
     /// The offset, in elements, of the one at `index`. Negative entries count from the end.
     #[inline]
     pub fn offset_of(&self, index: &[i64]) -> Result<i64> {
-        if index.len() != self.shape.len() {
+        let (shape, strides) = (self.shape, self.strides);
+        if index.len() != shape.len() {
             bail!(
                 Invalid,
-                "index {index:?} does not have one entry for each axis of shape {:?}",
-                self.shape
+                "index {index:?} does not have one entry for each axis of shape {shape:?}"
             );
         }
         let mut offset = 0i64;
         for (axis, &entry) in index.iter().enumerate() {
             // It can wrap only in an empty tensor, where another axis then refuses its index.
-            let step =
-                layout::position(entry, axis, self.shape[axis])?.wrapping_mul(self.strides[axis]);
+            let step = layout::position(entry, axis, shape[axis])?.wrapping_mul(strides[axis]);
             offset = offset.wrapping_add(step);
         }
         Ok(offset)
@@ -118,6 +117,7 @@ impl<'a> Strided<'a> {
     ///
     /// # Safety
     /// The CPU can reach the memory, `offset` is an element's, and `lane` is one of the dtype's.
+    #[inline]
     pub unsafe fn lane_bits(&self, offset: i64, lane: u16) -> u128 {
         let bits = u32::from(self.dtype.bits());
         let start = i128::from(offset) * i128::from(self.element_bits())

@@ -4,21 +4,49 @@ use super::{
     desc::Desc,
     flags::Flags,
     handle::Tensor,
-    layout::{self, Dims},
+    layout::{self, Dims, MAX_RANK},
 };
 use crate::error::{Result, bail, error};
 
-impl Tensor {
-    /// This tensor's description with another layout.
-    #[inline]
-    pub(super) fn laid_out<'a>(&'a self, shape: &'a [i64], strides: &'a [i64]) -> Desc<'a> {
-        Desc {
-            shape,
-            strides: Some(strides),
-            ..self.desc()
-        }
-    }
+/// One entry of a NumPy-style basic index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Index {
+    /// One position, which removes the axis. A negative one counts from the end.
+    At(i64),
+    /// A range, as in a Python slice.
+    Slice {
+        /// The first position. `None` is the end that `step` starts from.
+        start: Option<i64>,
+        /// The position to stop before. `None` goes all the way.
+        stop: Option<i64>,
+        /// The distance between positions: not zero, and negative to go backwards.
+        step: i64,
+    },
+    /// A new axis of extent 1.
+    NewAxis,
+    /// All the axes that no other entry names.
+    Ellipsis,
+}
 
+/// The extent, stride and offset of a sliced axis. A product can wrap only where it is never used:
+/// in an empty result, or as the stride of a single position.
+fn slice_axis(extent: i64, stride: i64, [start, stop, step]: [i64; 3]) -> Result<(i64, i64, i64)> {
+    let (low, high) = match step {
+        0 => bail!(Invalid, "step is 0; a slice must move"),
+        1.. => (0, extent),
+        _ => (-1, extent - 1),
+    };
+    let clamp = |position| layout::from_start(position, extent).clamp(low, high);
+    let (start, stop) = (clamp(start), clamp(stop));
+    let distance = if step > 0 { stop - start } else { start - stop };
+    let extent = (distance.max(0) as u64).div_ceil(step.unsigned_abs()) as i64;
+    let step = if extent > 1 { step } else { 1 };
+    let offset = start.wrapping_mul(stride);
+    Ok((extent, stride.wrapping_mul(step), offset))
+}
+
+impl Tensor {
     /// A view as `desc`, moved by `offset` elements. Every view but a share is made here, and is
     /// checked against the storage, so a slip in a caller's arithmetic cannot reach other memory.
     #[inline]
@@ -46,10 +74,9 @@ impl Tensor {
             // DLPack's offset has no sign. Only `data` that is an address can have elements before
             // it, so moving that is safe on any device.
             let back = isize::try_from(moved.min(0)).map_err(|_| outside())?;
-            desc.data
-                .addr()
-                .checked_add_signed(back)
-                .ok_or_else(outside)?;
+            if desc.data.addr() < back.unsigned_abs() {
+                return Err(outside());
+            }
             desc.data = desc.data.wrapping_byte_offset(back);
             desc.byte_offset = u64::try_from(moved.max(0)).map_err(|_| outside())?;
         }
@@ -60,6 +87,95 @@ impl Tensor {
         }
         // SAFETY: `desc` was just validated, and lies inside the storage.
         unsafe { self.sibling(&desc, numel) }
+    }
+
+    /// A range along one axis, as in a Python slice. `i64::MIN` and `i64::MAX` are past either end.
+    pub fn slice(&self, axis: i32, start: i64, stop: i64, step: i64) -> Result<Self> {
+        let axis = layout::axis(axis, self.ndim())?;
+        let (mut shape, mut strides) = (Dims::new(), Dims::new());
+        shape.extend(self.shape().iter().copied());
+        strides.extend(self.strides().iter().copied());
+        let (extent, stride, offset) = slice_axis(shape[axis], strides[axis], [start, stop, step])?;
+        (shape[axis], strides[axis]) = (extent, stride);
+        self.as_strided(&shape, &strides, offset)
+    }
+
+    /// One position along an axis, which the result no longer has.
+    pub fn select(&self, axis: i32, index: i64) -> Result<Self> {
+        let axis = layout::axis(axis, self.ndim())?;
+        let position = layout::position(index, axis, self.shape()[axis])?;
+        let (mut shape, mut strides) = (Dims::new(), Dims::new());
+        for kept in (0..self.ndim()).filter(|&other| other != axis) {
+            shape.push(self.shape()[kept]);
+            strides.push(self.strides()[kept]);
+        }
+        let offset = position.wrapping_mul(self.strides()[axis]);
+        self.as_strided(&shape, &strides, offset)
+    }
+
+    /// The view that NumPy's basic indexing gives. Axes that are not named are kept whole.
+    pub fn index(&self, entries: &[Index]) -> Result<Self> {
+        let count =
+            |wanted: fn(&Index) -> bool| entries.iter().filter(|entry| wanted(entry)).count();
+        let removed = count(|entry| matches!(entry, Index::At(_)));
+        let named = removed + count(|entry| matches!(entry, Index::Slice { .. }));
+        let ellipses = count(|entry| matches!(entry, Index::Ellipsis));
+        let Some(unnamed) = self.ndim().checked_sub(named) else {
+            bail!(
+                Invalid,
+                "too many indices: {named} for a tensor of rank {}",
+                self.ndim()
+            );
+        };
+        if ellipses > 1 {
+            bail!(
+                Invalid,
+                "the index has {ellipses} ellipses; it may have one"
+            );
+        }
+        let rank = self.ndim() - removed + count(|entry| matches!(entry, Index::NewAxis));
+        if rank > MAX_RANK {
+            bail!(
+                Limit,
+                "the index gives rank {rank}; the rank must be at most {MAX_RANK}"
+            );
+        }
+
+        let (extents, steps) = (self.shape(), self.strides());
+        let (mut shape, mut strides) = (Dims::new(), Dims::new());
+        let (mut axis, mut offset) = (0, 0i64);
+        let implied = (ellipses == 0).then_some(&Index::Ellipsis);
+        for entry in entries.iter().chain(implied) {
+            match *entry {
+                Index::At(index) => {
+                    let position = layout::position(index, axis, extents[axis])?;
+                    offset = offset.wrapping_add(position.wrapping_mul(steps[axis]));
+                    axis += 1;
+                }
+                Index::Slice { start, stop, step } => {
+                    let (from, to) = match step {
+                        ..0 => (i64::MAX, i64::MIN),
+                        _ => (0, i64::MAX),
+                    };
+                    let range = [start.unwrap_or(from), stop.unwrap_or(to), step];
+                    let (extent, stride, skipped) = slice_axis(extents[axis], steps[axis], range)?;
+                    shape.push(extent);
+                    strides.push(stride);
+                    offset = offset.wrapping_add(skipped);
+                    axis += 1;
+                }
+                Index::NewAxis => {
+                    shape.push(1);
+                    strides.push(0);
+                }
+                Index::Ellipsis => {
+                    shape.extend(extents[axis..][..unnamed].iter().copied());
+                    strides.extend(steps[axis..][..unnamed].iter().copied());
+                    axis += unnamed;
+                }
+            }
+        }
+        self.as_strided(&shape, &strides, offset)
     }
 
     /// The axes in another order: axis `i` of the result is axis `axes[i]` of this tensor.
@@ -81,13 +197,13 @@ impl Tensor {
             shape.push(self.shape()[axis]);
             strides.push(self.strides()[axis]);
         }
-        self.view(self.laid_out(&shape, &strides), 0)
+        self.as_strided(&shape, &strides, 0)
     }
 
     /// Two axes swapped.
     pub fn transpose(&self, first: i32, second: i32) -> Result<Self> {
         let ndim = self.ndim();
-        let mut axes: [i32; layout::MAX_RANK] = std::array::from_fn(|axis| axis as i32);
+        let mut axes: [i32; MAX_RANK] = std::array::from_fn(|axis| axis as i32);
         axes.swap(layout::axis(first, ndim)?, layout::axis(second, ndim)?);
         self.permute(&axes[..ndim])
     }
@@ -95,12 +211,17 @@ impl Tensor {
     /// The elements repeated to fill `shape`, by NumPy's rules. The result is read-only.
     pub fn broadcast(&self, shape: &[i64]) -> Result<Self> {
         let strides = layout::broadcast(self.shape(), self.strides(), shape)?;
-        self.read_only_view(self.laid_out(shape, &strides))
+        let mut desc = self.desc();
+        (desc.shape, desc.strides) = (shape, Some(&strides[..]));
+        self.read_only_view(desc)
     }
 
     /// Any layout inside this tensor's storage, `offset` elements from its first element.
+    #[inline]
     pub fn as_strided(&self, shape: &[i64], strides: &[i64], offset: i64) -> Result<Self> {
-        self.view(self.laid_out(shape, strides), offset)
+        let mut desc = self.desc();
+        (desc.shape, desc.strides) = (shape, Some(strides));
+        self.view(desc, offset)
     }
 
     /// The same elements, flagged read-only.

@@ -33,9 +33,11 @@ fn naming_a_stream_leaves_that_of_other_handles_alone() {
     let first = on_gpu(&releases);
     let second = first.select(0, 2).unwrap().ready_on(Some(7)).unwrap();
     assert_eq!((first.stream(), second.stream()), (None, Some(7)));
-    let whole = second.as_strided(&[6], &[1], -4).unwrap();
+    let third = second.clone().ready_on(None).unwrap();
+    assert_eq!((second.stream(), third.stream()), (Some(7), None));
+    let whole = third.as_strided(&[6], &[1], -4).unwrap();
     assert_eq!(whole.data(), first.data());
-    drop((first, second));
+    drop((first, second, third));
     assert_eq!(releases.count(), 0);
     drop(whole);
     assert_eq!(releases.count(), 1);

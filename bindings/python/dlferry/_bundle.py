@@ -29,15 +29,21 @@ class Bundle(Mapping[str, Tensor]):
     """
 
     __module__ = "dlferry"
-    __slots__ = ("__weakref__", "_members")
+    __slots__ = ("__weakref__", "_open")
 
     def __init__(self, members: Members) -> None:
-        self._members = members
+        self._open: Members | None = members
+
+    @property
+    def _members(self) -> Members:
+        if (members := self._open) is None:
+            raise ValueError("the bundle is closed")
+        return members
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self:
+        if not (members := self._members).contains(name):
             raise KeyError(name)
-        return self._members.get(name)
+        return members.get(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members.names())
@@ -66,7 +72,7 @@ class Bundle(Mapping[str, Tensor]):
 
     def close(self) -> None:
         """Lets go of the file or the store object, once the tensors taken from it are gone."""
-        self._members.close()
+        self._open = None
 
     def __enter__(self) -> Self:
         return self
@@ -75,9 +81,8 @@ class Bundle(Mapping[str, Tensor]):
         self.close()
 
     def __repr__(self) -> str:
-        try:
-            names = self._members.names()
-        except ValueError:
+        if (members := self._open) is None:
             return "<dlferry.Bundle, closed>"
+        names = members.names()
         shown = [*map(repr, names[:8]), *(["..."] if len(names) > 8 else [])]
         return f"<dlferry.Bundle of {len(names)}: {', '.join(shown)}>"

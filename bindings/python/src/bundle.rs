@@ -1,13 +1,7 @@
 //! Named tensors. `dlferry.Bundle` is the Python mapping around [`Members`].
 
-use std::sync::{Arc, Mutex, PoisonError};
-
-use dlferry::Bundle;
-use pyo3::{
-    exceptions::{PyKeyError, PyValueError},
-    prelude::*,
-    types::PyTuple,
-};
+use dlferry::{Bundle, MemberInfo};
+use pyo3::{exceptions::PyKeyError, prelude::*, types::PyTuple};
 
 use crate::{
     dtype::PyDType,
@@ -16,32 +10,20 @@ use crate::{
     tensor::{self, PyTensor},
 };
 
-/// A bundle until it is closed. A fetch in progress has its own reference.
+/// An open bundle. Closing the mapping lets go of it, and a fetch in progress has its own reference.
 #[pyclass(module = "dlferry._native.bundle", frozen)]
-pub struct Members(Mutex<Option<Arc<Bundle>>>);
+pub struct Members(pub Bundle);
 
 /// A bundle as a `dlferry.Bundle`.
 pub fn wrap(py: Python<'_>, bundle: Bundle) -> PyResult<Bound<'_, PyAny>> {
-    let members = Members(Mutex::new(Some(Arc::new(bundle))));
     py.import("dlferry._bundle")?
-        .call_method1("Bundle", (members,))
+        .call_method1("Bundle", (Members(bundle),))
 }
 
 impl Members {
-    /// The bundle, unless it was closed.
-    pub fn bundle(&self) -> PyResult<Arc<Bundle>> {
-        let bundle = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        bundle.ok_or_else(|| PyValueError::new_err("the bundle is closed"))
-    }
-
-    fn holding(&self, name: &str) -> PyResult<Arc<Bundle>> {
-        let bundle = self.bundle()?;
-        match bundle.contains(name) {
-            true => Ok(bundle),
+    fn info(&self, name: &str) -> PyResult<&MemberInfo> {
+        match self.0.contains(name) {
+            true => self.0.describe(name).or_raise(),
             false => Err(PyKeyError::new_err(name.to_owned())),
         }
     }
@@ -49,46 +31,37 @@ impl Members {
 
 #[pymethods]
 impl Members {
-    fn count(&self) -> PyResult<usize> {
-        Ok(self.bundle()?.len())
+    fn count(&self) -> usize {
+        self.0.len()
     }
 
-    fn names(&self) -> PyResult<Vec<String>> {
-        Ok(self.bundle()?.names().map(str::to_owned).collect())
+    fn names(&self) -> Vec<&str> {
+        self.0.names().collect()
     }
 
-    fn contains(&self, name: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let bundle = self.bundle()?;
-        Ok(name.extract().is_ok_and(|name| bundle.contains(name)))
+    fn contains(&self, name: &Bound<'_, PyAny>) -> bool {
+        name.extract().is_ok_and(|name| self.0.contains(name))
     }
 
     /// A member that is compressed or byte-swapped is copied here, so other threads may run.
     fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyTensor>> {
-        let bundle = self.holding(name)?;
-        let info = bundle.describe(name).or_raise()?;
+        let info = self.info(name)?;
         let nbytes = (info.shape.iter()).fold(info.dtype.size() as u64, |size, &extent| {
             size.saturating_mul(extent as u64)
         });
-        let tensor = gil::detach_if_long(py, nbytes, || bundle.get(name));
+        let tensor = gil::detach_if_long(py, nbytes, || self.0.get(name));
         tensor::wrap(py, tensor.or_raise()?)
     }
 
     fn describe<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyTuple>> {
-        let bundle = self.holding(name)?;
-        let info = bundle.describe(name).or_raise()?;
+        let info = self.info(name)?;
         let shape = PyTuple::new(py, &info.shape)?;
         let strides = PyTuple::new(py, &info.strides)?;
         (PyDType(info.dtype), shape, strides).into_pyobject(py)
     }
 
-    fn metadata(&self) -> PyResult<String> {
-        Ok(self.bundle()?.metadata().to_owned())
-    }
-
-    fn close(&self) {
-        let bundle = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        // Its owner may run Python code, so the lock is let go first.
-        drop(bundle);
+    fn metadata(&self) -> &str {
+        self.0.metadata()
     }
 }
 

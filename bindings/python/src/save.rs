@@ -8,8 +8,9 @@ use dlferry::{
 };
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
+    ffi,
     prelude::*,
-    types::{IntoPyDict, PyBytes, PyDict, PyMapping},
+    types::{IntoPyDict, PyDict, PyMapping, PyString},
 };
 
 use crate::{
@@ -28,7 +29,7 @@ fn named(tensors: &Bound<'_, PyAny>) -> PyResult<Vec<(String, Tensor)>> {
     };
     let items = mapping.items()?.iter().map(|item| {
         let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
-        if !name.is_instance_of::<pyo3::types::PyString>() {
+        if !name.is_instance_of::<PyString>() {
             return Err(PyTypeError::new_err(format!(
                 "the name {name:?} is {}, not str",
                 type_name(&name)
@@ -116,7 +117,7 @@ fn save_bytes<'py>(
     format: &str,
     metadata: Option<&Bound<'_, PyMapping>>,
     compress: bool,
-) -> PyResult<Bound<'py, PyBytes>> {
+) -> PyResult<Bound<'py, PyAny>> {
     let (py, options) = (tensors.py(), options(Some(format), metadata, compress)?);
     let named = named(tensors)?;
     let entries = named.iter().map(|(name, tensor)| (name, tensor));
@@ -124,12 +125,10 @@ fn save_bytes<'py>(
         .detach(|| file::save_bytes(entries, &options))
         .or_raise()?;
     // SAFETY: the tensor is contiguous, and nothing else has it. A failed call sets an exception.
-    let bytes = unsafe {
-        let bytes =
-            pyo3::ffi::PyBytes_FromStringAndSize(saved.data().cast(), saved.numel() as isize);
-        Bound::from_owned_ptr_or_err(py, bytes)?
-    };
-    Ok(bytes.cast_into()?)
+    unsafe {
+        let bytes = ffi::PyBytes_FromStringAndSize(saved.data().cast(), saved.numel() as isize);
+        Bound::from_owned_ptr_or_err(py, bytes)
+    }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -313,6 +313,22 @@ def test_an_export_keeps_to_the_stream_of_the_import(imported, allowed, refused)
             t.__dlpack__(stream=stream, **V1)
 
 
+@pytest.mark.parametrize("stream", [None, 8])
+def test_an_import_of_our_own_export_has_its_own_stream(stream):
+    first = dlferry.from_dlpack(Producer(**CUDA), stream=7)
+
+    class OrdersTheWorkItself:
+        def __dlpack__(self, **request):
+            return first.__dlpack__(stream=-1, **V1)
+
+    for source in (OrdersTheWorkItself(), OrdersTheWorkItself().__dlpack__()):
+        second = dlferry.from_dlpack(source, **({"stream": stream} if stream else {}))
+        for t, own, other in ((first, 7, stream), (second[0], stream, 7)):
+            t.__dlpack__(stream=own, **V1)
+            with pytest.raises(BufferError, match=f"imported for stream {own}"):
+                t.__dlpack__(stream=other, **V1)
+
+
 def test_pinned_memory_can_be_exported_as_ordinary_memory():
     t = dlferry.from_dlpack(Producer(device_type=3))
     exported = header(t.__dlpack__(dl_device=(1, 0), copy=False, **V1))

@@ -7,6 +7,7 @@ use std::{
 
 use super::open::{DLF_GET_PRIVATE, DLF_GET_TAKE, dlf_store, store_of};
 use crate::{
+    Tensor,
     capi::{
         args,
         desc::dlf_tensor,
@@ -130,7 +131,7 @@ pub unsafe extern "C" fn dlf_store_take_oldest(
 
 unsafe fn ask<T>(t: *const dlf_tensor, question: impl FnOnce(&Stored) -> T) -> Option<T> {
     // SAFETY: the caller vouches for it.
-    let tensor = unsafe { args::recognised(t) }?;
+    let tensor = unsafe { Tensor::recognise(t) }?;
     Stored::of(&tensor).map(question)
 }
 

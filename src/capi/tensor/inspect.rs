@@ -8,6 +8,7 @@ use std::{
 use dlpark::ffi::DLPACK_MAJOR_VERSION;
 
 use crate::{
+    Tensor,
     capi::{
         args,
         desc::{dlf_desc, dlf_tensor},
@@ -48,7 +49,7 @@ unsafe fn header<'a>(t: *const dlf_tensor) -> Option<&'a dlf_tensor> {
 unsafe fn ask<T: Default>(t: *const dlf_tensor, question: impl FnOnce(Strided<'_>) -> T) -> T {
     // SAFETY: the C caller vouches for the tensor.
     unsafe {
-        match args::recognised(t) {
+        match Tensor::recognise(t) {
             Some(ours) => question(ours.strided()),
             None => args::strided(t, "t", &mut Dims::new())
                 .map(question)
@@ -81,7 +82,7 @@ pub unsafe extern "C" fn dlf_flags(t: *const dlf_tensor) -> u64 {
     // SAFETY: the header's rules cover the pointer.
     unsafe {
         header(t).map_or(0, |t| t.flags.bits())
-            | args::recognised(t).map_or(0, |t| t.flags().bits())
+            | Tensor::recognise(t).map_or(0, |t| t.flags().bits())
     }
 }
 
@@ -110,14 +111,15 @@ pub unsafe extern "C" fn dlf_is_contiguous(t: *const dlf_tensor) -> bool {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_origin(t: *const dlf_tensor) -> i32 {
     // SAFETY: the header's rules cover the pointer.
-    unsafe { args::recognised(t) }.map_or(0, |t| t.origin() as i32)
+    unsafe { Tensor::recognise(t) }.map_or(0, |t| t.origin() as i32)
 }
 
 /// Whether both are handles of ours to one storage.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_same_storage(a: *const dlf_tensor, b: *const dlf_tensor) -> bool {
     // SAFETY: the header's rules cover each pointer.
-    unsafe { args::recognised(a).zip(args::recognised(b)) }.is_some_and(|(a, b)| a.same_storage(&b))
+    unsafe { Tensor::recognise(a).zip(Tensor::recognise(b)) }
+        .is_some_and(|(a, b)| a.same_storage(&b))
 }
 
 /// Prints the elements, as `snprintf` does: it writes at most `capacity` bytes with the NUL, and

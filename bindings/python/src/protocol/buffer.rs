@@ -2,7 +2,7 @@
 
 use std::{
     ffi::{CStr, c_int, c_long},
-    ptr, slice,
+    ptr,
 };
 
 use arrayvec::ArrayVec;
@@ -46,17 +46,12 @@ fn dtype_of(format: &[u8], itemsize: isize) -> Option<DType> {
         [b'>' | b'!', rest @ ..] if itemsize == 1 => rest,
         _ => format,
     };
-    let integer = |code| {
-        Some(DType::new(
-            code,
-            u8::try_from(itemsize).ok()?.checked_mul(8)?,
-            1,
-        ))
-    };
+    let bits = u8::try_from(itemsize).ok()?.checked_mul(8)?;
+    let integer = |like: DType| DType::new(like.code(), bits, 1);
     let dtype = match letters {
         b"?" => DType::BOOL,
-        b"b" | b"h" | b"i" | b"l" | b"q" | b"n" => integer(DType::INT8.code())?,
-        b"B" | b"H" | b"I" | b"L" | b"Q" | b"N" | b"c" => integer(DType::UINT8.code())?,
+        b"b" | b"h" | b"i" | b"l" | b"q" | b"n" => integer(DType::INT8),
+        b"B" | b"H" | b"I" | b"L" | b"Q" | b"N" | b"c" => integer(DType::UINT8),
         b"e" => DType::FLOAT16,
         b"f" => DType::FLOAT32,
         b"d" => DType::FLOAT64,
@@ -93,14 +88,11 @@ impl HeldBuffer {
         shape: &[i64],
         strides: Option<&[i64]>,
     ) -> PyResult<Tensor> {
-        let desc = Desc {
-            strides,
-            flags: match self.0.readonly {
-                0 => Flags::NONE,
-                _ => Flags::READ_ONLY,
-            },
-            ..Desc::new(self.0.buf, dtype, shape)
-        };
+        let mut desc = Desc::new(self.0.buf, dtype, shape);
+        desc.strides = strides;
+        if self.0.readonly != 0 {
+            desc.flags = Flags::READ_ONLY;
+        }
         // SAFETY: the exporter keeps the memory in place until the buffer is released.
         unsafe { Tensor::adopt(&desc, None, Origin::Wrapped, self) }.map_err(buffer_error)
     }
@@ -143,10 +135,7 @@ pub fn import(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let read = |array: *mut isize| match array.is_null() {
         true => ArrayVec::<i64, MAX_RANK>::new(),
         // SAFETY: an array that is there has an entry for each axis.
-        false => unsafe { slice::from_raw_parts(array.cast::<i64>(), ndim) }
-            .iter()
-            .copied()
-            .collect(),
+        false => unsafe { (0..ndim).map(|axis| *array.add(axis) as i64).collect() },
     };
     let (shape, mut strides) = (read(view.shape), read(view.strides));
     for (axis, stride) in strides.iter_mut().enumerate() {

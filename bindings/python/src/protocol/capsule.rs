@@ -39,11 +39,7 @@ pub fn consume(capsule: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     unsafe {
         let name = ffi::PyCapsule_GetName(raw);
         let managed = ffi::PyCapsule_GetPointer(raw, name);
-        let name = if name.is_null() {
-            c""
-        } else {
-            CStr::from_ptr(name)
-        };
+        let name = CStr::from_ptr(if name.is_null() { c"".as_ptr() } else { name });
         if name == VERSIONED {
             ffi::PyCapsule_SetName(raw, USED_VERSIONED.as_ptr());
             Tensor::import(managed.cast()).map_err(buffer_error)

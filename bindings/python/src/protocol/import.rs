@@ -5,11 +5,11 @@ use pyo3::{
     exceptions::{PyAttributeError, PyBufferError},
     intern,
     prelude::*,
-    types::PyCapsule,
+    types::{IntoPyDict, PyCapsule},
 };
 
 use super::{
-    buffer, capsule, guards,
+    buffer, capsule,
     producer::{self, Family, Producer},
     torch,
 };
@@ -21,7 +21,7 @@ use crate::{
 
 pyo3::import_exception!(dlferry._errors, NotATensorError);
 
-/// A view of an object that is not ours. `stream` and `copy` are passed to its `__dlpack__`.
+/// A view of an object that is not ours, ready on `stream`. Its `__dlpack__` is given that and `copy`.
 #[inline]
 pub fn foreign(
     object: &Bound<'_, PyAny>,
@@ -29,7 +29,7 @@ pub fn foreign(
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
     if object.is_exact_instance_of::<PyCapsule>() {
-        return capsule::consume(object);
+        return capsule::consume(object)?.ready_on(stream).or_raise();
     }
     let producer = Producer::of(object)?;
     // SAFETY: it is this object's producer.
@@ -50,17 +50,18 @@ fn through_protocol(
     stream: Option<i64>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
-    guards::check(object, family)?;
-    let tensor = match producer::call_dlpack(object, stream, copy) {
+    check(object, family)?;
+    let mut tensor = match producer::call_dlpack(object, stream, copy) {
         Ok(capsule) => capsule::consume(&capsule)?,
         Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,
     };
     match family {
-        Family::Torch => torch::hold_storage(object, tensor),
+        Family::Torch => tensor = torch::hold_storage(object, tensor)?,
         // Its tensors are immutable, which its legacy capsules cannot say.
-        Family::TensorFlow => tensor.read_only().or_raise(),
-        _ => Ok(tensor),
+        Family::TensorFlow => tensor = tensor.read_only().or_raise()?,
+        _ => {}
     }
+    tensor.ready_on(stream).or_raise()
 }
 
 /// What is left to try after `__dlpack__` raised `error`.
@@ -77,7 +78,9 @@ fn another_way(object: &Bound<'_, PyAny>, stream: Option<i64>, error: PyErr) -> 
         return buffer::import(object).or_else(|error| through_integers(object)?.ok_or(error));
     }
     if producer::lacks_keyword(py, &error) {
-        let capsule = producer::call_legacy_dlpack(object, stream)?;
+        // Before DLPack 1 it took a stream at most.
+        let keywords = stream.map(|stream| ("stream", stream)).into_py_dict(py)?;
+        let capsule = object.call_method(intern!(py, "__dlpack__"), (), Some(&keywords))?;
         return capsule::consume(&capsule);
     }
     if error.is_instance_of::<PyBufferError>(py) {
@@ -112,6 +115,50 @@ fn through_integers(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
 
 /// A view of an object's buffer, with the type and the layout that it declares.
 pub fn typed_buffer(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    guards::check(object, Producer::of(object)?.family)?;
+    check(object, Producer::of(object)?.family)?;
     buffer::import(object)
+}
+
+/// Refuses an object that its own framework would export wrongly, or abort on.
+#[inline]
+fn check(object: &Bound<'_, PyAny>, family: Family) -> PyResult<()> {
+    match family {
+        Family::TensorFlow => check_tensorflow(object),
+        Family::Masked => check_masked(object),
+        Family::Time => Err(PyBufferError::new_err(
+            "DLPack has no element type for a datetime or a timedelta; pass value.astype('int64')",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses an array with masked elements, whose memory holds values that are not the array's.
+#[cold]
+fn check_masked(object: &Bound<'_, PyAny>) -> PyResult<()> {
+    let numpy = object.py().import("numpy")?;
+    // Unlike `any`, this also takes the mask of a structured array.
+    let masked = numpy.call_method1("count_nonzero", (object.getattr("mask")?,))?;
+    if masked.is_truthy()? {
+        return Err(PyBufferError::new_err(format!(
+            "the NumPy array has masked elements ({masked}), and a tensor has no mask; \
+             pass array.filled(value), or array.data to ignore the mask"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses the types that TensorFlow cannot export: on strings and variants, it aborts.
+#[cold]
+fn check_tensorflow(object: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = object.py();
+    let theirs = object.getattr(intern!(py, "dtype"))?;
+    match gil::counted(py, || dtype::parse(&theirs).ok()) {
+        // DLPack's codes up to 6 are the integers, float16 to complex, and bool.
+        Some(dtype) if dtype.code() <= 6 && dtype.bits() >= 8 => Ok(()),
+        known => Err(PyBufferError::new_err(format!(
+            "TensorFlow cannot share tensors of {}{}",
+            theirs.getattr(intern!(py, "name"))?,
+            known.map_or("", |_| "; pass tensor.numpy(), which copies")
+        ))),
+    }
 }

@@ -3,7 +3,6 @@
 pub mod buffer;
 pub mod capsule;
 pub mod export;
-mod guards;
 pub mod import;
 mod ndarray;
 mod producer;

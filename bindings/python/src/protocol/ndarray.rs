@@ -106,14 +106,11 @@ pub unsafe fn import(object: &Bound<'_, PyAny>) -> Option<Tensor> {
         }
         strides.try_push(stride >> shift).ok()?;
     }
-    let desc = Desc {
-        strides: Some(&strides),
-        flags: match array.flags & WRITEABLE {
-            0 => Flags::READ_ONLY,
-            _ => Flags::NONE,
-        },
-        ..Desc::new(array.data, dtype, shape)
-    };
+    let mut desc = Desc::new(array.data, dtype, shape);
+    desc.strides = Some(&strides);
+    if array.flags & WRITEABLE == 0 {
+        desc.flags = Flags::READ_ONLY;
+    }
     let owner = Reference::new(object.clone());
     // SAFETY: the array keeps its memory alive, and NumPy does not resize one that is referenced.
     unsafe { Tensor::adopt(&desc, None, Origin::Imported, owner) }.ok()

@@ -73,11 +73,8 @@ impl Producer {
                 overridden = true;
             }
             overridden |= own.contains("__dlpack__")?;
-            match &*base
-                .cast::<PyType>()?
-                .fully_qualified_name()?
-                .to_string_lossy()
-            {
+            let name = base.cast::<PyType>()?.fully_qualified_name()?;
+            match &*name.to_string_lossy() {
                 "torch.Tensor" => family = Family::Torch,
                 "tensorflow.python.framework.ops.EagerTensor" => family = Family::TensorFlow,
                 "numpy.ma.MaskedArray" | "numpy.ma.core.MaskedArray" => family = Family::Masked,
@@ -189,19 +186,6 @@ pub fn call_dlpack<'py>(
         keywords.set_item(intern!(py, "copy"), copy)?;
     }
     object.call_method(method, (), Some(&keywords))
-}
-
-/// `__dlpack__` as it was before DLPack 1.
-pub fn call_legacy_dlpack<'py>(
-    object: &Bound<'py, PyAny>,
-    stream: Option<i64>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let py = object.py();
-    let keywords = PyDict::new(py);
-    if stream.is_some() {
-        keywords.set_item(intern!(py, "stream"), stream)?;
-    }
-    object.call_method(intern!(py, "__dlpack__"), (), Some(&keywords))
 }
 
 /// An unknown keyword is a plain TypeError. A subclass is the producer's own refusal.

@@ -37,13 +37,13 @@ pub fn transferred(
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
     let (py, stream) = (source.py(), original.stream().filter(|_| !device.is_cpu()));
-    let refusal = || {
-        PyBufferError::new_err(format!(
-            "the tensor is on {}, and {} cannot {} it to {device}",
-            original.device(),
-            type_name(source),
-            if copy == Some(true) { "copy" } else { "move" }
-        ))
+    let refusal = |cause| {
+        let (own, name) = (original.device(), type_name(source));
+        let verb = if copy == Some(true) { "copy" } else { "move" };
+        let message = format!("the tensor is on {own}, and {name} cannot {verb} it to {device}");
+        let error = PyBufferError::new_err(message);
+        error.set_cause(py, cause);
+        error
     };
     // A capsule has no producer left to ask.
     let producer = match source.is_exact_instance_of::<PyCapsule>() {
@@ -54,17 +54,13 @@ pub fn transferred(
     keywords.set_item("stream", stream)?;
     let tensor = match producer.call_method("__dlpack__", (), Some(&keywords)) {
         Ok(capsule) => capsule::consume(&capsule)?,
-        Err(cause) if lacks_keyword(py, &cause) => {
-            let error = refusal();
-            error.set_cause(py, Some(cause));
-            return Err(error);
-        }
+        Err(cause) if lacks_keyword(py, &cause) => return Err(refusal(Some(cause))),
         Err(error) => return Err(error),
     };
     let is_view = tensor.numel() != 0 && tensor.data() == original.data();
     match tensor.device() == device && !(is_view && copy == Some(true)) {
         true => tensor.ready_on(stream).or_raise(),
-        false => Err(refusal()),
+        false => Err(refusal(None)),
     }
 }
 
@@ -87,7 +83,7 @@ pub fn only_on_cpu(
 ) -> PyResult<Tensor> {
     let py = source.py();
     let wanted = device.is_some() && target_device(device, Device::CPU).is_ok();
-    // For the other families, the refusal may be one of our own guards.
+    // For the other families, the refusal may be one of our own checks.
     if !wanted
         || !error.is_instance_of::<PyBufferError>(py)
         || Producer::of(source)?.family != Family::Other

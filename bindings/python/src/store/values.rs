@@ -111,7 +111,7 @@ pub fn about<T>(value: &Bound<'_, PyAny>, question: impl FnOnce(&Stored) -> T) -
     } else if let Some(members) = value.getattr_opt(intern!(value.py(), "_members"))?
         && let Ok(members) = members.cast::<Members>()
     {
-        let bundle = members.get().bundle()?;
+        let bundle = &members.get().0;
         let first = bundle.names().next().map(|name| bundle.get(name));
         (first.transpose().or_raise()?.as_ref())
             .and_then(Stored::of)

@@ -24,6 +24,7 @@ impl Drop for PyTensor {
     }
 }
 
+pub type Object<'py> = PyResult<Bound<'py, PyAny>>;
 pub type Wrapped<'py> = PyResult<Bound<'py, PyTensor>>;
 
 #[inline]

@@ -17,7 +17,7 @@ use pyo3::{
     types::{PyBool, PyString, PyTuple},
 };
 
-use super::class::{PyTensor, wrap};
+use super::class::{Object, PyTensor, wrap};
 use crate::{
     gil,
     protocol::{
@@ -31,10 +31,7 @@ use crate::{
 struct General {
     from_dlpack: Py<PyAny>,
     dlpack: Py<PyAny>,
-    max_version: Py<PyString>,
-    copy: Py<PyString>,
-    stream: Py<PyString>,
-    dl_device: Py<PyString>,
+    keywords: [Py<PyString>; 4],
 }
 
 static GENERAL: PyOnceLock<General> = PyOnceLock::new();
@@ -44,9 +41,7 @@ static GENERAL: PyOnceLock<General> = PyOnceLock::new();
 /// # Safety
 /// This thread holds the GIL.
 #[inline(always)]
-unsafe fn enter(
-    body: impl for<'py> FnOnce(Python<'py>, &General) -> PyResult<Bound<'py, PyAny>>,
-) -> *mut PyObject {
+unsafe fn enter(body: impl for<'py> FnOnce(Python<'py>, &General) -> Object<'py>) -> *mut PyObject {
     // SAFETY: the caller holds the GIL.
     let py = unsafe { Python::assume_attached() };
     let run = || {
@@ -97,24 +92,19 @@ fn usual_request<'a, 'py: 'a>(
     general: &General,
     keywords: impl Iterator<Item = (Borrowed<'a, 'py, PyAny>, Borrowed<'a, 'py, PyAny>)>,
 ) -> Option<Request> {
+    let [_, copy, _, max_version] = &general.keywords;
     let mut request = Request::default();
     for (name, value) in keywords {
         if value.is_none() {
-            let known = [
-                &general.dl_device,
-                &general.copy,
-                &general.stream,
-                &general.max_version,
-            ];
-            known.iter().find(|known| name.is(**known))?;
-        } else if name.is(&general.max_version) {
+            general.keywords.iter().find(|known| name.is(*known))?;
+        } else if name.is(max_version) {
             let version = value
                 .cast_exact::<PyTuple>()
                 .ok()
                 .filter(|v| v.len() == 2)?;
             let major = version.get_borrowed_item(0).ok()?;
             request.versioned = major.extract::<i64>().ok()? >= 1;
-        } else if name.is(&general.copy) {
+        } else if name.is(copy) {
             request.copy = Some(value.cast_exact::<PyBool>().ok()?.is_true());
         } else {
             return None;
@@ -184,10 +174,7 @@ pub fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
         PyResult::Ok(General {
             from_dlpack: module.getattr("from_dlpack")?.unbind(),
             dlpack: class.getattr("__dlpack__")?.unbind(),
-            max_version: keyword("max_version"),
-            copy: keyword("copy"),
-            stream: keyword("stream"),
-            dl_device: keyword("dl_device"),
+            keywords: ["dl_device", "copy", "stream", "max_version"].map(keyword),
         })
     })?;
     let function = definition(general.from_dlpack.bind(py), from_dlpack)?;

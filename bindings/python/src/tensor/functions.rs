@@ -41,9 +41,8 @@ fn from_dlpack<'py>(
         }
         Err(_) => {
             let forbidden = copy.filter(|&copy| !copy);
-            let tensor = import::foreign(source, stream, forbidden)
-                .or_else(|error| transfer::only_on_cpu(source, device, forbidden, error))?;
-            tensor.ready_on(stream).or_raise()?
+            import::foreign(source, stream, forbidden)
+                .or_else(|error| transfer::only_on_cpu(source, device, forbidden, error))?
         }
     };
     let target = transfer::target_device(device, tensor.device())?;
@@ -90,6 +89,7 @@ fn from_address(py: Python<'_>, address: i128, stream: Option<i64>) -> Wrapped<'
     }
     // SAFETY: the caller vouches for the address, as the documentation says.
     let tensor = unsafe { Tensor::import(managed) }.map_err(buffer_error)?;
+    let stream = stream.or(tensor.stream());
     wrap(py, tensor.ready_on(stream).or_raise()?)
 }
 

@@ -11,7 +11,7 @@ use pyo3::{
 };
 
 use super::{
-    class::{PyTensor, Wrapped, wrap},
+    class::{Object, PyTensor, Wrapped, wrap},
     index, pickle, values,
 };
 use crate::{
@@ -21,8 +21,6 @@ use crate::{
     gil::require,
     protocol::{buffer, export},
 };
-
-type Object<'py> = PyResult<Bound<'py, PyAny>>;
 
 fn derive(py: Python<'_>, view: dlferry::Result<Tensor>) -> Wrapped<'_> {
     wrap(py, view.or_raise()?)
@@ -364,11 +362,7 @@ impl PyTensor {
     }
 
     #[pyo3(signature = (protocol, /))]
-    fn __reduce_ex__<'py>(
-        &self,
-        py: Python<'py>,
-        protocol: i32,
-    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+    fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i32) -> Object<'py> {
         pickle::reduce(py, &self.tensor, protocol)
     }
 

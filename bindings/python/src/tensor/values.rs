@@ -9,10 +9,10 @@ use pyo3::{
     types::{PyBool, PyComplex, PyFloat, PyInt, PyList},
 };
 
-use super::class::view_of;
+use super::class::{Object, view_of};
 use crate::{error::OrRaise, gil};
 
-fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> PyResult<Bound<'py, PyAny>> {
+fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> Object<'py> {
     match tensor.item(index).or_raise()? {
         Scalar::Bool(value) => value.into_bound_py_any(py),
         Scalar::Int(value) => value.into_bound_py_any(py),
@@ -27,7 +27,7 @@ fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> PyResult<Boun
 }
 
 /// The one element of a tensor.
-pub fn item<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
+pub fn item<'py>(py: Python<'py>, tensor: &Tensor) -> Object<'py> {
     match tensor.numel() {
         1 => number(py, tensor, &[0; dlferry::MAX_RANK][..tensor.ndim()]),
         count => Err(PyValueError::new_err(format!(
@@ -37,11 +37,7 @@ pub fn item<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>
 }
 
 /// The elements below `index`, as nested lists.
-pub fn nested<'py>(
-    py: Python<'py>,
-    tensor: &Tensor,
-    index: &mut Vec<i64>,
-) -> PyResult<Bound<'py, PyAny>> {
+pub fn nested<'py>(py: Python<'py>, tensor: &Tensor, index: &mut Vec<i64>) -> Object<'py> {
     let Some(&extent) = tensor.shape().get(index.len()) else {
         return number(py, tensor, index);
     };
