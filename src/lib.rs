@@ -17,20 +17,21 @@
 //! # Shared memory
 //!
 //! A tensor's elements may be shared with other handles, runtimes and processes, so this crate
-//! hands out values and raw pointers, never references to them. A new tensor's bytes are always
-//! initialised. [`Tensor::get`], [`Tensor::set`], [`Tensor::item`] and printing are relaxed atomic
-//! accesses, so any threads may call them at once. They see an aligned element of up to 8 bytes
-//! whole, and may see any other in parts.
+//! hands out values and raw pointers, never references to them. A tensor made in safe Rust has
+//! only initialised bytes. [`Tensor::get`], [`Tensor::set`], [`Tensor::item`] and printing are
+//! relaxed atomic accesses, so any threads may call them at once. They see an aligned element of up
+//! to 8 bytes whole, and may see any other in parts.
 //!
 //! Three things cannot be checked without a lock or a copy for every tensor. As in every DLPack
 //! runtime, they are the caller's to rule out, and are undefined behaviour although the functions
 //! are not marked `unsafe`:
 //!
 //! - **A write during a bulk operation.** [`copy()`], [`Tensor::to_vec`], [`Tensor::require`],
-//!   reading a file from bytes, saving, putting, sending and running a plan use plain loads and
-//!   stores. Until one returns, nothing else may write what it reads, or touch what it writes.
-//! - **A race between element sizes.** A write must be ordered against accesses to the same bytes
-//!   through a [`Tensor::bitcast`] of another size.
+//!   reading a file or a member, saving, putting, sending and running a plan use plain loads and
+//!   stores. Until one returns, nothing else may touch a byte that it writes, or write anywhere
+//!   between the first and the last byte of its source: it may read across a view's gaps.
+//! - **A race between elements that partly overlap**, as those of a [`Tensor::bitcast`] do, or
+//!   the lanes of a vector type. A write through one must be ordered against accesses to the other.
 //! - **A mapped file that changes.** While a file or a store is mapped, nothing may truncate it or
 //!   change its headers. Writes to its elements count as writes from another thread.
 
