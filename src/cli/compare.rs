@@ -5,9 +5,9 @@ use std::slice;
 use clap::Args;
 
 use super::{
-    input::Member,
+    input::InputTensor,
     parse, text,
-    values::{self, Block, Number},
+    values::{self, Number, Numbers},
 };
 use crate::{Result, Tensor};
 
@@ -127,9 +127,9 @@ impl Comparison {
         for (a, b) in values::parts(a).zip(values::parts(b)) {
             let (a, b) = (a?, b?);
             if !(bytes_decide && bytes(&a) == bytes(&b)) {
-                match (Block::new(&a)?, Block::new(&b)?) {
+                match (Numbers::new(&a)?, Numbers::new(&b)?) {
                     // The usual case gets a loop of its own, with no choice of kinds inside it.
-                    (Block::Reals(a), Block::Reals(b)) => {
+                    (Numbers::Reals(a), Numbers::Reals(b)) => {
                         let pairs = a.into_iter().zip(b);
                         self.scan(pairs.map(|(a, b)| [a, b].map(Number::Real)), tolerance);
                     }
@@ -158,7 +158,7 @@ impl Comparison {
     }
 
     /// How the elements of the two tensors differ, if they do.
-    pub fn describe(&self, a: Member<'_>, b: Member<'_>) -> Result<Option<String>> {
+    pub fn describe(&self, a: InputTensor<'_>, b: InputTensor<'_>) -> Result<Option<String>> {
         let Some(Mismatch { at, pair, gap }) = self.worst else {
             return Ok(None);
         };

@@ -10,7 +10,7 @@ use clap::Args;
 use super::{
     compare::{Comparison, Tolerance},
     failure::Result,
-    input::{Filter, Input, Member, Raw},
+    input::{Filter, Input, InputTensor, Raw},
     metadata,
     progress::Progress,
     table,
@@ -167,8 +167,8 @@ impl Diff {
     /// Each way in which two tensors differ.
     fn compare(
         &self,
-        a: Member<'_>,
-        b: Member<'_>,
+        a: InputTensor<'_>,
+        b: InputTensor<'_>,
         progress: &mut Option<Progress>,
     ) -> crate::Result<Vec<String>> {
         let (x, y, mut findings) = (a.info, b.info, Vec::new());

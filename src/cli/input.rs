@@ -56,7 +56,7 @@ impl Layout {
         };
         let fetch = Box::new(move |_, _: &MemberInfo| tensor.share());
         let bundle = Bundle::new([(String::new(), Ok(info))], "{}".into(), fetch)?;
-        let (path, contents) = (path.into(), Contents::Raw(bundle));
+        let (path, contents) = (path.into(), Opened::Raw(bundle));
         Ok(Input { path, contents })
     }
 }
@@ -147,7 +147,7 @@ fn suggestion(wanted: &str, names: &[&str]) -> String {
     }
 }
 
-enum Contents {
+enum Opened {
     Formatted(Reader),
     /// One member, with no name.
     Raw(Bundle),
@@ -155,7 +155,7 @@ enum Contents {
 
 pub struct Input {
     pub path: PathBuf,
-    contents: Contents,
+    contents: Opened,
 }
 
 impl Deref for Input {
@@ -163,8 +163,8 @@ impl Deref for Input {
 
     fn deref(&self) -> &Bundle {
         match &self.contents {
-            Contents::Formatted(reader) => reader,
-            Contents::Raw(bundle) => bundle,
+            Opened::Formatted(reader) => reader,
+            Opened::Raw(bundle) => bundle,
         }
     }
 }
@@ -177,14 +177,14 @@ impl Input {
                 false => error.into(),
             }
         })?;
-        let (path, contents) = (path.into(), Contents::Formatted(reader));
+        let (path, contents) = (path.into(), Opened::Formatted(reader));
         Ok(Self { path, contents })
     }
 
     pub fn format(&self) -> &'static str {
         match &self.contents {
-            Contents::Formatted(reader) => reader.format().name(),
-            Contents::Raw(_) => "raw",
+            Opened::Formatted(reader) => reader.format().name(),
+            Opened::Raw(_) => "raw",
         }
     }
 
@@ -201,15 +201,15 @@ impl Input {
         }
     }
 
-    pub fn member<'a>(&'a self, name: &'a str) -> crate::Result<Member<'a>> {
+    pub fn member<'a>(&'a self, name: &'a str) -> crate::Result<InputTensor<'a>> {
         let (input, info) = (self, self.describe(name)?);
-        Ok(Member { input, name, info })
+        Ok(InputTensor { input, name, info })
     }
 
     /// The bytes of those of these tensors that can be read.
     pub fn bytes(&self, names: &[&str]) -> u128 {
         let members = names.iter().flat_map(|name| self.member(name));
-        members.map(Member::bytes).sum()
+        members.map(InputTensor::bytes).sum()
     }
 
     /// Why a tensor cannot be read, for a place that has named the file and the tensor already.
@@ -224,13 +224,13 @@ impl Input {
 
 /// A tensor that a file describes, and whose elements are not read yet. Its layout is valid.
 #[derive(Clone, Copy)]
-pub struct Member<'a> {
+pub struct InputTensor<'a> {
     input: &'a Input,
     pub name: &'a str,
     pub info: &'a MemberInfo,
 }
 
-impl<'a> Member<'a> {
+impl<'a> InputTensor<'a> {
     pub fn elements(self) -> u64 {
         self.info.shape.iter().product::<i64>() as u64
     }
@@ -255,16 +255,16 @@ impl<'a> Member<'a> {
 
     pub fn pieces(self, len: usize) -> crate::Result<Pieces> {
         match &self.input.contents {
-            Contents::Formatted(reader) => reader.pieces(self.name, len),
-            Contents::Raw(bundle) => Pieces::new(&bundle.get(self.name)?, len),
+            Opened::Formatted(reader) => reader.pieces(self.name, len),
+            Opened::Raw(bundle) => Pieces::new(&bundle.get(self.name)?, len),
         }
     }
 
     /// Its elements, in whichever order is the fastest.
     pub fn pieces_as_stored(self) -> crate::Result<Pieces> {
         match &self.input.contents {
-            Contents::Formatted(reader) => reader.pieces_as_stored(self.name, self.piece_len(true)),
-            Contents::Raw(_) => self.pieces(self.piece_len(true)),
+            Opened::Formatted(reader) => reader.pieces_as_stored(self.name, self.piece_len(true)),
+            Opened::Raw(_) => self.pieces(self.piece_len(true)),
         }
     }
 

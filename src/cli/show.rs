@@ -10,7 +10,7 @@ use super::{
     parse::Slice,
     terminal::Terminal,
     text,
-    values::{self, Block, Kind},
+    values::{self, Kind, Numbers},
 };
 use crate::{DType, Needs, Tensor, file::Pieces};
 
@@ -106,7 +106,7 @@ fn print_all(out: &mut Terminal, tensor: &Tensor) -> Result {
     for piece in Pieces::new(tensor, 1 << 20)? {
         for part in values::parts(&piece?) {
             let part = part?;
-            let block = Block::new(&part)?;
+            let block = Numbers::new(&part)?;
             for at in 0..part.numel() as usize {
                 printed += 1;
                 let end = if printed % row == 0 { '\n' } else { ' ' };

@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 
 use super::{
     failure::Result,
-    input::{Filter, Member, Raw},
+    input::{Filter, InputTensor, Raw},
     json::{self, Object},
     progress::Progress,
-    summary::{Spread, Summary, summarise},
+    summary::{Distribution, Summary, summarise},
     table,
     terminal::Terminal,
     text,
@@ -97,7 +97,7 @@ fn scaled(counts: &[u64], full: u64) -> impl Iterator<Item = usize> {
         .map(move |&count| (u128::from(count) * u128::from(full)).div_ceil(most.into()) as usize)
 }
 
-fn row((member, summary): &(Member<'_>, Summary)) -> Vec<String> {
+fn row((member, summary): &(InputTensor<'_>, Summary)) -> Vec<String> {
     const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let mut row = vec![text::name(member.name), member.info.dtype.to_string()];
     let mut sparkline = String::new();
@@ -113,7 +113,7 @@ fn row((member, summary): &(Member<'_>, Summary)) -> Vec<String> {
     row
 }
 
-fn histogram(spread: &Spread) -> Vec<[String; 3]> {
+fn histogram(spread: &Distribution) -> Vec<[String; 3]> {
     let labels = |digits| spread.edges.iter().map(move |&edge| short(edge, digits));
     let distinct =
         |digits: &usize| labels(*digits).collect::<HashSet<_>>().len() == spread.edges.len();
@@ -125,7 +125,7 @@ fn histogram(spread: &Spread) -> Vec<[String; 3]> {
     .collect()
 }
 
-fn print_detail(out: &mut Terminal, member: Member<'_>, summary: &Summary) -> Result {
+fn print_detail(out: &mut Terminal, member: InputTensor<'_>, summary: &Summary) -> Result {
     let dtype = member.info.dtype;
     let complex = Kind::of(dtype) == Kind::Complex;
     let title = text::title(member.name, dtype, &member.info.shape);
@@ -157,9 +157,9 @@ fn exact(number: &Number) -> Option<Box<RawValue>> {
     RawValue::from_string(text).ok()
 }
 
-fn record((member, summary): &(Member<'_>, Summary)) -> Object {
+fn record((member, summary): &(InputTensor<'_>, Summary)) -> Object {
     let spread = summary.spread.as_ref();
-    let histogram = |spread: &Spread| {
+    let histogram = |spread: &Distribution| {
         let edges = spread.edges.iter().chain([&spread.max]).map(exact);
         let edges = Object::default().field("edges", Vec::from_iter(edges));
         edges.field("counts", &spread.counts).line()

@@ -4,7 +4,7 @@
 //! complex number counts as its magnitude.
 
 use super::{
-    input::Member,
+    input::InputTensor,
     progress::Progress,
     values::{self, Kind, Number},
 };
@@ -16,10 +16,10 @@ pub struct Summary {
     pub infinite: u64,
     pub zeros: u64,
     /// `None` if no element is finite.
-    pub spread: Option<Spread>,
+    pub spread: Option<Distribution>,
 }
 
-pub struct Spread {
+pub struct Distribution {
     pub min: Number,
     pub max: Number,
     pub mean: f64,
@@ -71,7 +71,7 @@ impl Moments {
 
 /// One pass over a tensor, whose elements `visit` gets a block at a time.
 fn read<T>(
-    member: Member<'_>,
+    member: InputTensor<'_>,
     progress: &mut Progress,
     widen: impl Fn(&Tensor) -> Result<Vec<T>>,
     mut visit: impl FnMut(Vec<T>),
@@ -98,7 +98,7 @@ fn reals(elements: &Tensor) -> Result<Vec<f64>> {
     })
 }
 
-pub fn summarise(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+pub fn summarise(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
     match Kind::of(member.info.dtype) {
         Kind::Integer => of_integers(member, bins, progress),
         Kind::Real | Kind::Complex => of_reals(member, bins, progress),
@@ -106,7 +106,7 @@ pub fn summarise(member: Member<'_>, bins: usize, progress: &mut Progress) -> Re
 }
 
 /// Each bin spans the same number of integers, so there may be fewer than `bins`.
-fn of_integers(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+fn of_integers(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
     let mut summary = Summary::default();
     let (mut min, mut max, mut total) = (i128::MAX, i128::MIN, 0i128);
     read(member, progress, values::integers, |values| {
@@ -131,7 +131,7 @@ fn of_integers(member: Member<'_>, bins: usize, progress: &mut Progress) -> Resu
         moments.add(&values.into_iter().map(tally).collect::<Vec<_>>());
     })?;
     let edge = |bin| Number::Integer(min + bin as i128 * i128::from(width));
-    summary.spread = Some(Spread {
+    summary.spread = Some(Distribution {
         min: Number::Integer(min),
         max: Number::Integer(max),
         mean: total as f64 / moments.count,
@@ -142,7 +142,7 @@ fn of_integers(member: Member<'_>, bins: usize, progress: &mut Progress) -> Resu
     Ok(summary)
 }
 
-fn of_reals(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+fn of_reals(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
     let mut summary = Summary::default();
     let (mut min, mut max) = (f64::INFINITY, f64::NEG_INFINITY);
     read(member, progress, reals, |values| {
@@ -187,7 +187,7 @@ fn of_reals(member: Member<'_>, bins: usize, progress: &mut Progress) -> Result<
     })?;
     let deviation = moments.deviation() / scale;
     let unscaled = |edge| Number::Real(edge / scale);
-    summary.spread = Some(Spread {
+    summary.spread = Some(Distribution {
         min: Number::Real(min),
         max: Number::Real(max),
         mean: (moments.mean / scale).clamp(min, max),

@@ -77,13 +77,13 @@ fn cast(elements: &Tensor, dtype: DType) -> Result<Tensor> {
     elements.require(Needs::CONTIGUOUS, Some(dtype))
 }
 
-pub enum Block {
+pub enum Numbers {
     Integers(Vec<i128>),
     Reals(Vec<f64>),
     Complex(Vec<f64>),
 }
 
-impl Block {
+impl Numbers {
     pub fn new(elements: &Tensor) -> Result<Self> {
         match Kind::of(elements.dtype()) {
             Kind::Integer => integers(elements).map(Self::Integers),
@@ -102,7 +102,7 @@ impl Block {
     }
 }
 
-/// A tensor of one axis, as views that are each the size of a [`Block`].
+/// A tensor of one axis, as views that each fill one [`Numbers`].
 pub fn parts(piece: &Tensor) -> impl Iterator<Item = Result<Tensor>> {
     let starts = (0..piece.numel()).step_by(BLOCK);
     starts.map(|start| piece.slice(0, start, start + BLOCK as i64, 1))

@@ -90,7 +90,7 @@ impl Embedder<'_> {
 
     fn rewrite_tensor(&mut self, message: &[u8]) -> Result<Option<Message>> {
         let mut external = false;
-        let mut data = Region::default();
+        let mut data = Reference::default();
         for field in fields(message) {
             match field? {
                 (tensor::DATA_LOCATION, Integer(1..)) => external = true,
@@ -114,7 +114,12 @@ impl Embedder<'_> {
         Ok(Some(output))
     }
 
-    fn append_weights(&mut self, model: &Path, data: &Region<'_>, to: &mut Message) -> Result<()> {
+    fn append_weights(
+        &mut self,
+        model: &Path,
+        data: &Reference<'_>,
+        to: &mut Message,
+    ) -> Result<()> {
         let name = data.file;
         let failed = |cause| unreadable(name, &cause);
         let mut file = open_beside(model, name)?;
@@ -164,13 +169,13 @@ fn open_beside(model: &Path, name: &str) -> Result<File> {
 
 /// Where an external tensor's bytes are.
 #[derive(Default)]
-struct Region<'a> {
+struct Reference<'a> {
     file: &'a str,
     offset: u64,
     len: Option<u64>,
 }
 
-impl<'a> Region<'a> {
+impl<'a> Reference<'a> {
     fn read_entry(&mut self, pair: &'a [u8]) -> Result<()> {
         let value = text(last(pair, entry::VALUE)?)?;
         let not_a_number = |_| damaged("an external range is not a number");

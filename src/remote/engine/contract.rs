@@ -25,7 +25,7 @@ pub(in crate::remote) const SLICE: Duration = Duration::from_millis(250);
 
 /// What an engine can do, where engines differ.
 #[derive(Clone, Copy)]
-pub(in crate::remote) struct Abilities {
+pub struct Abilities {
     /// It keeps the very memory that it is given, and gives that back, so its callers copy.
     pub shares_memory: bool,
     /// It outlives its clients. Their objects need leases, and it may be slow or out of reach.

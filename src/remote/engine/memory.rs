@@ -28,7 +28,7 @@ static LOCATIONS: PerProcess<Mutex<BTreeMap<String, Arc<Memory>>>> = PerProcess:
 
 #[derive(Default)]
 pub(super) struct Memory {
-    table: Mutex<Table>,
+    table: Mutex<Holdings>,
     /// For those that wait for a result.
     settled: Condvar,
     /// For workers.
@@ -36,7 +36,7 @@ pub(super) struct Memory {
 }
 
 #[derive(Default)]
-struct Table {
+struct Holdings {
     objects: HashMap<Id, Object>,
     tagged: HashMap<String, HashSet<Id>>,
     /// Each with the number of its distinct operands that are still pending.
@@ -100,7 +100,7 @@ fn ready(descriptor: Arc<Descriptor>, data: &Compact) -> Progress {
     })
 }
 
-impl Table {
+impl Holdings {
     fn visible(&mut self, id: &Id) -> Option<&mut Object> {
         self.objects.get_mut(id).filter(|object| !object.hidden)
     }
@@ -331,7 +331,7 @@ impl Queue for Memory {
 
     fn next(&self, worker: &WorkerSpec, _: bool, stop: &AtomicBool) -> Result<Option<Job>> {
         let stopping = || stop.load(Ordering::Acquire);
-        let idle = |table: &Table| {
+        let idle = |table: &Holdings| {
             table.queue.is_empty() || (worker.stand_in && !table.workers.is_empty())
         };
         let mut table = wait_while(&self.queued, &self.table, SLICE, |table| {

@@ -6,7 +6,7 @@ use super::{
     client::{Client, DROP_LIMIT},
     options::LocationOptions,
 };
-use crate::error::Result;
+use crate::{error::Result, remote::engine::contract::Abilities};
 
 /// A named place that holds objects and runs plans. Clones share one client.
 ///
@@ -41,6 +41,12 @@ impl Location {
     /// The server's URL without credentials or options; `None` inside this process.
     pub fn url(&self) -> Option<&str> {
         self.0.engine.url()
+    }
+
+    /// What its engine can do. This is for this project's bindings, and may change.
+    #[doc(hidden)]
+    pub fn abilities(&self) -> Abilities {
+        self.0.engine.abilities()
     }
 
     /// Deletes the objects that this client owns, and waits for that. Afterwards its clones and its

@@ -79,7 +79,7 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if let Some(location) = self.0.take() {
-            if location.url().is_some() && !is_exiting() {
+            if location.abilities().outlives_clients && !is_exiting() {
                 Python::try_attach(|py| close_soon(py, &location));
             }
             location.release();

@@ -47,7 +47,7 @@ const DTYPES: &[(&str, DType)] = &[
 ];
 
 /// A member's bytes within the data, and its layout.
-struct Record {
+struct Declared {
     range: Range<usize>,
     shape: Vec<i64>,
     /// An error here stops this member alone.
@@ -125,7 +125,7 @@ fn numbers(key: &str, value: &str) -> Result<Vec<i64>> {
     }
 }
 
-fn record(text: &str) -> Result<Record> {
+fn record(text: &str) -> Result<Declared> {
     let (mut name, mut shape, mut offsets) = (None, None, None);
     json::pairs(text.as_bytes(), "its description", |key, value| {
         let repeated = match &*key {
@@ -147,7 +147,7 @@ fn record(text: &str) -> Result<Record> {
     }
     let range = start as usize..end as usize;
     let dtype = dtype_of(&name, &shape, range.len());
-    Ok(Record {
+    Ok(Declared {
         range,
         shape,
         dtype,
@@ -171,11 +171,11 @@ fn dtype_of(name: &str, shape: &[i64], len: usize) -> Result<DType> {
 }
 
 /// The members must fill the data exactly, so that a file cannot also be something else.
-fn check_coverage(records: &IndexMap<String, Record>, len: usize) -> Result<()> {
+fn check_coverage(records: &IndexMap<String, Declared>, len: usize) -> Result<()> {
     let mut sorted: Vec<_> = records.iter().collect();
     sorted.sort_unstable_by_key(|(_, record)| (record.range.start, record.range.end));
     let mut end = 0;
-    for (name, Record { range, .. }) in sorted {
+    for (name, Declared { range, .. }) in sorted {
         let start = range.start;
         if start != end {
             let fault = if start < end { "an overlap" } else { "a gap" };

@@ -13,7 +13,7 @@ use std::{
 use rustls::ClientConnection;
 
 use super::{
-    resp::{Buffers, Connection, Fault, Stream},
+    resp::{Buffers, Connection, Duplex, Fault},
     tls::Tls,
     url::Address,
 };
@@ -140,7 +140,7 @@ impl Channel {
             watch,
             ended: None,
         };
-        let stream: &mut dyn Stream = match &mut self.tls {
+        let stream: &mut dyn Duplex = match &mut self.tls {
             Some(session) => &mut rustls::Stream::new(&mut **session, &mut plain),
             None => &mut plain,
         };

@@ -14,8 +14,8 @@ const LARGE: usize = 16 << 10;
 const LONGEST_LINE: u64 = 64 << 10;
 const DEEPEST_REPLY: usize = 8;
 
-pub(super) trait Stream: Read + Write {}
-impl<T: Read + Write> Stream for T {}
+pub(super) trait Duplex: Read + Write {}
+impl<T: Read + Write> Duplex for T {}
 
 /// Why an exchange failed.
 #[derive(Debug)]
@@ -116,7 +116,7 @@ pub(super) struct Buffers {
 
 /// A `BufReader` that borrows its buffer.
 struct Buffered<'a> {
-    inner: &'a mut dyn Stream,
+    inner: &'a mut dyn Duplex,
     buffer: &'a mut [u8],
     unread: Range<usize>,
 }
@@ -153,7 +153,7 @@ pub(super) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(inner: &'a mut dyn Stream, buffers: &'a mut Buffers) -> Self {
+    pub fn new(inner: &'a mut dyn Duplex, buffers: &'a mut Buffers) -> Self {
         buffers.incoming.resize(LARGE, 0);
         Self {
             stream: Buffered {

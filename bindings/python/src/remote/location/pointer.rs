@@ -211,7 +211,7 @@ impl PyPointer {
         };
         let inputs: Vec<_> = (inputs.iter().enumerate().map(pointer)).collect::<PyResult<_>>()?;
         let location = self.location.bind(py);
-        if location.get().core().url().is_none() {
+        if !location.get().core().abilities().has_outside_workers {
             runtime::prefer_pip_package(py);
         }
         let inputs: Vec<_> = inputs.iter().map(|input| &input.get().core).collect();
