@@ -23,6 +23,10 @@ use crate::{
 /// The longest that a wait sleeps before it asks whether to go on.
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
+/// The least that a server may be silent or out of reach before it is given up. It covers a blocking
+/// command, a lost packet or a busy moment.
+pub(crate) const LEAST_GRACE: Duration = Duration::from_millis(500);
+
 /// Says whether a wait should be given up. It is asked only on the waiting thread.
 pub(crate) type Cancel = Arc<dyn Fn() -> bool + Send + Sync>;
 
@@ -51,6 +55,7 @@ impl<'a> Deadline<'a> {
 
     /// For a transfer, which may take any time, but may not stand still for the whole `timeout`.
     pub fn for_transfer(timeout: Option<Duration>, cancel: Option<&'a Cancel>) -> Self {
+        let timeout = timeout.map(|timeout| timeout.max(LEAST_GRACE));
         let mut deadline = Self::new(timeout, cancel);
         deadline.grace = timeout.unwrap_or(Duration::MAX);
         deadline

@@ -127,6 +127,26 @@ fn a_transfer_that_outlasts_its_timeout_survives_a_shorter_outage() {
 
 #[test]
 #[ignore = "needs valkey-server: make test-remote"]
+fn a_get_that_does_not_wait_survives_a_dropped_connection() {
+    let server = Server::start(&[]);
+    let (relay, alice) = behind_relay(&server);
+    let large = noise(DType::UINT8, &[16 << 20]);
+    let x = send(&alice, &large);
+    relay.set(Fault::Slow(Duration::from_millis(30)));
+    let got = thread::scope(|scope| {
+        let getting = scope.spawn(|| x.get(NOW));
+        thread::sleep(Duration::from_secs(1));
+        assert!(!getting.is_finished());
+        relay.set(Fault::Down);
+        thread::sleep(Duration::from_millis(100));
+        relay.set(Fault::None);
+        getting.join().unwrap()
+    });
+    assert_same(&got.unwrap(), &large);
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
 fn a_distant_server_has_time_to_answer() {
     let server = Server::start(&[]);
     let relay = Relay::start(&server);

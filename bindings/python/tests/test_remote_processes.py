@@ -85,6 +85,22 @@ def test_without_onnx_runtime_tensors_travel_and_a_call_says_how_to_install_it(t
         assert "pip install onnxruntime" in finish(process)
 
 
+@pytest.mark.parametrize(("call", "then"), [("take", ""), ("move, bob", ".get()")])
+def test_ctrl_c_as_a_take_or_a_move_ends_leaves_its_result_for_a_repeat(call, then):
+    script = f"""
+        import _thread, functools, operator
+        bob = dlferry.Location("bob")
+        call = functools.partial(dlferry.Location("alice").send(zero).{call})
+        try:
+            # No bytecode runs between the two, so the signal is pending as the call ends.
+            list(map(operator.call, [_thread.interrupt_main, call]))
+        except KeyboardInterrupt:
+            print(call(){then}.tolist())
+    """
+    with python(PRELUDE + script, "") as process:
+        assert finish(process).strip() == "[0.0]"
+
+
 # The signal comes from a Python thread, which runs only if the wait has released the GIL.
 INTERRUPTED = """
         alice = dlferry.Location("alice", url, timeout=1000)

@@ -1,5 +1,7 @@
 //! Arguments and results that several of these classes share.
 
+use std::sync::{Mutex, PoisonError};
+
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
@@ -45,4 +47,31 @@ pub fn returned<'py, T: pyo3::PyTypeInfo>(
 /// Text as Python writes it.
 pub fn quoted(py: Python<'_>, text: &str) -> PyResult<String> {
     Ok(PyString::new(py, text).repr()?.to_string())
+}
+
+/// The only copy of an object, which a take or a move gave just as a signal came. Python would drop
+/// it as the handler raised, so it waits here for the call to be repeated.
+pub struct Undelivered<T>(Mutex<Option<T>>);
+
+impl<T> Undelivered<T> {
+    pub fn new() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    /// What is waiting, if it `fits`, or else what `call` gives.
+    pub fn deliver(
+        &self,
+        py: Python<'_>,
+        fits: impl FnOnce(&mut T) -> bool,
+        call: impl FnOnce() -> PyResult<T>,
+    ) -> PyResult<T> {
+        let slot = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let waiting = slot().take_if(fits);
+        let value = waiting.map_or_else(call, Ok)?;
+        let Err(raised) = py.check_signals() else {
+            return Ok(value);
+        };
+        *slot() = Some(value);
+        Err(raised)
+    }
 }

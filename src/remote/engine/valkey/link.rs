@@ -20,7 +20,7 @@ use super::{
 use crate::{
     error::{Error, ErrorKind, Result, bail, error},
     sync::lock,
-    wait::{Deadline, TICK},
+    wait::{Deadline, LEAST_GRACE, TICK},
 };
 
 const MOST_IDLE_CONNECTIONS: usize = 16;
@@ -28,9 +28,7 @@ const MOST_IDLE_CONNECTIONS: usize = 16;
 const OUTAGE_GAP: Duration = Duration::from_secs(2);
 /// A server ends a blocking command on its next tick, which by default is up to 100 ms late.
 const SHORTEST_SOCKET_LIMIT: Duration = Duration::from_millis(250);
-/// How long a server may be silent after a call's time is up. The least covers a blocking command,
-/// a lost packet or a busy moment. A distant server also gets twice the time that connecting took.
-const LEAST_GRACE: Duration = Duration::from_millis(500);
+/// A distant server may be silent for longer, by twice the time that connecting took, up to this.
 const MOST_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Link {

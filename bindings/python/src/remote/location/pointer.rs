@@ -1,6 +1,9 @@
 //! `dlferry.Pointer`.
 
-use dlferry::remote::{Kind, Pointer, State};
+use dlferry::{
+    Tensor,
+    remote::{Kind, Pointer, State},
+};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
@@ -13,7 +16,7 @@ use crate::{
     dtype::PyDType,
     error::type_name,
     remote::{
-        convert::{quoted, returned},
+        convert::{Undelivered, quoted, returned},
         plan::PyPlan,
         runtime,
         signature::{PySignature, arrange},
@@ -57,6 +60,8 @@ impl PyInfo {
 pub struct PyPointer {
     core: Pointer,
     location: Py<PyLocation>,
+    taken: Undelivered<Tensor>,
+    moved: Undelivered<Box<Self>>,
 }
 
 impl PyPointer {
@@ -64,6 +69,8 @@ impl PyPointer {
         Self {
             core: pointer,
             location: location.clone().unbind(),
+            taken: Undelivered::new(),
+            moved: Undelivered::new(),
         }
     }
 }
@@ -162,7 +169,8 @@ impl PyPointer {
     /// Gets the tensor and deletes it at its location. Of several takers one succeeds.
     #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
     fn take<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyTensor>> {
-        tensor::wrap(py, exchange(py, || self.core.take(timeout.0))?)
+        let take = || exchange(py, || self.core.take(timeout.0));
+        tensor::wrap(py, self.taken.deliver(py, |_| true, take)?)
     }
 
     /// A copy of the plan, which stays at its location.
@@ -176,9 +184,12 @@ impl PyPointer {
         text_signature = "($self, to, /, timeout=None)"
     )]
     fn r#move(&self, to: &Bound<'_, PyLocation>, timeout: Timeout) -> PyResult<Self> {
-        let location = to.get().core();
-        let moved = exchange(to.py(), || self.core.move_to(location, timeout.0))?;
-        Ok(Self::new(to, moved))
+        let (py, location) = (to.py(), to.get().core());
+        let transfer = || {
+            let moved = exchange(py, || self.core.move_to(location, timeout.0))?;
+            Ok(Box::new(Self::new(to, moved)))
+        };
+        Ok(*self.moved.deliver(py, |it| it.location.is(to), transfer)?)
     }
 
     /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
