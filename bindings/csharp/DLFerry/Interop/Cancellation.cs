@@ -17,7 +17,7 @@ internal readonly unsafe ref struct Cancellation
     private readonly bool _bound;
 
     /// <summary>Disposing <paramref name="owner"/> or <paramref name="other"/> ends a call whose timeout is not zero.</summary>
-    internal Cancellation(CancellationToken token, TimeSpan? timeout, IHandle? owner = null, IHandle? other = null)
+    internal Cancellation(TimeSpan? timeout, IHandle? owner = null, IHandle? other = null, CancellationToken token = default)
     {
         Milliseconds = Native.Milliseconds(timeout);
         token.ThrowIfCancellationRequested();
@@ -44,13 +44,13 @@ internal readonly unsafe ref struct Cancellation
 
     internal static T Run<T>(Func<T> call, CancellationToken token)
     {
-        using var wait = new Cancellation(token, TimeSpan.Zero);
+        using var wait = new Cancellation(TimeSpan.Zero, token: token);
         return call();
     }
 
     internal static void Run(Action call, CancellationToken token)
     {
-        using var wait = new Cancellation(token, TimeSpan.Zero);
+        using var wait = new Cancellation(TimeSpan.Zero, token: token);
         call();
     }
 

@@ -32,7 +32,7 @@ public sealed unsafe class Location : IDisposable
     public Location(string name, string? url, LocationOptions? options, CancellationToken cancellationToken)
     {
         options ??= new();
-        using var wait = new Cancellation(cancellationToken, TimeSpan.Zero);
+        using var wait = new Cancellation(TimeSpan.Zero, token: cancellationToken);
         dlf_location* made;
         fixed (byte* text = Utf8.Encode(name), address = Utf8.EncodeOptional(url), owner = Utf8.EncodeOptional(options.Owner))
         {

@@ -118,7 +118,7 @@ public sealed unsafe class RemotePointer : IDisposable
     /// <summary>Waits until the object is ready, and throws its call's failure.</summary>
     public void Wait(TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         using var pointer = _handle.Hold();
         Native.Check(Native.dlf_pointer_wait(pointer, wait.Milliseconds));
     }
@@ -146,7 +146,7 @@ public sealed unsafe class RemotePointer : IDisposable
     public RemotePointer MoveTo(Location destination, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(destination);
-        using var wait = new Cancellation(cancellationToken, timeout, _handle, destination.Handle);
+        using var wait = new Cancellation(timeout, _handle, destination.Handle, cancellationToken);
         using var pointer = _handle.Hold();
         using var to = destination.Handle.Hold();
         dlf_pointer* made;
@@ -190,7 +190,7 @@ public sealed unsafe class RemotePointer : IDisposable
 
     private DLTensor Read(uint flags, TimeSpan? timeout, CancellationToken token)
     {
-        using var wait = new Cancellation(token, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: token);
         using var pointer = _handle.Hold();
         DLManagedTensorVersioned* made;
         Native.Check(Native.dlf_pointer_get(pointer, flags, wait.Milliseconds, &made));

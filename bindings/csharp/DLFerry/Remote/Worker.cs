@@ -79,7 +79,7 @@ public sealed unsafe class Worker : IDisposable
     /// <summary>Asks it to stop after its current call, and waits for that. After a timeout it is still stopping.</summary>
     public void Stop(TimeSpan? timeout = null, CancellationToken cancellationToken = default)
     {
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         using var worker = _handle.Hold();
         s_serving.TryRemove(this, out _);
         Native.Check(Native.dlf_worker_stop(worker, wait.Milliseconds));

@@ -39,7 +39,7 @@ public sealed unsafe class StoreSubscription : IDisposable
     public StoreEvent? Next(TimeSpan timeout, CancellationToken cancellationToken = default)
     {
         using var subscription = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         dlf_store_event raw;
         int status = Native.dlf_subscription_next(subscription, wait.Milliseconds, &raw);
         if (status == Native.DLF_E_TIMEOUT)

@@ -81,7 +81,7 @@ public sealed unsafe partial class TensorStore
     {
         ArgumentOutOfRangeException.ThrowIfNegative(after ?? 0, nameof(after));
         using var store = _handle.Hold();
-        using var wait = new Cancellation(token, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: token);
         DLManagedTensorVersioned* tensor = null;
         dlf_bundle* bundle = null;
         DLManagedTensorVersioned** tensorOut = typeof(T) == typeof(TensorBundle) ? null : &tensor;

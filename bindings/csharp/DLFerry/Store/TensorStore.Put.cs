@@ -19,7 +19,7 @@ public sealed unsafe partial class TensorStore
         options ??= PutOptions.Default;
         using var store = _handle.Hold();
         using var source = tensor.Hold();
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         {
             dlf_put_options raw = options.ToNative(metadata, wait.Milliseconds);
@@ -35,7 +35,7 @@ public sealed unsafe partial class TensorStore
         options ??= PutOptions.Default;
         using var store = _handle.Hold();
         using var held = new Members(members);
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (byte** names = held.Names)
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
@@ -55,7 +55,7 @@ public sealed unsafe partial class TensorStore
     {
         options ??= PutOptions.Default;
         using var store = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         DLManagedTensorVersioned* made;
         fixed (byte* text = Utf8.Encode(key), metadata = options.Metadata.Span)
         fixed (long* extents = shape)

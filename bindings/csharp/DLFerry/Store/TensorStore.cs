@@ -120,7 +120,7 @@ public sealed unsafe partial class TensorStore : IDisposable
         string[] all = [.. keys];
         bool[] ready = new bool[all.Length];
         using var store = _handle.Hold();
-        using var wait = new Cancellation(cancellationToken, timeout, _handle);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         fixed (byte** texts = new Utf8Array(all, nameof(keys)))
         fixed (bool* flags = ready)
         {
