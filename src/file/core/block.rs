@@ -3,13 +3,14 @@
 use std::{
     ops::Range,
     slice,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{mode::OpenOptions, source::Source};
 use crate::{
     DType, Flags, MemberInfo, Needs, Tensor,
     error::{Result, bail},
+    sync::lock,
     sys::map::Access,
     tensor::Blank,
 };
@@ -72,7 +73,7 @@ pub(super) struct Kept(Mutex<Option<Tensor>>);
 
 impl Kept {
     pub fn get_or(&self, make: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         match &*kept {
             Some(tensor) => tensor.share(),
             None => kept.insert(make()?).share(),
