@@ -115,6 +115,13 @@ struct DLManagedTensorVersioned;
 
 #define DLF_DEVICE_TRN 18
 
+// Wait until the rows are on the disk, so that they survive a power cut. Given once, to `dlf_appender_open` or
+// `dlf_appender_flush`, it holds for every later flush.
+#define DLF_APPEND_SYNC 1
+
+// For `dlf_appender_open`: continue a file that was cut short, after as many whole rows as it has.
+#define DLF_APPEND_WHOLE_ROWS 2
+
 // Lua's nil. A pair with it as key or value is not saved, and is never read.
 #define DLF_NODE_NIL 0
 
@@ -138,14 +145,44 @@ struct DLManagedTensorVersioned;
 // A bare Torch7 storage, such as a torch.LongStorage of sizes, as a `tensor` of one axis.
 #define DLF_NODE_STORAGE 6
 
+// A finding is about a tensor.
+#define DLF_SUBJECT_TENSOR 0
+
+// It is about something that a file holds besides its tensors.
+#define DLF_SUBJECT_SKIPPED 1
+
+// It is about a tree's structure or plain values.
+#define DLF_SUBJECT_TREE 2
+
+// It is about the metadata.
+#define DLF_SUBJECT_METADATA 3
+
+// It is about something that could not be read, and so was not compared.
+#define DLF_SUBJECT_UNREADABLE 4
+
+// Count NaN as different from NaN.
+#define DLF_DIFF_NAN_DIFFERS 1
+
+// Let tensors of different dtypes match if their values do.
+#define DLF_DIFF_IGNORE_DTYPE 2
+
+// Compare the metadata too.
+#define DLF_DIFF_METADATA 4
+
+// Stop at the first difference, whose count of elements is then not complete.
+#define DLF_DIFF_FIRST 8
+
+// Join the tensors of one name along their first axis. Every input must then have the same names.
+#define DLF_CONVERT_CONCAT 1
+
 // The tensors are read-only, copies included.
 #define DLF_MAP_READ 0
 
 // The tensors are writable and copy-on-write: the file never changes.
 #define DLF_MAP_PRIVATE 1
 
-// Writes reach the file. It implies `DLF_FILE_NO_COPY`, and is refused for .npz, whose checksums a
-// write would break.
+// Writes reach the file. It implies `DLF_FILE_NO_COPY`, and is refused for .npz and PyTorch's zip form,
+// whose checksums a write would break.
 #define DLF_MAP_SHARED 2
 
 // For `dlf_map` only: as `DLF_MAP_SHARED`, on a new file of zeros whose blocks are reserved. An
@@ -164,10 +201,14 @@ struct DLManagedTensorVersioned;
 // too. This library reads it safely, but in C it must be read with `memcpy`.
 #define DLF_FILE_UNALIGNED 64
 
-// Added to the mode of a bundle or a graph: opening an .npz file reads all of it, and is
+// Added to the mode of a bundle or a graph: opening an .npz or a PyTorch file reads all of it, and is
 // `DLF_E_FORMAT` if a checksum is wrong. Views are not checked otherwise. The other formats have no
 // checksums.
 #define DLF_FILE_VERIFY 128
+
+// Added to the mode of a bundle or a graph: a .npy file that was cut short opens, for as many whole rows
+// as it has.
+#define DLF_FILE_WHOLE_ROWS 256
 
 // Deflate the members of an .npz file.
 #define DLF_SAVE_COMPRESS 1
@@ -177,6 +218,9 @@ struct DLManagedTensorVersioned;
 
 // `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
 #define DLF_SAVE_NO_OVERWRITE 4
+
+// Apply `dtype` to every tensor, integers and booleans too.
+#define DLF_SAVE_CAST_ALL 8
 
 // The kinds of attribute, each with what its `value` points to. One int64_t, which is also how
 // ONNX gives a boolean or an element type.
@@ -362,10 +406,14 @@ struct DLManagedTensorVersioned;
 // The most dicts, lists and tuples inside one another.
 #define DLF_TREE_MAX_DEPTH 60
 
+// The one writer of a .npy file that grows along its first axis. After a kill at any moment, the file has
+// whole rows, and every one that was flushed. Only one thread may use it at a time, and no forked child.
+typedef struct dlf_appender dlf_appender;
+
 // Named tensors, from a file or from a store. The tensors that it gives outlive it.
 typedef struct dlf_bundle dlf_bundle;
 
-// A flag that ends waits on stores and locations. A thread binds it, makes its calls, and binds the
+// A flag that ends waits on stores and locations, and the long reading of a file. A thread binds it, makes its calls, and binds the
 // previous one again. Once the flag is triggered, a call that waits for an object, an event, room,
 // the lock, a server or a worker returns DLF_E_CANCELLED within 100 ms, as does a transfer. In a
 // store it has then changed nothing; a send, a call or a delete may have reached its server all the
@@ -373,6 +421,12 @@ typedef struct dlf_bundle dlf_bundle;
 // dlf_pointer_set_garbage_collect runs to its end, and a call that need not wait still succeeds. It
 // cannot be reset, and any number of threads may bind it.
 typedef struct dlf_cancel dlf_cancel;
+
+// A new file that has no name until it is committed.
+typedef struct dlf_draft dlf_draft;
+
+// A list of findings, which owns their text.
+typedef struct dlf_findings dlf_findings;
 
 // Stands between the library and code that may be unloaded, such as a plugin or a Mono domain.
 // Callbacks pass through it while it is open. Once it is closed, a release and a log do nothing, and
@@ -458,8 +512,59 @@ typedef int32_t dlf_status;
 // that wait, and anything else to go on. It must not throw or jump out.
 typedef int (*dlf_poll_fn)(void *context);
 
+// An element type: `code | bits << 8 | lanes << 16`, laid out as `DLDataType`. It is an integer
+// because LuaJIT cannot compile a call that passes a struct by value.
+typedef uint32_t dlf_dtype;
+
 // A tensor handle, which any DLPack consumer can take as it is.
 typedef struct DLManagedTensorVersioned dlf_tensor;
+
+// Laid out as `DLDevice`.
+typedef struct dlf_device {
+  // A `DLF_DEVICE_*` value.
+  int32_t type;
+  // Which device of that type.
+  int32_t id;
+} dlf_device;
+
+// Laid out as `DLTensor`.
+typedef struct dlf_desc {
+  // The start of the memory, or a device's handle to it.
+  void *data;
+  // Where the memory lives.
+  struct dlf_device device;
+  // The rank, at most 64.
+  int32_t ndim;
+  // The element type.
+  dlf_dtype dtype;
+  // The extent of each axis.
+  const int64_t *shape;
+  // In elements. NULL means row-major on input, and is never found on a handle of ours.
+  const int64_t *strides;
+  // From `data` to the first element. Always 0 on a CPU handle of ours.
+  uint64_t byte_offset;
+} dlf_desc;
+
+// How to save.
+typedef struct dlf_save_options {
+  uint32_t struct_size;
+  // `DLF_SAVE_*` flags.
+  uint32_t flags;
+  // "npy", "npz", "safetensors", "t7" or "raw"; NULL goes by the path's extension.
+  const char *format;
+  // A JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.
+  const char *metadata;
+  // For safetensors: write `<path>.index.json` and shards with at most this many bytes of data.
+  // A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
+  uint64_t shard_bytes;
+  // An opened file whose own metadata is saved too, under that of `metadata`; or NULL.
+  const struct dlf_bundle *keep_metadata;
+  // Cast as it saves, unless this is 0. A floating-point dtype applies to the floating-point tensors, or to
+  // all if there is none. Any other applies to all.
+  dlf_dtype dtype;
+  // It must be 0.
+  uint32_t reserved;
+} dlf_save_options;
 
 // One Lua value. A graph is an array of these, whose first is the root. Tables refer to other nodes
 // by position, so a table or tensor that is reached twice is one node, and cycles need nothing
@@ -479,23 +584,69 @@ typedef struct dlf_node {
   const dlf_tensor *tensor;
 } dlf_node;
 
-// How to save.
-typedef struct dlf_save_options {
-  uint32_t struct_size;
-  // `DLF_SAVE_*` flags.
-  uint32_t flags;
-  // "npy", "npz", "safetensors" or "t7"; NULL goes by the path's extension.
-  const char *format;
-  // A JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.
-  const char *metadata;
-  // For safetensors: write `<path>.index.json` and shards with at most this many bytes of data.
-  // A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
-  uint64_t shard_bytes;
-} dlf_save_options;
+// What `dlf_bundle_stats` finds. NaN and infinities are counted, and are left out of the other figures, which
+// are NaN if no element is finite. A complex number counts as its magnitude.
+typedef struct dlf_summary {
+  uint64_t elements;
+  uint64_t zeros;
+  uint64_t nan;
+  uint64_t infinite;
+  // An integer of more than 53 bits is rounded.
+  double min;
+  double max;
+  double mean;
+  // The standard deviation of the population.
+  double deviation;
+  // How many bins the histogram has. There are fewer than were asked for if the values are few.
+  size_t bins;
+} dlf_summary;
 
-// An element type: `code | bits << 8 | lanes << 16`, laid out as `DLDataType`. It is an integer
-// because LuaJIT cannot compile a call that passes a struct by value.
-typedef uint32_t dlf_dtype;
+// One way in which two bundles differ, or one thing that a conversion left out.
+typedef struct dlf_finding {
+  // The name of the tensor or the entry, the key of the metadata, or the place in the tree.
+  const char *name;
+  // What was found, for people.
+  const char *text;
+  // How many of a tensor's elements differ.
+  uint64_t elements;
+  // The largest difference among those, apart from NaNs; 0 if there is none.
+  double largest;
+  // A `DLF_SUBJECT_*` value.
+  int32_t subject;
+} dlf_finding;
+
+// Names, or shell patterns for them, such as "encoder.*.weight". A tensor is chosen if it matches one of
+// `only`, or that is empty, and none of `exclude`. A pattern of `only` that matches nothing is an error.
+typedef struct dlf_filter {
+  const char *const *only;
+  size_t only_count;
+  const char *const *exclude;
+  size_t exclude_count;
+} dlf_filter;
+
+// How to compare. Elements match if |a - b| <= atol + rtol * |b|.
+typedef struct dlf_diff_options {
+  uint32_t struct_size;
+  // `DLF_DIFF_*` flags.
+  uint32_t flags;
+  double atol;
+  double rtol;
+  struct dlf_filter filter;
+} dlf_diff_options;
+
+// How to convert.
+typedef struct dlf_convert_options {
+  uint32_t struct_size;
+  // `DLF_CONVERT_*` flags.
+  uint32_t flags;
+  // The format, the dtype and the rest, or NULL. Its metadata is added to that of the inputs.
+  const struct dlf_save_options *save;
+  // The name to give a single tensor. NULL keeps its own, or else gives it its file's.
+  const char *name;
+  // The part of each tensor to take from each input, as NumPy writes an index: "0:2,::4". NULL takes all.
+  const char *slice;
+  struct dlf_filter filter;
+} dlf_convert_options;
 
 // A node of a tree: dicts, lists and tuples of tensors and plain values. A tree is an array of nodes,
 // with the root first and each node before all that is in it. It is kept as a bundle, whose members are
@@ -700,32 +851,6 @@ typedef struct dlf_put_options {
   dlf_dtype dtype;
 } dlf_put_options;
 
-// Laid out as `DLDevice`.
-typedef struct dlf_device {
-  // A `DLF_DEVICE_*` value.
-  int32_t type;
-  // Which device of that type.
-  int32_t id;
-} dlf_device;
-
-// Laid out as `DLTensor`.
-typedef struct dlf_desc {
-  // The start of the memory, or a device's handle to it.
-  void *data;
-  // Where the memory lives.
-  struct dlf_device device;
-  // The rank, at most 64.
-  int32_t ndim;
-  // The element type.
-  dlf_dtype dtype;
-  // The extent of each axis.
-  const int64_t *shape;
-  // In elements. NULL means row-major on input, and is never found on a handle of ours.
-  const int64_t *strides;
-  // From `data` to the first element. Always 0 on a CPU handle of ours.
-  uint64_t byte_offset;
-} dlf_desc;
-
 // Says that a wait's call should be made again.
 typedef void (*dlf_wake_fn)(void *context);
 
@@ -873,6 +998,58 @@ void dlf_cancel_trigger(struct dlf_cancel *cancel);
 // Frees a flag, and unbinds it from the calling thread. No other thread may have it bound.
 void dlf_cancel_free(struct dlf_cancel *cancel);
 
+// Makes a file of no rows, or continues one at the count that NumPy sees, over any torn tail. `shape` is that
+// of one row. For a file that is there, `dtype` may be 0 and `ndim` -1, which take its own. `flags` are
+// `DLF_APPEND_*` flags. While it is open, a second appender of that file is `DLF_E_DENIED`.
+dlf_status dlf_appender_open(const char *path,
+                             dlf_dtype dtype,
+                             int32_t ndim,
+                             const int64_t *shape,
+                             uint32_t flags,
+                             struct dlf_appender **out);
+
+// Adds one row, of any strides, cast as `dlf_copy` does. After a failure it is not added.
+dlf_status dlf_appender_append(struct dlf_appender *appender, const dlf_tensor *row);
+
+// Adds the rows along a tensor's first axis: all of them, or after a failure none.
+dlf_status dlf_appender_extend(struct dlf_appender *appender, const dlf_tensor *rows);
+
+// Writes and counts every row, so that they survive a kill, and a reader sees them. `flags` is 0 or
+// `DLF_APPEND_SYNC`.
+dlf_status dlf_appender_flush(struct dlf_appender *appender, uint32_t flags);
+
+// The number of rows, with those that are not flushed; 0 for NULL.
+uint64_t dlf_appender_count(const struct dlf_appender *appender);
+
+// Describes one row: `out->data` and `out->strides` are NULL, and its shape is valid until the appender is
+// closed.
+dlf_status dlf_appender_describe(const struct dlf_appender *appender,
+                                 struct dlf_desc *out);
+
+// Flushes, and frees the appender even if that fails. NULL is ignored.
+dlf_status dlf_appender_close(struct dlf_appender *consumes);
+
+// Declares a .npy or safetensors file, and takes its room on the disk. Of each of the `members`, only dtype,
+// ndim and shape are read. `names` may be NULL for one. The member of a .npy file is always named "".
+dlf_status dlf_file_create(const char *path,
+                           size_t count,
+                           const char *const *names,
+                           const struct dlf_desc *members,
+                           const struct dlf_save_options *options,
+                           struct dlf_draft **out);
+
+// A bundle of its members, as writable views that start as zeros. It and they outlive the draft, and after a
+// commit they still write to the file.
+dlf_status dlf_draft_bundle(const struct dlf_draft *draft,
+                            struct dlf_bundle **out);
+
+// Gives the file its name, as the last step of `dlf_save` does, and frees the draft even if that fails. A
+// forked child can fill the views, but cannot commit.
+dlf_status dlf_draft_commit(struct dlf_draft *consumes);
+
+// Frees a draft, and leaves what is at its path as it was.
+void dlf_draft_close(struct dlf_draft *draft);
+
 // Reads a whole .t7 file, tensors included. `mode` is as for `dlf_file_open`. Saved functions are
 // left out, with the pairs that hold them. Any other format gives a table of its members, or the
 // tensor itself if that is alone and has no name.
@@ -915,8 +1092,44 @@ dlf_status dlf_graph_save_bytes(size_t count,
                                 const struct dlf_save_options *options,
                                 dlf_tensor **out);
 
+// Summarises a member of any size, with a histogram of at most `bins` bins. `edges` gets the lowest value of
+// each bin, and `counts` the elements in it. Each has room for `bins`, or is NULL.
+dlf_status dlf_bundle_stats(const struct dlf_bundle *bundle,
+                            const char *name,
+                            size_t bins,
+                            double *edges,
+                            uint64_t *counts,
+                            struct dlf_summary *out);
+
+// The number of findings; 0 for NULL.
+size_t dlf_findings_count(const struct dlf_findings *findings);
+
+// One of them, valid until the list is freed; NULL past the last one.
+const struct dlf_finding *dlf_findings_get(const struct dlf_findings *findings, size_t index);
+
+// Frees a list of findings.
+void dlf_findings_free(struct dlf_findings *findings);
+
+// Each way in which two bundles differ, with their tensors paired by name. They match if there is none. NaN
+// matches NaN, 0 matches -0, and an infinity matches only itself. A tree's structure and plain values are
+// compared exactly, and what else a file holds is compared as bytes.
+dlf_status dlf_diff(const struct dlf_bundle *a,
+                    const struct dlf_bundle *b,
+                    const struct dlf_diff_options *options,
+                    struct dlf_findings **out);
+
+// Writes the tensors of one or more bundles as one file, in bounded memory. The metadata and a tree go with
+// them where the format allows, and `out` says what was left out. A path that ends in ".raw" gets one tensor's
+// elements, and no header. It refuses to replace an input of which something would be lost.
+dlf_status dlf_convert(size_t count,
+                       const struct dlf_bundle *const *inputs,
+                       const char *path,
+                       const struct dlf_convert_options *options,
+                       struct dlf_findings **out);
+
 // Maps row-major elements that start at any byte `offset` of a file. `mode` is a `DLF_MAP_*`
-// value. One extent may be -1, and the tensor then covers the rest of the file.
+// value. One extent may be -1, and the tensor then covers the rest of the file. No header is read or
+// written: a file that has one is for `dlf_file_open`, and `dlf_file_create` makes one.
 dlf_status dlf_map(const char *path,
                    uint32_t mode,
                    uint64_t offset,
@@ -929,16 +1142,52 @@ dlf_status dlf_map(const char *path,
 // other tensor is `DLF_E_INVALID`, since no write to it can reach a file.
 dlf_status dlf_flush(const dlf_tensor *t);
 
-// Opens a .npy (one member, named ""), .npz, .safetensors or Torch7 .t7 file, or a sharded
-// checkpoint by its index or folder. The format is recognised by content, and only headers are
+// Opens a .npy (one member, named ""), .npz, .safetensors, PyTorch, GGUF or Torch7 .t7 file, or a
+// sharded checkpoint by its index, its first part or its folder. The format is recognised by content, and only headers are
 // read. `mode` is `DLF_MAP_READ`, `DLF_MAP_PRIVATE` or `DLF_MAP_SHARED`, to which
 // `DLF_FILE_*` flags may be added. A member that cannot be a tensor is listed,
-// and fails when it is described or got. A .t7 file's members are named by dotted paths.
-dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
+// and fails when it is described or got. The members of a nested file are named by dotted paths.
+dlf_status dlf_file_open(const char *path,
+                         uint32_t mode,
+                         struct dlf_bundle **out);
 
 // As `dlf_file_open`, from a contiguous uint8 tensor, which the members view and keep alive.
 // `DLF_MAP_SHARED` gives writable views of writable bytes. `DLF_MAP_PRIVATE` needs `DLF_FILE_COPY`.
 dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
+
+// A member as a new, writable, row-major tensor, in `dtype` or, if that is 0, its own. A file is read and not
+// mapped, several parts at a time, and is checked against its checksums. What has been written to a private
+// view is not seen.
+dlf_status dlf_bundle_read(const struct dlf_bundle *bundle,
+                           const char *name,
+                           dlf_dtype dtype,
+                           dlf_tensor **out);
+
+// Reads every member, and gives them as a bundle with the same metadata and tree. Members keep their strides,
+// and those that share a storage still share one. `dtype` is 0, or applies as that of `dlf_save_options` does.
+dlf_status dlf_bundle_read_all(const struct dlf_bundle *bundle,
+                               dlf_dtype dtype,
+                               struct dlf_bundle **out);
+
+// Reads each member that is named into a tensor of its shape, which may have any dtype and strides. `names`
+// may be NULL for one tensor, which is then named "". Every name, shape and cast is checked before anything
+// is written. A name may be missing only if its target is the same view as another, as a tied weight is. If
+// the reading itself fails, the targets are partly written.
+dlf_status dlf_bundle_read_into(const struct dlf_bundle *bundle,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *targets);
+
+// The name of a member's quantised type, such as "Q4_K", valid until the bundle is closed; NULL if it has none,
+// or is not there. Such a member is described as float32, and is decoded each time that it is asked for.
+const char *dlf_bundle_encoding(const struct dlf_bundle *bundle,
+                                const char *name);
+
+// A uint8 view of a member's bytes as a file stores them. The last axis has the bytes of one row, which for a
+// quantised member are its blocks. One that is compressed or not row-major is `DLF_E_NEEDS_COPY`.
+dlf_status dlf_bundle_raw(const struct dlf_bundle *bundle,
+                          const char *name,
+                          dlf_tensor **out);
 
 // Saves tensors of any strides. `names` may be NULL for one tensor, which is then named "". A .npy
 // file takes one tensor, and drops its name. A dtype that the format cannot hold is refused before
@@ -974,6 +1223,9 @@ dlf_status dlf_save_tree_bytes(size_t count,
 // warn before saving another. It is a static string: one of the formats that can be saved, even for a
 // mistyped `x.safetensor`, or a word for people, such as "PyTorch" for `x.pt`.
 const char *dlf_suggested_format(const char *path);
+
+// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024).
+dlf_status dlf_parse_size(const char *text, uint64_t *out);
 
 // An open gate.
 dlf_status dlf_gate_create(struct dlf_gate **out);
@@ -1531,6 +1783,13 @@ dlf_status dlf_reader_leave(struct dlf_reader *reader);
 
 // Closes a reader. It never waits.
 void dlf_reader_close(struct dlf_reader *reader);
+
+// A bundle of tensors that are at hand, which it shares and does not copy. They must be ours, as from
+// dlf_import. `names` may be NULL for one tensor, which is then named "".
+dlf_status dlf_bundle_new(size_t count,
+                          const char *const *names,
+                          const dlf_tensor *const *tensors,
+                          struct dlf_bundle **out);
 
 // The number of members; 0 for NULL.
 size_t dlf_bundle_count(const struct dlf_bundle *bundle);

@@ -30,6 +30,20 @@ pub(crate) const LEAST_GRACE: Duration = Duration::from_millis(500);
 /// Says whether a wait should be given up. It is asked only on the waiting thread.
 pub(crate) type Cancel = Arc<dyn Fn() -> bool + Send + Sync>;
 
+/// Asks once in a [`TICK`] at most, for long work that is done in many short calls.
+pub(crate) fn ask_when_due(cancel: Option<&Cancel>) -> Result<()> {
+    thread_local!(static ASKED: Cell<Option<Instant>> = const { Cell::new(None) });
+    if let Some(cancel) = cancel
+        && ASKED.get().is_none_or(|asked| asked.elapsed() >= TICK)
+    {
+        if cancel() {
+            bail!(Cancelled, "the reading was cancelled");
+        }
+        ASKED.set(Some(Instant::now()));
+    }
+    Ok(())
+}
+
 /// One call's timeout. Its clock starts when the call first has to wait.
 pub(crate) struct Deadline<'a> {
     pub timeout: Option<Duration>,

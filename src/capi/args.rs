@@ -14,11 +14,11 @@ use std::{
 };
 
 use super::{
-    desc::dlf_tensor,
+    desc::{dlf_desc, dlf_tensor},
     status::{DLF_FOREVER, dlf_status, guard},
 };
 use crate::{
-    Desc, Origin, Tensor,
+    DType, Desc, Origin, Tensor,
     error::{Result, bail, error},
     heap,
     tensor::{
@@ -98,6 +98,40 @@ pub(super) unsafe fn each<P, T>(
         let entries = array(start, count, name)?.iter().enumerate();
         heap::try_collect(entries.map(|(at, &entry)| check(entry, &format!("{name}[{at}]"))))
     }
+}
+
+/// The names of `count` tensors, which may be NULL for one that is then named "".
+pub(super) unsafe fn names<'a>(start: *const *const c_char, count: usize) -> Result<Vec<&'a str>> {
+    match start.is_null() && count == 1 {
+        true => Ok(vec![""]),
+        // SAFETY: the caller vouches for the array and for each entry.
+        false => unsafe { each(start, count, "names", text) },
+    }
+}
+
+/// The dtype and the shape of each of the tensors that have these names.
+pub(super) unsafe fn declared(
+    names: Vec<&str>,
+    members: *const dlf_desc,
+) -> Result<Vec<(&str, DType, &[i64])>> {
+    // SAFETY: the caller vouches for a description for each name, and for its shape.
+    unsafe {
+        let members = array(members, names.len(), "members")?;
+        heap::try_collect(names.into_iter().zip(members).map(|(name, member)| {
+            let shape = per_axis(member.shape, member.ndim, "shape");
+            let shape = shape.map_err(|error| error.context(format_args!("member {name:?}")))?;
+            Ok((name, DType::from_raw(member.dtype), shape))
+        }))
+    }
+}
+
+/// A dtype for which 0 means the default.
+#[cfg(feature = "files")]
+pub(super) fn optional_dtype(dtype: super::desc::dlf_dtype) -> Result<Option<DType>> {
+    let given = (dtype != 0).then(|| DType::from_raw(dtype));
+    given
+        .map(|dtype| dtype.validate().map(|_| dtype))
+        .transpose()
 }
 
 /// A path, which is any bytes that the system accepts.

@@ -9,7 +9,7 @@ use std::{
 
 use super::{args, status::dlf_status};
 
-/// A flag that ends waits on stores and locations. A thread binds it, makes its calls, and binds the
+/// A flag that ends waits on stores and locations, and the long reading of a file. A thread binds it, makes its calls, and binds the
 /// previous one again. Once the flag is triggered, a call that waits for an object, an event, room,
 /// the lock, a server or a worker returns DLF_E_CANCELLED within 100 ms, as does a transfer. In a
 /// store it has then changed nothing; a send, a call or a delete may have reached its server all the

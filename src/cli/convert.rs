@@ -1,38 +1,42 @@
 //! `dlferry convert`: tensors from one file to another, a piece at a time.
 
-use std::path::PathBuf;
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 
 use super::{
     destination::Destination,
     failure::{Failure, Result},
-    input::{Filter, Input, InputTensor, Layout, RAW_HEADING},
-    metadata, skipped,
+    input::{Input, Layout, Patterns, RAW_HEADING},
+    notes,
+    parse::{self, Slice},
     terminal::Terminal,
-    text, tree,
-    values::Kind,
+    text,
 };
 use crate::{
     DType,
-    file::{self, Entry, Format},
-    tensor::bundle::SKELETON,
+    file::{ConvertOptions, Format, jobs::convert},
 };
 
-/// Write a file's tensors in another format or dtype, or as shards
+/// Write a file's tensors in another format or dtype, as shards or in part, or join several files
 ///
 /// The output appears whole or not at all. A file of any size converts in bounded memory.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  dlferry convert model.t7 model.safetensors
+  dlferry convert model.pt model.safetensors
   dlferry convert checkpoint/ small/model.safetensors --dtype bfloat16 --shard-size 2GB
   dlferry convert model.safetensors embedding.npy --only wte.weight
+  dlferry convert day1.npy day2.npy small.npy --concat --slice :,::2,::2
+  dlferry convert images.npy labels.npy batch.npz
   dlferry convert frames.bin frames.npy --dtype uint8 --shape -1,480,640,3")]
 pub struct Convert {
-    /// A tensor file, or a sharded checkpoint's index or folder
-    #[arg(value_name = "IN")]
-    input: PathBuf,
+    /// A tensor file, or a sharded checkpoint's index or folder. Several are gathered into one file
+    #[arg(value_name = "IN", required = true)]
+    inputs: Vec<PathBuf>,
 
     /// The file to write, or - for the standard output
     #[arg(value_name = "OUT")]
@@ -50,7 +54,15 @@ pub struct Convert {
     cast_all: bool,
 
     #[command(flatten)]
-    filter: Filter,
+    patterns: Patterns,
+
+    /// The part of each tensor to write, as NumPy writes an index: 0:2,::4 or -1,...,0
+    #[arg(short, long, value_name = "INDEX", allow_hyphen_values = true)]
+    slice: Option<Slice>,
+
+    /// Join the inputs' tensors of one name along their first axis, after any --slice
+    #[arg(long)]
+    concat: bool,
 
     /// The name to give a single tensor [default: its own, or else the input file's]
     #[arg(long)]
@@ -70,62 +82,51 @@ pub struct Convert {
 impl Convert {
     pub fn run(self, out: &mut Terminal) -> Result {
         let format = self.destination.format(&self.output)?;
-        let input = self.open()?;
-        let names = self.filter.select(&input, None)?;
-        if names.len() != 1 && (format == Format::Npy || self.name.is_some()) {
-            let what = match format {
-                Format::Npy => "a .npy file",
-                _ => "--name",
-            };
-            let cause = format!("{what} takes one tensor, and there are {}", names.len());
-            return Err(Failure::new(cause).hint("choose one with --only"));
-        }
-        let left_out = skipped::entries(&input, &self.filter);
-        if let Some(first) = left_out.first()
-            && file::replaces(&self.output, format, &input.path)?
+        if self
+            .inputs
+            .iter()
+            .filter(|path| parse::is_standard(path))
+            .count()
+            > 1
         {
-            skipped::note(out, &left_out);
-            let cause = "the output would replace the input, and what was skipped would be lost";
-            let hint = format!(
-                "write elsewhere, or give each up, as with --exclude {:?}",
-                first.name
-            );
-            return Err(Failure::new(cause).hint(hint));
+            return Err(Failure::new(
+                "only one of the inputs can be the standard input",
+            ));
         }
-        let tree_loss = self.tree_loss(&input, &names, format);
-        if let Some(loss) = tree_loss
-            && file::replaces(&self.output, format, &input.path)?
-        {
-            let cause = format!(
-                "the output would replace the input, and {loss}, so the tree's structure and plain \
-                 values would be lost"
-            );
-            let hint = format!("write elsewhere, or give them up with --exclude {SKELETON}");
-            return Err(Failure::new(cause).hint(hint));
-        }
-        let keeps_tree = tree_loss.is_none() && tree::is_whole(&input, &self.filter, &names);
-        let skeleton = keeps_tree.then(|| input.member(SKELETON)).transpose()?;
-        let needs_name = names == [""] && format != Format::T7 && !keeps_tree;
-        let stem = input.path.file_stem().unwrap_or_default().to_string_lossy();
-        let mut entries = Vec::new();
-        for name in &names {
-            let member = input.member(name).map_err(|error| match names.len() {
-                1 => Failure::from(error),
-                _ => Failure::from(error).hint(format!("--exclude {name:?} converts the rest")),
-            })?;
-            entries.push(match &self.name {
-                Some(name) => member.entry().renamed(name),
-                None if needs_name => member.entry().renamed(&*stem),
-                None => member.entry(),
-            });
-        }
-        let ((entries, spared), metadata) = (self.cast(entries), metadata::of_file(&input));
-        let skeleton = skeleton.map(InputTensor::entry);
-        (self.destination).save(out, &self.output, entries, skeleton, metadata)?;
-        tree_loss.inspect(|loss| tree::note_left_out(out, loss));
-        skipped::note(out, &left_out);
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|path| self.open(path))
+            .collect::<Result<Vec<_>>>()?;
+        let mut options = ConvertOptions {
+            filter: self.patterns.filter(),
+            name: self.name,
+            slice: self.slice.map_or_else(Vec::new, |slice| slice.0),
+            concat: self.concat,
+            ..ConvertOptions::default()
+        };
+        (options.save.dtype, options.save.cast_all) = (self.dtype, self.cast_all);
+        let (bundles, mut notes) = (Vec::from_iter(inputs.iter().map(Deref::deref)), Vec::new());
+        let contents = match convert::plan(&bundles, &self.output, format, &options, &mut notes) {
+            Ok(contents) => contents,
+            Err(refusal) => {
+                notes::print(out, notes);
+                return Err(refusal.into());
+            }
+        };
+        let spared = convert::spared(&contents.entries, &options.save);
+        let raw = (format == Format::Raw).then(|| {
+            let (dtype, shape) = (contents.entries[0].dtype(), contents.entries[0].shape());
+            format!(
+                "a raw file does not record that it is {} {shape:?}",
+                self.dtype.unwrap_or(dtype)
+            )
+        });
+        (self.destination).write(out, &self.output, contents, options.save.clone())?;
+        notes::print(out, notes);
+        raw.inspect(|raw| out.note(raw));
         if spared > 0 {
-            let tensors = text::counted(spared, "tensor");
+            let tensors = text::counted(spared as u64, "tensor");
             out.note(&format!(
                 "--dtype skipped {tensors} of integers, booleans or complex numbers; see --cast-all"
             ));
@@ -133,48 +134,15 @@ impl Convert {
         Ok(())
     }
 
-    /// Why the input is a tree and the output cannot be, unless that was asked for.
-    fn tree_loss(&self, input: &Input, names: &[&str], format: Format) -> Option<&'static str> {
-        if !input.is_tree() || self.filter.gives_up(SKELETON) {
-            None
-        } else if !tree::is_whole(input, &self.filter, names) {
-            Some("not every tensor was chosen")
-        } else if format == Format::Npy {
-            Some("npy holds one tensor")
-        } else {
-            let is_renamed = self.name.as_deref().is_some_and(|name| names != [name]);
-            is_renamed.then_some("the tensor has another name")
-        }
-    }
-
-    fn open(&self) -> Result<Input> {
+    fn open(&self, path: &Path) -> Result<Input> {
         let given = self.layout.is_given();
         let dtype = self.raw_dtype.or(self.dtype.filter(|_| given));
         if dtype.is_none() && !given {
             // NumPy saves no other type of that size as void, so this is no guess.
             let untyped = self.dtype.filter(|&dtype| dtype == DType::BFLOAT16);
-            return Input::open(&self.input, untyped, false);
+            return self.layout.open_formatted(path, untyped, false);
         }
-        let input = self.layout.open(&self.input, dtype, false)?;
+        let input = self.layout.open(path, dtype, false)?;
         self.layout.check_fit(&input, dtype).map(|()| input)
-    }
-
-    /// The entries in the dtypes that they are saved in, and how many `--dtype` does not apply to.
-    fn cast<'a>(&self, entries: Vec<Entry<'a>>) -> (Vec<Entry<'a>>, u64) {
-        let Some(dtype) = self.dtype else {
-            return (entries, 0);
-        };
-        let is_real = |entry: &Entry<'_>| Kind::of(entry.dtype()) == Kind::Real;
-        let only_reals =
-            !self.cast_all && Kind::of(dtype) == Kind::Real && entries.iter().any(is_real);
-        let mut spared = 0;
-        let cast = |entry: Entry<'a>| {
-            if only_reals && !is_real(&entry) {
-                spared += 1;
-                return entry;
-            }
-            entry.cast(dtype)
-        };
-        (entries.into_iter().map(cast).collect(), spared)
     }
 }

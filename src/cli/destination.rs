@@ -10,14 +10,17 @@ use clap::Args;
 
 use super::{
     failure::{Failure, Result},
-    parse,
+    notes, parse,
     progress::Progress,
     terminal::Terminal,
-    text, tree,
+    text,
 };
 use crate::{
     Error,
-    file::{self, Entry, Format, SaveOptions},
+    file::{
+        self, Entry, Format, SaveOptions,
+        jobs::convert::{Contents, output_format},
+    },
     sys::{
         file::{STANDARD_OUTPUT, link_status, status_at},
         pipe::is_pipe,
@@ -63,7 +66,7 @@ pub struct Destination {
     #[arg(short, long)]
     force: bool,
 
-    /// npy, npz, safetensors or t7 [default: by the output's extension]
+    /// npy, npz, safetensors, t7 or raw [default: by the output's extension]
     #[arg(long)]
     format: Option<Format>,
 
@@ -78,9 +81,14 @@ pub struct Destination {
 
 impl Destination {
     pub fn format(&self, path: &Path) -> Result<Format> {
-        (self.format.or_else(|| Format::from_extension(path))).ok_or_else(|| {
+        let given = SaveOptions {
+            format: self.format,
+            ..SaveOptions::default()
+        };
+        output_format(path, &given).map_err(|_| {
             let cause = format!("the name {path:?} does not say which format to write");
-            Failure::new(cause).hint("end it in .npy, .npz, .safetensors or .t7, or give --format")
+            Failure::new(cause)
+                .hint("end it in .npy, .npz, .safetensors, .t7 or .raw, or give --format")
         })
     }
 
@@ -104,23 +112,34 @@ impl Destination {
         &self,
         out: &mut Terminal,
         path: &Path,
-        mut entries: Vec<Entry<'a>>,
+        entries: Vec<Entry<'a>>,
         skeleton: Option<Entry<'a>>,
         metadata: Option<String>,
     ) -> Result {
-        let (format, count) = (self.format(path)?, entries.len() as u64);
-        let flattened = skeleton.is_some() && format == Format::Npy;
-        entries.extend(skeleton.filter(|_| !flattened));
-        let limit = format.metadata_limit();
-        let left_out = metadata.as_ref().is_some_and(|json| json.len() > limit);
-        let options = SaveOptions {
-            format: Some(format),
-            metadata: metadata.filter(|_| !left_out),
-            compress: self.compress,
-            overwrite: self.force,
-            shard_bytes: self.shard_size,
-            ..SaveOptions::default()
-        };
+        self.write(
+            out,
+            path,
+            Contents {
+                entries,
+                skeleton,
+                metadata,
+            },
+            SaveOptions::default(),
+        )
+    }
+
+    /// As [`Self::save`], with the dtype of `options`.
+    pub fn write(
+        &self,
+        out: &mut Terminal,
+        path: &Path,
+        contents: Contents<'_>,
+        mut options: SaveOptions,
+    ) -> Result {
+        (options.compress, options.overwrite, options.shard_bytes) =
+            (self.compress, self.force, self.shard_size);
+        let (count, mut left_out) = (contents.entries.len() as u64, Vec::new());
+        let entries = contents.fit(self.format(path)?, &mut options, &mut left_out);
         let (stream, mut progress, mut bytes) = (is_stream(path)?, Progress::new("writing", 0), 0);
         let report = |done, total| {
             progress.set(done, total);
@@ -137,17 +156,7 @@ impl Destination {
                 .map_err(Failure::of_writing)?,
         }
         drop(progress);
-        if flattened {
-            tree::note_left_out(out, "npy holds one tensor");
-        }
-        if left_out {
-            let past = match limit {
-                0 => String::new(),
-                _ => format!(" of more than {} bytes", text::grouped(limit as u64)),
-            };
-            let note = format!("{format} cannot hold metadata{past}, so that was left out");
-            out.note(&note);
-        }
+        notes::print(out, left_out);
         if stream {
             return Ok(());
         }

@@ -1,23 +1,28 @@
 //! `dlferry diff`: whether two files hold the same tensors, whatever their formats and layouts.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     path::{Path, PathBuf},
 };
 
 use clap::Args;
 
 use super::{
-    compare::{Comparison, Tolerance},
     failure::{Failure, Result},
-    input::{Filter, Input, InputTensor, Raw},
-    metadata, parse,
+    input::{Input, Patterns, Raw},
+    notes, parse,
     progress::Progress,
-    skipped, table,
+    table,
     terminal::{Status, Terminal},
-    text, tree,
+    text,
 };
-use crate::{Skipped, file::Format, tensor::bundle::SKELETON};
+use crate::{
+    file::{
+        DiffOptions, Finding, Format, Subject,
+        jobs::{diff, skipped},
+    },
+    tensor::bundle::SKELETON,
+};
 
 /// Compare two files' tensors by name, whatever their formats
 ///
@@ -38,8 +43,17 @@ pub struct Diff {
     /// Another, which --rtol is relative to
     b: PathBuf,
 
-    #[command(flatten)]
-    tolerance: Tolerance,
+    /// Elements match if |a - b| <= atol + rtol * |b|
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
+    atol: f64,
+
+    /// The relative part of that tolerance
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
+    rtol: f64,
+
+    /// Count NaN as different from NaN
+    #[arg(long)]
+    nan_differs: bool,
 
     /// Let tensors of different dtypes match if their values do
     #[arg(long)]
@@ -50,7 +64,7 @@ pub struct Diff {
     metadata: bool,
 
     #[command(flatten)]
-    filter: Filter,
+    patterns: Patterns,
 
     /// Print nothing but errors, and stop at the first difference
     #[arg(short, long)]
@@ -60,20 +74,10 @@ pub struct Diff {
     raw: Raw,
 }
 
-/// A tensor, by its name in each file that has it.
-enum Pair<'a> {
-    Both(&'a str, &'a str),
-    Only(&'a Input, &'a str),
-}
-
 fn names_a_format(path: &Path) -> bool {
     Format::from_extension(path).is_some()
         || path.is_dir()
         || path.extension() == Some("json".as_ref())
-}
-
-fn only_in(input: &Input) -> String {
-    format!("only in {}", text::path(&input.path))
 }
 
 impl Diff {
@@ -86,92 +90,85 @@ impl Diff {
         let (a, b) = (self.open(&self.a, &self.b)?, self.open(&self.b, &self.a)?);
         let check_fit = |input| self.raw.layout.check_fit(input, self.raw.dtype);
         check_fit(&a).or_else(|_| check_fit(&b))?;
-        let pairs = self.pairs(&a, &b)?;
-        let bytes = |pair: &Pair<'_>| match pair {
-            Pair::Both(name, _) => a.bytes(&[name]),
-            Pair::Only(..) => 0,
+        let options = DiffOptions {
+            atol: self.atol,
+            rtol: self.rtol,
+            nan_differs: self.nan_differs,
+            ignore_dtype: self.ignore_dtype,
+            metadata: self.metadata,
+            first: self.quiet,
+            filter: self.patterns.filter(),
         };
-        let mut progress =
-            (!self.quiet).then(|| Progress::new("comparing", pairs.iter().map(bytes).sum()));
-        let (mut rows, mut errors) = (Vec::new(), Vec::new());
-        let mut compare = |x, y| self.compare(a.member(x)?, b.member(y)?, &mut progress);
-        for pair in &pairs {
-            let (name, findings) = match *pair {
-                Pair::Both(x, y) => (x.max(y), compare(x, y)),
-                Pair::Only(input, name) => {
-                    let verified = input.member(name).map_or(Ok(()), InputTensor::verify);
-                    (name, verified.map(|()| vec![only_in(input)]))
-                }
-            };
-            match findings.map(|findings| findings.join("; ")) {
-                Ok(findings) if findings.is_empty() => {}
-                Ok(findings) if name.is_empty() && pairs.len() == 1 => rows.push(vec![findings]),
-                Ok(findings) => rows.push(vec![text::name(name), findings]),
-                Err(error) => errors.push(error),
-            }
-            if self.quiet && !rows.is_empty() {
-                break;
-            }
-        }
+        let (diff, filter) = (diff::Diff::new(&a, &b, &options)?, &options.filter);
+        let mut progress = (!self.quiet).then(|| Progress::new("comparing", diff.bytes()));
+        let found =
+            diff.run(&mut |bytes| progress.iter_mut().for_each(|bar| bar.advance(bytes)))?;
         drop(progress);
-        let (different, unread) = (rows.len() as u64, errors.len() as u64);
-        let extras = [&a, &b].map(|input| skipped::entries(input, &self.filter));
-        let [(left, mut unwanted), (right, more)] = extras.map(|entries| {
-            (entries.into_iter()).partition::<Vec<_>, _>(|entry| self.filter.keeps(entry.name))
-        });
-        unwanted.extend(more);
-        for (entry, other) in skipped::pairs(left, right) {
-            if self.quiet && !rows.is_empty() {
-                break;
-            }
-            let name = format!("skipped {}", text::quoted(entry.name));
-            match other.map_or_else(|| Ok(vec![only_in(entry.input)]), |y| entry.compare(y)) {
-                Ok(findings) if findings.is_empty() => {}
-                Ok(findings) => rows.push(vec![name, findings.join("; ")]),
-                Err(error) => errors.push(error),
-            }
-        }
-        let (before_tree, wants_tree) = (rows.len(), self.filter.keeps(SKELETON));
-        if wants_tree && (rows.is_empty() || !self.quiet) {
-            match tree::compare(&a, &b) {
-                Ok(found) => rows.extend(found),
-                Err(error) => errors.push(error),
-            }
-        }
-        let (before_metadata, failed) = (rows.len(), errors.len() as u64);
-        if self.metadata {
-            rows.extend(compare_metadata(&a, &b));
-        }
-        if !rows.is_empty() {
+        let (unread, found): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|it| it.subject == Subject::Unreadable);
+        if !found.is_empty() {
             out.raise(Status::Different);
         }
-        errors.into_iter().for_each(|error| out.report(error));
+        unread
+            .iter()
+            .for_each(|it| out.report(Failure::new(&it.text)));
         if self.quiet {
             return Ok(());
         }
-        skipped::note(out, &unwanted);
-        if (a.is_tree() || b.is_tree()) && !wants_tree && !self.filter.gives_up(SKELETON) {
+        let extras = diff
+            .sides
+            .into_iter()
+            .flat_map(|side| skipped::entries(side, filter));
+        notes::print(
+            out,
+            extras
+                .filter(|entry| !filter.keeps(entry.name))
+                .map(skipped::Extra::note),
+        );
+        if (a.is_tree() || b.is_tree()) && !filter.keeps(SKELETON) && !filter.gives_up(SKELETON) {
             out.note("the tree's structure and plain values were not compared");
         }
-        table::print(out, " | ", &rows)?;
-        let all = text::counted(pairs.len() as u64 - unread, "tensor");
-        match different {
+        let row = |Finding {
+                       subject,
+                       name,
+                       text,
+                       ..
+                   }: &Finding| match subject {
+            Subject::Tensor if name.is_empty() && diff.names().len() == 1 => vec![text.clone()],
+            Subject::Tensor => vec![text::name(name), text.clone()],
+            Subject::Tree => vec![name.clone(), text.clone()],
+            other => vec![
+                format!("{} {}", other.name(), text::quoted(name)),
+                text.clone(),
+            ],
+        };
+        table::print(out, " | ", &Vec::from_iter(found.iter().map(row)))?;
+        let failed: HashSet<_> = unread.iter().map(|it| &*it.name).collect();
+        let compared = diff.names().filter(|name| !failed.contains(name)).count();
+        self.sum_up(out, &found, compared as u64, unread.len() as u64)
+    }
+
+    fn sum_up(&self, out: &mut Terminal, found: &[Finding], compared: u64, failed: u64) -> Result {
+        let count = |subject| found.iter().filter(|it| it.subject == subject).count() as u64;
+        let all = text::counted(compared, "tensor");
+        match count(Subject::Tensor) {
             0 if out.status() != Status::Success => write!(out, "{all} matched")?,
-            0 if self.tolerance.is_exact() => write!(out, "no differences in {all}")?,
+            0 if self.atol == 0.0 && self.rtol == 0.0 => write!(out, "no differences in {all}")?,
             0 => write!(out, "no differences beyond the tolerance in {all}")?,
-            _ => write!(out, "differences in {} of {all}", text::grouped(different))?,
+            different => write!(out, "differences in {} of {all}", text::grouped(different))?,
         }
         if failed > 0 {
             write!(out, "; {} could not be compared", text::grouped(failed))?;
         }
-        if before_tree as u64 > different {
-            write!(out, "; what was skipped differs")?;
-        }
-        if before_metadata > before_tree {
-            write!(out, "; the tree differs")?;
-        }
-        if rows.len() > before_metadata {
-            write!(out, "; the metadata differs")?;
+        for (subject, what) in [
+            (Subject::Skipped, "what was skipped"),
+            (Subject::Tree, "the tree"),
+            (Subject::Metadata, "the metadata"),
+        ] {
+            if count(subject) > 0 {
+                write!(out, "; {what} differs")?;
+            }
         }
         writeln!(out)
     }
@@ -179,88 +176,8 @@ impl Diff {
     /// The raw options describe both files, unless only the other could be raw by its name.
     fn open(&self, path: &Path, other: &Path) -> Result<Input> {
         match names_a_format(path) && !names_a_format(other) {
-            true => Input::open(path, self.raw.dtype, false),
+            true => self.raw.layout.open_formatted(path, self.raw.dtype, false),
             false => self.raw.layout.open(path, self.raw.dtype, false),
         }
     }
-
-    fn pairs<'a>(&'a self, a: &'a Input, b: &'a Input) -> Result<Vec<Pair<'a>>> {
-        let [mut left, mut right] = [a, b].map(|input| self.filter.candidates(input));
-        let skipped = a.skipped().iter().chain(b.skipped()).map(Skipped::name);
-        let all = left.iter().chain(&right).copied().chain(skipped);
-        self.filter.check(&Vec::from_iter(all))?;
-        for names in [&mut left, &mut right] {
-            if *names != [""] {
-                names.retain(|name| self.filter.keeps(name));
-            }
-        }
-        // A tensor with no name can only be meant for the other file's single tensor.
-        if let (&[x], &[y]) = (&left[..], &right[..])
-            && (x.is_empty() || y.is_empty())
-        {
-            return Ok(vec![Pair::Both(x, y)]);
-        }
-        let seen: HashSet<_> = left.iter().copied().collect();
-        right.retain(|name| !seen.contains(name));
-        let pair = |name, own, other: &Input| match other.contains(name) {
-            true => Pair::Both(name, name),
-            false => Pair::Only(own, name),
-        };
-        let left = left.into_iter().map(|name| pair(name, a, b));
-        let right = right.into_iter().map(|name| pair(name, b, a));
-        Ok(left.chain(right).collect())
-    }
-
-    /// Each way in which two tensors differ.
-    fn compare(
-        &self,
-        a: InputTensor<'_>,
-        b: InputTensor<'_>,
-        progress: &mut Option<Progress>,
-    ) -> crate::Result<Vec<String>> {
-        let (x, y, mut findings) = (a.info, b.info, Vec::new());
-        if x.dtype != y.dtype && !self.ignore_dtype {
-            findings.push(format!("dtype {} vs {}", x.dtype, y.dtype));
-        }
-        if x.shape != y.shape {
-            findings.push(format!("shape {:?} vs {:?}", x.shape, y.shape));
-            return a.verify().and(b.verify()).map(|()| findings);
-        }
-        let in_order = a.in_order() && b.in_order();
-        let len = a.piece_len(in_order).min(b.piece_len(in_order));
-        let mut comparison = Comparison::default();
-        for (left, right) in a.pieces(len)?.zip(b.pieces(len)?) {
-            let (left, right) = (left?, right?);
-            comparison.add(&left, &right, &self.tolerance)?;
-            if let Some(progress) = progress {
-                progress.advance(left.nbytes());
-            }
-            if self.quiet && comparison.different > 0 {
-                a.verify().and(b.verify())?;
-                break;
-            }
-        }
-        if findings.len() == 1 && comparison.different == 0 {
-            findings.push("the values match, which --ignore-dtype accepts".into());
-        }
-        findings.extend(comparison.describe(a, b)?);
-        Ok(findings)
-    }
-}
-
-/// A row for each key that differs, of those that a copy would get.
-fn compare_metadata(a: &Input, b: &Input) -> Vec<Vec<String>> {
-    let [left, right] =
-        [a, b].map(|input| metadata::entries(metadata::of_file(input).as_deref().unwrap_or("{}")));
-    let mut rows = Vec::new();
-    for key in BTreeSet::from_iter(left.keys().chain(right.keys())) {
-        let finding = match (left.get(key), right.get(key)) {
-            (x, y) if x == y => continue,
-            (Some(x), Some(y)) => format!("{} vs {}", metadata::cell(x), metadata::cell(y)),
-            (Some(_), None) => only_in(a),
-            (None, _) => only_in(b),
-        };
-        rows.push(vec![format!("metadata {}", text::quoted(key)), finding]);
-    }
-    rows
 }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::file::jobs::finding::Refusal;
+
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 pub enum Failure {
@@ -51,5 +53,12 @@ impl From<io::Error> for Failure {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::new(format!("cannot write the output: {error}")),
         }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { error, hint }: Refusal) -> Self {
+        let cause = error.message().into();
+        Self::Error { cause, hint }
     }
 }

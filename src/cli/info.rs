@@ -6,11 +6,15 @@ use clap::Args;
 
 use super::{
     failure::Result,
-    input::{Filter, Input, Raw},
+    input::{Input, Patterns, Raw},
     json::Object,
-    metadata, skipped, table,
+    metadata, table,
     terminal::Terminal,
     text,
+};
+use crate::file::jobs::{
+    finding::Side,
+    skipped::{self, Extra},
 };
 
 /// List a file's tensors, with their dtypes, shapes and sizes, its metadata, and what else it holds
@@ -27,13 +31,13 @@ pub struct Info {
     file: PathBuf,
 
     #[command(flatten)]
-    filter: Filter,
+    patterns: Patterns,
 
     /// Print JSON
     #[arg(long)]
     json: bool,
 
-    /// Read all of an .npz file, and fail if a checksum is wrong
+    /// Read all of an .npz or PyTorch file, and fail if a checksum is wrong
     #[arg(long)]
     verify: bool,
 
@@ -44,11 +48,18 @@ pub struct Info {
 impl Info {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file, self.verify)?;
-        let skipped = skipped::entries(&input, &self.filter);
-        let names = self.filter.select(&input, None)?;
+        let filter = self.patterns.filter();
+        let skipped = skipped::entries(
+            Side {
+                bundle: &input,
+                position: 0,
+            },
+            &filter,
+        );
+        let names = filter.select(&input, None)?;
         let members = names.iter().flat_map(|name| input.member(name));
         let elements: u128 = members.map(|member| u128::from(member.elements())).sum();
-        let (format, bytes) = (input.format(), input.bytes(&names));
+        let (format, bytes) = (input.format.name(), input.bytes(&names));
         if self.json {
             return Object::default()
                 .field("path", self.file.to_string_lossy())
@@ -57,7 +68,7 @@ impl Info {
                 .field("elements", elements)
                 .field("bytes", bytes)
                 .records("tensors", names.iter().map(|name| record(&input, name)))
-                .records("skipped", skipped.iter().map(|entry| entry.record()))
+                .records("skipped", skipped.iter().map(skipped_record))
                 .raw("metadata", input.metadata())
                 .print(out);
         }
@@ -71,7 +82,7 @@ impl Info {
         writeln!(out, "{path}: {format}, {tree}{count}, {elements}, {size}")?;
         let rows: Vec<_> = names.iter().map(|name| row(&input, name)).collect();
         table::print_apart(out, "name | dtype | shape | >size", &rows)?;
-        let rows: Vec<_> = skipped.iter().map(|entry| entry.row()).collect();
+        let rows: Vec<_> = skipped.iter().map(skipped_row).collect();
         table::print_apart(out, "skipped | >size | cause", &rows)?;
         let rows: Vec<_> = (metadata::entries(input.metadata()).iter())
             .map(|(key, value)| [text::quoted(key), metadata::cell(value)])
@@ -87,7 +98,11 @@ fn row(input: &Input, name: &str) -> Vec<String> {
                 format!("{:?}", member.info.shape),
                 text::size(member.bytes()),
             );
-            vec![text::name(name), member.info.dtype.to_string(), shape, size]
+            let dtype = match input.encoding(name) {
+                Ok(Some(encoding)) => format!("{} from {encoding}", member.info.dtype),
+                _ => member.info.dtype.to_string(),
+            };
+            vec![text::name(name), dtype, shape, size]
         }
         Err(error) => {
             let reason = text::escaped(input.reason(name, &error));
@@ -97,7 +112,10 @@ fn row(input: &Input, name: &str) -> Vec<String> {
 }
 
 fn record(input: &Input, name: &str) -> Object {
-    let record = Object::default().field("name", name);
+    let mut record = Object::default().field("name", name);
+    if let Ok(Some(encoding)) = input.encoding(name) {
+        record = record.field("encoding", encoding);
+    }
     match input.member(name) {
         Ok(member) => record
             .field("dtype", member.info.dtype.to_string())
@@ -105,4 +123,16 @@ fn record(input: &Input, name: &str) -> Object {
             .field("bytes", member.bytes()),
         Err(error) => record.field("error", input.reason(name, &error)),
     }
+}
+
+fn skipped_row(entry: &Extra<'_>) -> [String; 3] {
+    let size = entry.size().map_or_else(|_| "?".into(), text::size);
+    [text::quoted(entry.name), size, text::escaped(entry.cause)]
+}
+
+fn skipped_record(entry: &Extra<'_>) -> Object {
+    Object::default()
+        .field("name", entry.name)
+        .field("cause", entry.cause)
+        .field("bytes", entry.size().ok())
 }

@@ -2,7 +2,6 @@
 //!
 //! The binary and the Python package both call [`run`]. It is no part of the library's interface.
 
-mod compare;
 mod convert;
 mod destination;
 mod diff;
@@ -10,7 +9,7 @@ mod failure;
 mod info;
 mod input;
 mod json;
-mod metadata;
+mod notes;
 mod object;
 #[cfg(not(fuzzing))]
 mod parse;
@@ -21,15 +20,10 @@ mod progress;
 #[cfg(feature = "remote")]
 mod remote;
 mod show;
-mod skipped;
 mod stats;
 mod store;
-mod summary;
 mod table;
 mod terminal;
-mod text;
-mod tree;
-mod values;
 #[cfg(feature = "remote")]
 mod worker;
 
@@ -39,10 +33,12 @@ use clap::{Parser, Subcommand};
 use failure::{Failure, Result};
 use terminal::{Status, Terminal};
 
+use crate::file::jobs::{metadata, text, tree, values};
+
 /// Look inside, compare and convert tensor files, and manage shared stores and remote locations.
 ///
-/// Reads .npy, .npz, safetensors (whole or sharded), Torch7 .t7 and raw files. A format is
-/// recognised by content, and nothing in a file is ever run. A file may be a pipe, and - stands for
+/// Reads .npy, .npz, safetensors, PyTorch, GGUF, Torch7 .t7 and raw files, whole or sharded. A format
+/// is recognised by content, and nothing in a file is ever run. A file may be a pipe, and - stands for
 /// the standard input or output.
 #[derive(Parser)]
 #[command(
@@ -55,7 +51,7 @@ Examples:
   dlferry info model.safetensors
   dlferry show batch.npz images --slice 0,:4,:4
   dlferry diff before.npz after.safetensors --rtol 1e-5
-  dlferry convert model.t7 model.safetensors --dtype bfloat16
+  dlferry convert model.pt model.safetensors --dtype bfloat16
 
 The exit status is 0 on success, 1 if `diff` finds a difference, and 2 on any error."
 )]

@@ -7,8 +7,8 @@ use clap::Args;
 use super::{
     destination::Destination,
     failure::Result,
-    input::{Filter, Input},
-    show, skipped,
+    input::{Input, Patterns},
+    notes, show,
     terminal::Terminal,
     tree,
 };
@@ -25,7 +25,7 @@ pub struct Source {
     name: Option<String>,
 
     #[command(flatten)]
-    filter: Filter,
+    patterns: Patterns,
 }
 
 impl Source {
@@ -36,8 +36,9 @@ impl Source {
         input: &Input,
         keep: impl FnOnce(&Tree) -> Result<T>,
     ) -> Result<T> {
-        let mut names = self.filter.select(input, self.name.as_deref())?;
-        let is_whole = self.name.is_none() && tree::is_whole(input, &self.filter, &names);
+        let filter = self.patterns.filter();
+        let mut names = filter.select(input, self.name.as_deref())?;
+        let is_whole = self.name.is_none() && tree::is_whole(input, &filter, &names);
         names.extend(is_whole.then_some(SKELETON));
         let tensor = |name| -> Result<Tree> { Ok(input.member(name)?.verified()?.into()) };
         let kept = keep(&if self.name.is_some() || names == [""] {
@@ -47,9 +48,9 @@ impl Source {
             Tree::Dict(members.collect::<Result<_>>()?)
         })?;
         if self.name.is_none() {
-            skipped::note(out, &skipped::entries(input, &self.filter));
-            if input.is_tree() && !is_whole && !self.filter.gives_up(SKELETON) {
-                tree::note_left_out(out, "not every tensor was chosen");
+            notes::skipped(out, input, &filter);
+            if input.is_tree() && !is_whole && !filter.gives_up(SKELETON) {
+                out.note(&tree::left_out("not every tensor was chosen").text);
             }
         }
         Ok(kept)
@@ -63,7 +64,7 @@ pub fn print_bundle(out: &mut Terminal, bundle: &Bundle) -> Result {
         }
         show::print(out, name, &bundle.get(name)?)?;
     }
-    tree::print(out, bundle)
+    show::print_tree(out, bundle)
 }
 
 pub fn save_bundle(

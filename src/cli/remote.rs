@@ -187,7 +187,7 @@ impl Upload {
         let options = SendOptions::new().tags(self.tags).keep(true);
         let send = |tree: &_| Ok(location.send_tree(tree, &options)?);
         let pointer = self.source.copy(out, &input, send)?;
-        if metadata::of_file(&input).is_some() {
+        if metadata::of_file(&input)?.is_some() {
             out.note("a location cannot hold metadata, so that was left out");
         }
         writeln!(out, "{}", pointer.id())

@@ -6,14 +6,17 @@ use clap::Args;
 
 use super::{
     failure::Result,
-    input::{Filter, Raw},
+    input::Raw,
+    notes,
     parse::Slice,
-    skipped,
     terminal::Terminal,
     text, tree,
     values::{self, Kind, Numbers},
 };
-use crate::{DType, Needs, Tensor, file::Pieces};
+use crate::{
+    Bundle, DType, Needs, Tensor,
+    file::{Filter, Pieces},
+};
 
 /// Print a tensor's elements, or those of every tensor in a file
 ///
@@ -39,7 +42,7 @@ pub struct Show {
     #[arg(short, long)]
     all: bool,
 
-    /// Read all of an .npz file first, and fail if a checksum is wrong
+    /// Read all of an .npz or PyTorch file first, and fail if a checksum is wrong
     #[arg(long)]
     verify: bool,
 
@@ -50,7 +53,8 @@ pub struct Show {
 impl Show {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file, self.verify)?;
-        let names = input.named_or_all(self.name.as_deref())?;
+        let all = Filter::default();
+        let names = all.select(&input, self.name.as_deref())?;
         if names.is_empty() && !input.is_tree() {
             out.note(&format!("{} has no tensors", text::path(&self.file)));
         }
@@ -71,11 +75,11 @@ impl Show {
         }
         if self.name.is_none() {
             if !self.all {
-                tree::print(out, &input)?;
+                print_tree(out, &input)?;
             } else if input.is_tree() {
-                tree::note_left_out(out, "--all prints only elements");
+                out.note(&tree::left_out("--all prints only elements").text);
             }
-            skipped::note(out, &skipped::entries(&input, &Filter::default()));
+            notes::skipped(out, &input, &all);
         }
         Ok(())
     }
@@ -108,6 +112,15 @@ fn title(name: &str, tensor: &Tensor) -> String {
 pub fn print(out: &mut Terminal, name: &str, tensor: &Tensor) -> Result {
     out.heading(&title(name, tensor))?;
     writeln!(out, "{tensor}")
+}
+
+/// Prints the structure and the plain values after a bundle's tensors, if it is a tree.
+pub fn print_tree(out: &mut Terminal, bundle: &Bundle) -> Result {
+    if !bundle.is_tree() {
+        return Ok(());
+    }
+    let gap = if bundle.is_empty() { "" } else { "\n" };
+    writeln!(out, "{gap}tree: {}", tree::Shown(&tree::outline(bundle)?))
 }
 
 fn print_all(out: &mut Terminal, tensor: &Tensor) -> Result {

@@ -7,17 +7,19 @@ use serde_json::value::RawValue;
 
 use super::{
     failure::Result,
-    input::{Filter, InputTensor, Raw},
+    input::{Patterns, Raw},
     json::{self, Object},
+    notes,
     progress::Progress,
-    skipped,
-    summary::{Distribution, Summary, summarise},
     table,
     terminal::Terminal,
     text,
     values::{Kind, Number},
 };
-use crate::DType;
+use crate::{
+    DType, Scalar,
+    file::{Member, Spread, Stats as Summary, jobs::summary::summarise},
+};
 
 /// The characters of a histogram's longest bar.
 const BAR: u64 = 40;
@@ -43,7 +45,7 @@ pub struct Stats {
     name: Option<String>,
 
     #[command(flatten)]
-    filter: Filter,
+    patterns: Patterns,
 
     /// The most bins in a histogram
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -60,10 +62,11 @@ pub struct Stats {
 impl Stats {
     pub fn run(self, out: &mut Terminal) -> Result {
         let input = self.raw.open(&self.file, false)?;
-        let names = self.filter.select(&input, self.name.as_deref())?;
+        let filter = self.patterns.filter();
+        let names = filter.select(&input, self.name.as_deref())?;
         let mut progress = Progress::new("reading", 2 * input.bytes(&names));
-        let mut measure =
-            |member| Ok((member, summarise(member, self.bins.into(), &mut progress)?));
+        let mut advance = |bytes| progress.advance(bytes);
+        let mut measure = |member| Ok((member, summarise(member, self.bins.into(), &mut advance)?));
         let (mut tensors, mut errors) = (Vec::new(), Vec::new());
         for name in &names {
             match input.member(name).and_then(&mut measure) {
@@ -80,17 +83,16 @@ impl Stats {
         };
         errors.into_iter().for_each(|error| out.report(error));
         if self.name.is_none() {
-            skipped::note(out, &skipped::entries(&input, &self.filter));
+            notes::skipped(out, &input, &filter);
         }
         printed
     }
 }
 
-fn short(number: Number, digits: usize) -> String {
-    match number {
+fn short(number: Scalar, digits: usize) -> String {
+    match number.into() {
         Number::Integer(value) => value.to_string(),
-        Number::Real(value) => text::rounded(value, digits),
-        Number::Complex(re, im) => text::rounded(re.hypot(im), digits),
+        other => text::rounded(other.real(), digits),
     }
 }
 
@@ -101,7 +103,7 @@ fn scaled(counts: &[u64], full: u64) -> impl Iterator<Item = usize> {
         .map(move |&count| (u128::from(count) * u128::from(full)).div_ceil(most.into()) as usize)
 }
 
-fn row((member, summary): &(InputTensor<'_>, Summary)) -> Vec<String> {
+fn row((member, summary): &(Member<'_>, Summary)) -> Vec<String> {
     const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let mut row = vec![text::name(member.name), member.info.dtype.to_string()];
     let mut sparkline = String::new();
@@ -117,7 +119,7 @@ fn row((member, summary): &(InputTensor<'_>, Summary)) -> Vec<String> {
     row
 }
 
-fn histogram(spread: &Distribution) -> Vec<[String; 3]> {
+fn histogram(spread: &Spread) -> Vec<[String; 3]> {
     let labels = |digits| spread.edges.iter().map(move |&edge| short(edge, digits));
     let distinct =
         |digits: &usize| labels(*digits).collect::<HashSet<_>>().len() == spread.edges.len();
@@ -129,7 +131,7 @@ fn histogram(spread: &Distribution) -> Vec<[String; 3]> {
     .collect()
 }
 
-fn print_detail(out: &mut Terminal, member: InputTensor<'_>, summary: &Summary) -> Result {
+fn print_detail(out: &mut Terminal, member: Member<'_>, summary: &Summary) -> Result {
     let dtype = member.info.dtype;
     let complex = Kind::of(dtype) == Kind::Complex;
     let title = text::title(member.name, dtype, &member.info.shape);
@@ -139,8 +141,8 @@ fn print_detail(out: &mut Terminal, member: InputTensor<'_>, summary: &Summary) 
     row("elements", text::grouped(member.elements()));
     if let Some(spread) = &summary.spread {
         let dtype = if complex { DType::FLOAT64 } else { dtype };
-        row("min", spread.min.text(dtype)?);
-        row("max", spread.max.text(dtype)?);
+        row("min", Number::from(spread.min).text(dtype)?);
+        row("max", Number::from(spread.max).text(dtype)?);
         row("mean", text::rounded(spread.mean, 8));
         row("std", text::rounded(spread.deviation, 8));
     }
@@ -153,17 +155,17 @@ fn print_detail(out: &mut Terminal, member: InputTensor<'_>, summary: &Summary) 
 }
 
 /// A figure as JSON, with every digit.
-fn exact(number: &Number) -> Option<Box<RawValue>> {
+fn exact(number: &Scalar) -> Option<Box<RawValue>> {
     let text = match *number {
-        Number::Real(value) => format!("{value:?}"),
+        Scalar::Float(value) => format!("{value:?}"),
         other => short(other, 17),
     };
     RawValue::from_string(text).ok()
 }
 
-fn record((member, summary): &(InputTensor<'_>, Summary)) -> Object {
+fn record((member, summary): &(Member<'_>, Summary)) -> Object {
     let spread = summary.spread.as_ref();
-    let histogram = |spread: &Distribution| {
+    let histogram = |spread: &Spread| {
         let edges = spread.edges.iter().chain([&spread.max]).map(exact);
         let edges = Object::default().field("edges", Vec::from_iter(edges));
         edges.field("counts", &spread.counts).line()

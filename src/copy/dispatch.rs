@@ -33,6 +33,19 @@ pub fn copy(dst: &Tensor, src: &Tensor) -> Result<()> {
     copy_strided(&dst.strided(), &src.strided())
 }
 
+/// Refuses what [`copy`] would refuse of a source of `dst`'s shape in `dtype`. `name` is `dst`'s.
+#[cfg(feature = "files")]
+pub fn check(dst: &Tensor, dtype: crate::DType, name: &str) -> Result<()> {
+    let (dst, mut plan) = (dst.strided(), CopyPlan::default());
+    dst.check_writable(name)?;
+    Cast::between(dst.dtype, dtype, Settings::current()?.isa)?;
+    plan.fill(&dst, &dst)?;
+    match dst.numel {
+        0 => Ok(()),
+        _ => overlap::check_distinct(&plan, &dst),
+    }
+}
+
 /// [`copy`] for any validated elements.
 pub fn copy_strided(dst: &Strided<'_>, src: &Strided<'_>) -> Result<()> {
     copy_with(dst, src, &Settings::current()?)

@@ -26,6 +26,9 @@ pub(crate) use arch::prefetch_scattered;
 pub(crate) use compact::Compact;
 pub use dispatch::copy;
 pub(crate) use dispatch::copy_strided;
-pub(crate) use parts::fill_in_parts;
+pub(crate) use kernels::lanewise::Lanewise;
+pub(crate) use parts::{Converter, fill_in_parts};
 pub use require::Needs;
 pub use settings::set_threads;
+#[cfg(feature = "files")]
+pub(crate) use {dispatch::check, parts::for_each_waiting};

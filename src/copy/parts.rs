@@ -1,9 +1,16 @@
-//! Lending the threads of a large copy to one whose bytes come from elsewhere, such as a file.
+//! Lending the threads and the instruction set of a copy to one whose bytes come from elsewhere, such
+//! as a file.
 
 use std::{mem::MaybeUninit, sync::Mutex};
 
-use super::{run::pool, settings::Settings};
-use crate::{error::Result, sync::lock, sys::map::HUGE_PAGE};
+use super::{
+    arch::Isa,
+    cast::Rounding,
+    kernels::lanewise::{Lanewise, Step},
+    run::pool,
+    settings::Settings,
+};
+use crate::{DType, error::Result, sync::lock, sys::map::HUGE_PAGE};
 
 /// Has `fill` write `target`, in parts that it is given with their positions.
 pub(crate) fn fill_in_parts(
@@ -16,14 +23,77 @@ pub(crate) fn fill_in_parts(
     }
     // Two threads that fault on one huge page would each clear one.
     let size = (target.len() / threads).min(HUGE_PAGE);
-    let parts = Mutex::new(Ok(target.chunks_mut(size).enumerate()));
-    let next = || lock(&parts).as_mut().ok()?.next();
+    let parts = target.chunks_mut(size).enumerate();
+    for_each(parts, threads, |(number, part)| fill(number * size, part))
+}
+
+/// Does each task on one of several threads, until one fails.
+fn for_each<T>(
+    tasks: impl Iterator<Item = T> + Send,
+    threads: usize,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let tasks = Mutex::new(Ok(tasks));
+    let next = || lock(&tasks).as_mut().ok()?.next();
     pool::share(threads, threads, &|_| {
-        while let Some((number, part)) = next() {
-            if let Err(error) = fill(number * size, part) {
-                *lock(&parts) = Err(error);
+        while let Some(task) = next() {
+            if let Err(error) = work(task) {
+                *lock(&tasks) = Err(error);
             }
         }
     });
-    lock(&parts).as_ref().map(drop).map_err(Clone::clone)
+    lock(&tasks).as_ref().map(drop).map_err(Clone::clone)
+}
+
+/// As [`for_each`], for tasks that may spend their time waiting for a disk or a network. Unless the
+/// threads are limited, more run at once than a small machine has cores.
+#[cfg(feature = "files")]
+pub(crate) fn for_each_waiting<T: Sync>(
+    tasks: &[T],
+    work: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
+    const IN_FLIGHT: usize = 8;
+    let settings = Settings::current()?;
+    let threads = match settings.threads {
+        0 => pool::threads_for(usize::MAX, &settings).max(IN_FLIGHT),
+        limit => limit,
+    };
+    for_each(tasks.iter(), threads.min(tasks.len()).max(1), work)
+}
+
+/// A [`Lanewise`] function over bytes, compiled for each instruction set.
+#[derive(Clone, Copy)]
+pub(crate) struct Converter {
+    step: fn(Isa) -> Step,
+    /// The bytes of one item, before and after.
+    pub from: usize,
+    pub to: usize,
+}
+
+impl Converter {
+    /// Any bits must be a valid `L::From`, and `L::To` must have no padding.
+    pub const fn of<L: Lanewise>() -> Self {
+        Self {
+            step: Isa::step::<L>,
+            from: size_of::<L::From>(),
+            to: size_of::<L::To>(),
+        }
+    }
+
+    /// Writes all of `target`, which has room for as many items as `source` holds.
+    pub fn run(self, target: &mut [MaybeUninit<u8>], source: &[u8]) -> Result<()> {
+        let count = source.len() / self.from;
+        assert_eq!(target.len(), count * self.to);
+        let (step, _rounding) = ((self.step)(Settings::current()?.isa), Rounding::standard());
+        // SAFETY: each side has `count` items, and one of them is borrowed mutably.
+        unsafe {
+            step(
+                target.as_mut_ptr().cast(),
+                source.as_ptr(),
+                count,
+                DType::UINT8,
+            )
+        };
+        Ok(())
+    }
 }

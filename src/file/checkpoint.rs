@@ -1,5 +1,5 @@
 //! Opening what a path stands for: a file, or a sharded checkpoint, whose index in JSON names the
-//! file that holds each member.
+//! file that holds each member, or a GGUF model in parts.
 
 use std::{borrow::Cow, collections::HashSet, path::Path};
 
@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 
 use super::{
     core::{
-        Contents, Extra, FileTensor, Label, MAX_JSON, Metadata, Named, Source, check_count,
-        check_limit, json, without_bom,
+        Contents, Extra, FileTensor, Label, MAX_JSON, Metadata, Named, OpenOptions, Source,
+        check_count, check_limit, json, without_bom,
     },
-    formats::{Format, safetensors::check_keys},
+    formats::{Format, gguf, safetensors::check_keys},
     names::{Series, listing, resolve},
 };
 use crate::{
@@ -39,8 +39,8 @@ const MAX_OTHERS: usize = 1000;
 pub(super) struct Found<'p> {
     pub path: Cow<'p, Path>,
     pub source: Source,
-    /// Its shards' contents, if it is an index.
-    pub shards: Option<Result<Contents>>,
+    /// The format and the contents of its shards, if it is an index or the first of several parts.
+    pub shards: Option<Result<(Format, Contents)>>,
     /// The other safetensors files, if the path is a folder.
     pub others: Vec<Extra>,
 }
@@ -48,9 +48,10 @@ pub(super) struct Found<'p> {
 /// Opens the file or the checkpoint that a path stands for. A checkpoint is read at once.
 pub(super) fn open<'p>(
     path: &'p Path,
-    access: Access,
+    options: OpenOptions,
     cancel: Option<&Cancel>,
 ) -> Result<Found<'p>> {
+    let access = options.mode.access();
     // A save can replace a checkpoint, and remove its shards, while it is being opened.
     for _ in 0..100 {
         let mut found = Cow::Borrowed(path);
@@ -66,7 +67,8 @@ pub(super) fn open<'p>(
             }
             other => other?,
         };
-        let source = Source::file(named.file, Some(&found), 0..named.len, access);
+        let opened = named.identity;
+        let source = Source::named(named, &found, access)?;
         let mut unread = HashSet::new();
         if *found != *path && path.is_dir() {
             let is_other = |name: &String| name.ends_with(".safetensors") && !found.ends_with(name);
@@ -74,17 +76,19 @@ pub(super) fn open<'p>(
             (unread.grow(names.len())?).extend(names.into_iter().filter(is_other));
         }
         let blame = |error| Label::path(&found).file(error);
-        let shards = if !is_index(&source.head().map_err(blame)?) {
-            None
-        } else if named.identity.is_none() {
+        let head = source.head().map_err(blame)?;
+        let shards = if !is_index(&head) {
+            let series = Series::starting_at(&found).filter(|_| head.starts_with(gguf::MAGIC));
+            series.map(|series| read_parts(&source, &found, &series))
+        } else if opened.is_none() {
             Some(Err(error!(
                 Format,
                 "it gave JSON; a checkpoint's index cannot come through a pipe, since its shards \
                  lie beside it"
             )))
         } else {
-            let contents = read_index(&source, &found, &mut unread);
-            if status_at(&found).ok().map(|now| identity(&now)) != named.identity {
+            let contents = read_index(&source, &found, options.verify, &mut unread);
+            if status_at(&found).ok().map(|now| identity(&now)) != opened {
                 continue;
             }
             Some(contents)
@@ -123,8 +127,7 @@ fn others(folder: &Path, names: HashSet<String>, access: Access) -> Result<Vec<E
 }
 
 /// Whether a save to `output` would replace or remove a file that opening `input` reads.
-#[cfg(feature = "cli")]
-pub(crate) fn replaces(output: &Path, format: Format, input: &Path) -> Result<bool> {
+pub(super) fn replaces(output: &Path, format: Format, input: &Path) -> Result<bool> {
     if status_at(output).is_ok_and(|found| is_pipe(&found)) {
         return Ok(false);
     }
@@ -230,16 +233,63 @@ pub(super) fn parse_index(source: &Source) -> Result<Index> {
     })
 }
 
-fn read_shard(path: &Path, access: Access) -> Result<Contents> {
+fn read_shard(path: &Path, access: Access, verify: bool) -> Result<(Format, Contents)> {
     let mut source = Source::open(path, access)?;
-    match Format::detect(&source)? {
-        Format::Safetensors => Format::Safetensors.read(&mut source),
-        Format::Npz => bail!(
-            Format,
-            "it is a zip archive, such as a PyTorch pickle, and not safetensors"
-        ),
-        other => bail!(Format, "it is {other}, not safetensors"),
+    let format = Format::detect(&source)?;
+    if !matches!(format, Format::Safetensors | Format::PyTorch) {
+        bail!(Format, "it is {format}, not safetensors or a PyTorch file");
     }
+    if verify {
+        format.verify(&source)?;
+    }
+    Ok((format, format.read(&mut source)?))
+}
+
+/// The contents of a GGUF model whose first part is `first`, which is at `path`.
+fn read_parts(first: &Source, path: &Path, series: &Series) -> Result<(Format, Contents)> {
+    let gguf::Part {
+        contents: mut all,
+        number: 0,
+        count,
+    } = gguf::read_part(first)?
+    else {
+        bail!(
+            Format,
+            "it is named as a model's first part, and is a later one"
+        );
+    };
+    check_limit(count, MAX_SHARDS, format_args!("it has {count} parts"))?;
+    for position in 1..count {
+        let name = series.name(position);
+        let read = Source::open(&path.with_file_name(&name), first.access())
+            .and_then(|part| gguf::read_part(&part));
+        let part = read.map_err(|error| error.context(format_args!("part {name:?}")))?;
+        if (part.number, part.count) != (position, count) {
+            bail!(
+                Format,
+                "{name:?} is not part {} of its {count}",
+                position + 1
+            );
+        }
+        let Contents {
+            members,
+            skipped,
+            metadata,
+            ..
+        } = part.contents;
+        all.members.grow(members.len())?.extend(members);
+        check_count(all.members.len())?;
+        all.skipped.grow(skipped.len() + 1)?.extend(skipped);
+        if metadata != "{}" {
+            let (title, cause) = (
+                format!("{name} (metadata)"),
+                "only the first part's metadata is read",
+            );
+            all.skipped
+                .extend(Extra::gathered(title, cause, metadata.into())?);
+        }
+    }
+    Ok((Format::Gguf, all))
 }
 
 /// A tensor in a shard that the index does not name for it.
@@ -272,7 +322,12 @@ fn give_way(lost: &mut String, key: &str, value: &str, kept: &str) -> Result<()>
 
 /// The contents of the checkpoint whose index is `source`, which is at `path`. Its shards are taken
 /// out of `unread`.
-fn read_index(source: &Source, path: &Path, unread: &mut HashSet<String>) -> Result<Contents> {
+fn read_index(
+    source: &Source,
+    path: &Path,
+    verify: bool,
+    unread: &mut HashSet<String>,
+) -> Result<(Format, Contents)> {
     let index = parse_index(source)?;
     let weights = index.weights;
     let mut shards = IndexMap::<Cow<'_, str>, IndexMap<_, _>>::new();
@@ -294,20 +349,22 @@ fn read_index(source: &Source, path: &Path, unread: &mut HashSet<String>) -> Res
     }
 
     let (mut metadata, mut skipped, mut count) = (Metadata::new(), Vec::new(), 0);
-    let mut lost = String::new();
+    let (mut lost, mut format) = (String::new(), Format::Safetensors);
     for (position, (shard, tensors)) in shards.iter_mut().enumerate() {
         unread.remove(shard.trim_start_matches("./"));
-        let contents = match read_shard(&path.with_file_name(&**shard), source.access()) {
-            Err(error) if position >= listed && error.kind() != ErrorKind::NoMemory => {
-                skipped.grow(1)?.push(Extra {
-                    name: shard.to_string(),
-                    cause: "it is a shard that the index does not list".into(),
-                    bytes: Err(error),
-                });
-                continue;
-            }
-            read => read.map_err(|error| error.context(format_args!("shard {shard:?}")))?,
-        };
+        let contents;
+        (format, contents) =
+            match read_shard(&path.with_file_name(&**shard), source.access(), verify) {
+                Err(error) if position >= listed && error.kind() != ErrorKind::NoMemory => {
+                    skipped.grow(1)?.push(Extra {
+                        name: shard.to_string(),
+                        cause: "it is a shard that the index does not list".into(),
+                        bytes: Err(error),
+                    });
+                    continue;
+                }
+                read => read.map_err(|error| error.context(format_args!("shard {shard:?}")))?,
+            };
         // Shards that repeat each other's members, or are one file under many names, count too.
         count += contents.members.len();
         check_count(count)?;
@@ -359,10 +416,11 @@ fn read_index(source: &Source, path: &Path, unread: &mut HashSet<String>) -> Res
     ] {
         (skipped.grow(1)?).extend(Extra::gathered(name.into(), cause, lines.into())?);
     }
-    Ok(Contents {
+    let contents = Contents {
         members,
         skipped,
         metadata: json::text(&metadata)?,
         aliases: None,
-    })
+    };
+    Ok((format, contents))
 }

@@ -16,7 +16,6 @@ use crate::{
     Bundle, Skipped, Tensor,
     error::{Result, bail},
     heap::{self, Grow},
-    tensor::bundle::SKELETON,
 };
 
 /// The contents of a .t7 file as a list of nodes, of which the first is the root.
@@ -76,7 +75,7 @@ impl Graph {
     }
 
     fn from_bundle(bundle: &Bundle) -> Result<Self> {
-        let names = || bundle.names().chain(bundle.is_tree().then_some(SKELETON));
+        let names = || bundle.all_names();
         if names().eq([""]) {
             return Self::new(vec![Node::Tensor(bundle.get("")?)]);
         }

@@ -1,4 +1,4 @@
-//! Tensor files: .npy, .npz, safetensors (whole or sharded), Torch7's .t7, and raw elements.
+//! Tensor files: .npy, .npz, safetensors, PyTorch's checkpoints, GGUF, Torch7's .t7, and raw elements.
 //!
 //! A format is recognised by content, and opening reads only headers. A member is a view of the
 //! mapping where it can be; one that is compressed, byte-swapped, text or not aligned to its
@@ -26,12 +26,18 @@
     allow(dead_code, unused_imports, reason = ".npy alone needs little of it")
 )]
 
-// Each uses only those before it: core, encode, zip, formats, names, checkpoint, reader, save, graph.
+// Each uses only those before it: core, encode, zip, formats, names, checkpoint, places, member, reader,
+// cast, save, and then read, append, graph and jobs.
 mod core;
 mod formats;
+mod places;
 mod raw;
 mod reader;
 
+#[cfg(feature = "files")]
+mod append;
+#[cfg(feature = "files")]
+mod cast;
 #[cfg(feature = "files")]
 mod checkpoint;
 #[cfg(feature = "files")]
@@ -39,7 +45,13 @@ mod encode;
 #[cfg(feature = "files")]
 mod graph;
 #[cfg(feature = "files")]
+pub(crate) mod jobs;
+#[cfg(feature = "files")]
+mod member;
+#[cfg(feature = "files")]
 mod names;
+#[cfg(feature = "files")]
+mod read;
 #[cfg(feature = "cli")]
 mod recognise;
 #[cfg(feature = "files")]
@@ -55,14 +67,21 @@ pub use raw::map;
 pub use reader::{Reader, open, open_bytes};
 #[cfg(all(feature = "cli", feature = "remote"))]
 pub(crate) use save::save_as_is;
-#[cfg(feature = "cli")]
-pub(crate) use save::save_nameless;
 #[cfg(feature = "files")]
 pub use {
     self::core::Pieces,
+    append::{AppendOptions, Appender},
     formats::t7::Node,
     graph::Graph,
-    save::{Entry, SaveOptions, save, save_bytes, save_with_progress},
+    jobs::{
+        convert::{ConvertOptions, convert},
+        diff::{DiffOptions, diff},
+        filter::Filter,
+        finding::{Finding, Subject},
+        parse::{parse_index, parse_size},
+        summary::{Spread, Stats, stats},
+    },
+    save::{Draft, Entry, SaveOptions, create, save, save_bytes, save_with_progress},
 };
 #[cfg(feature = "cli")]
-pub(crate) use {self::core::Retype, checkpoint::replaces, recognise::Recognition};
+pub(crate) use {self::core::Retype, member::Member, recognise::Recognition, save::save_nameless};

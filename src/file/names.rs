@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Error,
-    error::{Result, bail},
+    error::{Result, bail, error},
     heap::Grow,
 };
 
@@ -31,12 +31,23 @@ pub(super) struct Series {
     pub count: usize,
     /// What older releases of transformers and diffusers put after the count, such as `.fp16`.
     pub variant: String,
+    pub extension: &'static str,
 }
 
 impl Series {
     /// The series of a shard, if a name is a shard's.
     pub fn of(name: &str) -> Option<Self> {
-        let (rest, end) = name.strip_suffix(".safetensors")?.rsplit_once("-of-")?;
+        Self::ending(name, ".safetensors")
+    }
+
+    /// The series of a GGUF model's parts, if a path is named as the first of several.
+    pub fn starting_at(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_str()?;
+        Self::ending(name, ".gguf").filter(|series| series.count > 1 && series.name(0) == name)
+    }
+
+    fn ending(name: &str, extension: &'static str) -> Option<Self> {
+        let (rest, end) = name.strip_suffix(extension)?.rsplit_once("-of-")?;
         let (prefix, number) = rest.rsplit_once('-')?;
         let (count, variant) = end.split_at(end.find('.').unwrap_or(end.len()));
         number.parse::<u32>().ok()?;
@@ -44,6 +55,7 @@ impl Series {
             prefix: prefix.into(),
             count: count.parse::<u32>().ok()? as usize,
             variant: variant.into(),
+            extension,
         })
     }
 
@@ -57,6 +69,7 @@ impl Series {
             prefix,
             count,
             variant: String::new(),
+            extension: ".safetensors",
         }
     }
 
@@ -73,8 +86,8 @@ impl Series {
     pub fn name(&self, position: usize) -> String {
         let (prefix, number, count) = (&self.prefix, position + 1, self.count);
         format!(
-            "{prefix}-{number:05}-of-{count:05}{}.safetensors",
-            self.variant
+            "{prefix}-{number:05}-of-{count:05}{}{}",
+            self.variant, self.extension
         )
     }
 
@@ -147,19 +160,45 @@ fn choose(folder: &Path) -> Result<String> {
     let stray = shards.iter().find(|(_, series)| !is_left(series));
     match (&sharded[..], &single[..], stray) {
         ([name], ..) | ([], [name], None) => Ok((*name).into()),
-        ([a, b, ..], ..) | ([], [a, b, ..], _) => bail!(
-            Invalid,
-            "the folder {folder:?} has several checkpoints, such as {:?}; name one",
-            [a, b]
-        ),
+        ([a, b, ..], ..) | ([], [a, b, ..], _) => Err(several(folder, a, b)),
         (.., Some((shard, _))) => bail!(
             NotFound,
             "the folder {folder:?} has the shard {shard:?}, but not its index; a file in it opens \
              by its own name"
         ),
+        _ => choose_other(folder, &all),
+    }
+}
+
+/// The checkpoint of a folder that has no safetensors: PyTorch's by its usual names, or one in GGUF.
+fn choose_other(folder: &Path, all: &[String]) -> Result<String> {
+    for usual in ["pytorch_model.bin", "diffusion_pytorch_model.bin"] {
+        if all
+            .iter()
+            .any(|name| name.strip_suffix(".index.json").unwrap_or(name) == usual)
+        {
+            return Ok(usual.into());
+        }
+    }
+    let is_later_part =
+        |name: &str| Series::ending(name, ".gguf").is_some_and(|series| series.name(0) != name);
+    let mut models = all
+        .iter()
+        .filter(|name| name.ends_with(".gguf") && !is_later_part(name));
+    match (models.next(), models.next()) {
+        (Some(name), None) => Ok(name.into()),
+        (Some(a), Some(b)) => Err(several(folder, a, b)),
         _ => bail!(
             NotFound,
-            "the folder {folder:?} has no safetensors file or index"
+            "the folder {folder:?} has no safetensors file or index, no pytorch_model.bin and no GGUF file"
         ),
     }
+}
+
+fn several(folder: &Path, a: &str, b: &str) -> Error {
+    error!(
+        Invalid,
+        "the folder {folder:?} has several checkpoints, such as {:?}; name one",
+        [a, b]
+    )
 }

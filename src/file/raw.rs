@@ -6,11 +6,14 @@ use std::{
     path::Path,
 };
 
-use super::core::{Label, Mode, Named, Source};
+use super::{
+    core::{Label, Mode, Named, Source},
+    formats::Format,
+};
 use crate::{
     DType, Error, Tensor,
     error::{Result, bail, error},
-    sys::space,
+    sys::{map::Access, space},
     tensor::layout::{self, Dims},
 };
 
@@ -18,6 +21,8 @@ use crate::{
 ///
 /// One extent may be -1, and the tensor then covers the rest of the file. [`Mode::Create`] makes a
 /// new file of zeros, and refuses to replace one.
+///
+/// No header is read or written. A file that has one is for [`open`](super::open), and `create` makes one.
 pub fn map(
     path: impl AsRef<Path>,
     mode: Mode,
@@ -37,9 +42,28 @@ pub fn map(
         return create(path, offset, dtype, shape);
     }
     let named = Named::open(path, mode.access(), None)?;
-    let (shape, len) = fit(path, named.len, offset, dtype, shape)?;
+    let (shape, len) = match fit(path, named.len, offset, dtype, shape) {
+        Ok(fitting) => fitting,
+        Err(error) => {
+            return Err(with_advice(
+                error,
+                Source::named(named, path, Access::Read)?,
+            ));
+        }
+    };
     view(named.file, offset..offset + len, mode, dtype, &shape)
         .map_err(|e| Label::path(path).file(e))
+}
+
+/// Says that a file which does not fit has a header, if that is so.
+fn with_advice(error: Error, source: Source) -> Error {
+    match (Format::detect(&source), Format::is_marked(&source)) {
+        (Ok(format), Ok(true)) => error!(
+            Invalid,
+            "{error}; it is {format}, whose header map takes for elements: open it instead"
+        ),
+        _ => error,
+    }
 }
 
 /// The axis whose extent is -1, and the product of the others.

@@ -1,17 +1,25 @@
 //! Opening a file of any format as a bundle.
 
-use std::{fmt, ops::Deref, path::Path, sync::Arc};
+use std::{
+    fmt,
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+#[cfg(feature = "files")]
+use super::{core::Pieces, member::Member};
 use super::{
     core::{
-        Block, Contents, Extra, FileTensor, Label, Mode, OpenOptions, Pieces, PrivateCopies,
-        Retype, Source, visible_nul,
+        Contents, Extra, FileTensor, Label, Mode, OpenOptions, PrivateCopies, Retype, Source,
+        visible_nul,
     },
-    formats::Format,
+    formats::{Format, npy, stranger},
+    places::Places,
 };
 use crate::{
-    Bundle, MemberInfo, Skipped, Tensor,
-    error::{Error, Result, bail},
+    Bundle, ErrorKind, MemberInfo, Skipped, Tensor,
+    error::{Error, Result, bail, error},
     heap::{self, Grow},
     wait::Cancel,
 };
@@ -21,8 +29,10 @@ pub(super) struct Opened {
     pub options: OpenOptions,
     pub label: Label,
     pub source: Source,
-    /// What the shards hold, if the source is a checkpoint's index.
-    shards: Option<Result<Contents>>,
+    path: Option<PathBuf>,
+    interrupt: Option<Cancel>,
+    /// What the shards hold, if the source is a checkpoint's index or a model's first part.
+    shards: Option<Result<(Format, Contents)>>,
     /// The safetensors files that were not read, if a folder was opened.
     others: Vec<Extra>,
     pub retype: Option<Retype>,
@@ -31,27 +41,26 @@ pub(super) struct Opened {
 impl Opened {
     pub fn open(path: &Path, options: OpenOptions, cancel: Option<&Cancel>) -> Result<Self> {
         let options = options.checked()?;
-        let access = options.mode.access();
+        let named = Some(path.to_owned());
         #[cfg(feature = "files")]
         let super::checkpoint::Found {
             ref path,
             source,
             shards,
             others,
-        } = super::checkpoint::open(path, access, cancel)?;
+        } = super::checkpoint::open(path, options, cancel)?;
         #[cfg(not(feature = "files"))]
-        let (source, shards, others) =
-            super::core::Named::open(path, access, cancel).map(|named| {
-                (
-                    Source::file(named.file, Some(path), 0..named.len, access),
-                    None,
-                    Vec::new(),
-                )
-            })?;
+        let (source, shards, others) = {
+            let access = options.mode.access();
+            let named = super::core::Named::open(path, access, cancel)?;
+            (Source::named(named, path, access)?, None, Vec::new())
+        };
         Ok(Self {
             options,
             label: Label::path(path),
             source,
+            path: named,
+            interrupt: cancel.cloned(),
             shards,
             others,
             retype: None,
@@ -70,6 +79,23 @@ impl Opened {
             options,
             label: Label::bytes(),
             source: Source::memory(bytes, options.mode == Mode::Shared)?,
+            path: None,
+            interrupt: None,
+            shards: None,
+            others: Vec::new(),
+            retype: None,
+        })
+    }
+
+    /// A file that has no name yet.
+    #[cfg(feature = "files")]
+    pub fn of_source(source: Source, path: &Path, mode: Mode) -> Result<Self> {
+        Ok(Self {
+            options: OpenOptions::from(mode).checked()?,
+            label: Label::path(path),
+            source,
+            path: None,
+            interrupt: None,
             shards: None,
             others: Vec::new(),
             retype: None,
@@ -77,21 +103,58 @@ impl Opened {
     }
 
     pub fn format(&self) -> Result<Format> {
-        match self.shards {
-            Some(_) => Ok(Format::Safetensors),
-            None => Format::detect(&self.source).map_err(|error| self.label.file(error)),
+        let format = match &self.shards {
+            Some(shards) => shards
+                .as_ref()
+                .map(|(format, _)| *format)
+                .map_err(Clone::clone),
+            None => Format::detect(&self.source),
+        };
+        format.map_err(|error| self.blame(error))
+    }
+
+    /// Names the file in an error, and says so if it seems to be bare elements under a format's name.
+    fn blame(&self, error: Error) -> Error {
+        let named = self.path.as_ref().and_then(Format::from_extension);
+        let is_bare = |head: &[u8]| head.len() >= 16 && stranger::describe(head).is_none();
+        self.label.file(match named {
+            Some(named @ (Format::Npy | Format::Safetensors))
+                if error.kind() == ErrorKind::Format
+                    && self.shards.is_none()
+                    && Format::is_marked(&self.source).is_ok_and(|marked| !marked)
+                    && Format::detect(&self.source).ok() != Some(named)
+                    && self.source.head().is_ok_and(|head| is_bare(&head)) =>
+            {
+                error!(
+                    Format,
+                    "{error}; if map made it, it has no header, and only map reads it: create makes a \
+                     real {named} file to fill in place"
+                )
+            }
+            _ => error,
+        })
+    }
+
+    fn contents(&mut self, format: Format) -> Result<Contents> {
+        if let Some(shards) = self.shards.take() {
+            return shards.map(|(_, contents)| contents);
         }
+        let contents = match format {
+            Format::Npy => npy::read_rows(&self.source, self.options.whole_rows)?,
+            _ => format.read(&mut self.source)?,
+        };
+        if self.options.verify {
+            format.verify(&self.source)?;
+        }
+        Ok(contents)
     }
 
     pub fn into_reader(mut self) -> Result<Reader> {
-        let (format, mut options, label) = (self.format()?, self.options, self.label);
+        let format = self.format()?;
+        let mut contents = self.contents(format).map_err(|error| self.blame(error))?;
+        let (mut options, label) = (self.options, self.label);
         options.unaligned |= options.unaligned_safetensors && format == Format::Safetensors;
-        let read = || format.read(&mut self.source);
-        let mut contents = (self.shards.unwrap_or_else(read)).map_err(|error| label.file(error))?;
         (contents.skipped.grow(self.others.len())?).extend(self.others);
-        if options.verify {
-            (format.verify(&self.source)).map_err(|error| label.file(error))?;
-        }
         let mut starts = Vec::new();
         starts.grow(contents.members.len() + contents.skipped.len())?;
         let mut place = |name: String, tensor: Result<FileTensor>| -> Result<_> {
@@ -112,12 +175,14 @@ impl Opened {
             Skipped::new(name, visible_nul(extra.cause)?, info)
         });
         let skipped = heap::try_collect(skipped)?;
-        let blocks = Arc::new(Blocks {
+        let places = Arc::new(Places {
             starts,
             label,
             options,
+            format,
+            interrupt: self.interrupt,
         });
-        let (theirs, copies) = (blocks.clone(), PrivateCopies::default());
+        let (theirs, copies) = (places.clone(), PrivateCopies::default());
         let fetch = move |position, info: &MemberInfo| {
             theirs.with(position, |(block, at)| {
                 match PrivateCopies::serve(block, options) {
@@ -129,32 +194,12 @@ impl Opened {
             })
         };
         let bundle = Bundle::new(infos, contents.metadata, Box::new(fetch));
-        let bundle = bundle.map_err(|error| blocks.label.file(error))?;
+        let bundle = bundle.map_err(|error| places.label.file(error))?;
+        let bundle = bundle.with_skipped(skipped).with_aliases(contents.aliases);
         Ok(Reader {
-            bundle: bundle.with_skipped(skipped).with_aliases(contents.aliases),
+            bundle: bundle.with_path(self.path).with_backing(places),
             format,
-            blocks,
         })
-    }
-}
-
-/// A block, and the position in it of a member's first element.
-type Start = (Arc<Block>, i64);
-
-/// The name of each member and then of each skipped entry, with its start unless it has an error.
-struct Blocks {
-    starts: Vec<(String, Option<Start>)>,
-    label: Label,
-    options: OpenOptions,
-}
-
-impl Blocks {
-    /// Calls `read` with a member's start, and names the member in an error.
-    fn with<T>(&self, position: usize, read: impl FnOnce(&Start) -> Result<T>) -> Result<T> {
-        let (name, Some(start)) = &self.starts[position] else {
-            bail!(Internal, "member {position} has no block in its file");
-        };
-        read(start).map_err(|error| self.label.member(name, error))
     }
 }
 
@@ -162,7 +207,6 @@ impl Blocks {
 pub struct Reader {
     bundle: Bundle,
     format: Format,
-    blocks: Arc<Blocks>,
 }
 
 impl Reader {
@@ -171,8 +215,9 @@ impl Reader {
         Opened::open(path.as_ref(), options.into(), None)?.into_reader()
     }
 
-    /// As [`open`], and asks `interrupt` every 50 ms while it reads a pipe. Once that returns true,
-    /// it fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    /// As [`open`], and asks `interrupt` every 50 ms while it reads a pipe, and later while members
+    /// are read without a mapping or in pieces. Once that returns true, the reading
+    /// fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
     pub fn open_with_interrupt(
         path: impl AsRef<Path>,
         options: impl Into<OpenOptions>,
@@ -204,36 +249,20 @@ impl Reader {
     /// as does a storage that must be decoded and that several members divide between them.
     #[cfg(feature = "files")]
     pub fn pieces(&self, name: &str, len: usize) -> Result<Pieces> {
-        let (position, info) = self.bundle.member(name)?;
-        self.pieces_of(position, info, len)
+        Member::named(self, name)?.pieces(len)
     }
 
     /// As [`Self::pieces`], but with the axes in the order that they have in the file. For a
     /// transposed member that is much faster, where the elements' order makes no difference.
     #[cfg(feature = "files")]
     pub fn pieces_as_stored(&self, name: &str, len: usize) -> Result<Pieces> {
-        let (position, info) = self.bundle.member(name)?;
-        let mut axes: Vec<_> = info.shape.iter().zip(&info.strides).collect();
-        axes.sort_by_key(|(_, stride)| std::cmp::Reverse(stride.unsigned_abs()));
-        let mut stored = info.clone();
-        (stored.shape, stored.strides) = axes.into_iter().unzip();
-        self.pieces_of(position, &stored, len)
+        Member::named(self, name)?.pieces_as_stored(len)
     }
 
     /// As [`Self::pieces`], of the bytes of an entry of [`Bundle::skipped`].
     #[cfg(feature = "files")]
     pub fn skipped_pieces(&self, index: usize, len: usize) -> Result<Pieces> {
-        let (position, info) = self.bundle.skipped_at(index)?;
-        self.pieces_of(position, info, len)
-    }
-
-    fn pieces_of(&self, position: usize, info: &MemberInfo, len: usize) -> Result<Pieces> {
-        let name = &self.blocks.starts[position].0;
-        let read =
-            |(block, at): &Start| Pieces::of_block(block, *at, info, len, self.blocks.options);
-        let mut pieces = self.blocks.with(position, read)?;
-        pieces.member = Some((self.blocks.label.clone(), name.into()));
-        Ok(pieces)
+        Member::skipped(self, index)?.pieces(len)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Named tensors, from a file or a store, each fetched when it is asked for.
 
-use std::{collections::HashMap, ffi::CStr, fmt};
+use std::{any::Any, collections::HashMap, ffi::CStr, fmt, path::PathBuf, sync::Arc};
 
 use super::{dtype::DType, handle::Tensor};
 use crate::{
@@ -83,6 +83,22 @@ pub struct Bundle {
     /// Ends with a NUL, so that C can borrow it.
     metadata: String,
     fetch: Fetch,
+    /// Where it was opened.
+    #[cfg_attr(not(feature = "files"), allow(dead_code))]
+    path: Option<PathBuf>,
+    /// What its maker knows of it besides, such as where in a file each member lies.
+    #[cfg_attr(not(feature = "files"), allow(dead_code))]
+    backing: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl MemberInfo {
+    pub(crate) fn of(tensor: &Tensor) -> Self {
+        Self {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().into(),
+            strides: tensor.strides().into(),
+        }
+    }
 }
 
 fn with_nul(text: &str) -> Result<String> {
@@ -129,7 +145,48 @@ impl Bundle {
             skipped: Vec::new(),
             metadata,
             fetch,
+            path: None,
+            backing: None,
         })
+    }
+
+    /// A bundle of tensors that are at hand, such as a tree's [members](crate::Tree::members). None is
+    /// copied.
+    pub fn from_tensors(named: impl IntoIterator<Item = (String, Tensor)>) -> Result<Self> {
+        Self::holding(named, "{}".into())
+    }
+
+    /// As [`Self::from_tensors`], with metadata.
+    pub(crate) fn holding(
+        named: impl IntoIterator<Item = (String, Tensor)>,
+        metadata: String,
+    ) -> Result<Self> {
+        let (mut infos, mut tensors) = (Vec::new(), Vec::new());
+        for (name, tensor) in named {
+            infos.grow(1)?.push((name, Ok(MemberInfo::of(&tensor))));
+            tensors.grow(1)?.push(tensor);
+        }
+        let fetch = move |position: usize, _: &MemberInfo| tensors[position].share();
+        Self::new(infos, metadata, Box::new(fetch))
+    }
+
+    pub(crate) fn with_path(self, path: Option<PathBuf>) -> Self {
+        Self { path, ..self }
+    }
+
+    pub(crate) fn with_backing(self, backing: Arc<dyn Any + Send + Sync>) -> Self {
+        let backing = Some(backing);
+        Self { backing, ..self }
+    }
+
+    #[cfg(feature = "files")]
+    pub(crate) fn path(&self) -> Option<&std::path::Path> {
+        self.path.as_deref()
+    }
+
+    #[cfg(feature = "files")]
+    pub(crate) fn backing<B: Any>(&self) -> Option<&B> {
+        self.backing.as_deref()?.downcast_ref()
     }
 
     pub(crate) fn with_skipped(self, skipped: Vec<Skipped>) -> Self {
@@ -200,6 +257,18 @@ impl Bundle {
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let (position, info) = self.member(name)?;
         (self.fetch)(position, info)
+    }
+
+    #[cfg(feature = "files")]
+    /// The tensor at a position that [`Self::member`] or [`Self::skipped_at`] gave.
+    pub(crate) fn fetch(&self, position: usize, info: &MemberInfo) -> Result<Tensor> {
+        (self.fetch)(position, info)
+    }
+
+    /// The members' names, and then that of a tree's skeleton.
+    #[cfg(feature = "files")]
+    pub(crate) fn all_names(&self) -> impl Iterator<Item = &str> {
+        self.names().chain(self.is_tree().then_some(SKELETON))
     }
 
     /// What the file holds besides its members and its metadata. A store's bundle has none.

@@ -42,3 +42,5 @@ pub(crate) use strided::Strided;
 pub(crate) use tree::Quoted;
 pub use tree::Tree;
 pub use view::Index;
+#[cfg(feature = "files")]
+pub(crate) use view::indexed;

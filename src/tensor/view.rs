@@ -46,6 +46,74 @@ fn slice_axis(extent: i64, stride: i64, [start, stop, step]: [i64; 3]) -> Result
     Ok((extent, stride.wrapping_mul(step), offset))
 }
 
+/// The shape, the strides and the offset that an index makes of a valid layout.
+#[inline]
+pub(crate) fn indexed(
+    extents: &[i64],
+    steps: &[i64],
+    entries: &[Index],
+) -> Result<(Dims, Dims, i64)> {
+    let count = |wanted: fn(&Index) -> bool| entries.iter().filter(|entry| wanted(entry)).count();
+    let removed = count(|entry| matches!(entry, Index::At(_)));
+    let named = removed + count(|entry| matches!(entry, Index::Slice { .. }));
+    let ellipses = count(|entry| matches!(entry, Index::Ellipsis));
+    let Some(unnamed) = extents.len().checked_sub(named) else {
+        bail!(
+            Invalid,
+            "too many indices: {named} for a tensor of rank {}",
+            extents.len()
+        );
+    };
+    if ellipses > 1 {
+        bail!(
+            Invalid,
+            "the index has {ellipses} ellipses; it may have one"
+        );
+    }
+    let rank = extents.len() - removed + count(|entry| matches!(entry, Index::NewAxis));
+    if rank > MAX_RANK {
+        bail!(
+            Limit,
+            "the index gives rank {rank}; the rank must be at most {MAX_RANK}"
+        );
+    }
+
+    let (mut shape, mut strides) = (Dims::new(), Dims::new());
+    let (mut axis, mut offset) = (0, 0i64);
+    let implied = (ellipses == 0).then_some(&Index::Ellipsis);
+    for entry in entries.iter().chain(implied) {
+        match *entry {
+            Index::At(index) => {
+                let position = layout::position(index, axis, extents[axis])?;
+                offset = offset.wrapping_add(position.wrapping_mul(steps[axis]));
+                axis += 1;
+            }
+            Index::Slice { start, stop, step } => {
+                let (from, to) = match step {
+                    ..0 => (i64::MAX, i64::MIN),
+                    _ => (0, i64::MAX),
+                };
+                let range = [start.unwrap_or(from), stop.unwrap_or(to), step];
+                let (extent, stride, skipped) = slice_axis(extents[axis], steps[axis], range)?;
+                shape.push(extent);
+                strides.push(stride);
+                offset = offset.wrapping_add(skipped);
+                axis += 1;
+            }
+            Index::NewAxis => {
+                shape.push(1);
+                strides.push(0);
+            }
+            Index::Ellipsis => {
+                shape.extend(extents[axis..][..unnamed].iter().copied());
+                strides.extend(steps[axis..][..unnamed].iter().copied());
+                axis += unnamed;
+            }
+        }
+    }
+    Ok((shape, strides, offset))
+}
+
 impl Tensor {
     /// A view as `desc`, moved by `offset` elements. Every view but a share is made here, and is
     /// checked against the storage, so a slip in a caller's arithmetic cannot reach other memory.
@@ -115,66 +183,7 @@ impl Tensor {
 
     /// The view that NumPy's basic indexing gives. Axes that are not named are kept whole.
     pub fn index(&self, entries: &[Index]) -> Result<Self> {
-        let count =
-            |wanted: fn(&Index) -> bool| entries.iter().filter(|entry| wanted(entry)).count();
-        let removed = count(|entry| matches!(entry, Index::At(_)));
-        let named = removed + count(|entry| matches!(entry, Index::Slice { .. }));
-        let ellipses = count(|entry| matches!(entry, Index::Ellipsis));
-        let Some(unnamed) = self.ndim().checked_sub(named) else {
-            bail!(
-                Invalid,
-                "too many indices: {named} for a tensor of rank {}",
-                self.ndim()
-            );
-        };
-        if ellipses > 1 {
-            bail!(
-                Invalid,
-                "the index has {ellipses} ellipses; it may have one"
-            );
-        }
-        let rank = self.ndim() - removed + count(|entry| matches!(entry, Index::NewAxis));
-        if rank > MAX_RANK {
-            bail!(
-                Limit,
-                "the index gives rank {rank}; the rank must be at most {MAX_RANK}"
-            );
-        }
-
-        let (extents, steps) = (self.shape(), self.strides());
-        let (mut shape, mut strides) = (Dims::new(), Dims::new());
-        let (mut axis, mut offset) = (0, 0i64);
-        let implied = (ellipses == 0).then_some(&Index::Ellipsis);
-        for entry in entries.iter().chain(implied) {
-            match *entry {
-                Index::At(index) => {
-                    let position = layout::position(index, axis, extents[axis])?;
-                    offset = offset.wrapping_add(position.wrapping_mul(steps[axis]));
-                    axis += 1;
-                }
-                Index::Slice { start, stop, step } => {
-                    let (from, to) = match step {
-                        ..0 => (i64::MAX, i64::MIN),
-                        _ => (0, i64::MAX),
-                    };
-                    let range = [start.unwrap_or(from), stop.unwrap_or(to), step];
-                    let (extent, stride, skipped) = slice_axis(extents[axis], steps[axis], range)?;
-                    shape.push(extent);
-                    strides.push(stride);
-                    offset = offset.wrapping_add(skipped);
-                    axis += 1;
-                }
-                Index::NewAxis => {
-                    shape.push(1);
-                    strides.push(0);
-                }
-                Index::Ellipsis => {
-                    shape.extend(extents[axis..][..unnamed].iter().copied());
-                    strides.extend(steps[axis..][..unnamed].iter().copied());
-                    axis += unnamed;
-                }
-            }
-        }
+        let (shape, strides, offset) = indexed(self.shape(), self.strides(), entries)?;
         self.as_strided(&shape, &strides, offset)
     }
 

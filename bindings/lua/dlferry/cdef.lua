@@ -38,6 +38,8 @@ static const int DLF_DEVICE_WEBGPU = 15;
 static const int DLF_DEVICE_HEXAGON = 16;
 static const int DLF_DEVICE_MAIA = 17;
 static const int DLF_DEVICE_TRN = 18;
+static const int DLF_APPEND_SYNC = 1;
+static const int DLF_APPEND_WHOLE_ROWS = 2;
 static const int DLF_NODE_NIL = 0;
 static const int DLF_NODE_BOOLEAN = 1;
 static const int DLF_NODE_NUMBER = 2;
@@ -45,6 +47,16 @@ static const int DLF_NODE_STRING = 3;
 static const int DLF_NODE_TABLE = 4;
 static const int DLF_NODE_TENSOR = 5;
 static const int DLF_NODE_STORAGE = 6;
+static const int DLF_SUBJECT_TENSOR = 0;
+static const int DLF_SUBJECT_SKIPPED = 1;
+static const int DLF_SUBJECT_TREE = 2;
+static const int DLF_SUBJECT_METADATA = 3;
+static const int DLF_SUBJECT_UNREADABLE = 4;
+static const int DLF_DIFF_NAN_DIFFERS = 1;
+static const int DLF_DIFF_IGNORE_DTYPE = 2;
+static const int DLF_DIFF_METADATA = 4;
+static const int DLF_DIFF_FIRST = 8;
+static const int DLF_CONVERT_CONCAT = 1;
 static const int DLF_MAP_READ = 0;
 static const int DLF_MAP_PRIVATE = 1;
 static const int DLF_MAP_SHARED = 2;
@@ -53,9 +65,11 @@ static const int DLF_FILE_NO_COPY = 16;
 static const int DLF_FILE_COPY = 32;
 static const int DLF_FILE_UNALIGNED = 64;
 static const int DLF_FILE_VERIFY = 128;
+static const int DLF_FILE_WHOLE_ROWS = 256;
 static const int DLF_SAVE_COMPRESS = 1;
 static const int DLF_SAVE_NO_SYNC = 2;
 static const int DLF_SAVE_NO_OVERWRITE = 4;
+static const int DLF_SAVE_CAST_ALL = 8;
 static const int DLF_ATTRIBUTE_INT = 1;
 static const int DLF_ATTRIBUTE_FLOAT = 2;
 static const int DLF_ATTRIBUTE_TEXT = 3;
@@ -117,8 +131,11 @@ static const int DLF_TREE_LIST = 7;
 static const int DLF_TREE_TUPLE = 8;
 static const int DLF_TREE_DICT = 9;
 static const int DLF_TREE_MAX_DEPTH = 60;
+typedef struct dlf_appender dlf_appender;
 typedef struct dlf_bundle dlf_bundle;
 typedef struct dlf_cancel dlf_cancel;
+typedef struct dlf_draft dlf_draft;
+typedef struct dlf_findings dlf_findings;
 typedef struct dlf_gate dlf_gate;
 typedef struct dlf_graph dlf_graph;
 typedef struct dlf_location dlf_location;
@@ -138,7 +155,31 @@ typedef struct dlf_wait dlf_wait;
 typedef struct dlf_worker dlf_worker;
 typedef int32_t dlf_status;
 typedef int (*dlf_poll_fn)(void *context);
+typedef uint32_t dlf_dtype;
 typedef struct DLManagedTensorVersioned dlf_tensor;
+typedef struct dlf_device {
+  int32_t type;
+  int32_t id;
+} dlf_device;
+typedef struct dlf_desc {
+  void *data;
+  struct dlf_device device;
+  int32_t ndim;
+  dlf_dtype dtype;
+  const int64_t *shape;
+  const int64_t *strides;
+  uint64_t byte_offset;
+} dlf_desc;
+typedef struct dlf_save_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char *format;
+  const char *metadata;
+  uint64_t shard_bytes;
+  const struct dlf_bundle *keep_metadata;
+  dlf_dtype dtype;
+  uint32_t reserved;
+} dlf_save_options;
 typedef struct dlf_node {
   int32_t kind;
   double number;
@@ -148,14 +189,45 @@ typedef struct dlf_node {
   size_t pair_count;
   const dlf_tensor *tensor;
 } dlf_node;
-typedef struct dlf_save_options {
+typedef struct dlf_summary {
+  uint64_t elements;
+  uint64_t zeros;
+  uint64_t nan;
+  uint64_t infinite;
+  double min;
+  double max;
+  double mean;
+  double deviation;
+  size_t bins;
+} dlf_summary;
+typedef struct dlf_finding {
+  const char *name;
+  const char *text;
+  uint64_t elements;
+  double largest;
+  int32_t subject;
+} dlf_finding;
+typedef struct dlf_filter {
+  const char *const *only;
+  size_t only_count;
+  const char *const *exclude;
+  size_t exclude_count;
+} dlf_filter;
+typedef struct dlf_diff_options {
   uint32_t struct_size;
   uint32_t flags;
-  const char *format;
-  const char *metadata;
-  uint64_t shard_bytes;
-} dlf_save_options;
-typedef uint32_t dlf_dtype;
+  double atol;
+  double rtol;
+  struct dlf_filter filter;
+} dlf_diff_options;
+typedef struct dlf_convert_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  const struct dlf_save_options *save;
+  const char *name;
+  const char *slice;
+  struct dlf_filter filter;
+} dlf_convert_options;
 typedef struct dlf_tree_node {
   size_t size;
   int64_t integer;
@@ -271,19 +343,6 @@ typedef struct dlf_put_options {
   int32_t metadata_kind;
   dlf_dtype dtype;
 } dlf_put_options;
-typedef struct dlf_device {
-  int32_t type;
-  int32_t id;
-} dlf_device;
-typedef struct dlf_desc {
-  void *data;
-  struct dlf_device device;
-  int32_t ndim;
-  dlf_dtype dtype;
-  const int64_t *shape;
-  const int64_t *strides;
-  uint64_t byte_offset;
-} dlf_desc;
 typedef void (*dlf_wake_fn)(void *context);
 static const int DLF_BOOL = 67590;
 static const int DLF_INT8 = 67584;
@@ -342,6 +401,27 @@ dlf_status dlf_cancel_create_polled(dlf_poll_fn poll, void *context, struct dlf_
 struct dlf_cancel *dlf_cancel_bind(struct dlf_cancel *cancel);
 void dlf_cancel_trigger(struct dlf_cancel *cancel);
 void dlf_cancel_free(struct dlf_cancel *cancel);
+dlf_status dlf_appender_open(const char *path,
+                             dlf_dtype dtype,
+                             int32_t ndim,
+                             const int64_t *shape,
+                             uint32_t flags,
+                             struct dlf_appender **out);
+dlf_status dlf_appender_append(struct dlf_appender *appender, const dlf_tensor *row);
+dlf_status dlf_appender_extend(struct dlf_appender *appender, const dlf_tensor *rows);
+dlf_status dlf_appender_flush(struct dlf_appender *appender, uint32_t flags);
+uint64_t dlf_appender_count(const struct dlf_appender *appender);
+dlf_status dlf_appender_describe(const struct dlf_appender *appender, struct dlf_desc *out);
+dlf_status dlf_appender_close(struct dlf_appender *consumes);
+dlf_status dlf_file_create(const char *path,
+                           size_t count,
+                           const char *const *names,
+                           const struct dlf_desc *members,
+                           const struct dlf_save_options *options,
+                           struct dlf_draft **out);
+dlf_status dlf_draft_bundle(const struct dlf_draft *draft, struct dlf_bundle **out);
+dlf_status dlf_draft_commit(struct dlf_draft *consumes);
+void dlf_draft_close(struct dlf_draft *draft);
 dlf_status dlf_graph_open(const char *path, uint32_t mode, struct dlf_graph **out);
 dlf_status dlf_graph_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_graph **out);
 size_t dlf_graph_count(const struct dlf_graph *graph);
@@ -358,6 +438,24 @@ dlf_status dlf_graph_save_bytes(size_t count,
                                 const struct dlf_node *nodes,
                                 const struct dlf_save_options *options,
                                 dlf_tensor **out);
+dlf_status dlf_bundle_stats(const struct dlf_bundle *bundle,
+                            const char *name,
+                            size_t bins,
+                            double *edges,
+                            uint64_t *counts,
+                            struct dlf_summary *out);
+size_t dlf_findings_count(const struct dlf_findings *findings);
+const struct dlf_finding *dlf_findings_get(const struct dlf_findings *findings, size_t index);
+void dlf_findings_free(struct dlf_findings *findings);
+dlf_status dlf_diff(const struct dlf_bundle *a,
+                    const struct dlf_bundle *b,
+                    const struct dlf_diff_options *options,
+                    struct dlf_findings **out);
+dlf_status dlf_convert(size_t count,
+                       const struct dlf_bundle *const *inputs,
+                       const char *path,
+                       const struct dlf_convert_options *options,
+                       struct dlf_findings **out);
 dlf_status dlf_map(const char *path,
                    uint32_t mode,
                    uint64_t offset,
@@ -368,6 +466,19 @@ dlf_status dlf_map(const char *path,
 dlf_status dlf_flush(const dlf_tensor *t);
 dlf_status dlf_file_open(const char *path, uint32_t mode, struct dlf_bundle **out);
 dlf_status dlf_file_open_bytes(const dlf_tensor *bytes, uint32_t mode, struct dlf_bundle **out);
+dlf_status dlf_bundle_read(const struct dlf_bundle *bundle,
+                           const char *name,
+                           dlf_dtype dtype,
+                           dlf_tensor **out);
+dlf_status dlf_bundle_read_all(const struct dlf_bundle *bundle,
+                               dlf_dtype dtype,
+                               struct dlf_bundle **out);
+dlf_status dlf_bundle_read_into(const struct dlf_bundle *bundle,
+                                size_t count,
+                                const char *const *names,
+                                const dlf_tensor *const *targets);
+const char *dlf_bundle_encoding(const struct dlf_bundle *bundle, const char *name);
+dlf_status dlf_bundle_raw(const struct dlf_bundle *bundle, const char *name, dlf_tensor **out);
 dlf_status dlf_save(const char *path,
                     size_t count,
                     const char *const *names,
@@ -387,6 +498,7 @@ dlf_status dlf_save_tree_bytes(size_t count,
                                const struct dlf_save_options *options,
                                dlf_tensor **out);
 const char *dlf_suggested_format(const char *path);
+dlf_status dlf_parse_size(const char *text, uint64_t *out);
 dlf_status dlf_gate_create(struct dlf_gate **out);
 dlf_status dlf_gate_guard(const struct dlf_gate *gate,
                           void **context,
@@ -638,6 +750,10 @@ dlf_status dlf_reader_next(struct dlf_reader *reader,
 uint64_t dlf_reader_skipped(const struct dlf_reader *reader);
 dlf_status dlf_reader_leave(struct dlf_reader *reader);
 void dlf_reader_close(struct dlf_reader *reader);
+dlf_status dlf_bundle_new(size_t count,
+                          const char *const *names,
+                          const dlf_tensor *const *tensors,
+                          struct dlf_bundle **out);
 size_t dlf_bundle_count(const struct dlf_bundle *bundle);
 const char *dlf_bundle_name(const struct dlf_bundle *bundle, size_t index);
 bool dlf_bundle_contains(const struct dlf_bundle *bundle, const char *name);

@@ -8,9 +8,12 @@ use std::{
 use crate::{
     capi::{
         args,
-        desc::dlf_tensor,
+        desc::{dlf_dtype, dlf_tensor},
         status::{catch, dlf_status, guard},
-        tensor::tree::{dlf_tree_node, tree_of},
+        tensor::{
+            bundle::dlf_bundle,
+            tree::{dlf_tree_node, tree_of},
+        },
     },
     error::Result,
     file::{self, Entry, SaveOptions},
@@ -23,6 +26,8 @@ pub const DLF_SAVE_COMPRESS: u32 = 1;
 pub const DLF_SAVE_NO_SYNC: u32 = 2;
 /// `DLF_E_EXISTS` rather than replacing a file or a checkpoint.
 pub const DLF_SAVE_NO_OVERWRITE: u32 = 4;
+/// Apply `dtype` to every tensor, integers and booleans too.
+pub const DLF_SAVE_CAST_ALL: u32 = 8;
 
 /// How to save.
 #[repr(C)]
@@ -31,13 +36,20 @@ pub struct dlf_save_options {
     pub struct_size: u32,
     /// `DLF_SAVE_*` flags.
     pub flags: u32,
-    /// "npy", "npz", "safetensors" or "t7"; NULL goes by the path's extension.
+    /// "npy", "npz", "safetensors", "t7" or "raw"; NULL goes by the path's extension.
     pub format: *const c_char,
     /// A JSON object. Where a format cannot hold a value, its JSON text is saved. Not for .npy.
     pub metadata: *const c_char,
     /// For safetensors: write `<path>.index.json` and shards with at most this many bytes of data.
     /// A larger tensor gets a shard to itself. Opening `<path>` then finds the index.
     pub shard_bytes: u64,
+    /// An opened file whose own metadata is saved too, under that of `metadata`; or NULL.
+    pub keep_metadata: *const dlf_bundle,
+    /// Cast as it saves, unless this is 0. A floating-point dtype applies to the floating-point tensors, or to
+    /// all if there is none. Any other applies to all.
+    pub dtype: dlf_dtype,
+    /// It must be 0.
+    pub reserved: u32,
 }
 
 pub(in crate::capi) unsafe fn save_options(
@@ -45,17 +57,25 @@ pub(in crate::capi) unsafe fn save_options(
 ) -> Result<SaveOptions> {
     // SAFETY: zeros are valid options, and the header's rules cover each pointer.
     unsafe {
-        let known = DLF_SAVE_COMPRESS | DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE;
+        let known =
+            DLF_SAVE_COMPRESS | DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE | DLF_SAVE_CAST_ALL;
         let options = args::options(options, known)?;
         let format = args::optional_text(options.format, "options->format")?;
-        Ok(SaveOptions {
+        args::known_flags(options.reserved, 0u32, "options->reserved")?;
+        let mut saving = SaveOptions {
             format: format.map(str::parse).transpose()?,
             metadata: args::optional_text(options.metadata, "options->metadata")?.map(Into::into),
             compress: options.flags & DLF_SAVE_COMPRESS != 0,
             sync: options.flags & DLF_SAVE_NO_SYNC == 0,
             overwrite: options.flags & DLF_SAVE_NO_OVERWRITE == 0,
             shard_bytes: (options.shard_bytes != 0).then_some(options.shard_bytes),
-        })
+            dtype: args::optional_dtype(options.dtype)?,
+            cast_all: options.flags & DLF_SAVE_CAST_ALL != 0,
+        };
+        if let Some(opened) = options.keep_metadata.as_ref() {
+            saving.keep_metadata(&opened.0)?;
+        }
+        Ok(saving)
     }
 }
 
@@ -67,10 +87,7 @@ unsafe fn entries(
 ) -> Result<Vec<Entry<'static>>> {
     // SAFETY: the header's rules cover each pointer.
     unsafe {
-        let names = match names.is_null() && count == 1 {
-            true => vec![""],
-            false => args::each(names, count, "names", args::text)?,
-        };
+        let names = args::names(names, count)?;
         let tensors = args::each(tensors, count, "tensors", args::borrow)?;
         let named = names.into_iter().zip(tensors);
         heap::try_collect(named.map(|(name, t)| Ok(Entry::new(heap::string(name)?, &t))))
@@ -158,4 +175,11 @@ pub unsafe extern "C" fn dlf_suggested_format(path: *const c_char) -> *const c_c
     // SAFETY: the header's rules cover the pointer.
     let format = catch(|| unsafe { args::path(path, "path") }.map(file::suggested_format));
     format.ok().flatten().map_or(ptr::null(), CStr::as_ptr)
+}
+
+/// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_parse_size(text: *const c_char, out: *mut u64) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe { args::output_value(out, || file::parse_size(args::text(text, "text")?)) }
 }

@@ -198,14 +198,7 @@ pub unsafe extern "C" fn dlf_store_create_bundle(
         args::output_boxed(out, || {
             let (store, key) = (store_of(store)?, args::text(key, "key")?);
             let names = args::each(names, count, "names", args::text)?;
-            let members =
-                zip(names, args::array(members, count, "members")?).map(|(name, member)| {
-                    let shape = args::per_axis(member.shape, member.ndim, "shape");
-                    let shape =
-                        shape.map_err(|error| error.context(format_args!("member {name:?}")))?;
-                    Ok((name, DType::from_raw(member.dtype), shape))
-                });
-            let members = heap::try_collect::<_, crate::Error>(members)?;
+            let members = args::declared(names, members)?;
             store
                 .create_bundle(key, &members, &put_options(options)?)
                 .map(dlf_bundle)

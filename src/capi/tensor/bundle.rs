@@ -6,16 +6,41 @@ use std::{
 };
 
 use crate::{
-    Bundle, Device,
+    Bundle, Device, Error,
     capi::{
         args,
         desc::{dlf_desc, dlf_device, dlf_tensor},
         status::dlf_status,
     },
+    heap,
 };
 
 /// Named tensors, from a file or from a store. The tensors that it gives outlive it.
 pub struct dlf_bundle(pub(in crate::capi) Bundle);
+
+/// A bundle of tensors that are at hand, which it shares and does not copy. They must be ours, as from
+/// dlf_import. `names` may be NULL for one tensor, which is then named "".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_bundle_new(
+    count: usize,
+    names: *const *const c_char,
+    tensors: *const *const dlf_tensor,
+    out: *mut *mut dlf_bundle,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe {
+        args::output_boxed(out, || {
+            let named = args::names(names, count)?.into_iter().zip(args::each(
+                tensors,
+                count,
+                "tensors",
+                args::ours,
+            )?);
+            let named = named.map(|(name, t)| Ok((heap::string(name)?, t.share()?)));
+            Bundle::from_tensors(heap::try_collect::<_, Error>(named)?).map(dlf_bundle)
+        })
+    }
+}
 
 /// The number of members; 0 for NULL.
 #[unsafe(no_mangle)]

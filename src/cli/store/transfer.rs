@@ -60,7 +60,9 @@ pub struct Put {
 impl Put {
     pub fn run(self, out: &mut Terminal) -> Result {
         let (store, input) = (self.store.open()?, self.raw.open(&self.source.file, false)?);
-        let metadata = self.metadata.or_else(|| metadata::of_file(&input));
+        let metadata = self
+            .metadata
+            .map_or_else(|| metadata::of_file(&input), |given| Ok(Some(given)))?;
         let options = PutOptions::new()
             .replace(self.force)
             .evictable(self.evictable)
@@ -110,7 +112,7 @@ impl Get {
         };
         let metadata = Stored::of(&first).map_or(&[][..], Stored::metadata);
         if let Some(path) = &self.output {
-            let (destination, metadata) = (&self.destination, metadata::of_object(out, metadata));
+            let (destination, metadata) = (&self.destination, metadata_of_object(out, metadata));
             return match &object {
                 Object::Tensor(tensor) => destination.save(
                     out,
@@ -133,5 +135,17 @@ impl Get {
             writeln!(out, "\nmetadata: {}", text::quoted(&metadata))?;
         }
         Ok(())
+    }
+}
+
+/// What a copy of an object gets, if anything. An object's metadata is any bytes.
+fn metadata_of_object(out: &mut Terminal, bytes: &[u8]) -> Option<String> {
+    let Ok(text) = str::from_utf8(bytes) else {
+        out.note("the object's metadata is not text, so it was left out");
+        return None;
+    };
+    match metadata::parse(text) {
+        Some(entries) => (!entries.is_empty()).then(|| text.into()),
+        None => (!text.is_empty()).then(|| serde_json::json!({ "metadata": text }).to_string()),
     }
 }

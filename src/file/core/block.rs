@@ -1,18 +1,20 @@
 //! A run of elements in a file, as it is stored, and turning it into a tensor's storage.
 
 use std::{
+    mem::MaybeUninit,
     ops::Range,
-    slice,
-    sync::{Arc, Mutex},
+    ptr, slice,
+    sync::{Arc, Mutex, OnceLock},
 };
 
-use super::{mode::OpenOptions, source::Source};
+use super::{mode::OpenOptions, quantised::Quantised, source::Source};
 use crate::{
     DType, Error, Flags, MemberInfo, Tensor,
+    copy::fill_in_parts,
     error::{Result, bail},
     sync::lock,
     sys::map::Access,
-    tensor::Blank,
+    tensor::{Blank, layout},
 };
 
 /// The most bytes that a decoder is asked for at a time. They stay in the cache for a checksum.
@@ -36,7 +38,7 @@ pub(crate) trait Decoder: Send {
 }
 
 /// A decoder's next `count` elements, as a new tensor.
-pub(super) fn decode(decoder: &mut dyn Decoder, dtype: DType, count: i64) -> Result<Tensor> {
+pub(crate) fn decode(decoder: &mut dyn Decoder, dtype: DType, count: i64) -> Result<Tensor> {
     let mut blank = Blank::new(dtype, &[count], Flags::NONE)?;
     let len = blank.len();
     for at in (0..len).step_by(STEP) {
@@ -49,7 +51,7 @@ pub(super) fn decode(decoder: &mut dyn Decoder, dtype: DType, count: i64) -> Res
 ///
 /// # Safety
 /// The caller has allocated and filled it, and holds its only handle.
-pub(super) unsafe fn swap(tensor: &mut Tensor) {
+pub(crate) unsafe fn swap(tensor: &mut Tensor) {
     // SAFETY: it is writable, and has this many initialised bytes, which nothing else can reach.
     let bytes = unsafe { slice::from_raw_parts_mut(tensor.data(), tensor.nbytes() as usize) };
     macro_rules! each {
@@ -81,7 +83,8 @@ impl Kept {
     }
 }
 
-/// The elements of one member, or of all that share a storage. It has a `range`, a `coding` or both.
+/// The elements of one member, or of all that share a storage. It has a `range`, a `coding` or both,
+/// or else it is `quantised`.
 pub(crate) struct Block {
     pub(super) source: Source,
     pub dtype: DType,
@@ -91,6 +94,11 @@ pub(crate) struct Block {
     pub(super) range: Result<Range<usize>, &'static str>,
     /// What a copy is read through.
     pub(super) coding: Option<Box<Coding>>,
+    /// Set once the `coding` has found nothing wrong with all of it.
+    pub(super) checked: OnceLock<()>,
+    /// The CRC-32 of its `range`, if that is all that the `coding` checks.
+    pub checksum: Option<u32>,
+    pub quantised: Option<Box<Quantised>>,
     /// Whether the decoded elements are.
     pub big_endian: bool,
     /// Why it is no tensor, if the file gives only the size of its elements, which `dtype` has.
@@ -112,6 +120,9 @@ impl Block {
             len: range.len(),
             range: Ok(range),
             coding: None,
+            checked: OnceLock::new(),
+            checksum: None,
+            quantised: None,
             big_endian: false,
             untyped: None,
             loaded: Kept::default(),
@@ -132,6 +143,25 @@ impl Block {
             range,
             coding: Some(Box::new(coding)),
             ..Self::plain(source, 0..len, dtype)
+        }
+    }
+
+    /// Values that take `len` bytes once they are decoded to float32.
+    pub fn quantised(source: &Source, quantised: Quantised, len: usize) -> Self {
+        Self {
+            range: Err("it is quantised"),
+            quantised: Some(quantised.into()),
+            ..Self::plain(source, 0..len, DType::FLOAT32)
+        }
+    }
+
+    /// Another that [reads](Self::read) the same. A further reference to this one would count as
+    /// that of a member which shares it.
+    pub(super) fn unshared(&self) -> Self {
+        Self {
+            range: self.range.clone(),
+            quantised: self.quantised.clone(),
+            ..Self::plain(&self.source, 0..self.len, self.dtype)
         }
     }
 
@@ -184,14 +214,79 @@ impl Block {
         elements?.as_strided(&info.shape, &info.strides, offset)
     }
 
-    pub(super) fn copied(&self) -> Result<Tensor> {
-        let mut copy = match &self.coding {
-            Some(coding) => {
-                let mut decoder = coding(&self.source)?;
+    /// Whether its parts can be [read](Self::read) in any order, with at most its `checksum` left to check.
+    pub fn is_read_in_parts(&self) -> bool {
+        self.coding.is_none() || self.checksum.is_some()
+    }
+
+    /// Starts to read it from the front, if that takes more than [`Self::read`] does.
+    pub fn decoder(&self) -> Result<Option<Box<dyn Decoder>>> {
+        let coding = self.coding.as_ref();
+        coding.map(|coding| coding(&self.source)).transpose()
+    }
+
+    /// Writes all of `target` with the elements' bytes from `position` on, in the byte order that they
+    /// are stored in. It must be quantised or have a `range`. No checksum is checked.
+    pub fn read(&self, position: usize, target: &mut [MaybeUninit<u8>]) -> Result<()> {
+        match &self.quantised {
+            Some(quantised) => quantised.read(&self.source, position, target),
+            None => self.source.read(self.start() + position, target),
+        }
+    }
+
+    /// As [`Self::read`], into a new tensor of `count` elements.
+    pub fn part(&self, position: usize, count: i64) -> Result<Tensor> {
+        if self.quantised.is_none() {
+            return (self.source).copy(self.start() + position, self.dtype, count);
+        }
+        let mut blank = Blank::new(self.dtype, &[count], Flags::NONE)?;
+        let read = |at, part: &mut _| self.read(position + at, part);
+        // SAFETY: the parts make up the room, and `read` writes every byte of each.
+        unsafe { blank.push_with(blank.len(), |room| fill_in_parts(room, read)) }?;
+        Ok(blank.finish())
+    }
+
+    /// A uint8 view of the stored bytes of the tensor that `info` describes from element `offset` on.
+    pub fn raw(&self, offset: i64, info: &MemberInfo) -> Result<Tensor> {
+        if let Some(quantised) = &self.quantised {
+            return (self.source).view(quantised.range.clone(), DType::UINT8, &quantised.shape);
+        }
+        let (bits, mut shape) = (self.dtype.element_bits(false), info.shape.clone());
+        let row = i128::from(shape.pop().unwrap_or(1)) * i128::from(bits);
+        let obstacle = match &self.range {
+            Err(obstacle) => obstacle,
+            _ if !layout::is_contiguous(&info.shape, &info.strides) => "it is not row-major",
+            _ if row % 8 != 0 || offset % 8 * i64::from(bits) % 8 != 0 => {
+                "its rows start inside bytes"
+            }
+            Ok(range) => {
+                shape.push((row / 8) as i64);
+                let bytes = self
+                    .source
+                    .view(range.clone(), DType::UINT8, &[range.len() as i64])?;
+                let start = (i128::from(offset) * i128::from(bits) / 8) as i64;
+                return bytes.as_strided(&shape, &layout::row_major(&shape), start);
+            }
+        };
+        bail!(NeedsCopy, "its bytes cannot be viewed: {obstacle}")
+    }
+
+    /// Reads all of it for what its `coding` checks, unless that has been done.
+    pub fn check(&self) -> Result<()> {
+        if self.coding.is_some() && self.checked.get().is_none() {
+            self.drain(|_| Ok(()))?;
+            _ = self.checked.set(());
+        }
+        Ok(())
+    }
+
+    pub fn copied(&self) -> Result<Tensor> {
+        let mut copy = match self.decoder()? {
+            Some(mut decoder) => {
                 let copy = decode(&mut *decoder, self.dtype, self.count())?;
                 decoder.finish().map(|()| copy)?
             }
-            None => self.source.copy(self.start(), self.dtype, self.count())?,
+            None => self.part(0, self.count())?,
         };
         if self.big_endian {
             // SAFETY: it was allocated and filled above, and has not been shared.
@@ -201,15 +296,15 @@ impl Block {
     }
 
     /// Decodes all the elements and gives them to `sink`, a few at a time.
-    pub(super) fn drain(&self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let coding = self.coding.as_ref();
-        let mut decoder = coding.map(|coding| coding(&self.source)).transpose()?;
+    pub fn drain(&self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut decoder = self.decoder()?;
         let mut buffer = vec![0; STEP.min(self.len)];
         for at in (0..self.len).step_by(STEP) {
             let part = &mut buffer[..STEP.min(self.len - at)];
             match &mut decoder {
                 Some(decoder) => decoder.read(part)?,
-                None => self.source.copy_to(self.start() + at, part)?,
+                // SAFETY: `read` writes only initialised bytes.
+                None => self.read(at, unsafe { &mut *(ptr::from_mut(part) as *mut _) })?,
             }
             sink(part)?;
         }

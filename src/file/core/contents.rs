@@ -74,6 +74,12 @@ impl FileTensor {
         }
     }
 
+    /// Gives it the strides of Fortran's order.
+    pub fn make_fortran(&mut self) {
+        let reversed: Vec<i64> = self.info.shape.iter().rev().copied().collect();
+        self.info.strides = layout::row_major_reversed(&reversed).collect();
+    }
+
     /// This tensor, in the dtype that `retype` gives it. One that is left with none is refused.
     /// `alone` says that it is all of a .npy file.
     pub fn typed(mut self, retype: Option<Retype>, alone: bool) -> Result<Self> {

@@ -13,10 +13,10 @@ use crate::{
 };
 
 /// The most keys in metadata.
-const MAX_KEYS: usize = 4_000_000;
+pub(crate) const MAX_KEYS: usize = 4_000_000;
 
 /// The most arrays and objects inside one another in metadata. Its readers' parsers recurse.
-const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// The parser takes an unchecked byte for each level, so it is given nothing deeper than this.
 const MAX_PARSED_DEPTH: usize = 1 << 19;

@@ -12,10 +12,11 @@ mod open_file;
 mod opening;
 mod pieces;
 mod private;
+mod quantised;
 mod scanner;
 mod source;
 
-pub(crate) use block::{Block, Decoder};
+pub(crate) use block::{Block, Decoder, decode, swap};
 pub(crate) use contents::{
     Contents, Extra, FileTensor, Label, MAX_JSON, Retype, check_count, check_limit, visible_nul,
 };
@@ -25,5 +26,6 @@ pub use mode::{Mode, OpenOptions};
 pub(crate) use opening::{Named, check_regular};
 pub use pieces::Pieces;
 pub(crate) use private::PrivateCopies;
+pub(crate) use quantised::Quantised;
 pub(crate) use scanner::{Scanner, without_bom};
 pub(crate) use source::{RESIDENT_WINDOW, Source};

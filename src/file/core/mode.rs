@@ -78,9 +78,11 @@ pub struct OpenOptions {
     pub unaligned: bool,
     /// As `unaligned`, but only in a safetensors file or checkpoint, as its own library does.
     pub unaligned_safetensors: bool,
-    /// Read all of an .npz file when it is opened, and refuse it if a checksum is wrong. Views are
-    /// not checked otherwise. The other formats have no checksums.
+    /// Read all of a zip archive, as an .npz or a PyTorch file is, when it is opened, and refuse it if a
+    /// checksum is wrong. Views are not checked otherwise. The other formats have no checksums.
     pub verify: bool,
+    /// Open a .npy file that was cut short, for as many whole rows as it has.
+    pub whole_rows: bool,
 }
 
 impl OpenOptions {

@@ -14,6 +14,7 @@ use crate::{
     sync::lock,
     sys::map::Access,
     tensor::layout,
+    wait::{self, Cancel},
 };
 
 /// An iterator over elements in row-major order, as contiguous tensors of one axis.
@@ -31,6 +32,7 @@ pub struct Pieces {
     big_endian: bool,
     /// The file and the member that an error names.
     pub(crate) member: Option<(Label, String)>,
+    pub(crate) interrupt: Option<Cancel>,
 }
 
 enum Supply {
@@ -38,7 +40,7 @@ enum Supply {
     Flat(Tensor, Option<Tensor>),
     Strided(Tensor),
     /// Elements that are copied from where they lie in order, from this position on.
-    Stored(Source, usize),
+    Stored(Box<Block>, usize),
     Decoded(Box<dyn Decoder>),
 }
 
@@ -157,6 +159,7 @@ impl Pieces {
             total,
             big_endian: false,
             member: None,
+            interrupt: None,
         })
     }
 
@@ -191,16 +194,16 @@ impl Pieces {
                 Self::from_supply(Supply::Decoded(coding(&block.source)?), dtype, count, len)?
             }
             None if in_order && !written && !viewed(false) => {
-                let start = block.start() + offset as usize * dtype.size();
+                let start = offset as usize * dtype.size();
                 Self::from_supply(
-                    Supply::Stored(block.source.clone(), start),
+                    Supply::Stored(block.unshared().into(), start),
                     dtype,
                     numel,
                     len,
                 )?
             }
             _ if block.range.is_ok() && !options.copy => {
-                coding.map_or(Ok(()), |_| block.drain(|_| Ok(())))?;
+                coding.map_or(Ok(()), |_| block.check())?;
                 of(block.view()?)?
             }
             _ if divided && block.len >= KEPT_FROM => of(block.spilled.get_or(|| spill(block))?)?,
@@ -212,6 +215,7 @@ impl Pieces {
     }
 
     fn piece(&mut self, len: i64) -> Result<Tensor> {
+        wait::ask_when_due(self.interrupt.as_ref())?;
         let (start, dtype) = (self.done, self.dtype);
         let size = dtype.component().size();
         if let Supply::Flat(flat, last) = &mut self.supply
@@ -223,9 +227,9 @@ impl Pieces {
         }
         let mut piece = match &mut self.supply {
             Supply::Flat(tensor, _) | Supply::Strided(tensor) => gathered(tensor, start, len)?,
-            Supply::Stored(source, first) => {
+            Supply::Stored(block, first) => {
                 let passed = start as u128 * u128::from(dtype.element_bits(false)) / 8;
-                source.copy(*first + passed as usize, dtype, len)?
+                block.part(*first + passed as usize, len)?
             }
             Supply::Decoded(decoder) => {
                 let piece = block::decode(&mut **decoder, dtype, len)?;

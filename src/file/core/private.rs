@@ -49,7 +49,9 @@ impl PrivateCopies {
     /// Whether these options make a block's tensors views of a copy that is kept.
     pub fn serve(block: &Block, options: OpenOptions) -> bool {
         let free = options.mode == Mode::Private && !options.copy && !options.no_copy;
-        free && block.len != 0 && block.viewable(options.unaligned).is_err()
+        // Quantised values are no part of the file, and are several times its size.
+        let is_stored = block.len != 0 && block.quantised.is_none();
+        free && is_stored && block.viewable(options.unaligned).is_err()
     }
 
     /// A block's elements, with whatever was written to them.

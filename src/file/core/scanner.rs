@@ -60,6 +60,15 @@ impl Scanner {
         Ok(&self.buffer[used..])
     }
 
+    /// Passes the next `len` bytes, which must be there.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Result<&[u8]> {
+        self.peek(len)?;
+        let used = self.rest.start - self.buffered_from;
+        self.skip(len);
+        Ok(&self.buffer[used..used + len])
+    }
+
     #[cold]
     fn refill(&mut self, used: usize, least: usize) -> Result<&[u8]> {
         let ahead = match used > self.buffer.len() {

@@ -16,7 +16,7 @@ use arrayvec::ArrayVec;
 
 use super::{
     open_file::OpenFile,
-    opening::{self, Put},
+    opening::{self, Named, Put},
 };
 use crate::{
     DType, Desc, Error, Flags, Needs, Origin, Tensor,
@@ -24,7 +24,10 @@ use crate::{
     error::{Result, bail},
     heap::Grow,
     sync::lock,
-    sys::map::{Access, Mapping},
+    sys::{
+        file,
+        map::{Access, Mapping},
+    },
     tensor::Blank,
 };
 
@@ -59,6 +62,21 @@ impl Source {
     pub fn file(file: File, path: Option<&Path>, range: Range<u64>, access: Access) -> Self {
         let file = OpenFile::new(file, path, range, access);
         Self::File(file.into(), Some(Arc::default()))
+    }
+
+    /// What a caller has named. Its start is read before its length is taken, so the header of a file
+    /// that is being appended to never counts more than is there.
+    pub fn named(Named { file, len, .. }: Named, path: &Path, access: Access) -> Result<Self> {
+        let failed = |cause| Error::io(format_args!("cannot read {path:?}"), &cause);
+        let mut bytes = vec![0; AHEAD.min(len as usize)];
+        if file::read_at(&file, &mut bytes, 0).is_err() {
+            // It is read again, by what can say where that failed.
+            bytes.clear();
+        }
+        let len = file::status(&file).map_err(failed)?.len();
+        let file = OpenFile::new(file, Some(path), 0..len, access);
+        let ahead = Mutex::new(Ahead { start: 0, bytes });
+        Ok(Self::File(file.into(), Some(ahead.into())))
     }
 
     /// Up to `most` bytes that are too many to hold in memory, in a file that has no name.
@@ -126,7 +144,7 @@ impl Source {
     }
 
     /// Writes all of `target`, with the bytes from `position` on.
-    fn read(&self, position: usize, target: &mut [MaybeUninit<u8>]) -> Result<()> {
+    pub fn read(&self, position: usize, target: &mut [MaybeUninit<u8>]) -> Result<()> {
         let end = position.saturating_add(target.len());
         self.check(end)?;
         let mut held;

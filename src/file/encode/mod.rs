@@ -10,11 +10,22 @@ pub(crate) use outgoing::{Elements, Outgoing, Parts, Progress};
 pub(crate) use output::{Output, Sink, write_failed};
 
 use super::core::Metadata;
-use crate::error::Result;
+use crate::error::{Result, error};
 
 /// Checks that a format can hold what is given. The names are distinct, and each tensor is valid.
 pub(crate) type Encode =
     for<'a> fn(Vec<Outgoing<'a>>, &Metadata, compress: bool) -> Result<Encoder<'a>>;
+
+/// As [`Encode`], and gives only the header. The elements follow it with no gap.
+pub(crate) type Declare = fn(Vec<Outgoing<'_>>, &Metadata) -> Result<Vec<u8>>;
+
+/// The only tensor of a format that holds one.
+pub(crate) fn alone<'a>(tensors: Vec<Outgoing<'a>>, format: &str) -> Result<Outgoing<'a>> {
+    let count = tensors.len();
+    let [tensor] = (tensors.try_into())
+        .map_err(|_| error!(Invalid, "{format} holds one tensor, not {count}; use npz"))?;
+    Ok(tensor)
+}
 
 /// A whole file that has passed every check, and has only to be written.
 pub(crate) type Encoder<'a> = Box<dyn FnOnce(&mut Output, &mut Progress<'_>) -> Result<()> + 'a>;

@@ -1,9 +1,12 @@
 //! The table of formats. Each is a module that exports a [`Spec`], and a row here.
 
+pub(super) mod gguf;
 #[cfg(feature = "files")]
 pub(super) mod naming;
-mod npy;
+pub(super) mod npy;
 mod npz;
+mod pytorch;
+mod raw;
 pub(super) mod safetensors;
 mod spec;
 pub(super) mod stranger;
@@ -13,7 +16,7 @@ use std::{fmt, path::Path, str::FromStr};
 
 use super::core::{Contents, Source};
 #[cfg(feature = "files")]
-use super::encode::Encode;
+use super::encode::{Declare, Encode};
 use crate::error::{Error, Result, bail, error};
 use spec::{Likeness, Spec};
 
@@ -39,6 +42,12 @@ formats! {
     Safetensors => safetensors::SPEC,
     /// Torch7's serialisation.
     T7 => t7::SPEC,
+    /// What `torch.save` writes, in one file or in shards. It is only read.
+    PyTorch => pytorch::SPEC,
+    /// GGML's models, in one file or in parts. It is only read.
+    Gguf => gguf::SPEC,
+    /// One tensor's elements in row-major order, with no header. It is read by [`map`](super::map).
+    Raw => raw::SPEC,
 }
 
 /// What `word` says of each format, as "a, b or c".
@@ -59,14 +68,21 @@ impl Format {
         self.spec().title.trim_start_matches('.')
     }
 
-    /// The format that a path's extension names, in any case. Only saving goes by it.
+    /// The format that a path's extension names, in any case, among those that can be both saved and
+    /// opened. Only saving goes by it.
     pub fn from_extension(path: impl AsRef<Path>) -> Option<Self> {
-        path.as_ref().extension()?.to_str()?.parse().ok()
+        let named: Self = path.as_ref().extension()?.to_str()?.parse().ok()?;
+        named.spec().has_extension.then_some(named)
     }
 
     /// The most bytes of metadata, as JSON, that can be saved in it. It is 0 for .npy.
     pub fn metadata_limit(self) -> usize {
         self.spec().metadata_limit
+    }
+
+    /// Whether a file is one tensor, with no name.
+    pub(crate) fn holds_one(self) -> bool {
+        matches!(self, Self::Npy | Self::Raw)
     }
 
     /// The format of a file's bytes, or else what they seem to be.
@@ -89,7 +105,7 @@ impl Format {
                 None => bail!(
                     Format,
                     "it is not a {} file: it starts with \"{}\"",
-                    one_of(|format| Some(format.spec().title)),
+                    one_of(|format| (format != Self::Raw).then_some(format.spec().title)),
                     head[..head.len().min(16)].escape_ascii()
                 ),
             },
@@ -97,7 +113,6 @@ impl Format {
     }
 
     /// Whether a file's start leaves no doubt that it has a format, be that one of ours or not.
-    #[cfg(feature = "cli")]
     pub(super) fn is_marked(source: &Source) -> Result<bool> {
         let head = source.head()?;
         let has = |mark: &&[u8]| head.windows(mark.len()).any(|window| window == *mark);
@@ -124,6 +139,14 @@ impl Format {
         let refusal = || error!(Unsupported, "{self} can be read, but not saved");
         self.spec().encode.ok_or_else(refusal)
     }
+
+    #[cfg(feature = "files")]
+    pub(super) fn declare(self) -> Result<Declare> {
+        self.spec().declare.ok_or_else(|| {
+            let able = one_of(|format| format.spec().declare.map(|_| format));
+            error!(Unsupported, "{self} cannot be filled in place; use {able}")
+        })
+    }
 }
 
 impl FromStr for Format {
@@ -132,7 +155,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self> {
         let named = |(format, _): &&(Self, _)| text.eq_ignore_ascii_case(format.name());
         let Some(&(format, _)) = TABLE.iter().find(named) else {
-            let names = one_of(Some);
+            let names = one_of(|format| format.spec().has_extension.then_some(format));
             bail!(Invalid, "format {text:?} is unknown; expected {names}");
         };
         Ok(format)

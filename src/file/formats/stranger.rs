@@ -6,7 +6,7 @@ use crate::file::core::without_bom;
 pub(in crate::file) const UNFINISHED: &[u8] = b"dlferry has not finished saving this file.\n";
 
 /// What a file of no known format is, going by its first bytes.
-pub(super) fn describe(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn describe(head: &[u8]) -> Option<&'static str> {
     let text = without_bom(head).trim_ascii_start().to_ascii_lowercase();
     let has = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
     Some(match head {
@@ -20,15 +20,20 @@ pub(super) fn describe(head: &[u8]) -> Option<&'static str> {
             "half-written: a save to it is running, or was stopped"
         }
         [0x80, 2..=5, ..] => {
-            "a Python pickle, which is never loaded because that can run code; convert it to \
+            "a Python pickle that torch.save did not write; save its tensors with that, or as \
              safetensors"
+        }
+        _ if head
+            .get(257..)
+            .is_some_and(|rest| rest.starts_with(b"ustar")) =>
+        {
+            "a tar archive; unpack it, or if an early PyTorch wrote it, save it again with a later one"
         }
         [0x1f, 0x8b, ..] => "compressed with gzip; decompress it first",
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "compressed with bzip2; decompress it first",
         [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz; decompress it first",
         [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with Zstandard; decompress it first",
         [0x89, b'H', b'D', b'F', ..] => "HDF5, which is not supported",
-        [b'G', b'G', b'U', b'F', ..] => "GGUF, which is not supported",
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "UTF-16 text, not a tensor file",
         _ if text.starts_with(b"{") => "JSON, not a tensor file",
         _ => return None,
@@ -36,7 +41,6 @@ pub(super) fn describe(head: &[u8]) -> Option<&'static str> {
 }
 
 /// Whether [`describe`] names it by more than bare elements might start with by chance.
-#[cfg(feature = "cli")]
 pub(super) fn is_certain(head: &[u8]) -> bool {
     let text = without_bom(head).trim_ascii_start();
     let is_text =

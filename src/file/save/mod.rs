@@ -1,74 +1,30 @@
 //! Saving. Everything that can be refused is refused before a byte is written, and the old file or
 //! checkpoint stays whole until one rename replaces it.
 
+mod draft;
 mod entry;
 mod in_place;
 mod leftovers;
 mod options;
 mod shards;
+mod steps;
 mod target;
 
-use std::{collections::HashSet, path::Path};
+use std::path::Path;
 
+pub use draft::{Draft, create};
 pub use entry::Entry;
 pub use options::SaveOptions;
+pub(crate) use options::metadata_of;
+pub(super) use steps::format_for;
+use steps::{check, check_forms, check_tree, gather, remove_other_form};
 pub(super) use target::Target;
-use target::{check_absent, check_removable};
 
-use super::{
-    core::check_count,
-    encode::{Encoder, Outgoing, Output, Progress},
-    formats::{Format, one_of},
-    names::index_path,
-};
+use super::encode::{Encoder, Output, Progress};
 use crate::{
     Tensor,
     error::{Result, bail},
-    heap::{self, Grow},
-    tensor::bundle::SKELETON,
 };
-
-fn gather<'a>(
-    entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
-) -> Result<Vec<Outgoing<'a>>> {
-    heap::try_collect(entries.into_iter().map(|entry| {
-        // The conversion may have copied the name.
-        let tensor = entry.into().0;
-        heap::need(tensor.name.len()).map(|()| tensor)
-    }))
-}
-
-/// A .npy file would take a tree's skeleton for its one tensor.
-fn check_tree(tensors: &[Outgoing<'_>], format: Format) -> Result<()> {
-    if format == Format::Npy && tensors.iter().any(|tensor| tensor.name == SKELETON) {
-        bail!(
-            Unsupported,
-            "{format} holds one tensor, and cannot hold a tree"
-        );
-    }
-    Ok(())
-}
-
-/// Checks what every format asks of its members, and adds up their bytes.
-fn check(tensors: &[Outgoing<'_>]) -> Result<u64> {
-    check_count(tensors.len()).map_err(|error| error.context("the file to be saved"))?;
-    let (mut names, mut total) = (HashSet::new(), 0u64);
-    for tensor in tensors {
-        let name = &tensor.name;
-        if name.contains('\0') {
-            bail!(Invalid, "the name {name:?} has a NUL in it");
-        }
-        if !names.grow(1)?.insert(name) {
-            bail!(Invalid, "two tensors are named {name:?}");
-        }
-        tensor.check().map_err(|error| tensor.blame(error))?;
-        total += tensor.nbytes();
-        if total > 1 << 62 {
-            bail!(Limit, "the tensors have more than 2^62 bytes");
-        }
-    }
-    Ok(total)
-}
 
 /// Saves tensors of any strides, given as pairs of a name and a tensor or as [`Entry`] values.
 ///
@@ -92,14 +48,8 @@ pub fn save_with_progress<'a>(
     mut progress: impl FnMut(u64, u64) -> Result<()>,
 ) -> Result<()> {
     let path = path.as_ref();
-    let tensors = gather(entries)?;
-    let Some(format) = options.format.or_else(|| Format::from_extension(path)) else {
-        let endings = one_of(|format| format.encode().ok().map(|_| format!(".{format}")));
-        bail!(
-            Invalid,
-            "{path:?} does not end in {endings}, and no format is given"
-        );
-    };
+    let tensors = gather(entries, options)?;
+    let format = format_for(path, options)?;
     let metadata = options.check(format)?;
     check_tree(&tensors, format)?;
     let progress = &mut Progress {
@@ -107,23 +57,13 @@ pub fn save_with_progress<'a>(
         total: check(&tensors)?,
         report: Some(&mut progress),
     };
-    if format == Format::Safetensors {
-        // A checkpoint has two forms, and either would hide the other.
-        check_absent(path, options)?;
-        check_absent(&index_path(path), options)?;
-    }
+    check_forms(path, format, options)?;
     if let Some(limit) = options.shard_bytes {
         return shards::save(path, tensors, metadata, limit, options, progress);
     }
-    if format == Format::Safetensors {
-        check_removable(&index_path(path))?;
-    }
     let encoder = format.encode()?(tensors, &metadata, options.compress)?;
     Target::new(path, options)?.save(encoder, progress)?;
-    if format == Format::Safetensors && index_path(path).exists() {
-        shards::remove(path);
-        leftovers::remove(path, true);
-    }
+    remove_other_form(path, format);
     Ok(())
 }
 
@@ -139,7 +79,7 @@ fn pathless<'a>(
     if options.shard_bytes.is_some() {
         bail!(Invalid, "shards are files, and cannot be saved to {place}");
     }
-    let tensors = gather(entries)?;
+    let tensors = gather(entries, options)?;
     let metadata = options.check(format)?;
     check_tree(&tensors, format)?;
     let total = check(&tensors)?;
@@ -172,7 +112,11 @@ pub(crate) fn save_nameless(
         total,
         report: Some(&mut progress),
     };
-    target::nameless(|output| encoder(output, progress))
+    let (new, folder) = target::temporary()?;
+    Output::fill(super::encode::Sink::File(&new, &folder), |output| {
+        encoder(output, progress)
+    })?;
+    Ok(new)
 }
 
 /// Puts bytes at a path in the way that a tensor file is put there.

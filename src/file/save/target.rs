@@ -28,7 +28,7 @@ pub(crate) struct Target {
     pub(super) mounted: bool,
     /// The file that is there, whose permissions the new one gets.
     pub(super) old: Option<Status>,
-    sync: bool,
+    pub(super) sync: bool,
     overwrite: bool,
 }
 
@@ -91,15 +91,25 @@ impl Target {
         folder_of(&self.path)
     }
 
+    fn begin(&self) -> Result<AtomicFile> {
+        AtomicFile::new(&self.saved_as, self.old.as_ref())
+            .map_err(|cause| write_failed(&self.path, &cause))
+    }
+
+    fn settle(&self, new: &AtomicFile) -> Result<()> {
+        let synced = if self.sync {
+            file::sync(new.file())
+        } else {
+            Ok(())
+        };
+        synced.map_err(|cause| write_failed(&self.path, &cause))
+    }
+
     /// Writes a file in the target's folder. It has no name yet.
     pub fn write(&self, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<AtomicFile> {
-        let failed = |cause| write_failed(&self.path, &cause);
-        let new = AtomicFile::new(&self.saved_as, self.old.as_ref()).map_err(failed)?;
+        let new = self.begin()?;
         Output::fill(Sink::File(&new, &self.path), fill)?;
-        if self.sync {
-            file::sync(new.file()).map_err(failed)?;
-        }
-        Ok(new)
+        self.settle(&new).map(|()| new)
     }
 
     pub fn sync_folder(&self) -> Result<()> {
@@ -120,17 +130,23 @@ impl Target {
         }
     }
 
-    pub fn save(&self, encoder: Encoder<'_>, progress: &mut Progress<'_>) -> Result<()> {
+    /// An empty file for [`Self::commit`], with the path that an error about it names.
+    pub fn start(&self) -> Result<(AtomicFile, PathBuf)> {
         leftovers::remove(&self.path, false);
-        let fill = |output: &mut Output| encoder(output, progress);
-        let new = if self.mounted {
+        match self.mounted {
             // The folder around a mounted file is often read-only.
-            nameless(fill)?
-        } else {
-            let mut new = self.write(fill)?;
+            true => temporary(),
+            false => Ok((self.begin()?, self.path.clone())),
+        }
+    }
+
+    /// Puts a complete file in place.
+    pub fn commit(&self, mut new: AtomicFile) -> Result<()> {
+        if !self.mounted {
+            self.settle(&new)?;
             match new.publish(&self.path, self.overwrite) {
                 // It is mounted after all.
-                Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy => new,
+                Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy => {}
                 Err(cause) => return Err(write_failed(&self.path, &cause)),
                 Ok(()) => {
                     // Most Windows programs cannot open it while we have it open for writing.
@@ -138,16 +154,21 @@ impl Target {
                     return self.sync_folder();
                 }
             }
-        };
+        }
         in_place::overwrite(&self.path, new.file(), self.sync)
             .map_err(|cause| write_failed(&self.path, &cause))
     }
+
+    pub fn save(&self, encoder: Encoder<'_>, progress: &mut Progress<'_>) -> Result<()> {
+        let (new, place) = self.start()?;
+        Output::fill(Sink::File(&new, &place), |output| encoder(output, progress))?;
+        self.commit(new)
+    }
 }
 
-/// Writes a file in the folder for temporary files. It never gets a name.
-pub(super) fn nameless(fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<AtomicFile> {
+/// An empty file that never gets a name, and the folder for temporary files, in which it is.
+pub(super) fn temporary() -> Result<(AtomicFile, PathBuf)> {
     let folder = std::env::temp_dir();
     let new = AtomicFile::private(&folder).map_err(|cause| write_failed(&folder, &cause))?;
-    Output::fill(Sink::File(&new, &folder), fill)?;
-    Ok(new)
+    Ok((new, folder))
 }

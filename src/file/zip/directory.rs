@@ -12,7 +12,7 @@ use super::{
     method::Method,
 };
 use crate::{
-    error::{Result, bail, error},
+    error::{Error, Result, bail, error},
     file::core::{Decoder, Extra, FileTensor, Source, check_count},
     heap::{self, Grow},
 };
@@ -73,6 +73,26 @@ fn locate(source: &Source) -> Result<ZipArchive<&Source>> {
     Ok(archive)
 }
 
+/// Gives `visit` the bytes of each file's name, from the directory alone, until it returns false.
+pub(crate) fn scan_names(source: &Source, mut visit: impl FnMut(&[u8]) -> bool) -> Result<()> {
+    let archive = locate(source)?;
+    let mut buffer = buffer_for(&archive);
+    let mut records = archive.entries(&mut buffer);
+    while (records.next_entry().map_err(damaged)?)
+        .is_some_and(|record| visit(record.file_path().as_bytes()))
+    {}
+    Ok(())
+}
+
+fn buffer_for(archive: &ZipArchive<&Source>) -> Vec<u8> {
+    let directory = (archive.eocd_offset() - archive.directory_offset()) as usize;
+    vec![0; directory.min(MAX_CENTRAL_DIRECTORY_RECORD_SIZE)]
+}
+
+fn damaged(cause: rawzip::Error) -> Error {
+    error!(Format, "its zip directory is damaged: {}", reason(cause))
+}
+
 /// What an archive holds besides its files.
 pub(crate) struct Remainder {
     pub comment: Range<usize>,
@@ -86,9 +106,7 @@ pub(crate) fn list(
     mut visit: impl FnMut(String, Result<Zipped>) -> Result<()>,
 ) -> Result<Remainder> {
     let (archive, len) = (locate(source)?, source.len() as u64);
-    let directory = (archive.eocd_offset() - archive.directory_offset()) as usize;
-    let mut buffer = vec![0; directory.min(MAX_CENTRAL_DIRECTORY_RECORD_SIZE)];
-    let damaged = |cause| error!(Format, "its zip directory is damaged: {}", reason(cause));
+    let mut buffer = buffer_for(&archive);
     // A first pass, which allocates nothing. Files that overlap would multiply the work.
     let (mut records, mut count, mut claimed) = (archive.entries(&mut buffer), 0, 0u64);
     while let Some(record) = records.next_entry().map_err(damaged)? {
@@ -180,11 +198,11 @@ fn gaps(
     Ok(gaps)
 }
 
-/// Reads every file, and checks it against its size and its checksum.
-pub(crate) fn verify(source: &Source) -> Result<()> {
+/// Reads every file, and checks it against its size and its checksum, once it has been through `adjust`.
+pub(crate) fn verify(source: &Source, adjust: fn(Zipped) -> Zipped) -> Result<()> {
     let mut extractor = Extractor::new(source);
     let check = |name, zipped: Result<Zipped>| {
-        (zipped.and_then(|zipped| extractor.start(&zipped)))
+        (zipped.and_then(|zipped| extractor.start(&adjust(zipped))))
             .and_then(|()| extractor.finish())
             .map_err(|error| error.context(format_args!("entry {name:?}")))
     };
@@ -220,7 +238,7 @@ fn zipped(record: &ZipFileHeaderRecord<'_>, range: Range<usize>) -> Result<Zippe
             range,
             method,
             size,
-            crc: record.crc32(),
+            crc: Some(record.crc32()),
         }),
     }
 }

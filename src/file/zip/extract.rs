@@ -21,7 +21,7 @@ pub(crate) struct Zipped {
     pub(super) method: Option<Method>,
     /// The declared size, once inflated.
     pub size: u64,
-    pub(super) crc: u32,
+    pub(super) crc: Option<u32>,
 }
 
 impl Zipped {
@@ -33,12 +33,27 @@ impl Zipped {
             _ if self.method.is_some() => Err("it is compressed"),
             _ => Ok(first..first + len),
         };
-        Block::coded(source, range, len, dtype, move |source| {
+        let is_all = self.method.is_none() && len as u64 == self.size;
+        let checksum = self.crc.filter(|_| is_all);
+        let mut block = Block::coded(source, range, len, dtype, move |source| {
             let mut extractor = Extractor::new(source);
             extractor.start(&self)?;
             extractor.pass(part.start as u64)?;
             Ok(Box::new(extractor))
-        })
+        });
+        block.checksum = checksum;
+        block
+    }
+
+    /// The same file, for a writer that puts 0 where it has not worked out a checksum.
+    pub fn unchecked_if_zero(self) -> Self {
+        let crc = self.crc.filter(|&crc| crc != 0);
+        Self { crc, ..self }
+    }
+
+    /// Where its bytes are, unless they are compressed.
+    pub fn stored(&self) -> Option<Range<usize>> {
+        self.method.is_none().then(|| self.range.clone())
     }
 
     /// A part of the file, as uint8.
@@ -141,13 +156,20 @@ impl Decoder for Extractor {
             bail!(Limit, "it inflates past its declared size of {size} bytes");
         }
         let left = self.scanner.rest().len();
-        match self.crc.clone().finalize() {
-            found if found == crc && left <= MAX_TRAILER => Ok(()),
-            found if found == crc => bail!(Format, "{left} bytes follow its compressed data"),
-            found => bail!(
-                Format,
-                "its data is damaged: its CRC-32 checksum is {found:08x}, not {crc:08x}"
-            ),
+        crc.map_or(Ok(()), |crc| check_crc(self.crc.clone().finalize(), crc))?;
+        if left > MAX_TRAILER {
+            bail!(Format, "{left} bytes follow its compressed data");
         }
+        Ok(())
     }
+}
+
+pub(crate) fn check_crc(found: u32, stated: u32) -> Result<()> {
+    if found != stated {
+        bail!(
+            Format,
+            "its data is damaged: its CRC-32 checksum is {found:08x}, not {stated:08x}"
+        );
+    }
+    Ok(())
 }

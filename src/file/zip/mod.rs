@@ -5,6 +5,6 @@ mod extract;
 mod method;
 mod write;
 
-pub(crate) use directory::{is_hidden, list, verify};
-pub(crate) use extract::{Extractor, Zipped};
+pub(crate) use directory::{is_hidden, list, scan_names, verify};
+pub(crate) use extract::{Extractor, Zipped, check_crc};
 pub(crate) use write::encoder;

@@ -94,14 +94,7 @@ impl Packer {
     /// Packs the value under a key. After a failure the path is that of the node at fault.
     fn child(&mut self, key: &Tree, value: &Tree, depth: usize) -> Result<()> {
         let len = self.path.len();
-        let step: &dyn fmt::Display = match key {
-            Tree::Bool(key) => key,
-            Tree::Int(key) => key,
-            Tree::Float(key) => &format!("{key:?}"),
-            Tree::String(key) => key,
-            _ => &"null",
-        };
-        heap::print(&mut self.path, format_args!(".{step}"))?;
+        heap::print(&mut self.path, format_args!(".{}", key.step()))?;
         self.node(value, depth + 1)?;
         self.path.truncate(len);
         Ok(())
@@ -151,7 +144,27 @@ fn plain_member(pair: &(Tree, Tree)) -> Option<(&str, &Tensor)> {
     }
 }
 
+/// A key, as a path spells it.
+struct Step<'a>(&'a Tree);
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Tree::Bool(key) => key.fmt(f),
+            Tree::Int(key) => key.fmt(f),
+            Tree::Float(key) => write!(f, "{key:?}"),
+            Tree::String(key) => f.write_str(key),
+            _ => f.write_str("null"),
+        }
+    }
+}
+
 impl Tree {
+    /// This key, as a path spells it.
+    pub(crate) fn step(&self) -> impl fmt::Display {
+        Step(self)
+    }
+
     /// The named tensors that stand for it, to be [saved](crate::file) as any others are: its own
     /// under dotted paths, which are not copied, and a skeleton for the rest.
     ///

@@ -13,9 +13,15 @@ internal struct DLManagedTensor { }
 
 internal struct DLManagedTensorVersioned { }
 
+internal struct dlf_appender { }
+
 internal struct dlf_bundle { }
 
 internal struct dlf_cancel { }
+
+internal struct dlf_draft { }
+
+internal struct dlf_findings { }
 
 internal struct dlf_gate { }
 
@@ -51,6 +57,35 @@ internal struct dlf_wait { }
 
 internal struct dlf_worker { }
 
+internal unsafe struct dlf_device
+{
+    internal int type;
+    internal int id;
+}
+
+internal unsafe struct dlf_desc
+{
+    internal void* data;
+    internal dlf_device device;
+    internal int ndim;
+    internal uint dtype;
+    internal long* shape;
+    internal long* strides;
+    internal ulong byte_offset;
+}
+
+internal unsafe struct dlf_save_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal byte* format;
+    internal byte* metadata;
+    internal ulong shard_bytes;
+    internal dlf_bundle* keep_metadata;
+    internal uint dtype;
+    internal uint reserved;
+}
+
 internal unsafe struct dlf_node
 {
     internal int kind;
@@ -62,13 +97,53 @@ internal unsafe struct dlf_node
     internal DLManagedTensorVersioned* tensor;
 }
 
-internal unsafe struct dlf_save_options
+internal unsafe struct dlf_summary
+{
+    internal ulong elements;
+    internal ulong zeros;
+    internal ulong nan;
+    internal ulong infinite;
+    internal double min;
+    internal double max;
+    internal double mean;
+    internal double deviation;
+    internal nuint bins;
+}
+
+internal unsafe struct dlf_finding
+{
+    internal byte* name;
+    internal byte* text;
+    internal ulong elements;
+    internal double largest;
+    internal int subject;
+}
+
+internal unsafe struct dlf_filter
+{
+    internal byte** only;
+    internal nuint only_count;
+    internal byte** exclude;
+    internal nuint exclude_count;
+}
+
+internal unsafe struct dlf_diff_options
 {
     internal uint struct_size;
     internal uint flags;
-    internal byte* format;
-    internal byte* metadata;
-    internal ulong shard_bytes;
+    internal double atol;
+    internal double rtol;
+    internal dlf_filter filter;
+}
+
+internal unsafe struct dlf_convert_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal dlf_save_options* save;
+    internal byte* name;
+    internal byte* slice;
+    internal dlf_filter filter;
 }
 
 internal unsafe struct dlf_tree_node
@@ -215,23 +290,6 @@ internal unsafe struct dlf_put_options
     internal uint dtype;
 }
 
-internal unsafe struct dlf_device
-{
-    internal int type;
-    internal int id;
-}
-
-internal unsafe struct dlf_desc
-{
-    internal void* data;
-    internal dlf_device device;
-    internal int ndim;
-    internal uint dtype;
-    internal long* shape;
-    internal long* strides;
-    internal ulong byte_offset;
-}
-
 internal static unsafe partial class Native
 {
     internal const byte DLF_CODE_INT = 0;
@@ -300,6 +358,8 @@ internal static unsafe partial class Native
     internal const uint DLF_UINT2 = 66049;
     internal const uint DLF_INT4 = 66560;
     internal const uint DLF_UINT4 = 66561;
+    internal const uint DLF_APPEND_SYNC = 1;
+    internal const uint DLF_APPEND_WHOLE_ROWS = 2;
     internal const int DLF_NODE_NIL = 0;
     internal const int DLF_NODE_BOOLEAN = 1;
     internal const int DLF_NODE_NUMBER = 2;
@@ -307,6 +367,16 @@ internal static unsafe partial class Native
     internal const int DLF_NODE_TABLE = 4;
     internal const int DLF_NODE_TENSOR = 5;
     internal const int DLF_NODE_STORAGE = 6;
+    internal const int DLF_SUBJECT_TENSOR = 0;
+    internal const int DLF_SUBJECT_SKIPPED = 1;
+    internal const int DLF_SUBJECT_TREE = 2;
+    internal const int DLF_SUBJECT_METADATA = 3;
+    internal const int DLF_SUBJECT_UNREADABLE = 4;
+    internal const uint DLF_DIFF_NAN_DIFFERS = 1;
+    internal const uint DLF_DIFF_IGNORE_DTYPE = 2;
+    internal const uint DLF_DIFF_METADATA = 4;
+    internal const uint DLF_DIFF_FIRST = 8;
+    internal const uint DLF_CONVERT_CONCAT = 1;
     internal const uint DLF_MAP_READ = 0;
     internal const uint DLF_MAP_PRIVATE = 1;
     internal const uint DLF_MAP_SHARED = 2;
@@ -315,9 +385,11 @@ internal static unsafe partial class Native
     internal const uint DLF_FILE_COPY = 32;
     internal const uint DLF_FILE_UNALIGNED = 64;
     internal const uint DLF_FILE_VERIFY = 128;
+    internal const uint DLF_FILE_WHOLE_ROWS = 256;
     internal const uint DLF_SAVE_COMPRESS = 1;
     internal const uint DLF_SAVE_NO_SYNC = 2;
     internal const uint DLF_SAVE_NO_OVERWRITE = 4;
+    internal const uint DLF_SAVE_CAST_ALL = 8;
     internal const int DLF_ATTRIBUTE_INT = 1;
     internal const int DLF_ATTRIBUTE_FLOAT = 2;
     internal const int DLF_ATTRIBUTE_TEXT = 3;
@@ -417,6 +489,39 @@ internal static unsafe partial class Native
     internal static extern void dlf_cancel_free(dlf_cancel* cancel);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_open(byte* path, uint dtype, int ndim, long* shape, uint flags, dlf_appender** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_append(dlf_appender* appender, DLManagedTensorVersioned* row);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_extend(dlf_appender* appender, DLManagedTensorVersioned* rows);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_flush(dlf_appender* appender, uint flags);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern ulong dlf_appender_count(dlf_appender* appender);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_describe(dlf_appender* appender, dlf_desc* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_appender_close(dlf_appender* consumes);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_file_create(byte* path, nuint count, byte** names, dlf_desc* members, dlf_save_options* options, dlf_draft** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_draft_bundle(dlf_draft* draft, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_draft_commit(dlf_draft* consumes);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_draft_close(dlf_draft* draft);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_graph_open(byte* path, uint mode, dlf_graph** @out);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -447,6 +552,24 @@ internal static unsafe partial class Native
     internal static extern int dlf_graph_save_bytes(nuint count, dlf_node* nodes, dlf_save_options* options, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_stats(dlf_bundle* bundle, byte* name, nuint bins, double* edges, ulong* counts, dlf_summary* @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern nuint dlf_findings_count(dlf_findings* findings);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern dlf_finding* dlf_findings_get(dlf_findings* findings, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern void dlf_findings_free(dlf_findings* findings);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_diff(dlf_bundle* a, dlf_bundle* b, dlf_diff_options* options, dlf_findings** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_convert(nuint count, dlf_bundle** inputs, byte* path, dlf_convert_options* options, dlf_findings** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_map(byte* path, uint mode, ulong offset, uint dtype, int ndim, long* shape, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -457,6 +580,21 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_file_open_bytes(DLManagedTensorVersioned* bytes, uint mode, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_read(dlf_bundle* bundle, byte* name, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_read_all(dlf_bundle* bundle, uint dtype, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_read_into(dlf_bundle* bundle, nuint count, byte** names, DLManagedTensorVersioned** targets);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_bundle_encoding(dlf_bundle* bundle, byte* name);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_raw(dlf_bundle* bundle, byte* name, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_save(byte* path, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options);
@@ -472,6 +610,9 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_suggested_format(byte* path);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_parse_size(byte* text, ulong* @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_gate_create(dlf_gate** @out);
@@ -831,6 +972,9 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_reader_close(dlf_reader* reader);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_bundle_new(nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_bundle** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern nuint dlf_bundle_count(dlf_bundle* bundle);

@@ -1,6 +1,8 @@
 //! NumPy's .npy: a magic number, a version, a length, a Python dict, and the elements of one array.
 
 mod dict;
+#[cfg(feature = "files")]
+pub(in crate::file) mod growing;
 
 use std::ops::Range;
 
@@ -8,7 +10,7 @@ use super::spec::{Likeness, Spec};
 #[cfg(feature = "files")]
 use crate::file::{
     core::Metadata,
-    encode::{Encoder, Outgoing, interleave},
+    encode::{Encoder, Outgoing, alone, interleave},
 };
 use crate::{
     DType,
@@ -18,14 +20,17 @@ use crate::{
 };
 
 pub(super) const SPEC: Spec = Spec {
+    has_extension: true,
     marks: &[MAGIC],
     read: Some(read),
     #[cfg(feature = "files")]
     encode: Some(encode),
+    #[cfg(feature = "files")]
+    declare: Some(|tensors, _| alone(tensors, "npy").and_then(|one| header(one.dtype, &one.shape))),
     ..Spec::new(".npy", probe)
 };
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(in crate::file) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// NumPy's own default is 10,000 bytes.
 const MAX_HEADER: usize = 1 << 20;
@@ -58,12 +63,21 @@ fn probe(head: &[u8], _: &Source) -> Likeness {
     }
 }
 
+/// The header of a file whose array starts at `position`, or as much of it as is there.
+fn start_at(source: &Source, position: usize) -> Result<Vec<u8>> {
+    let until = |len: usize| source.bytes(position..source.len().min(position + len));
+    until(span(&until(12)?)?.1.max(12))
+}
+
 fn read(source: &mut Source) -> Result<Contents> {
-    let len = source.len();
-    let (_, end) = span(&source.bytes(0..len.min(12))?)?;
-    let start = source.bytes(0..len.min(end.max(12)))?;
+    read_rows(source, false)
+}
+
+/// With `whole_rows`, an array that was cut short is as many whole rows as are there.
+pub(in crate::file) fn read_rows(source: &Source, whole_rows: bool) -> Result<Contents> {
+    let (start, size) = (start_at(source, 0)?, source.len() as u64);
     let block = |range, dtype| Ok(Block::plain(source, range, dtype));
-    let (array, mut skipped) = (parse(&start, len as u64, block)?, Vec::new());
+    let (array, mut skipped) = (parse(&start, size, Some(whole_rows), block)?, Vec::new());
     if let Ok(array) = &array {
         skipped.extend(array.rest("", |range| FileTensor::bytes(source, range)));
     }
@@ -77,15 +91,14 @@ fn read(source: &mut Source) -> Result<Contents> {
 
 #[cfg(feature = "files")]
 fn encode<'a>(tensors: Vec<Outgoing<'a>>, _: &Metadata, _: bool) -> Result<Encoder<'a>> {
-    let [tensor] = <[_; 1]>::try_from(tensors)
-        .map_err(|all| error!(Invalid, "npy holds one tensor, not {}; use npz", all.len()))?;
+    let tensor = alone(tensors, "npy")?;
     let header = header(tensor.dtype, &tensor.shape)?;
     let tensors = vec![(header.len(), tensor)];
     Ok(interleave(header, tensors))
 }
 
-/// The header of a row-major array, padded so that the elements start on a multiple of 64 bytes.
-pub(super) fn header(dtype: DType, shape: &[i64]) -> Result<Vec<u8>> {
+/// The dict of a row-major array, in which the first extent takes at least `width` characters.
+fn dict_of(dtype: DType, shape: &[i64], width: usize) -> Result<String> {
     let kind = match dtype {
         DType::BOOL => 'b',
         DType::INT8 | DType::INT16 | DType::INT32 | DType::INT64 => 'i',
@@ -98,18 +111,30 @@ pub(super) fn header(dtype: DType, shape: &[i64]) -> Result<Vec<u8>> {
         ),
     };
     let (size, order) = (dtype.size(), if dtype.size() == 1 { '|' } else { '<' });
-    let extents: Vec<_> = shape.iter().map(i64::to_string).collect();
+    let widths = [width].into_iter().chain(std::iter::repeat(0));
+    let extents = shape.iter().zip(widths);
+    let extents: Vec<_> = extents
+        .map(|(extent, width)| format!("{extent:width$}"))
+        .collect();
     let extents = extents.join(", ") + if shape.len() == 1 { "," } else { "" };
-    let dict = format!(
+    Ok(format!(
         "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({extents}), }}"
-    );
+    ))
+}
+
+/// The header of a row-major array, padded so that the elements start on a multiple of 64 bytes.
+pub(super) fn header(dtype: DType, shape: &[i64]) -> Result<Vec<u8>> {
+    dict_of(dtype, shape, 0).map(|dict| header_around(&dict))
+}
+
+fn header_around(dict: &str) -> Vec<u8> {
     let total = (10 + dict.len() + 1).next_multiple_of(64);
     // At the highest rank the dict has under 1,500 bytes, so version 1.0 always does.
     let len = (total as u16 - 10).to_le_bytes();
     let mut header = [MAGIC, &[1, 0], &len, dict.as_bytes()].concat();
     header.resize(total - 1, b' ');
     header.push(b'\n');
-    Ok(header)
+    header
 }
 
 fn truncated() -> Error {
@@ -141,6 +166,8 @@ pub(super) struct Array {
     /// What follows the dict in the header, unless that is padding.
     header: Range<usize>,
     trailing: Range<usize>,
+    /// Whether it has fewer rows than its header says.
+    is_cut: bool,
 }
 
 impl Array {
@@ -150,10 +177,13 @@ impl Array {
         name: &str,
         bytes: impl Fn(Range<usize>) -> FileTensor,
     ) -> impl Iterator<Item = Extra> {
-        const TRAILING: &str = "they follow the file's array, as another array would";
+        let trailing = match self.is_cut {
+            true => "they are the start of a row at which the file was cut",
+            false => "they follow the file's array, as another array would",
+        };
         let parts = [
             ("(header)", "they follow the header's dict", &self.header),
-            ("(trailing bytes)", TRAILING, &self.trailing),
+            ("(trailing bytes)", trailing, &self.trailing),
         ];
         let space = if name.is_empty() { "" } else { " " };
         let parts = parts.into_iter().filter(|(.., range)| !range.is_empty());
@@ -167,14 +197,16 @@ impl Array {
 
 /// Reads the header at the start of a .npy file of `size` bytes. `block` is told where in that file
 /// the elements are. The inner error is for a file of which only the dtype is at fault.
+/// `whole_rows` is `None` where it cannot be asked for.
 pub(super) fn parse(
     start: &[u8],
     size: u64,
+    whole_rows: Option<bool>,
     block: impl FnOnce(Range<usize>, DType) -> Result<Block>,
 ) -> Result<Result<Array>> {
     let (text, data) = span(start)?;
     let text = start.get(text..data).ok_or_else(truncated)?;
-    let (descr, fortran, shape, end) = dict::parse(text)?;
+    let (descr, fortran, mut shape, end) = dict::parse(text)?;
     let after = &text[end..];
     let padded = (after.iter()).all(|&byte| byte == 0 || byte.is_ascii_whitespace());
     let (dtype, untyped) = match (dtype(descr), descr.and_then(void)) {
@@ -182,23 +214,35 @@ pub(super) fn parse(
         (Err(refusal), Some(bits)) => (bits, Some(refusal)),
         (Err(refusal), None) => return Ok(Err(refusal)),
     };
-    let len = layout::measure(&shape, None, dtype.element_bits(false))
+    let mut len = layout::measure(&shape, None, dtype.element_bits(false))
         .map_err(|cause| error!(Format, "its .npy header is damaged: {cause}"))?
         .end as usize;
     let present = size.saturating_sub(data as u64);
-    if len as u64 > present {
-        bail!(
-            Format,
-            "truncated: {dtype} of shape {shape:?} needs {len} bytes, and {present} are there"
-        );
+    let is_cut = len as u64 > present;
+    if is_cut {
+        // In Fortran's order, every row has an element near the end.
+        let has_rows = !shape.is_empty() && (!fortran || shape.len() == 1);
+        if !(whole_rows == Some(true) && has_rows) {
+            let hint = if has_rows && whole_rows.is_some() {
+                "; whole_rows (--whole-rows) opens those that are complete"
+            } else {
+                ""
+            };
+            bail!(
+                Format,
+                "truncated: {dtype} of shape {shape:?} needs {len} bytes, and {present} are there{hint}"
+            );
+        }
+        let row = len / shape[0] as usize;
+        shape[0] = (present as usize / row) as i64;
+        len = shape[0] as usize * row;
     }
     let mut block = block(data..data + len, dtype)?;
     block.big_endian = descr.is_some_and(|descr| descr.starts_with(b">"));
     block.untyped = untyped;
     let mut tensor = FileTensor::new(block, shape);
     if fortran {
-        let reversed: Vec<i64> = tensor.info.shape.iter().rev().copied().collect();
-        tensor.info.strides = layout::row_major_reversed(&reversed).collect();
+        tensor.make_fortran();
     }
     Ok(Ok(Array {
         tensor,
@@ -208,6 +252,7 @@ pub(super) fn parse(
             data - after.len()..data
         },
         trailing: data + len..size as usize,
+        is_cut,
     }))
 }
 
@@ -223,7 +268,7 @@ fn void(descr: &[u8]) -> Option<DType> {
     }
 }
 
-fn dtype(descr: dict::Descr<'_>) -> Result<DType> {
+pub(super) fn dtype(descr: dict::Descr<'_>) -> Result<DType> {
     let Some(descr) = descr else {
         bail!(
             Unsupported,

@@ -115,13 +115,6 @@ fn base(name: &str) -> &str {
 /// What an archive is that has only these files.
 fn without_arrays(files: &[Extra]) -> Error {
     const SHOWN: usize = 3;
-    if files.iter().any(|file| base(&file.name) == "data.pkl") {
-        return error!(
-            Format,
-            "it is a PyTorch pickle, which is never loaded because that can run code; convert it \
-             to safetensors"
-        );
-    }
     let names = files.iter().take(SHOWN);
     let names: Vec<_> = names.map(|file| format!("{:?}", file.name)).collect();
     let more = match files.len().saturating_sub(SHOWN) {
@@ -159,7 +152,7 @@ fn array(source: &Source, zipped: Zipped, start: &[u8]) -> Result<npy::Array> {
             None => bail!(Format, "it is damaged, or is not a .npy file"),
         }
     }
-    npy::parse(start, zipped.size, |part, dtype| {
+    npy::parse(start, zipped.size, None, |part, dtype| {
         let excess = zipped.size as usize - part.end;
         let fact = format_args!("its declared size is {excess} bytes more than its array's");
         check_limit(excess, MAX_EXCESS, fact)?;

@@ -273,6 +273,16 @@ pub(super) fn encode<'a>(
     metadata: &Metadata,
     _: bool,
 ) -> Result<Encoder<'a>> {
+    let (header, placed) = lay_out(tensors, metadata)?;
+    let tensors = heap::collect(placed.map(|tensor| (header.len(), tensor)))?;
+    Ok(interleave(header, tensors))
+}
+
+/// The header, and the tensors in the order in which their elements follow it.
+pub(super) fn lay_out<'a>(
+    tensors: Vec<Outgoing<'a>>,
+    metadata: &Metadata,
+) -> Result<(Vec<u8>, impl Iterator<Item = Outgoing<'a>> + use<'a>)> {
     // No gaps are allowed, so the sizes that keep the next member aligned go first. The header
     // keeps the caller's order.
     let mut placed = heap::collect(tensors.into_iter().enumerate())?;
@@ -313,6 +323,5 @@ pub(super) fn encode<'a>(
     let fact = format_args!("the safetensors header would have {len} bytes");
     check_limit(len, MAX_JSON, fact)?;
     header[..8].copy_from_slice(&(len as u64).to_le_bytes());
-    let tensors = placed.into_iter().map(|(_, tensor)| (8 + len, tensor));
-    Ok(interleave(header, heap::collect(tensors)?))
+    Ok((header, placed.into_iter().map(|(_, tensor)| tensor)))
 }

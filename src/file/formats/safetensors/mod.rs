@@ -9,11 +9,14 @@ use crate::file::core::{MAX_JSON, Source};
 pub(crate) use header::{check_keys, has_our_layout};
 
 pub(super) const SPEC: Spec = Spec {
+    has_extension: true,
     marks: &[b"\"dtype\"", b"\"__metadata__\""],
     #[cfg(feature = "files")]
     read: Some(header::read),
     #[cfg(feature = "files")]
     encode: Some(header::encode),
+    #[cfg(feature = "files")]
+    declare: Some(|tensors, metadata| Ok(header::lay_out(tensors, metadata)?.0)),
     metadata_limit: MAX_JSON,
     ..Spec::new("safetensors", probe)
 };

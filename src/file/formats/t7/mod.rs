@@ -32,6 +32,7 @@ pub use nodes::Node;
 pub(crate) use {nodes::read_nodes, write::encode_nodes};
 
 pub(super) const SPEC: Spec = Spec {
+    has_extension: true,
     marks: &[b"torch."],
     #[cfg(feature = "files")]
     read: Some(paths::read),

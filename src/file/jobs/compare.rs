@@ -2,28 +2,17 @@
 
 use std::slice;
 
-use clap::Args;
-
 use super::{
-    input::InputTensor,
-    parse, text,
+    text,
     values::{self, Number, Numbers},
 };
-use crate::{Result, Tensor};
+use crate::{Result, Tensor, file::member::Member};
 
-#[derive(Args)]
+/// Elements match if |a - b| <= atol + rtol * |b|.
 pub struct Tolerance {
-    /// Elements match if |a - b| <= atol + rtol * |b|
-    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
-    atol: f64,
-
-    /// The relative part of that tolerance
-    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = parse::tolerance, allow_hyphen_values = true)]
-    rtol: f64,
-
-    /// Count NaN as different from NaN
-    #[arg(long)]
-    nan_differs: bool,
+    pub atol: f64,
+    pub rtol: f64,
+    pub nan_differs: bool,
 }
 
 /// How far apart two elements are. A larger one is the more worth showing.
@@ -91,10 +80,6 @@ fn unravel(mut position: u64, shape: &[i64]) -> Vec<i64> {
 }
 
 impl Tolerance {
-    pub fn is_exact(&self) -> bool {
-        self.atol == 0.0 && self.rtol == 0.0
-    }
-
     /// The gap between two elements, unless they match.
     #[inline(always)]
     fn gap(&self, [a, b]: [Number; 2]) -> Option<Gap> {
@@ -157,8 +142,17 @@ impl Comparison {
         }
     }
 
+    /// The largest gap between two numbers that do not match.
+    pub fn largest(&self) -> f64 {
+        match self.worst.map(|worst| worst.gap) {
+            Some(Gap::Whole(gap)) => gap as f64,
+            Some(Gap::Real(gap)) => gap,
+            _ => 0.0,
+        }
+    }
+
     /// How the elements of the two tensors differ, if they do.
-    pub fn describe(&self, a: InputTensor<'_>, b: InputTensor<'_>) -> Result<Option<String>> {
+    pub fn describe(&self, a: Member<'_>, b: Member<'_>) -> Result<Option<String>> {
         let Some(Mismatch { at, pair, gap }) = self.worst else {
             return Ok(None);
         };

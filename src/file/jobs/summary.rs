@@ -3,31 +3,58 @@
 //! NaN and infinities are counted, and take no part in anything else. Integers stay exact, and a
 //! complex number counts as its magnitude.
 
-use super::{
-    input::InputTensor,
-    progress::Progress,
-    values::{self, Kind, Number},
-};
-use crate::{Result, Tensor};
+use super::values::{self, Kind, Number};
+use crate::{Bundle, Result, Scalar, Tensor, error::bail, file::member::Member};
 
-#[derive(Default)]
-pub struct Summary {
-    pub nan: u64,
-    pub infinite: u64,
+/// The most bins of a histogram.
+const MAX_BINS: usize = 1 << 20;
+
+/// Is told of the bytes that were read.
+pub(crate) type Advance<'a> = &'a mut dyn FnMut(u64);
+
+/// What [`stats`] finds.
+#[derive(Debug, Clone, PartialEq, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// How many elements there are.
+    pub elements: u64,
+    /// How many are zero.
     pub zeros: u64,
+    /// How many are NaN.
+    pub nan: u64,
+    /// How many are infinite.
+    pub infinite: u64,
     /// `None` if no element is finite.
-    pub spread: Option<Distribution>,
+    pub spread: Option<Spread>,
 }
 
-pub struct Distribution {
-    pub min: Number,
-    pub max: Number,
+/// How a tensor's finite elements lie.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The least. It is exact for integers, and a boolean is 0 or 1.
+    pub min: Scalar,
+    /// The greatest.
+    pub max: Scalar,
+    /// Their mean.
     pub mean: f64,
-    /// Of the population, as NumPy's is by default.
+    /// The standard deviation of the population, as NumPy's is by default.
     pub deviation: f64,
-    /// The lowest value of each bin.
-    pub edges: Vec<Number>,
+    /// The lowest value of each bin. The last bin ends at `max`.
+    pub edges: Vec<Scalar>,
+    /// How many are in each bin.
     pub counts: Vec<u64>,
+}
+
+/// Summarises a member of any size, with a histogram of at most `bins` bins.
+///
+/// NaN and infinities are counted, and are left out of the other figures. A complex number counts as its
+/// magnitude. For a tensor at hand, see [`Bundle::from_tensors`].
+pub fn stats(bundle: &Bundle, name: &str, bins: usize) -> Result<Stats> {
+    if !(1..=MAX_BINS).contains(&bins) {
+        bail!(Invalid, "bins is {bins}; it must be from 1 to {MAX_BINS}");
+    }
+    summarise(Member::named(bundle, name)?, bins, &mut drop)
 }
 
 /// The mean and the sum of squared deviations, merged block by block by Chan's formula, which keeps
@@ -71,17 +98,17 @@ impl Moments {
 
 /// One pass over a tensor, whose elements `visit` gets a block at a time.
 fn read<T>(
-    member: InputTensor<'_>,
-    progress: &mut Progress,
+    member: Member<'_>,
+    progress: Advance<'_>,
     widen: impl Fn(&Tensor) -> Result<Vec<T>>,
     mut visit: impl FnMut(Vec<T>),
 ) -> Result<()> {
-    for piece in member.pieces_as_stored()? {
+    for piece in member.pieces_as_stored(member.piece_len(true))? {
         let piece = piece?;
         for part in values::parts(&piece) {
             visit(widen(&part?)?);
         }
-        progress.advance(piece.nbytes());
+        progress(piece.nbytes());
     }
     Ok(())
 }
@@ -98,7 +125,7 @@ fn reals(elements: &Tensor) -> Result<Vec<f64>> {
     })
 }
 
-pub fn summarise(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
+pub(crate) fn summarise(member: Member<'_>, bins: usize, progress: Advance<'_>) -> Result<Stats> {
     match Kind::of(member.info.dtype) {
         Kind::Integer => of_integers(member, bins, progress),
         Kind::Real | Kind::Complex => of_reals(member, bins, progress),
@@ -106,8 +133,11 @@ pub fn summarise(member: InputTensor<'_>, bins: usize, progress: &mut Progress) 
 }
 
 /// Each bin spans the same number of integers, so there may be fewer than `bins`.
-fn of_integers(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
-    let mut summary = Summary::default();
+fn of_integers(member: Member<'_>, bins: usize, progress: Advance<'_>) -> Result<Stats> {
+    let mut summary = Stats {
+        elements: member.elements(),
+        ..Stats::default()
+    };
     let (mut min, mut max, mut total) = (i128::MAX, i128::MIN, 0i128);
     read(member, progress, values::integers, |values| {
         for value in values {
@@ -130,10 +160,10 @@ fn of_integers(member: InputTensor<'_>, bins: usize, progress: &mut Progress) ->
         };
         moments.add(&values.into_iter().map(tally).collect::<Vec<_>>());
     })?;
-    let edge = |bin| Number::Integer(min + bin as i128 * i128::from(width));
-    summary.spread = Some(Distribution {
-        min: Number::Integer(min),
-        max: Number::Integer(max),
+    let edge = |bin| Number::Integer(min + bin as i128 * i128::from(width)).into();
+    summary.spread = Some(Spread {
+        min: Number::Integer(min).into(),
+        max: Number::Integer(max).into(),
         mean: total as f64 / moments.count,
         deviation: moments.deviation(),
         edges: (0..=last).map(edge).collect(),
@@ -142,8 +172,11 @@ fn of_integers(member: InputTensor<'_>, bins: usize, progress: &mut Progress) ->
     Ok(summary)
 }
 
-fn of_reals(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Result<Summary> {
-    let mut summary = Summary::default();
+fn of_reals(member: Member<'_>, bins: usize, progress: Advance<'_>) -> Result<Stats> {
+    let mut summary = Stats {
+        elements: member.elements(),
+        ..Stats::default()
+    };
     let (mut min, mut max) = (f64::INFINITY, f64::NEG_INFINITY);
     read(member, progress, reals, |values| {
         for &value in &values {
@@ -186,10 +219,10 @@ fn of_reals(member: InputTensor<'_>, bins: usize, progress: &mut Progress) -> Re
         moments.add(&values);
     })?;
     let deviation = moments.deviation() / scale;
-    let unscaled = |edge| Number::Real(edge / scale);
-    summary.spread = Some(Distribution {
-        min: Number::Real(min),
-        max: Number::Real(max),
+    let unscaled = |edge| Scalar::Float(edge / scale);
+    summary.spread = Some(Spread {
+        min: Scalar::Float(min),
+        max: Scalar::Float(max),
         mean: (moments.mean / scale).clamp(min, max),
         deviation: if min == max { 0.0 } else { deviation },
         edges: edges.into_iter().map(unscaled).collect(),

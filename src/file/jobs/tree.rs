@@ -8,12 +8,11 @@ use std::{
 };
 
 use super::{
-    failure::Result,
-    input::{Filter, Input},
-    terminal::Terminal,
+    filter::Filter,
+    finding::{Finding, Side, Subject},
     text,
 };
-use crate::{Bundle, MemberInfo, Tree, tensor::bundle::SKELETON};
+use crate::{Bundle, MemberInfo, Result, Tree, file::member::Member, tensor::bundle::SKELETON};
 
 /// The most differences that get a row of their own.
 const MOST_ROWS: usize = 20;
@@ -22,32 +21,31 @@ const MOST_ROWS: usize = 20;
 const LONGEST: usize = 100;
 
 /// Whether these names are all of a tree's, and its skeleton was not given up.
-pub fn is_whole(input: &Input, filter: &Filter, names: &[&str]) -> bool {
+pub fn is_whole(input: &Bundle, filter: &Filter, names: &[&str]) -> bool {
     input.is_tree() && !filter.gives_up(SKELETON) && input.names().eq(names.iter().copied())
 }
 
 /// Says that a copy is no longer a tree.
-pub fn note_left_out(out: &mut Terminal, cause: &str) {
-    out.note(&format!(
-        "{cause}, so the tree's structure and plain values were left out"
-    ));
+pub fn left_out(cause: &str) -> Finding {
+    let text = format!("{cause}, so the tree's structure and plain values were left out");
+    Finding::new(Subject::Tree, "", text)
 }
 
 /// A tree in which the skeleton stands in for each tensor, so that none is read.
-fn outline(bundle: &Bundle) -> crate::Result<Tree> {
+pub fn outline(bundle: &Bundle) -> Result<Tree> {
     let (skeleton, info) = (bundle.get(SKELETON)?, bundle.describe(SKELETON)?);
     let members = (bundle.names().chain([SKELETON])).map(|name| (name.into(), Ok(info.clone())));
     let fetch = Box::new(move |_, _: &MemberInfo| skeleton.share());
     Bundle::new(members, "{}".into(), fetch)?.unpack()
 }
 
-fn outline_of_file(input: &Input) -> crate::Result<Tree> {
-    input.member(SKELETON)?.verify()?;
-    outline(input).map_err(|error| error.context(text::path(&input.path)))
+fn outline_of_file(side: Side<'_>) -> Result<Tree> {
+    Member::named(side.bundle, SKELETON)?.verify()?;
+    outline(side.bundle).map_err(|error| error.context(side))
 }
 
 /// Prints a node on one line, much as Python would.
-struct Shown<'a>(&'a Tree);
+pub struct Shown<'a>(pub &'a Tree);
 
 impl Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -75,15 +73,6 @@ impl Display for Shown<'_> {
         }
         f.write_str(close)
     }
-}
-
-/// Prints the structure and the plain values after a bundle's tensors, if it is a tree.
-pub fn print(out: &mut Terminal, bundle: &Bundle) -> Result {
-    if !bundle.is_tree() {
-        return Ok(());
-    }
-    let gap = if bundle.is_empty() { "" } else { "\n" };
-    writeln!(out, "{gap}tree: {}", Shown(&outline(bundle)?))
 }
 
 fn cut(mut text: String) -> String {
@@ -116,8 +105,8 @@ fn children(node: &Tree) -> Vec<(String, &Tree)> {
 }
 
 struct Differences<'a> {
-    inputs: [&'a Input; 2],
-    rows: Vec<Vec<String>>,
+    sides: [Side<'a>; 2],
+    rows: Vec<Finding>,
     count: usize,
 }
 
@@ -125,15 +114,12 @@ impl Differences<'_> {
     fn add(&mut self, path: &str, finding: String) {
         self.count += 1;
         if self.count <= MOST_ROWS {
-            self.rows.push(vec![path.into(), finding]);
+            self.rows.push(Finding::new(Subject::Tree, path, finding));
         }
     }
 
     fn only_in(&mut self, path: &str, side: usize) {
-        self.add(
-            path,
-            format!("only in {}", text::path(&self.inputs[side].path)),
-        );
+        self.add(path, format!("only in {}", self.sides[side]));
     }
 
     fn walk(&mut self, path: &str, left: &Tree, right: &Tree) {
@@ -158,20 +144,20 @@ impl Differences<'_> {
 }
 
 /// A row for each place where the structure or a plain value differs. A dict's order does not count.
-pub fn compare(a: &Input, b: &Input) -> crate::Result<Vec<Vec<String>>> {
+pub fn compare(a: Side<'_>, b: Side<'_>) -> Result<Vec<Finding>> {
     let mut found = Differences {
-        inputs: [a, b],
+        sides: [a, b],
         rows: Vec::new(),
         count: 0,
     };
-    match (a.is_tree(), b.is_tree()) {
+    match (a.bundle.is_tree(), b.bundle.is_tree()) {
         (true, true) => found.walk("tree", &outline_of_file(a)?, &outline_of_file(b)?),
         (false, false) => {}
         (_, second) => found.only_in("tree", second.into()),
     }
     if let Some(more @ 1..) = found.count.checked_sub(MOST_ROWS) {
         let more = text::counted(more as u64, "more difference");
-        found.rows.push(vec!["tree".into(), more]);
+        found.rows.push(Finding::new(Subject::Tree, "tree", more));
     }
     Ok(found.rows)
 }

@@ -4,34 +4,30 @@ use std::collections::HashMap;
 
 use super::{
     compare,
-    input::{Filter, Input},
-    json::Object,
-    terminal::Terminal,
+    filter::Filter,
+    finding::{Finding, Side, Subject},
     text,
 };
-use crate::Result;
-
-/// The most entries that get a note of their own.
-const MOST_NOTES: usize = 10;
+use crate::{Result, file::member::Member};
 
 /// The bytes that are compared at a time.
 const PIECE: usize = 1 << 20;
 
 /// An entry of a file's [`Bundle::skipped`](crate::Bundle::skipped).
 #[derive(Clone, Copy)]
-pub struct InputExtra<'a> {
-    pub input: &'a Input,
+pub struct Extra<'a> {
+    pub side: Side<'a>,
     index: usize,
     pub name: &'a str,
-    cause: &'a str,
+    pub cause: &'a str,
 }
 
-/// Those that `--exclude` does not name. An `--only` is about tensors, and one may be in any of them.
-pub fn entries<'a>(input: &'a Input, filter: &Filter) -> Vec<InputExtra<'a>> {
-    let all = input.skipped().iter().enumerate();
+/// Those that `exclude` does not name. An `only` is about tensors, and one may be in any of them.
+pub fn entries<'a>(side: Side<'a>, filter: &Filter) -> Vec<Extra<'a>> {
+    let all = side.bundle.skipped().iter().enumerate();
     all.filter(|(_, skipped)| !filter.excludes(skipped.name()))
-        .map(|(index, skipped)| InputExtra {
-            input,
+        .map(|(index, skipped)| Extra {
+            side,
             index,
             name: skipped.name(),
             cause: skipped.cause(),
@@ -39,28 +35,16 @@ pub fn entries<'a>(input: &'a Input, filter: &Filter) -> Vec<InputExtra<'a>> {
         .collect()
 }
 
-/// Says that a command which was given a whole file did nothing with these.
-pub fn note(out: &mut Terminal, entries: &[InputExtra<'_>]) {
-    for entry in entries.iter().take(MOST_NOTES) {
-        let (path, name, cause) = (text::path(&entry.input.path), entry.name, entry.cause);
-        out.note(&format!("skipped {name:?} in {path}: {cause}"));
-    }
-    if let Some(more @ 1..) = entries.len().checked_sub(MOST_NOTES) {
-        let more = text::grouped(more as u64);
-        out.note(&format!("skipped {more} more, which `dlferry info` lists"));
-    }
-}
-
 /// Pairs two files' entries by name, and in order where a name is repeated.
 pub fn pairs<'a>(
-    left: Vec<InputExtra<'a>>,
-    right: Vec<InputExtra<'a>>,
-) -> Vec<(InputExtra<'a>, Option<InputExtra<'a>>)> {
+    left: Vec<Extra<'a>>,
+    right: Vec<Extra<'a>>,
+) -> Vec<(Extra<'a>, Option<Extra<'a>>)> {
     let mut unpaired = HashMap::<_, Vec<_>>::new();
     for entry in right.into_iter().rev() {
         unpaired.entry(entry.name).or_default().push(entry);
     }
-    let paired = |entry: InputExtra<'a>| (entry, unpaired.get_mut(entry.name).and_then(Vec::pop));
+    let paired = |entry: Extra<'a>| (entry, unpaired.get_mut(entry.name).and_then(Vec::pop));
     let mut pairs: Vec<_> = left.into_iter().map(paired).collect();
     let mut rest: Vec<_> = unpaired.into_values().flatten().collect();
     rest.sort_by_key(|entry| entry.index);
@@ -68,21 +52,21 @@ pub fn pairs<'a>(
     pairs
 }
 
-impl InputExtra<'_> {
-    fn size(self) -> Result<u64> {
-        Ok(self.input.skipped_at(self.index)?.1.shape[0] as u64)
+impl Extra<'_> {
+    pub fn size(self) -> Result<u64> {
+        Ok(Member::skipped(self.side.bundle, self.index)?.elements())
     }
 
-    pub fn row(self) -> [String; 3] {
-        let size = self.size().map_or_else(|_| "?".into(), text::size);
-        [text::quoted(self.name), size, text::escaped(self.cause)]
-    }
-
-    pub fn record(self) -> Object {
-        Object::default()
-            .field("name", self.name)
-            .field("cause", self.cause)
-            .field("bytes", self.size().ok())
+    /// Says that a job which was given a whole file did nothing with it.
+    pub fn note(self) -> Finding {
+        let Self {
+            side, name, cause, ..
+        } = self;
+        Finding::new(
+            Subject::Skipped,
+            name,
+            format!("skipped {name:?} in {side}: {cause}"),
+        )
     }
 
     /// Each way in which the two differ.
@@ -96,7 +80,7 @@ impl InputExtra<'_> {
             findings.push(format!("{left} vs {right} bytes"));
             return Ok(findings);
         }
-        let pieces = |entry: Self| entry.input.skipped_pieces(entry.index, PIECE);
+        let pieces = |entry: Self| Member::skipped(entry.side.bundle, entry.index)?.pieces(PIECE);
         let mut first = None;
         // This goes on to the end, where a checksum is checked.
         for ((left, right), start) in pieces(self)?.zip(pieces(other)?).zip((0..).step_by(PIECE)) {

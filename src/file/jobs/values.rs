@@ -1,37 +1,52 @@
 //! Elements of any numeric dtype, widened without loss, a block at a time.
 
-use crate::{DType, Needs, Result, Tensor, error::bail};
+pub(crate) use crate::file::cast::Kind;
+use crate::{DType, Needs, Result, Scalar, Tensor, error::bail};
 
 /// The elements that are widened at once: few enough to stay in the cache.
 const BLOCK: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// Booleans too.
-    Integer,
-    Real,
-    Complex,
-}
-
-impl Kind {
-    pub fn of(dtype: DType) -> Self {
-        match dtype.code() {
-            DType::CODE_INT | DType::CODE_UINT => Self::Integer,
-            DType::CODE_COMPLEX => Self::Complex,
-            code if code == DType::BOOL.code() => Self::Integer,
-            _ => Self::Real,
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
-pub enum Number {
+pub(crate) enum Number {
     Integer(i128),
     Real(f64),
     Complex(f64, f64),
 }
 
+impl From<Number> for Scalar {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Integer(value) => {
+                i64::try_from(value).map_or(Self::UInt(value as u64), Self::Int)
+            }
+            Number::Real(value) => Self::Float(value),
+            Number::Complex(re, im) => Self::Complex(re, im),
+        }
+    }
+}
+
+impl From<Scalar> for Number {
+    fn from(scalar: Scalar) -> Self {
+        match scalar {
+            Scalar::Bool(value) => Self::Integer(value.into()),
+            Scalar::Int(value) => Self::Integer(value.into()),
+            Scalar::UInt(value) => Self::Integer(value.into()),
+            Scalar::Float(value) => Self::Real(value),
+            Scalar::Complex(re, im) => Self::Complex(re, im),
+        }
+    }
+}
+
 impl Number {
+    /// The nearest float. A complex number counts as its magnitude.
+    pub fn real(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Real(value) => value,
+            Self::Complex(re, im) => re.hypot(im),
+        }
+    }
+
     /// The shortest text that reads back as this element of `dtype`.
     pub fn text(self, dtype: DType) -> Result<String> {
         let wide = match self {
