@@ -55,9 +55,13 @@ __all__ = [
 ]
 
 if "files" in _native.FEATURES:
+    from ._native.append import Appender, appender
+    from ._native.draft import FileDraft, create
+    from ._native.jobs import Finding, Stats, convert, diff, stats
     from ._native.save import save, save_bytes
 
-    __all__ += ["save", "save_bytes"]
+    __all__ += ["Appender", "FileDraft", "Finding", "Stats", "appender", "convert", "create"]
+    __all__ += ["diff", "save", "save_bytes", "stats"]
 
 if "remote" in _native.FEATURES:
     from .remote import Location, Plan, PlanBuilder, Pointer, Worker, plan

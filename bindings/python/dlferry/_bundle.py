@@ -1,12 +1,17 @@
 """Named tensors, from a file, a store or a location."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from . import _frameworks
 from ._native.bundle import Members
 from ._native.tensor import DType, Tensor
+
+if TYPE_CHECKING:
+    from ._native.tensor import DTypeLike, TreeLike
 
 
 class MemberInfo:
@@ -98,6 +103,38 @@ class Bundle(Mapping[str, Tensor]):
     def describe(self, name: str) -> MemberInfo:
         """A member's dtype, shape and strides. No data is read."""
         return MemberInfo(*self._members.describe(name))
+
+    def read(self, name: str, dtype: DTypeLike | None = None) -> Tensor:
+        """A member as a new row-major tensor, in `dtype` or else its own.
+
+        A file is read and not mapped, several parts at a time, and is checked against its
+        checksums. What has been written to its private views is not seen.
+        """
+        return self._members.read(name, dtype)
+
+    def read_all(self, dtype: DTypeLike | None = None) -> Bundle:
+        """Reads every member, and gives them as a Bundle with the same metadata and tree.
+
+        A floating-point `dtype` applies to the floating-point members, and any other to all.
+        """
+        return self._members.read_all(dtype)
+
+    def read_into(self, targets: TreeLike) -> None:
+        """Reads members into existing tensors, such as those of a model's `state_dict()`.
+
+        Each target has its member's shape, and any dtype and strides. Nested targets take the
+        members of their dotted paths. A missing name raises KeyError before anything is written,
+        unless its target is tied to another. Members that have no target are not read.
+        """
+        self._members.read_into(targets)
+
+    def encoding(self, name: str) -> str | None:
+        """A member's quantised type, such as "Q4_K". It is decoded each time it is asked for."""
+        return self._members.encoding(name)
+
+    def raw(self, name: str) -> Tensor:
+        """A uint8 view of a member's bytes as the file stores them, such as quantised blocks."""
+        return self._members.raw(name)
 
     @property
     def skipped(self) -> list[Skipped]:

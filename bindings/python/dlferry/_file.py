@@ -34,10 +34,17 @@ def load(
     copy: bool | None = None,
     aligned: bool | None = None,
     verify: bool = False,
+    whole_rows: bool = False,
 ) -> Tensor:
     """The tensor `name` of a file, or its only one. The options are those of `open`."""
     bundle = file.open(
-        path, readonly=readonly, shared=shared, copy=copy, aligned=aligned, verify=verify
+        path,
+        readonly=readonly,
+        shared=shared,
+        copy=copy,
+        aligned=aligned,
+        verify=verify,
+        whole_rows=whole_rows,
     )
     return _member(bundle, name, repr(path), "open")
 
@@ -52,9 +59,16 @@ def load_bytes(
     copy: bool | None = None,
     aligned: bool | None = None,
     verify: bool = False,
+    whole_rows: bool = False,
 ) -> Tensor:
     """As `load`, from a file's contents. The options are those of `open_bytes`."""
     bundle = file.open_bytes(
-        data, readonly=readonly, shared=shared, copy=copy, aligned=aligned, verify=verify
+        data,
+        readonly=readonly,
+        shared=shared,
+        copy=copy,
+        aligned=aligned,
+        verify=verify,
+        whole_rows=whole_rows,
     )
     return _member(bundle, name, "data", "open_bytes")

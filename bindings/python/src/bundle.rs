@@ -8,6 +8,8 @@ use pyo3::{
     types::{PyList, PyString, PyTuple, PyType},
 };
 
+#[cfg(feature = "files")]
+use crate::{args::AnyDType, wait};
 use crate::{
     bulk,
     dtype::PyDType,
@@ -74,6 +76,49 @@ impl Members {
         let unpacked =
             gil::detach_if_long(py, sizes.fold(0, u64::saturating_add), || self.0.unpack());
         tree::wrap(py, unpacked.or_raise()?, convert)
+    }
+
+    #[cfg(feature = "files")]
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        dtype: Option<AnyDType>,
+    ) -> PyResult<Bound<'py, PyTensor>> {
+        self.info(py, name)?;
+        let read = wait::without_gil(py, || self.0.read(name, dtype.map(|dtype| dtype.0)))?;
+        tensor::wrap(py, read.or_raise()?)
+    }
+
+    #[cfg(feature = "files")]
+    fn read_all<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: Option<AnyDType>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        wrap(
+            py,
+            wait::without_gil(py, || self.0.read_all(dtype.map(|dtype| dtype.0)))?.or_raise()?,
+        )
+    }
+
+    #[cfg(feature = "files")]
+    fn read_into(&self, py: Python<'_>, targets: &Bound<'_, PyAny>) -> PyResult<()> {
+        let named = tree::views(targets)?.members().or_raise()?;
+        let targets = bulk::collect(named.iter().map(|(name, target)| Ok((&**name, target))))?;
+        wait::without_gil(py, || self.0.read_into(&targets))?.or_raise()
+    }
+
+    #[cfg(feature = "files")]
+    fn encoding(&self, py: Python<'_>, name: &str) -> PyResult<Option<&str>> {
+        self.info(py, name)
+            .and_then(|_| self.0.encoding(name).or_raise())
+    }
+
+    #[cfg(feature = "files")]
+    fn raw<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyTensor>> {
+        self.info(py, name)
+            .and_then(|_| tensor::wrap(py, self.0.raw(name).or_raise()?))
     }
 
     fn describe<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyTuple>> {

@@ -13,6 +13,7 @@ mod bundle;
 mod cli;
 #[cfg(thread_exit_unwinds)]
 mod daemon;
+mod declared;
 mod dtype;
 mod error;
 mod file;
@@ -21,8 +22,6 @@ mod members;
 mod protocol;
 #[cfg(feature = "remote")]
 mod remote;
-#[cfg(feature = "files")]
-mod save;
 mod store;
 mod tensor;
 mod tree;
@@ -68,7 +67,12 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     #[cfg(feature = "remote")]
     submodule(module, "remote", remote::register)?;
     #[cfg(feature = "files")]
-    submodule(module, "save", save::register)?;
+    {
+        submodule(module, "save", file::save::register)?;
+        submodule(module, "append", file::append::register)?;
+        submodule(module, "draft", file::draft::register)?;
+        submodule(module, "jobs", file::jobs::register)?;
+    }
     #[cfg(feature = "cli")]
     submodule(module, "cli", cli::register)?;
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use dlferry::{Tree, heap};
+use dlferry::{Tensor, Tree, heap};
 use pyo3::{
     IntoPyObjectExt,
     exceptions::{PyTypeError, PyUnicodeError, PyValueError},
@@ -30,18 +30,34 @@ impl FromPyObject<'_, '_> for AnyTree {
 
     #[inline]
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        // Asking whether something is a mapping is slow, and failing to import a dict is slower.
-        if !is_plain_container(&object) {
-            match tensor::elements_of(&object) {
-                Err(_) if is_container(&object) => {}
-                result => return result.map(|tensor| Self(tensor.into())),
-            }
-        }
-        let mut path = Vec::new();
-        container(&object, &mut path)
-            .map(Self)
-            .map_err(|error| blame(object.py(), error, &path))
+        root(&object, tensor::elements_of).map(Self)
     }
+}
+
+/// Makes a tensor of an object.
+trait Import: Fn(&Object<'_>) -> PyResult<Tensor> + Copy {}
+
+impl<F: Fn(&Object<'_>) -> PyResult<Tensor> + Copy> Import for F {}
+
+/// A tree to write to, in which no tensor may stand in for another.
+#[cfg(feature = "files")]
+pub fn views(object: &Object<'_>) -> PyResult<Tree> {
+    root(object, |object: &Object<'_>| {
+        object.extract().map(|tensor::AnyTensor(view)| view)
+    })
+}
+
+#[inline]
+fn root(object: &Object<'_>, import: impl Import) -> PyResult<Tree> {
+    // Asking whether something is a mapping is slow, and failing to import a dict is slower.
+    if !is_plain_container(object) {
+        match import(object) {
+            Err(_) if is_container(object) => {}
+            result => return result.map(Tree::from),
+        }
+    }
+    let mut path = Vec::new();
+    container(object, &mut path, import).map_err(|error| blame(object.py(), error, &path))
 }
 
 impl AnyTree {
@@ -139,9 +155,13 @@ fn key(object: &Object<'_>) -> PyResult<Tree> {
 }
 
 /// After a failure, `path` is that of the node at fault.
-fn node<'py>(object: &Object<'py>, path: &mut Vec<Step<'py>>) -> PyResult<Tree> {
+fn node<'py>(
+    object: &Object<'py>,
+    path: &mut Vec<Step<'py>>,
+    import: impl Import,
+) -> PyResult<Tree> {
     if is_plain_container(object) {
-        return container(object, path);
+        return container(object, path, import);
     }
     // A subclass of one of these may be a tensor, as NumPy's float64 is.
     let is_plain = object.is_exact_instance_of::<PyString>()
@@ -152,11 +172,11 @@ fn node<'py>(object: &Object<'py>, path: &mut Vec<Step<'py>>) -> PyResult<Tree> 
     if is_plain && let Some(value) = scalar(object) {
         return value;
     }
-    tensor::elements_of(object)
+    import(object)
         .map(Tree::from)
         .or_else(|error| match scalar(object) {
             Some(value) => value,
-            None if is_container(object) => container(object, path),
+            None if is_container(object) => container(object, path, import),
             None if error.is_instance_of::<NotATensorError>(object.py()) => {
                 Err(NotATensorError::new_err(format!(
                     "expected a tensor, a dict, a list, a tuple, a str, a number or None, not {}",
@@ -167,7 +187,11 @@ fn node<'py>(object: &Object<'py>, path: &mut Vec<Step<'py>>) -> PyResult<Tree> 
         })
 }
 
-fn container<'py>(object: &Object<'py>, path: &mut Vec<Step<'py>>) -> PyResult<Tree> {
+fn container<'py>(
+    object: &Object<'py>,
+    path: &mut Vec<Step<'py>>,
+    import: impl Import,
+) -> PyResult<Tree> {
     if path.len() == Tree::MAX_DEPTH {
         let limit = Tree::MAX_DEPTH;
         return Err(PyValueError::new_err(format!(
@@ -182,7 +206,7 @@ fn container<'py>(object: &Object<'py>, path: &mut Vec<Step<'py>>) -> PyResult<T
     }
     let mut child = |step, value: &Object<'py>| {
         path.push(step);
-        node(value, path).inspect(|_| drop(path.pop()))
+        node(value, path, import).inspect(|_| drop(path.pop()))
     };
     if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
         let items = object.try_iter()?.enumerate();

@@ -130,11 +130,6 @@ pub unsafe extern "C" fn dlf_appender_describe(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_appender_close(consumes: *mut dlf_appender) -> dlf_status {
     // SAFETY: it came from a box, and the caller gives it up.
-    guard(|| {
-        if consumes.is_null() {
-            Ok(())
-        } else {
-            unsafe { Box::from_raw(consumes) }.0.close()
-        }
-    })
+    let appender = (!consumes.is_null()).then(|| unsafe { Box::from_raw(consumes) });
+    guard(|| appender.map_or(Ok(()), |appender| appender.0.close()))
 }

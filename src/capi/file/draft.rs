@@ -56,11 +56,10 @@ pub unsafe extern "C" fn dlf_draft_bundle(
 /// forked child can fill the views, but cannot commit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_draft_commit(consumes: *mut dlf_draft) -> dlf_status {
-    // SAFETY: it came from a box, and the caller gives it up.
     guard(|| {
-        unsafe { Box::from_raw(args::non_null(consumes, "the draft")?.as_ptr()) }
-            .0
-            .commit()
+        let draft = args::non_null(consumes, "the draft")?;
+        // SAFETY: it came from a box, and the caller gives it up.
+        unsafe { Box::from_raw(draft.as_ptr()) }.0.commit()
     })
 }
 

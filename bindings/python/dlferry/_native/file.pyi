@@ -21,6 +21,7 @@ def open(
     copy: bool | None = None,
     aligned: bool | None = None,
     verify: bool = False,
+    whole_rows: bool = False,
 ) -> Bundle: ...
 def open_bytes(
     data: TensorLike,
@@ -31,5 +32,6 @@ def open_bytes(
     copy: bool | None = None,
     aligned: bool | None = None,
     verify: bool = False,
+    whole_rows: bool = False,
 ) -> Bundle: ...
 def flush(tensor: Tensor, /) -> None: ...

@@ -3,9 +3,10 @@ from typing import Any, Literal, TypeAlias
 
 from _typeshed import StrOrBytesPath
 
-from .tensor import TreeLike
+from .._bundle import Bundle
+from .tensor import DTypeLike, TreeLike
 
-_Format: TypeAlias = Literal["npy", "npz", "safetensors", "t7"]
+_Format: TypeAlias = Literal["npy", "npz", "safetensors", "t7", "raw"]
 
 def save(
     path: StrOrBytesPath,
@@ -16,7 +17,10 @@ def save(
     compress: bool = False,
     sync: bool = True,
     overwrite: bool = True,
-    shard_bytes: int | None = None,
+    shard_bytes: int | str | None = None,
+    dtype: DTypeLike | None = None,
+    cast_all: bool = False,
+    keep_metadata: Bundle | bool | None = None,
 ) -> None: ...
 def save_bytes(
     tensors: TreeLike,
@@ -24,4 +28,7 @@ def save_bytes(
     *,
     metadata: Mapping[str, Any] | None = None,
     compress: bool = False,
+    dtype: DTypeLike | None = None,
+    cast_all: bool = False,
+    keep_metadata: Bundle | bool | None = None,
 ) -> bytes: ...

@@ -16,7 +16,7 @@ use dlferry::{
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::{PyList, PyMapping, PyString, PyTuple, PyType},
+    types::{PyList, PyString, PyTuple, PyType},
 };
 
 use self::{
@@ -27,9 +27,10 @@ use self::{
     values::{Item, Metadata, Name, get_options, put_options},
 };
 use crate::{
-    args::{AnyDType, Dims, Timeout},
+    args::{AnyDType, Timeout},
     asynchronous::Value,
     bulk,
+    declared::Declared,
     error::OrRaise,
     file::file_error,
     wait,
@@ -224,31 +225,17 @@ impl PyStore {
             shape.py(),
             put_options(replace, evictable, &metadata, timeout),
         );
-        if shape.is_instance_of::<PyTuple>() || shape.cast::<PyMapping>().is_err() {
-            let missing = || PyTypeError::new_err("a tensor needs a dtype");
-            let (shape, dtype) = (shape.extract::<Dims>()?.0, dtype.ok_or_else(missing)?.0);
+        let declared = Declared::new(shape, dtype)?;
+        let members = declared.members()?;
+        if let (true, &[(_, dtype, shape)]) = (declared.is_tensor, &members[..]) {
             let create = |store: &Store| {
                 Ok(Draft::new(
                     store,
-                    store.create(key, dtype, &shape, &options)?,
+                    store.create(key, dtype, shape, &options)?,
                 ))
             };
             return self.detached(py, create);
         }
-        let members = shape.cast::<PyMapping>()?.items()?.into_iter().map(|item| {
-            let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item.extract()?;
-            let typed = match dtype {
-                Some(dtype) => value.extract().map(|shape: Dims| (shape, dtype)),
-                None => value.extract(),
-            };
-            let advice = format!("in the member {name:?}, which needs a shape and a dtype");
-            let (shape, dtype) = typed.inspect_err(|error| drop(error.add_note(py, advice)))?;
-            Ok((bulk::string(&name)?, dtype.0, shape.0.to_vec()))
-        });
-        let members = bulk::collect(members)?;
-        let members = bulk::collect(
-            (members.iter()).map(|(name, dtype, shape)| Ok((&**name, *dtype, &**shape))),
-        )?;
         let created = self.detached(py, |store| store.create_bundle(key, &members, &options))?;
         Draft::of_bundle(py, &*self.store.get("store")?, created)
     }

@@ -56,13 +56,18 @@ fn is_mask_or_list(object: &Bound<'_, PyAny>) -> PyResult<bool> {
         || dtype.is_some_and(|dtype| dtype.to_string().ends_with("bool")))
 }
 
+/// What is written between brackets.
+pub fn entries(key: &Bound<'_, PyAny>) -> PyResult<Vec<Index>> {
+    match key.cast::<PyTuple>() {
+        Ok(keys) => bulk::collect(keys.iter_borrowed().map(|key| entry(&key))),
+        Err(_) => Ok(vec![entry(key)?]),
+    }
+}
+
 /// The view `tensor[key]`.
 pub fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let result = match key.cast::<PyTuple>() {
-        Ok(keys) => {
-            let entries = keys.iter_borrowed().map(|key| entry(&key));
-            tensor.index(&bulk::collect(entries)?)
-        }
+        Ok(_) => tensor.index(&entries(key)?),
         Err(_) => tensor.index(&[entry(key)?]),
     };
     result.map_err(|error| match error.kind() {

@@ -10,3 +10,8 @@ mod values;
 
 pub use class::{AnyTensor, PyTensor, elements_of, wrap};
 pub use functions::register;
+#[cfg(feature = "files")]
+pub use {
+    index::entries as index_entries,
+    values::{number_of, source},
+};

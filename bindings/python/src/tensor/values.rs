@@ -15,18 +15,25 @@ use crate::{error::OrRaise, gil};
 /// More than Python takes for a number. PyO3 panics if it cannot make one.
 const NUMBER_BYTES: usize = 64;
 
-fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> Object<'py> {
-    match tensor.item(index).or_raise()? {
+/// A value as Python's number.
+pub fn number_of(py: Python<'_>, scalar: Scalar) -> Option<Object<'_>> {
+    Some(match scalar {
         Scalar::Bool(value) => value.into_bound_py_any(py),
         Scalar::Int(value) => value.into_bound_py_any(py),
         Scalar::UInt(value) => value.into_bound_py_any(py),
         Scalar::Float(value) => value.into_bound_py_any(py),
         Scalar::Complex(real, imag) => Ok(PyComplex::from_doubles(py, real, imag).into_any()),
-        _ => Err(PyTypeError::new_err(format!(
+        _ => return None,
+    })
+}
+
+fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> Object<'py> {
+    number_of(py, tensor.item(index).or_raise()?).unwrap_or_else(|| {
+        Err(PyTypeError::new_err(format!(
             "Python has no number for {}",
             tensor.dtype()
-        ))),
-    }
+        )))
+    })
 }
 
 /// The one element of a tensor.
@@ -87,7 +94,7 @@ fn integer(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
 }
 
 /// The source of a copy into `target` elements: a Python number, or anything that is a tensor.
-fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
+pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     if object.is_exact_instance_of::<PyBool>() {
         scalar(object.extract::<bool>()?)
     } else if object.is_instance_of::<PyInt>() {

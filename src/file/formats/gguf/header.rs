@@ -1,7 +1,6 @@
 //! The header of one GGUF file: its metadata, and where each tensor lies.
 
-use std::ffi::CString;
-use std::{collections::HashSet, ops::Range};
+use std::{collections::HashSet, ffi::CString, ops::Range};
 
 use indexmap::IndexMap;
 

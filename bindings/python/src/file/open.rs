@@ -59,19 +59,21 @@ fn open_options(
     copy: Option<bool>,
     aligned: Option<bool>,
     verify: bool,
+    whole_rows: bool,
 ) -> PyResult<OpenOptions> {
     let mut options = OpenOptions::from(mode(readonly, shared)?);
     (options.copy, options.no_copy) = (copy == Some(true), copy == Some(false));
     options.unaligned = aligned == Some(false);
     options.unaligned_safetensors = aligned.is_none();
-    options.verify = verify;
+    (options.verify, options.whole_rows) = (verify, whole_rows);
     Ok(options)
 }
 
 /// Maps a headerless row-major file, from any byte `offset`. One extent may be -1.
 ///
 /// Writes stay private to this process, unless `shared=True`. `create=True` makes a new, shared
-/// file of zeros, and never replaces one.
+/// file of zeros, and never replaces one. No header is read or written: for a .npy file, use `load`
+/// or `create`.
 #[pyfunction(signature = (
     path, dtype = AnyDType(dlferry::DType::UINT8), shape = None, *, offset = 0, readonly = false,
     shared = false, create = false
@@ -97,16 +99,19 @@ fn map(
     tensor::wrap(py, mapped.map_err(file_error)?)
 }
 
-/// Opens a .npy, .npz, .safetensors or .t7 file, or a sharded checkpoint, as a Bundle.
+/// Opens a .npy, .npz, safetensors, PyTorch, GGUF or .t7 file, or a sharded checkpoint, as a Bundle.
 ///
 /// Only headers are read. Writes stay private to this process, unless `shared=True`. With
 /// `copy=False`, a member that cannot be a view raises NeedsCopyError; with `copy=True`, every
 /// member is a writable copy. A member that is not aligned to its element is a view in safetensors,
 /// and a copy in other formats; `aligned=True` always copies it, and `aligned=False` never does.
-/// `verify=True` reads all of an .npz file, and raises ValueError if a checksum is wrong.
+/// `verify=True` reads all of an .npz or PyTorch file, and raises ValueError if a checksum is wrong.
+/// `whole_rows=True` opens a .npy file that was cut short, for as many whole rows as it has.
 #[pyfunction(signature = (
-    path, *, readonly = false, shared = false, copy = None, aligned = None, verify = false
+    path, *, readonly = false, shared = false, copy = None, aligned = None, verify = false,
+    whole_rows = false
 ))]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn open(
     py: Python<'_>,
     path: AnyPath,
@@ -115,8 +120,9 @@ fn open(
     copy: Option<bool>,
     aligned: Option<bool>,
     verify: bool,
+    whole_rows: bool,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let options = open_options(readonly, shared, copy, aligned, verify)?;
+    let options = open_options(readonly, shared, copy, aligned, verify, whole_rows)?;
     let open = || Reader::open_with_interrupt(&path.0, options, wait::signalled);
     let opened = wait::without_gil(py, || open().map(Reader::into_bundle))?;
     bundle::wrap(py, opened.map_err(file_error)?)
@@ -127,8 +133,10 @@ fn open(
 /// The members are writable copies, made when asked for. They are views of `data` instead with
 /// `readonly=True`, with `shared=True` (so that writes reach it), or with `copy=False`.
 #[pyfunction(signature = (
-    data, /, *, readonly = false, shared = false, copy = None, aligned = None, verify = false
+    data, /, *, readonly = false, shared = false, copy = None, aligned = None, verify = false,
+    whole_rows = false
 ))]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn open_bytes(
     py: Python<'_>,
     data: AnyTensor,
@@ -137,8 +145,9 @@ fn open_bytes(
     copy: Option<bool>,
     aligned: Option<bool>,
     verify: bool,
+    whole_rows: bool,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let mut options = open_options(readonly, shared, copy, aligned, verify)?;
+    let mut options = open_options(readonly, shared, copy, aligned, verify, whole_rows)?;
     // Memory has no copy-on-write, so a private member is either a copy or read-only.
     if options.mode == Mode::Private {
         (options.mode, options.copy) = (Mode::Read, !options.no_copy);
