@@ -1,6 +1,6 @@
 # The benchmarks, one at a time, on release builds. docs/performance has their figures.
 
-BENCHES := bench-core bench-copy bench-files bench-python bench-remote-python bench-remote bench-store \
+BENCHES := bench-core bench-copy bench-files bench-checkpoints bench-python bench-remote-python bench-remote bench-store \
 	bench-tensorflow
 
 .PHONY: $(BENCHES) bench-store-c bench-store-python bench-store-growth bench-store-frames \
@@ -29,6 +29,9 @@ bench-copy: $(FRAMEWORKS)
 
 bench-files: $(FRAMEWORKS)
 	$(RUN_FRAMEWORKS) benches/files.py "$(BUILD)"
+
+bench-checkpoints: $(FRAMEWORKS) $(call tools,ggml)
+	$(RUN_FRAMEWORKS) benches/checkpoints.py "$(BUILD)" "$(TOOLS)/ggml/lib/libggml-base.so"
 
 bench-python: $(FRAMEWORKS)
 	$(RUN_FRAMEWORKS) benches/python_calls.py

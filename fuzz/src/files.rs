@@ -36,7 +36,7 @@ pub fn check_bytes(content: &[u8]) {
     }
 }
 
-/// Members are as described, the same whole and in pieces, and the same after a save.
+/// Members are as described, the same whole, in pieces and read, and the same after a save.
 pub fn check(reader: &Reader) {
     let metadata: &RawValue = serde_json::from_str(reader.metadata()).unwrap();
     assert!(metadata.get().starts_with('{'));
@@ -53,7 +53,10 @@ pub fn check(reader: &Reader) {
             // Pieces verify a checksum, which a view does not.
             match pieces(reader, name, tensor.numel() as usize / 3 + 1) {
                 Some(found) => assert_eq!(found, expected, "pieces of {name:?}"),
-                None => assert_eq!(reader.format(), Format::Npz),
+                None => assert!(matches!(reader.format(), Format::Npz | Format::PyTorch)),
+            }
+            if let Some(read) = allow(reader.read(name, None)) {
+                assert_eq!(elements(&read), expected, "a read of {name:?}");
             }
             members.push((name, tensor, expected));
         }
@@ -63,6 +66,9 @@ pub fn check(reader: &Reader) {
             assert_eq!((bytes.dtype(), bytes.ndim()), (DType::UINT8, 1));
             read(&bytes);
         }
+    }
+    if reader.is_tree() && reader.len() <= MOST_MEMBERS {
+        allow(reader.unpack());
     }
     check_saved(reader.format(), &members);
 }

@@ -20,8 +20,8 @@ from harness import COMMAND
 pytestmark = pytest.mark.large
 
 MIB = int(os.environ.get("DLFERRY_STREAM_MIB", "192"))
-# 256 MiB for 4 GiB, and in proportion below that, apart from what does not depend on the size.
-CAP_MIB = 80 + 176 * min(MIB, 4096) // 4096
+# 150 MiB for 4 GiB, and in proportion below that, apart from what does not depend on the size.
+CAP_MIB = 80 + 70 * min(MIB, 4096) // 4096
 COLUMNS = 8192
 ROWS = (MIB << 20) // 8 // COLUMNS
 STEP = 128
@@ -99,6 +99,30 @@ def write_ascii_t7(out, end=b"\n"):
     out.write(end)
 
 
+def write_pytorch(out):
+    """One transposed tensor, pickled as torch.save does it."""
+
+    def text(word):
+        return b"X" + struct.pack("<I", len(word)) + word
+
+    def numbers(*values):
+        return b"(" + b"".join(b"\x8a\x08" + struct.pack("<q", n) for n in values) + b"t"
+
+    storage = b"(" + text(b"storage") + b"ctorch\nDoubleStorage\n" + text(b"0") + b"NNtQ"
+    layout = b"K\0" + numbers(ROWS, COLUMNS) + numbers(1, ROWS)
+    pickle = b"\x80\x02ctorch._utils\n_rebuild_tensor\n(" + storage + layout + b"tR."
+    with zipfile.ZipFile(out, "w") as archive:
+        archive.writestr("x/data.pkl", pickle)
+        with archive.open("x/data/0", "w", force_zip64=True) as member:
+            write_elements(member, transposed=True)
+
+
+def write_gguf(out):
+    header = b"GGUF" + struct.pack("<I3Q1sI2QIQ", 3, 1, 0, 1, b"x", 2, COLUMNS, ROWS, 28, 0)
+    out.write(header.ljust(96, b"\0"))
+    write_elements(out)
+
+
 # Each input, and the output that it is converted to.
 CASES = {
     "plain.npy": (write_npy, ["o.safetensors", "--shard-size", "64MiB"]),
@@ -109,6 +133,8 @@ CASES = {
     "deflated_fortran.npz": (npz(zipfile.ZIP_DEFLATED, transposed=True), ["o.safetensors"]),
     "unaligned.safetensors": (write_unaligned_safetensors, ["o.npy", "--dtype", "float32"]),
     "transposed.t7": (write_transposed_t7, ["o.safetensors"]),
+    "transposed.pt": (write_pytorch, ["o.safetensors"]),
+    "plain.gguf": (write_gguf, ["o.npy", "--dtype", "float32"]),
     "raw.bin": (write_elements, ["o.npy"]),
     "ascii.t7": (write_ascii_t7, ["o.npy"]),
     "ascii_from_windows.t7": (lambda out: write_ascii_t7(out, b"\r\n"), ["o.npy"]),
@@ -133,3 +159,15 @@ def test_memory_does_not_grow_with_the_file(name):
     assert bounded("diff", name, target[0], "--ignore-dtype", *raw).startswith("no differences")
     if name == "fortran.npy":
         bounded("diff", name, name)
+
+
+def test_quantised_files_are_decoded_sliced_and_joined_a_piece_at_a_time():
+    rows = (MIB << 20) // 4 // COLUMNS
+    header = b"GGUF" + struct.pack("<I3Q1sI2QIQ", 3, 1, 0, 1, b"x", 2, COLUMNS, rows, 8, 0)
+    row = (struct.pack("<e", 0.5) + bytes(range(32))) * (COLUMNS // 32)
+    with Path("q8.gguf").open("wb") as out:
+        out.write(header.ljust(96, b"\0"))
+        out.writelines(row for _ in range(rows))
+    bounded("convert", "q8.gguf", "q8.gguf", "o.npy", "--concat", "--slice", ":,1::2")
+    found = json.loads(bounded("stats", "o.npy", "--json"))["tensors"][0]
+    assert (found["shape"], found["mean"]) == ([2 * rows, COLUMNS // 2], 8)

@@ -100,6 +100,7 @@ fn exercise(content: &[u8]) -> bool {
         let pieces = allow(reader.pieces(name, 50)).into_iter().flatten();
         pieces.take(3).for_each(|piece| drop(allow(piece)));
     }
+    allow(reader.read_all(None));
     true
 }
 
@@ -133,6 +134,13 @@ fn damaged_files_are_read_or_refused() {
             opened as u64 > rounds(),
             "the damage is too heavy to get past the headers"
         );
+    }
+}
+
+#[test]
+fn damaged_checkpoints_are_read_or_refused() {
+    for name in ["legacy.pt", "training.pt", "tiny.gguf"] {
+        assert!(mutations(&format!("checkpoints/{name}"), exercise) > 0);
     }
 }
 

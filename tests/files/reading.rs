@@ -175,7 +175,8 @@ fn a_header_length_that_looks_like_another_format_is_still_safetensors() {
 fn what_is_not_a_tensor_file_is_named() {
     for (content, words) in [
         (&b"\x1f\x8b\x08\0"[..], "gzip"),
-        (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "pickle"),
+        (b"\x80\x02}q\x00.", "pickle that torch.save did not write"),
+        (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "truncated"),
         (b"\xef\xbb\xbf\n<HTML><body>", "HTML"),
         (&[0; 100], "starts with \"\\x00"),
         (b"1,2,3\n4,5,6\n", "not a .npy"),

@@ -54,6 +54,8 @@ fn check_members(reader: &Reader, members: &Value, file: &str) {
         assert_eq!(&found, expected, "{file}: {name}");
         assert_eq!((info.dtype, &*info.shape), (tensor.dtype(), tensor.shape()));
         assert_eq!(info.strides, tensor.strides());
+        let read = reader.read(name, None).unwrap();
+        assert_eq!(sha256(&bytes(&read)), expected["sha256"], "{file}: {name}");
         for len in [7, 1000] {
             let pieces = reader.pieces(name, len).unwrap();
             let joined: Vec<u8> = pieces.flat_map(|piece| bytes(&piece.unwrap())).collect();

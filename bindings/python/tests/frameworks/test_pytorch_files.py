@@ -94,7 +94,9 @@ def test_views_keep_their_strides_and_share_their_storage(save):
     with dlferry.open(save(tensors)) as file:
         for ours in (file.to_torch(), file.read_all().to_torch()):
             assert_same(ours, tensors)
-            assert [t.stride() for t in ours.values()] == [t.stride() for t in tensors.values()]
+            assert all(
+                ours[name].stride() == t.stride() for name, t in tensors.items() if t.numel()
+            )
             assert ours["part"].data_ptr() - ours["base"].data_ptr() == 33 * 4
         for name, tensor in tensors.items():
             assert_same(dlferry.to_torch(file.read(name, "float64")), tensor.double())
