@@ -14,7 +14,11 @@ local PARTS = {
   "dlferry.indexing",
   "dlferry.tables",
   "dlferry.file",
+  "dlferry.read",
   "dlferry.save",
+  "dlferry.append",
+  "dlferry.draft",
+  "dlferry.jobs",
   "dlferry.store",
   "dlferry.store_put",
   "dlferry.store_queue",
@@ -24,7 +28,11 @@ local PARTS = {
 
 -- The parts that a build of the library can leave out, each with a function that it needs.
 local OPTIONAL = {
+  ["dlferry.read"] = "dlf_bundle_read",
   ["dlferry.save"] = "dlf_save",
+  ["dlferry.append"] = "dlf_appender_open",
+  ["dlferry.draft"] = "dlf_file_create",
+  ["dlferry.jobs"] = "dlf_diff",
   ["dlferry.plan_builder"] = "dlf_plan_free",
   ["dlferry.location"] = "dlf_location_open",
 }

@@ -208,6 +208,14 @@ function args.options(options, known)
   return options, flags
 end
 
+--- The entries of the table `known`, for `args.options`, and those of `more`.
+function args.extended(known, more)
+  for name, kind in pairs(known) do
+    more[name] = kind
+  end
+  return more
+end
+
 --- Seconds as a `timeout_ms`: nil gives `default`, and `math.huge` has no limit.
 function args.timeout(seconds, default, name)
   if seconds == nil then

@@ -39,6 +39,7 @@ function Bundle:names()
   return keeping(names, self)
 end
 
+--- `name`, or without one that of the only member.
 local function member_name(self, name)
   if name ~= nil then
     return args.text(name, "name")
@@ -47,6 +48,7 @@ local function member_name(self, name)
   end
   return Bundle.names(self)[1]
 end
+bundle.member_name = member_name
 
 --- Whether there is a member of that name, readable or not.
 function Bundle:contains(name)

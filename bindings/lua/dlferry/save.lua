@@ -4,8 +4,8 @@ local ffi = require("ffi")
 local args = require("dlferry.args")
 local bundle = require("dlferry.bundle")
 local graph = require("dlferry.graph")
-local json = require("dlferry.json")
 local native = require("dlferry.native")
+local saving = require("dlferry.saving")
 local source = require("dlferry.source")
 local tensor = require("dlferry.tensor")
 local tree = require("dlferry.tree")
@@ -17,25 +17,33 @@ local save = { class_of = graph.class_of }
 -- These hold named tensors, and so trees. Anything else is .t7, which Torch7 users give many extensions.
 local FLAT = { npy = true, npz = true, safetensors = true }
 
-local STRING_OPTIONS = { format = true, metadata = true, compress = C.DLF_SAVE_COMPRESS }
--- `sync` and `overwrite` are booleans that set a flag when they are false.
-local FILE_OPTIONS = { shard_bytes = true, sync = 0, overwrite = 0 }
-for name, kind in pairs(STRING_OPTIONS) do
-  FILE_OPTIONS[name] = kind
+local STRING_OPTIONS = args.extended(saving.CONTENT, { keep_metadata = true })
+local FILE_OPTIONS = args.extended(saving.FILE, { keep_metadata = true })
+
+-- Whether Torch7's form of a value is the same as a tree's.
+local function is_named_tensors(value)
+  if not tree.is_table(value) or graph.class_of(value) then
+    return tensor.is(value)
+  end
+  for name, entry in next, value do
+    if type(name) ~= "string" or not tensor.is(entry) then
+      return false
+    end
+  end
+  return true
 end
 
--- The C options, whether they are for a tree, and the strings that they point to.
-local function read_options(given, known, extension)
-  local options, flags = args.options(given, known)
-  local format = args.text(options.format or FLAT[extension] and extension or "t7", "format")
-  local metadata = options.metadata ~= nil and json.encode(options.metadata, "metadata") or nil
-  local result = ffi.new("dlf_save_options")
-  result.struct_size, result.format, result.metadata = ffi.sizeof(result), format, metadata
-  result.flags = flags
-    + (options.sync == false and C.DLF_SAVE_NO_SYNC or 0)
-    + (options.overwrite == false and C.DLF_SAVE_NO_OVERWRITE or 0)
-  result.shard_bytes = args.count(options.shard_bytes or 0, "shard_bytes")
-  return result, FLAT[format:lower()] or metadata ~= nil, { format, metadata }
+-- The C options, whether `value` is to be saved as a tree, and what the options point to.
+local function read_options(value, given, known, extension)
+  local options = args.options(given, known)
+  local result, kept = saving.options(options, FLAT[extension] and extension or "t7")
+  local format = kept.format:lower()
+  local flat = FLAT[format] or format == "raw" or result.metadata ~= nil or result.keep_metadata ~= nil
+  -- Only a tree can be cast, and a dtype must not change the form in which Torch7 finds the tables.
+  if result.dtype ~= 0 and format == "t7" and not flat and not is_named_tensors(value) then
+    native.fail("in t7, dtype is for a tensor or a table from names to tensors; give metadata to save a tree")
+  end
+  return result, flat or result.dtype ~= 0, kept
 end
 
 -- Programs may rely on any other name giving .t7, so one that promises another format is only warned of.
@@ -50,14 +58,14 @@ end
 --- of tables, tensors, numbers, strings and booleans.
 function save.save(path, value, options)
   local extension = args.text(path, "path"):lower():match("%.(%w+)$")
-  local c_options, flat, texts = read_options(options, FILE_OPTIONS, extension)
+  local c_options, flat, kept = read_options(value, options, FILE_OPTIONS, extension)
   if flat then
     tree.pack(value, function(count, nodes)
-      return native.keeping(C.dlf_save_tree(path, count, nodes, c_options), texts)
+      return native.keeping(C.dlf_save_tree(path, count, nodes, c_options), kept)
     end)
   else
     graph.save(value, function(count, nodes)
-      return native.keeping(C.dlf_graph_save(path, count, nodes, c_options), texts)
+      return native.keeping(C.dlf_graph_save(path, count, nodes, c_options), kept)
     end)
   end
   if not (FLAT[extension] or options and options.format) then
@@ -70,15 +78,15 @@ local MAX_STRING = 0x7FFFFEFF
 
 --- As `save`, to a string.
 function save.serialize(value, options)
-  local c_options, flat, texts = read_options(options, STRING_OPTIONS)
+  local c_options, flat, kept = read_options(value, options, STRING_OPTIONS)
   local box = tensor.box()
   if flat then
     tree.pack(value, function(count, nodes)
-      return native.keeping(C.dlf_save_tree_bytes(count, nodes, c_options, box), texts)
+      return native.keeping(C.dlf_save_tree_bytes(count, nodes, c_options, box), kept)
     end)
   else
     graph.save(value, function(count, nodes)
-      return native.keeping(C.dlf_graph_save_bytes(count, nodes, c_options, box), texts)
+      return native.keeping(C.dlf_graph_save_bytes(count, nodes, c_options, box), kept)
     end)
   end
   local bytes = tensor.adopt(box, C.DLF_OK)

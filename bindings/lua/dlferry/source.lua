@@ -12,9 +12,15 @@ local source = {}
 
 source.MODES = { read = C.DLF_MAP_READ, private = C.DLF_MAP_PRIVATE, shared = C.DLF_MAP_SHARED }
 
-local OPTIONS = { mode = true, copy = C.DLF_FILE_COPY, unaligned = C.DLF_FILE_UNALIGNED, verify = C.DLF_FILE_VERIFY }
+local OPTIONS = {
+  mode = true,
+  copy = C.DLF_FILE_COPY,
+  unaligned = C.DLF_FILE_UNALIGNED,
+  verify = C.DLF_FILE_VERIFY,
+  whole_rows = C.DLF_FILE_WHOLE_ROWS,
+}
 
---- The mode, with its flags, that the options `mode`, `copy`, `unaligned` and `verify` ask for.
+--- The mode, with its flags, that the options of `open` ask for.
 function source.mode(given)
   local options, flags = args.options(given, OPTIONS)
   local mode = args.choice(options.mode or "read", source.MODES, "mode")

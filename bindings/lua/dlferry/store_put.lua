@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local args = require("dlferry.args")
 local bundle = require("dlferry.bundle")
 local json = require("dlferry.json")
+local named = require("dlferry.named")
 local native = require("dlferry.native")
 local pins = require("dlferry.store_pins")
 local store = require("dlferry.store_client")
@@ -15,10 +16,7 @@ local C, check, keeping = native.C, native.check, native.keeping
 local Store, handle = store.methods, store.handle
 
 local CREATE_OPTIONS = { evictable = C.DLF_PUT_EVICTABLE, replace = C.DLF_PUT_REPLACE, timeout = true, metadata = true }
-local PUT_OPTIONS = { tied = C.DLF_PUT_TIED, dtype = true }
-for name, kind in pairs(CREATE_OPTIONS) do
-  PUT_OPTIONS[name] = kind
-end
+local PUT_OPTIONS = args.extended(CREATE_OPTIONS, { tied = C.DLF_PUT_TIED, dtype = true })
 
 local put_options = ffi.typeof("dlf_put_options")
 
@@ -75,34 +73,11 @@ function Store:create(key, shape, dtype, options)
   return pins.add(tensor.adopt_storage(box, C.DLF_OK))
 end
 
--- The sorted names, their descriptions as a C array, and the shapes that those point to.
-local function describe_members(members)
-  if not tree.is_table(members) then
-    args.refuse(members, "members", "a table from names to { shape = ..., dtype = ... }")
-  end
-  local names, shapes = {}, {}
-  for name in pairs(members) do
-    names[#names + 1] = args.text(name, "a member's name")
-  end
-  table.sort(names)
-  local descs = ffi.new("dlf_desc[?]", #names)
-  for at, name in ipairs(names) do
-    local member, route, desc = members[name], "members" .. args.step(name), descs[at - 1]
-    if not tree.is_table(member) or member.shape == nil then
-      args.refuse(member, route, "{ shape = ..., dtype = ... }")
-    end
-    args.options(member, { shape = true, dtype = true })
-    desc.ndim, shapes[at] = args.integers(member.shape, route .. ".shape")
-    desc.shape, desc.dtype = shapes[at], args.dtype(member.dtype or "float64")
-  end
-  return names, descs, shapes
-end
-
 --- The same for a bundle, from a table of names to `{ shape = ..., dtype = ... }`. It is aborted once it
 --- is closed and its members are freed.
 function Store:create_bundle(key, members, options)
   key = args.text(key, "key")
-  local names, descs, shapes = describe_members(members)
+  local names, descs, shapes = named.declared(members)
   local box, count, texts = bundle.box(), args.texts(names, "names")
   local status = with_room(options, CREATE_OPTIONS, function(raw)
     return keeping(wait.C.dlf_store_create_bundle(handle(self), key, count, texts, descs, raw, box), self)

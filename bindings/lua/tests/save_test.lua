@@ -78,6 +78,56 @@ return function(test)
     raises("hdf5", dlf.serialize, zeros, { format = "hdf5" })
   end)
 
+  for _, format in ipairs({ "npz", "safetensors", "t7" }) do
+    test("a floating-point dtype spares integers, unless all are cast, in " .. format, function()
+      local path, expected = support.path("." .. format), contents(samples())
+      dlf.save(path, samples(), { dtype = "float32", sync = false })
+      expected["layer.0/é"][1] = "float32"
+      equal(contents(dlf.load(path)), expected)
+      local bytes = dlf.serialize(samples(), { format = format, dtype = "float32", cast_all = true })
+      expected.reversed[1] = "float32"
+      equal(contents(dlf.deserialize(bytes)), expected)
+    end)
+
+    test("an opened file's metadata is kept under the new in " .. format, function()
+      local old = dlf.open_bytes(dlf.serialize(samples(), { format = "npz", metadata = { a = "1", b = "1" } }))
+      local function saved(metadata)
+        return dlf.open_bytes(dlf.serialize(samples(), { format = format, keep_metadata = old, metadata = metadata }))
+      end
+      equal(saved():metadata(), { a = "1", b = "1" })
+      equal(saved({ b = "2" }):metadata(), { a = "1", b = "2" })
+      raises("keep_metadata is true; it must be a bundle", dlf.serialize, samples(), { keep_metadata = true })
+    end)
+  end
+
+  test("a dtype never changes the form of a .t7 file", function()
+    local half, single, cast = counting({ 2 }, "bfloat16"), counting({ 2 }, "float32"), { dtype = "float32" }
+    equal(dlf.serialize(half, cast), dlf.serialize(single))
+    equal(dlf.serialize({ ["a.b"] = half }, cast), dlf.serialize({ ["a.b"] = single }))
+    for _, value in ipairs({ { half }, { a = { b = half } }, { w = half, epoch = 1 }, 5 }) do
+      raises("in t7, dtype is for a tensor or", dlf.serialize, value, cast)
+    end
+    local tree = dlf.deserialize(dlf.serialize({ { half }, 3 }, { dtype = "float32", metadata = {} }))
+    equal({ tree[1][1]:dtype(), tree[2] }, { "float32", 3 })
+  end)
+
+  test("a shard's size may be text", function()
+    local path = support.path(".safetensors")
+    dlf.save(path, { a = counting({ 100 }), b = counting({ 100 }) }, { shard_bytes = "1kB", sync = false })
+    assert(support.read(path .. ".index.json"):find("00002-of-00002", 1, true))
+    raises("expected a size", dlf.save, path, samples(), { shard_bytes = "lots" })
+  end)
+
+  test("the raw format is asked for by name, and has only the elements", function()
+    local path, t = support.path(".raw"), counting({ 2, 2 }, "int32"):transpose(1, 2)
+    dlf.save(path, t, { format = "raw", dtype = "uint8", sync = false })
+    equal({ support.read(path), #dlf.serialize(t, { format = "raw" }) }, { "\0\2\1\3", 16 })
+    dlf.save(path, t, { sync = false })
+    equal(support.read(path), dlf.serialize(t))
+    raises("one tensor", dlf.serialize, samples(), { format = "raw" })
+    raises("metadata", dlf.serialize, t, { format = "raw", metadata = { a = "1" } })
+  end)
+
   test("a refused save says where, and leaves the old file", function()
     local path, freed = support.write("old", ".t7"), dlf.zeros({ 1 })
     freed:free()
