@@ -108,6 +108,34 @@ internal static class FileTests
     }
 
     [Test]
+    public static void ASaveCastsKeepsMetadataAndTakesSizes()
+    {
+        using var folder = new TempFolder();
+        using DLTensor weights = DLTensor.Zeros<double>(500), ids = Counting(500);
+        Dictionary<string, DLTensor> members = new() { ["weights"] = weights, ["ids"] = ids };
+        var options = new SaveOptions { DType = DType.Float32, Metadata = """{"a": "1", "b": "1"}""", ShardBytes = TensorFile.ParseSize("2kB") };
+        TensorBundle.Save(folder["old.safetensors"], members, options);
+        using var old = TensorBundle.Open(folder["old.safetensors"]);
+        Assert.Equal((2, DType.Float32, DType.Int32), (Directory.GetFiles(folder[""], "*.safetensors").Length, old.Describe("weights").DType, old.Describe("ids").DType));
+
+        options = new() { DType = DType.Float32, CastAll = true, KeepMetadata = old, Metadata = """{"b": "2"}""" };
+        using var bytes = TensorBundle.SaveTreeBytes(FileFormat.Safetensors, members, options);
+        using var file = TensorBundle.OpenBytes(bytes);
+        Assert.Equal((DType.Float32, "1", "2"), (file.Describe("ids").DType, Json.Parse(file.Metadata)["a"]!.Text, Json.Parse(file.Metadata)["b"]!.Text));
+        old.Dispose();
+        Assert.Throws<ObjectDisposedException>(() => ids.Save(folder["new.npz"], options));
+        Assert.Throws<ArgumentException>(() => TensorFile.ParseSize("lots"), "lots");
+    }
+
+    [Test]
+    public static void TheRawFormatIsTheElementsAlone()
+    {
+        using DLTensor<int> source = Counting(2, 2), turned = source.Transpose();
+        using var bytes = turned.SaveBytes(FileFormat.Raw, new() { DType = DType.UInt8 });
+        Assert.Sequence<byte>([0, 2, 1, 3], bytes.ToArray());
+    }
+
+    [Test]
     public static void MembersViewBytesAndKeepThemAliveUnlessTheyAreCopies()
     {
         using var source = Counting(3);

@@ -36,6 +36,21 @@ internal static class TokenTests
     }
 
     [Test]
+    public static void EveryLongReadingOfAFileTakesOne()
+    {
+        using var folder = new TempFolder();
+        using var file = TensorBundle.Open("tests/data/checkpoints/weights.pt");
+        using var steps = DLTensor.Zeros<long>();
+        Check(
+            token => file.Read<long>("steps", token).Value == 7,
+            token => file.ReadAll(null, token).Count == 4,
+            token => { file.ReadInto([new("steps", steps)], token); return steps.Value == 7; },
+            token => TensorFile.Stats(steps, cancellationToken: token).Max == 7,
+            token => TensorFile.Convert(steps, folder["x.npy"], null, token).Count == 0,
+            token => TensorFile.Diff(steps, folder["x.npy"], null, token).Count == 0);
+    }
+
+    [Test]
     public static void EveryCallOnALocationTakesOne()
     {
         using var t = Fixtures.Counting(2);

@@ -7,16 +7,20 @@ namespace DLFerry;
 public sealed unsafe partial class TensorBundle
 {
     /// <summary>Maps a file, whose format is recognised by its content, and reads only its headers.</summary>
-    /// <param name="path">A .npy, .npz, .safetensors or .t7 file, or a sharded checkpoint's index or folder.</param>
+    /// <param name="path">A .npy, .npz, .safetensors, PyTorch, GGUF or .t7 file, or a sharded checkpoint's index, first part or folder.</param>
     /// <param name="mode">Whether the tensors are writable, and whether writes reach the file.</param>
     /// <param name="copy">When getting a member copies it.</param>
     /// <param name="unaligned">Views a member that is not aligned to its element too. Code that is given its address must allow for that.</param>
     public static TensorBundle Open(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenFile(path, ModeBits(mode, copy, unaligned));
 
-    /// <summary>As <see cref="Open"/>, but it reads all of an .npz file, and refuses it if a checksum is wrong.</summary>
+    /// <summary>As <see cref="Open"/>, but it reads all of an .npz or a PyTorch file, and refuses it if a checksum is wrong.</summary>
     public static TensorBundle OpenVerified(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenFile(path, ModeBits(mode, copy, unaligned) | Native.DLF_FILE_VERIFY);
+
+    /// <summary>As <see cref="Open"/>, but a .npy file that was cut short opens, for as many whole rows as it has.</summary>
+    public static TensorBundle OpenWholeRows(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
+        OpenFile(path, ModeBits(mode, copy, unaligned) | Native.DLF_FILE_WHOLE_ROWS);
 
     /// <summary>As <see cref="Open"/>, from a file's contents, which the members view and keep alive.</summary>
     /// <param name="bytes">A contiguous tensor of bytes.</param>
@@ -53,11 +57,12 @@ public sealed unsafe partial class TensorBundle
     {
         options ??= new();
         using var held = new Members(members);
+        using var kept = options.HoldKept();
         fixed (byte* file = Utf8.Encode(path), format = options.EncodeFormat(), metadata = options.EncodeMetadata())
         fixed (byte** names = held.Names)
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
         {
-            dlf_save_options raw = options.ToNative(format, metadata);
+            dlf_save_options raw = options.ToNative(format, metadata, kept);
             Native.Check(Native.dlf_save(file, held.Names.Count, names, tensors, &raw), path);
         }
     }
@@ -67,12 +72,13 @@ public sealed unsafe partial class TensorBundle
     {
         options = (options ?? new()) with { Format = format };
         using var held = new Members(members);
+        using var kept = options.HoldKept();
         DLManagedTensorVersioned* made;
         fixed (byte* formatName = options.EncodeFormat(), metadata = options.EncodeMetadata())
         fixed (byte** names = held.Names)
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
         {
-            dlf_save_options raw = options.ToNative(formatName, metadata);
+            dlf_save_options raw = options.ToNative(formatName, metadata, kept);
             Native.Check(Native.dlf_save_bytes(held.Names.Count, names, tensors, &raw, &made));
         }
         return (DLTensor<byte>)DLTensor.Adopt(made);
@@ -83,10 +89,11 @@ public sealed unsafe partial class TensorBundle
     {
         options ??= new();
         using var flat = new FlatTree(tree);
+        using var kept = options.HoldKept();
         fixed (byte* file = Utf8.Encode(path), format = options.EncodeFormat(), metadata = options.EncodeMetadata())
         fixed (dlf_tree_node* nodes = flat)
         {
-            dlf_save_options raw = options.ToNative(format, metadata);
+            dlf_save_options raw = options.ToNative(format, metadata, kept);
             Native.Check(Native.dlf_save_tree(file, flat.Count, nodes, &raw), path);
         }
     }
@@ -96,11 +103,12 @@ public sealed unsafe partial class TensorBundle
     {
         options = (options ?? new()) with { Format = format };
         using var flat = new FlatTree(tree);
+        using var kept = options.HoldKept();
         DLManagedTensorVersioned* made;
         fixed (byte* formatName = options.EncodeFormat(), metadata = options.EncodeMetadata())
         fixed (dlf_tree_node* nodes = flat)
         {
-            dlf_save_options raw = options.ToNative(formatName, metadata);
+            dlf_save_options raw = options.ToNative(formatName, metadata, kept);
             Native.Check(Native.dlf_save_tree_bytes(flat.Count, nodes, &raw, &made));
         }
         return (DLTensor<byte>)DLTensor.Adopt(made);

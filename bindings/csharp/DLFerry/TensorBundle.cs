@@ -48,6 +48,19 @@ public sealed unsafe partial class TensorBundle : IDisposable
         }
     }
 
+    /// <summary>A bundle of tensors that are at hand. It shares their memory, so they may be disposed at once.</summary>
+    public static TensorBundle Of(IEnumerable<KeyValuePair<string, DLTensor>> members)
+    {
+        using var held = new Members(members);
+        dlf_bundle* made;
+        fixed (byte** names = held.Names)
+        fixed (DLManagedTensorVersioned** tensors = held.Tensors)
+        {
+            Native.Check(Native.dlf_bundle_new(held.Names.Count, names, tensors, &made));
+        }
+        return new TensorBundle(made);
+    }
+
     /// <summary>The tree that was put, saved or sent, or else a dictionary of the members. It owns its tensors, and outlives the bundle.</summary>
     public TensorTree Unpack()
     {
@@ -116,6 +129,9 @@ public sealed unsafe partial class TensorBundle : IDisposable
     public void Dispose() => _handle.Dispose();
 
     internal Held<dlf_bundle> Hold() => _handle.Hold();
+
+    /// <summary>As <see cref="Hold()"/>, for the bundles of a C array.</summary>
+    internal static HeldArray<dlf_bundle> Hold(IEnumerable<TensorBundle> bundles) => new(bundles.Select(bundle => bundle._handle));
 
     private ReadOnlyCollection<string> ReadNames()
     {

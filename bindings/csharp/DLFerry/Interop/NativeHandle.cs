@@ -60,6 +60,15 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
         return (T*)handle;
     }
 
+    /// <summary>Gives the object up, to a function that consumes it. The caller sees to it that no other thread is using it.</summary>
+    internal T* Take()
+    {
+        ThrowIfDisposed();
+        _disposed = true;
+        SetHandleAsInvalid();
+        return (T*)handle;
+    }
+
     public void ThrowIfDisposed()
     {
         if (_disposed)
@@ -91,14 +100,14 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
     private void ThrowDisposed() => throw new ObjectDisposedException(Owner);
 }
 
-/// <summary>A native object that stays open until this is disposed, which must happen once.</summary>
-internal readonly unsafe ref struct Held<T>(SafeHandle handle, T* pointer) where T : unmanaged
+/// <summary>A native object that stays open until this is disposed, which must happen once. The default is NULL.</summary>
+internal readonly unsafe ref struct Held<T>(SafeHandle? handle, T* pointer) where T : unmanaged
 {
     internal T* Pointer { get; } = pointer;
 
     public static implicit operator T*(Held<T> held) => held.Pointer;
 
-    public void Dispose() => handle.DangerousRelease();
+    public void Dispose() => handle?.DangerousRelease();
 }
 
 /// <summary>Several native objects, held open and laid out as a C array: <c>fixed (T** array = held)</c>.</summary>

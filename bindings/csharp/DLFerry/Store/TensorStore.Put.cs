@@ -93,27 +93,17 @@ public sealed unsafe partial class TensorStore
         string key, IEnumerable<(string Name, DType DType, long[] Shape)> members, PutOptions? options = null, TimeSpan timeout = default,
         CancellationToken cancellationToken = default)
     {
-        ThrowIfNull(members);
         options ??= PutOptions.Default;
-        (string Name, DType DType, long[] Shape)[] all = [.. members];
-        long[] shapes = [.. all.SelectMany(member =>
-            member.Shape ?? throw new ArgumentNullException(nameof(members), $"the shape of member \"{member.Name}\" is null"))];
-        using var texts = new Utf8Array(all.Select(member => member.Name), nameof(members));
+        using var declared = new Declarations(members);
         using var store = _handle.Hold();
         using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
         dlf_bundle* made;
         ReadOnlySpan<byte> bytes = options.EncodeMetadata();
         fixed (byte* text = Utf8.Encode(key), metadata = bytes)
-        fixed (byte** names = texts)
-        fixed (long* extents = shapes)
-        fixed (dlf_desc* descs = new dlf_desc[all.Length])
+        fixed (byte** names = declared.Names)
         {
-            for (int index = 0, used = 0; index < all.Length; used += all[index++].Shape.Length)
-            {
-                descs[index] = new() { dtype = all[index].DType.Raw, ndim = all[index].Shape.Length, shape = extents + used };
-            }
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            Native.Check(Native.dlf_store_create_bundle(store, text, texts.Count, names, descs, &raw, &made));
+            Native.Check(Native.dlf_store_create_bundle(store, text, declared.Names.Count, names, declared.Descs, &raw, &made));
         }
         return new TensorBundle(made) { IsFromStore = true };
     }
