@@ -1,11 +1,18 @@
-// Files from C++: mapping, opening and saving.
+// Files from C++: mapping, opening, reading, saving, filling, comparing and converting.
 #include <dlferry.hpp>
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <thread>
 
 #include "check.h"
 
+#ifndef _WIN32
+#include <signal.h>
+#include <sys/resource.h>
+#endif
+
+using dlf::Appender;
 using dlf::Bundle;
 using dlf::Copy;
 using dlf::Dims;
@@ -14,7 +21,7 @@ using dlf::Mode;
 using dlf::Origin;
 using dlf::Tensor;
 
-static const std::filesystem::path samples = "tests/data/files";
+static const std::filesystem::path samples = "tests/data/files", checkpoints = "tests/data/checkpoints";
 
 #define CHECK_PRINTS(tensor, text) CHECK_TEXT((tensor).to_string().c_str(), text)
 
@@ -156,6 +163,199 @@ static void saving_over_a_viewed_file_works_and_a_refused_save_changes_nothing()
   CHECK_PRINTS(dlf::open(path)[""], "[1 3 5]");
 }
 
+static void a_save_casts_and_keeps_metadata() {
+  Bundle source = dlf::open(checkpoints / "tiny.gguf");
+  const dlf::Members members = {{"w", matrix()}, {"ids", Tensor::zeros<int8_t>({1})}};
+  // A program may give only the first fields, by position.
+  dlf::SaveOptions options = {"", "", 0, false, true, true};
+  options.dtype = DLF_FLOAT16;
+  options.keep_metadata = &source;
+  const Bundle saved = dlf::open_bytes(dlf::save_bytes("npz", members, options));
+  CHECK(saved["w"].dtype() == DLF_FLOAT16 && saved["ids"].dtype() == DLF_INT8);
+  CHECK(saved.metadata().find("llama") != std::string::npos);
+  options.cast_all = true;
+  CHECK_EQ(dlf::open_bytes(dlf::save_bytes("npz", members, options))["ids"].dtype(), DLF_FLOAT16);
+  source = Bundle();
+  CHECK_THROWS(dlf::save_bytes("npz", members, options), Error, "keep_metadata is null");
+  CHECK_EQ(dlf::parse_size("10MB"), 10000000);
+  CHECK_THROWS(dlf::parse_size("lots"), Error, "expected a size");
+}
+
+static void a_pytorch_file_is_read_whole_or_by_member() {
+  const Bundle file = dlf::open(checkpoints / "training.pt");
+  const dlf::Tree tree = file.read_all(DLF_FLOAT16).unpack();
+  CHECK(tree["epoch"].as<int>() == 3 && tree["losses"].as<Tensor>().dtype() == DLF_FLOAT16);
+  CHECK(file.read("column").origin() == Origin::Allocated);
+  CHECK_EQ(file.read("column", DLF_INT8).at<int8_t>(3), 10);
+  const Tensor both = Tensor::zeros<int>({4, 2});
+  file.read_into({{"column", both.select(1, 1)}});
+  CHECK_PRINTS(both.select(0, 2), "[0 7]");
+  CHECK_THROWS(file.read_into({{"absent", both}}), Error, "absent");
+}
+
+static void a_quantised_member_has_an_encoding_and_raw_blocks() {
+  const Bundle file = dlf::open(checkpoints / "tiny.gguf");
+  CHECK(file.encoding("q8") == "Q8_0" && !file.encoding("norm"));
+  CHECK(file["q8"].at<const float>(1, 0) == -254);
+  CHECK(file.raw("q8").shape() == Dims({2, 34}));
+}
+
+static void a_triggered_flag_ends_a_read() {
+  const Bundle file = dlf::open(checkpoints / "weights.pt");
+  const dlf::Cancel flag;
+  const dlf::Cancel::Scope scope(flag);
+  flag.trigger();
+  // A thread looks at its flag only now and then, and this read is short.
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  CHECK_THROWS(file.read("head.bias"), Error, "cancelled");
+}
+
+static void an_appender_flushes_when_it_is_told_closed_or_destroyed() {
+  const std::string path = scratch("log.npy");
+  const auto rows = [&] { return dlf::open(path).describe("").shape[0]; };
+  Appender log = Appender::open(path, DLF_INT16, {2});
+  log.extend(matrix());
+  CHECK(log.size() == 3 && rows() == 0);
+  log.flush();
+  CHECK_EQ(rows(), 3);
+  log.append(matrix().select(0, 0));
+  log.sync();
+  CHECK_EQ(rows(), 4);
+  CHECK_THROWS(log.append(matrix()), Error, "[3, 2]");
+  CHECK_THROWS(Appender::resume(path), Error, "log.npy");
+  log.append(matrix().select(0, 1));
+  log.close();
+  log.close();
+  CHECK(!log && rows() == 5);
+  CHECK_THROWS(log.flush(), Error, "closed");
+  {
+    Appender again = Appender::resume(path);
+    CHECK(again.dtype() == DLF_INT16 && again.shape() == Dims({2}));
+    again.append(matrix().select(0, 2));
+  }
+  CHECK_PRINTS(dlf::open(path)[""].select(1, 0), "[1 3 5 1 3 5]");
+}
+
+static void closing_an_appender_reports_a_failure_and_destroying_one_does_not() {
+#ifdef _WIN32
+  skip("it needs a limit on the size of files");
+#else
+  Appender closed = Appender::open(scratch("closed.npy"), DLF_FLOAT32, {2});
+  Appender destroyed = Appender::open(scratch("destroyed.npy"), DLF_FLOAT32, {2});
+  closed.extend(matrix());
+  destroyed.extend(matrix());
+  rlimit usual;
+  CHECK(getrlimit(RLIMIT_FSIZE, &usual) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+  const rlimit header_only = {std::filesystem::file_size(scratch("closed.npy")), usual.rlim_max};
+  CHECK(setrlimit(RLIMIT_FSIZE, &header_only) == 0);
+  destroyed = Appender();
+  std::string failure;
+  try {
+    closed.close();
+  } catch (const Error &error) {
+    failure = error.what();
+  }
+  CHECK(setrlimit(RLIMIT_FSIZE, &usual) == 0);
+  CHECK(!closed && failure.find("closed.npy") != std::string::npos);
+  CHECK_EQ(Appender::resume(scratch("destroyed.npy")).size(), 0);
+#endif
+}
+
+static void a_file_that_was_cut_short_gives_its_whole_rows_on_request() {
+  const std::string path = scratch("cut.npy");
+  dlf::save(path, matrix());
+  std::filesystem::resize_file(path, std::filesystem::file_size(path) - 1);
+  CHECK_THROWS(dlf::open(path), Error, "cut.npy");
+  CHECK_PRINTS(dlf::open(path, Mode::Read, Copy::IfNeeded, dlf::Unaligned::Copy, dlf::Verify::Headers,
+                         dlf::Truncated::WholeRows)[""],
+               "⎡1 2⎤\n⎣3 4⎦");
+  CHECK_THROWS(Appender::resume(path), Error, "cut.npy");
+  dlf::AppendOptions options;
+  options.whole_rows = true;
+  CHECK_EQ(Appender::resume(path, options).size(), 2);
+}
+
+static void a_draft_becomes_a_file_only_if_it_is_committed() {
+  const std::string one = scratch("filled.npy"), two = scratch("filled.safetensors");
+  dlf::create(one, DLF_FLOAT32, {3, 2}).tensor().copy_from(matrix());
+  CHECK(!std::filesystem::exists(one));
+  dlf::FileDraft draft = dlf::create(one, DLF_INT8, {2});
+  draft.tensor().at<int8_t>(1) = 7;
+  draft.commit();
+  CHECK_PRINTS(dlf::open(one)[""], "[0 7]");
+  CHECK_THROWS(draft.commit(), Error, "null");
+
+  dlf::SaveOptions options;
+  options.metadata = R"({"by":"C++"})";
+  draft = dlf::create(two, {{"x", DLF_INT32, {3}}, {"step", DLF_INT64, {}}}, options);
+  draft.bundle()["x"].copy_from(matrix().select(1, 1));
+  draft.commit();
+  CHECK_PRINTS(dlf::open(two)["x"], "[2 4 6]");
+  CHECK(dlf::open(two).metadata() == options.metadata);
+}
+
+static void stats_have_as_many_bins_as_were_filled() {
+  const float nan = std::numeric_limits<float>::quiet_NaN(), infinity = std::numeric_limits<float>::infinity();
+  const Tensor values = Tensor::wrap(std::vector<float>{0, 0, 0, 6, 6, 6, nan, infinity, infinity});
+  const dlf::Stats found = dlf::stats(Bundle::of({{"x", values}}), "x", 2);
+  CHECK(found.elements == 9 && found.zeros == 3 && found.nan == 1 && found.infinite == 2);
+  CHECK(found.min == 0 && found.max == 6 && found.mean == 3 && found.deviation == 3);
+  CHECK(found.edges == std::vector<double>({0, 3}) && found.counts == std::vector<uint64_t>({3, 3}));
+  const dlf::Stats few = dlf::stats(Bundle::of({{"", Tensor::zeros<int>({5})}}));
+  CHECK(few.edges.size() == 1 && few.counts == std::vector<uint64_t>{5});
+  CHECK_THROWS(dlf::stats(Bundle()), Error, "bundle is NULL");
+}
+
+static void each_diff_option_changes_what_is_found() {
+  const Tensor nan = Tensor::wrap(std::vector<double>{std::numeric_limits<double>::quiet_NaN()});
+  const Bundle a = Bundle::of({{"x", matrix()}, {"y", matrix()}, {"z", nan}});
+  dlf::SaveOptions noted;
+  noted.metadata = R"({"k": 1})";
+  const Bundle b = dlf::open_bytes(
+      dlf::save_bytes("npz", {{"x", matrix().flip(1)}, {"y", matrix().copy(DLF_INT8)}, {"z", nan}}, noted));
+  const dlf::Finding first = dlf::diff(a, b).at(0);
+  CHECK(first.subject == dlf::Subject::Tensor && first.name == "x" && !first.text.empty());
+  CHECK(first.elements == 6 && first.largest == 1);
+  const auto found = [&](auto set) {
+    dlf::DiffOptions options;
+    set(options);
+    std::string names;
+    for (const dlf::Finding &finding : dlf::diff(a, b, options)) names += finding.name;
+    return names;
+  };
+  CHECK(found([](auto &o) { o.atol = 0.5; }) == "xy" && found([](auto &o) { o.atol = 1; }) == "y");
+  CHECK(found([](auto &o) { o.rtol = 1; }) == "y");
+  CHECK(found([](auto &o) { o.nan_differs = true; }) == "xyz");
+  CHECK(found([](auto &o) { o.ignore_dtype = true; }) == "x");
+  CHECK(found([](auto &o) { o.metadata = true; }) == "xyk");
+  CHECK(found([](auto &o) { o.first = true; }) == "x");
+  CHECK(found([](auto &o) { o.only = {"y", "z"}; }) == "y");
+  CHECK(found([](auto &o) { o.exclude = {"y"}; }) == "x");
+}
+
+static void a_conversion_takes_one_bundle_a_list_or_a_container() {
+  const Bundle file = dlf::open(checkpoints / "tiny.gguf");
+  dlf::ConvertOptions options;
+  options.only = {"norm", "half"};
+  options.exclude = {"h*"};
+  const auto left_out = dlf::convert(file, scratch("norm.npy"), options);
+  CHECK(left_out.size() == 1 && left_out[0].subject == dlf::Subject::Metadata);
+
+  std::vector<Bundle> parts;
+  parts.push_back(dlf::open(scratch("norm.npy")));
+  options = {};
+  options.save.dtype = DLF_INT8;
+  options.slice = "1:";
+  options.name = "tail";
+  CHECK(dlf::convert(parts, scratch("tail.npz"), options).empty());
+  CHECK_EQ(dlf::open(scratch("tail.npz"))["tail"].at<const int8_t>(0), 2);
+  options.concat = true;
+  dlf::convert({parts[0], dlf::open(scratch("norm.npy"))}, scratch("twice.npz"), options);
+  CHECK_PRINTS(dlf::open(scratch("twice.npz"))["tail"], "[2 3 2 3]");
+  CHECK(dlf::convert({parts[0]}, scratch("once.npy")).empty());
+  CHECK_THROWS(dlf::convert({file, Bundle()}, scratch("null.npz")), Error, "inputs[1] is NULL");
+}
+
 int main() {
   RUN(each_mapping_mode_keeps_its_promise);
   RUN(a_bundle_describes_its_members_which_outlive_it);
@@ -167,5 +367,16 @@ int main() {
   RUN(members_view_the_bytes_that_they_were_opened_from);
   RUN(each_save_option_reaches_the_file);
   RUN(saving_over_a_viewed_file_works_and_a_refused_save_changes_nothing);
+  RUN(a_save_casts_and_keeps_metadata);
+  RUN(a_pytorch_file_is_read_whole_or_by_member);
+  RUN(a_quantised_member_has_an_encoding_and_raw_blocks);
+  RUN(a_triggered_flag_ends_a_read);
+  RUN(an_appender_flushes_when_it_is_told_closed_or_destroyed);
+  RUN(closing_an_appender_reports_a_failure_and_destroying_one_does_not);
+  RUN(a_file_that_was_cut_short_gives_its_whole_rows_on_request);
+  RUN(a_draft_becomes_a_file_only_if_it_is_committed);
+  RUN(stats_have_as_many_bins_as_were_filled);
+  RUN(each_diff_option_changes_what_is_found);
+  RUN(a_conversion_takes_one_bundle_a_list_or_a_container);
   return finish();
 }

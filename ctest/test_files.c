@@ -1,20 +1,7 @@
 // Mapping, opening and saving files, and .t7 graphs.
-#include <unistd.h>
+#include "file_support.h"
 
-#include "check.h"
-
-#define FILES "tests/data/files/"
 #define T7 "tests/data/t7/"
-
-static int32_t *ints(const dlf_tensor *t) { return dlf_data(t); }
-
-// The int32 values 0 to 5, in two rows.
-static dlf_tensor *ramp(void) {
-  dlf_tensor *t;
-  CHECK_OK(dlf_empty(DLF_INT32, 2, (int64_t[]){2, 3}, &t));
-  for (int i = 0; i < 6; i++) ints(t)[i] = i;
-  return t;
-}
 
 // One member, which outlives its bundle.
 static dlf_status load(const char *path, uint32_t mode, const char *name, dlf_tensor **out) {
@@ -136,8 +123,10 @@ static void options_give_shards_metadata_and_no_overwriting(void) {
   dlf_bundle *bundle;
   const char *names[] = {"a", "b"}, *path = scratch("m.safetensors");
   const dlf_tensor *tensors[] = {t, t};
-  dlf_save_options options = {sizeof options, DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE, NULL,
-                              "{\"by\": \"C\"}", 24};
+  dlf_save_options options = {.struct_size = sizeof options,
+                              .flags = DLF_SAVE_NO_SYNC | DLF_SAVE_NO_OVERWRITE,
+                              .metadata = "{\"by\": \"C\"}",
+                              .shard_bytes = 24};
   CHECK_OK(dlf_save(path, 2, names, tensors, &options));
   CHECK(access(scratch("m-00002-of-00002.safetensors"), R_OK) == 0);
   CHECK_OK(dlf_file_open(path, DLF_MAP_READ, &bundle));
@@ -145,7 +134,7 @@ static void options_give_shards_metadata_and_no_overwriting(void) {
   dlf_bundle_close(bundle);
   CHECK_FAILS(dlf_save(path, 2, names, tensors, &options), DLF_E_EXISTS, "index.json");
 
-  options.flags = 8;
+  options.flags = 1u << 31;
   CHECK_FAILS(dlf_save(path, 2, names, tensors, &options), DLF_E_INVALID, "flags");
   CHECK_FAILS(dlf_save(scratch("m.bin"), 2, names, tensors, NULL), DLF_E_INVALID, "no format");
   CHECK_FAILS(dlf_save(path, 2, NULL, tensors, NULL), DLF_E_INVALID, "names is NULL");
@@ -153,6 +142,49 @@ static void options_give_shards_metadata_and_no_overwriting(void) {
   tensors[1] = NULL;
   CHECK_FAILS(dlf_save(path, 2, names, tensors, NULL), DLF_E_INVALID, "tensors[1] is NULL");
   dlf_free(t);
+}
+
+static void a_save_casts_and_keeps_the_metadata_of_an_opened_file(void) {
+  dlf_bundle *source = opened(CHECKPOINTS "tiny.gguf"), *saved;
+  dlf_tensor *ids = ramp(), *norm;
+  CHECK_OK(dlf_bundle_get(source, "norm", &norm));
+  const char *names[] = {"ids", "norm"}, *path = scratch("cast.safetensors");
+  const dlf_tensor *tensors[] = {ids, norm};
+  dlf_save_options options = {.struct_size = sizeof options, .keep_metadata = source, .dtype = DLF_FLOAT16};
+  for (int all = 0; all < 2; all++) {
+    options.flags = all ? DLF_SAVE_CAST_ALL : 0;
+    CHECK_OK(dlf_save(path, 2, names, tensors, &options));
+    saved = opened(path);
+    CHECK_EQ(dtype_in(saved, "norm"), DLF_FLOAT16);
+    CHECK_EQ(dtype_in(saved, "ids"), all ? DLF_FLOAT16 : DLF_INT32);
+    CHECK(strstr(dlf_bundle_metadata(saved), "llama"));
+    dlf_bundle_close(saved);
+  }
+  options.dtype = 1;
+  CHECK_FAILS(dlf_save(path, 2, names, tensors, &options), DLF_E_INVALID, "dtype");
+  options.reserved = 1;
+  CHECK_FAILS(dlf_save(path, 2, names, tensors, &options), DLF_E_INVALID, "reserved");
+  dlf_free(ids), dlf_free(norm), dlf_bundle_close(source);
+}
+
+static void the_shorter_options_of_an_earlier_release_are_read_no_further(void) {
+  dlf_tensor *t = ramp(), *bytes;
+  dlf_save_options options;
+  memset(&options, 0xff, sizeof options);
+  options.struct_size = offsetof(dlf_save_options, keep_metadata);
+  options.flags = 0, options.format = "raw", options.metadata = NULL, options.shard_bytes = 0;
+  CHECK_OK(dlf_save_bytes(1, NULL, (const dlf_tensor *[]){t}, &options, &bytes));
+  CHECK(dlf_nbytes(bytes) == 24 && memcmp(dlf_data(bytes), dlf_data(t), 24) == 0);
+  dlf_free(t), dlf_free(bytes);
+}
+
+static void a_size_is_in_powers_of_1000_or_1024(void) {
+  uint64_t bytes;
+  CHECK(dlf_parse_size("10MB", &bytes) == DLF_OK && bytes == 10000000);
+  CHECK(dlf_parse_size("1.5KiB", &bytes) == DLF_OK && bytes == 1536);
+  CHECK_FAILS(dlf_parse_size("lots", &bytes), DLF_E_INVALID, "expected a size");
+  CHECK_FAILS(dlf_parse_size(NULL, &bytes), DLF_E_INVALID, "text is NULL");
+  CHECK_FAILS(dlf_parse_size("1", NULL), DLF_E_INVALID, "out is NULL");
 }
 
 static void device_memory_is_refused_untouched(void) {
@@ -236,6 +268,9 @@ int main(void) {
   RUN(bad_files_and_modes_have_their_own_statuses);
   RUN(each_format_saves_any_strides_to_a_path_and_to_bytes);
   RUN(options_give_shards_metadata_and_no_overwriting);
+  RUN(a_save_casts_and_keeps_the_metadata_of_an_opened_file);
+  RUN(the_shorter_options_of_an_earlier_release_are_read_no_further);
+  RUN(a_size_is_in_powers_of_1000_or_1024);
   RUN(device_memory_is_refused_untouched);
   RUN(a_graph_keeps_its_cycles_and_shared_storages);
   RUN(the_nodes_that_were_read_can_be_saved);

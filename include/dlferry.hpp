@@ -4,9 +4,12 @@
 #ifndef DLFERRY_HPP
 #define DLFERRY_HPP
 
+#include "dlferry/appender.hpp"
 #include "dlferry/async.hpp"
 #include "dlferry/bundle.hpp"
 #include "dlferry/file.hpp"
+#include "dlferry/file_draft.hpp"
+#include "dlferry/jobs.hpp"
 #include "dlferry/plan_builder.hpp"
 #include "dlferry/remote.hpp"
 #include "dlferry/store.hpp"

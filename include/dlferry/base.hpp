@@ -11,6 +11,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "../dlferry.h"
 
@@ -160,7 +161,29 @@ class Text {
   std::string text_;
 };
 
+/// An argument in a list, such as `{a, b.transpose(0, 1)}`. Unlike `std::reference_wrapper`, it takes
+/// a temporary, which lasts until the end of the statement.
+template <class T>
+class Borrowed {
+ public:
+  Borrowed(const T &value) noexcept : value_(&value) {}
+  const T &get() const noexcept { return *value_; }
+
+ private:
+  const T *value_;
+};
+
 namespace detail {
+
+/// The C strings of a list, which must outlive them.
+inline std::vector<const char *> c_strings(const std::vector<std::string> &texts) {
+  std::vector<const char *> result;
+  for (const std::string &text : texts) {
+    (void)Text(text);
+    result.push_back(text.c_str());
+  }
+  return result;
+}
 
 // A length that does not fit stays too long, so that the library refuses it.
 inline std::int32_t rank(std::size_t size) noexcept {

@@ -2,11 +2,72 @@
 #ifndef DLFERRY_BUNDLE_HPP
 #define DLFERRY_BUNDLE_HPP
 
+#include <optional>
 #include <vector>
 
 #include "tree.hpp"
 
 namespace dlf {
+
+/// Names and tensors as an argument: `{{"w", w}, {"b", b}}`, or a map or other range of pairs. It
+/// holds a share of each tensor.
+class Members {
+ public:
+  struct Entry {
+    Text name;
+    const Tensor &tensor;
+  };
+
+  Members(std::initializer_list<Entry> entries) { add_all(entries); }
+
+  template <class Range, class = decltype(std::declval<const Range &>().begin()->second.share())>
+  Members(const Range &pairs) {
+    add_all(pairs);
+  }
+
+  /// Calls `function(count, names, tensors)` with the arrays that the C interface takes.
+  template <class Function>
+  auto with_arrays(Function function) const {
+    std::vector<const char *> names;
+    std::vector<const dlf_tensor *> tensors;
+    for (const auto &[name, tensor] : members_) {
+      names.push_back(name.c_str());
+      tensors.push_back(tensor.get());
+    }
+    return function(members_.size(), names.data(), tensors.data());
+  }
+
+ private:
+  template <class Range>
+  void add_all(const Range &pairs) {
+    for (const auto &[name, tensor] : pairs) members_.emplace_back(Text(name), tensor.share());
+  }
+
+  std::vector<std::pair<Text, Tensor>> members_;
+};
+
+/// A member of a bundle or a file that is to be filled in place.
+struct NewMember {
+  Text name;
+  dlf_dtype dtype;
+  std::vector<std::int64_t> shape;
+};
+
+namespace detail {
+
+// Calls `function(count, names, descriptions)` with the arrays that the C interface takes.
+template <class Function>
+auto with_declared(const std::vector<NewMember> &members, Function function) {
+  std::vector<const char *> names;
+  std::vector<dlf_desc> descs;
+  for (const auto &[name, dtype, shape] : members) {
+    names.push_back(name.c_str());
+    descs.push_back({nullptr, {}, rank(shape.size()), dtype, shape.data(), nullptr, 0});
+  }
+  return function(members.size(), names.data(), descs.data());
+}
+
+}  // namespace detail
 
 /// Something in a file that is not a member, such as a config.json in an .npz file.
 struct Skipped {
@@ -29,6 +90,11 @@ class Bundle {
     Bundle result;
     result.handle_.reset(handle);
     return result;
+  }
+
+  /// A bundle of tensors that are at hand, which it shares and does not copy.
+  static Bundle of(const Members &members) {
+    return members.with_arrays([](auto... arrays) { return from_call(dlf_bundle_new, arrays...); });
   }
 
   /// The handle, borrowed.
@@ -58,6 +124,32 @@ class Bundle {
   Tensor operator[](const Text &name) const {
     return Tensor::from_call(dlf_bundle_get, live(), name.c_str());
   }
+
+  /// A member as a new, writable, row-major tensor, cast to `dtype` unless that is 0. A file is read
+  /// and not mapped, and is checked against its checksums.
+  Tensor read(const Text &name, dlf_dtype dtype = 0) const {
+    return Tensor::from_call(dlf_bundle_read, live(), name.c_str(), dtype);
+  }
+
+  /// Reads every member, into a bundle with the same metadata and tree. `dtype` is 0, or applies as
+  /// that of `SaveOptions` does.
+  Bundle read_all(dlf_dtype dtype = 0) const { return from_call(dlf_bundle_read_all, live(), dtype); }
+
+  /// Reads each member that is named into a tensor of its shape, which may have any dtype and strides.
+  /// Every name, shape and cast is checked before anything is written.
+  void read_into(const Members &targets) const {
+    targets.with_arrays([&](auto... arrays) { check(dlf_bundle_read_into(live(), arrays...)); });
+  }
+
+  /// A member's quantised type, such as "Q4_K", if it is there and has one. Such a member is decoded
+  /// to float32 each time that it is asked for.
+  std::optional<std::string> encoding(const Text &name) const {
+    if (const char *found = dlf_bundle_encoding(live(), name.c_str())) return found;
+    return std::nullopt;
+  }
+
+  /// A uint8 view of a member's bytes as the file stores them, such as quantised blocks.
+  Tensor raw(const Text &name) const { return Tensor::from_call(dlf_bundle_raw, live(), name.c_str()); }
 
   /// What the file holds besides its members and its metadata.
   std::vector<Skipped> skipped() const {
@@ -95,43 +187,6 @@ class Bundle {
   }
 
   detail::Owned<dlf_bundle, dlf_bundle_close> handle_;
-};
-
-/// Names and tensors as an argument: `{{"w", w}, {"b", b}}`, or a map or other range of pairs. It
-/// holds a share of each tensor.
-class Members {
- public:
-  struct Entry {
-    Text name;
-    const Tensor &tensor;
-  };
-
-  Members(std::initializer_list<Entry> entries) { add_all(entries); }
-
-  template <class Range, class = decltype(std::declval<const Range &>().begin()->second.share())>
-  Members(const Range &pairs) {
-    add_all(pairs);
-  }
-
-  /// Calls `function(count, names, tensors)` with the arrays that the C interface takes.
-  template <class Function>
-  auto with_arrays(Function function) const {
-    std::vector<const char *> names;
-    std::vector<const dlf_tensor *> tensors;
-    for (const auto &[name, tensor] : members_) {
-      names.push_back(name.c_str());
-      tensors.push_back(tensor.get());
-    }
-    return function(members_.size(), names.data(), tensors.data());
-  }
-
- private:
-  template <class Range>
-  void add_all(const Range &pairs) {
-    for (const auto &[name, tensor] : pairs) members_.emplace_back(Text(name), tensor.share());
-  }
-
-  std::vector<std::pair<Text, Tensor>> members_;
 };
 
 }  // namespace dlf

@@ -30,12 +30,19 @@ enum class Unaligned : std::uint32_t {
 /// What opening a file checks.
 enum class Verify : std::uint32_t {
   Headers = 0,
-  Checksums = DLF_FILE_VERIFY,  ///< It reads all of an .npz file. Views are not checked otherwise.
+  /// It reads all of an .npz or a PyTorch file. Views are not checked otherwise.
+  Checksums = DLF_FILE_VERIFY,
+};
+
+/// What is done with a .npy file that was cut short.
+enum class Truncated : std::uint32_t {
+  Refuse = 0,
+  WholeRows = DLF_FILE_WHOLE_ROWS,  ///< It opens, for as many whole rows as it has.
 };
 
 /// How to save. Set its fields by name, since more may be added.
 struct SaveOptions {
-  /// "npy", "npz", "safetensors" or "t7". If it is empty, the path's extension decides.
+  /// "npy", "npz", "safetensors", "t7" or "raw". If it is empty, the path's extension decides.
   std::string format;
   /// A JSON object, or empty.
   std::string metadata;
@@ -47,7 +54,21 @@ struct SaveOptions {
   bool sync = true;
   /// Without it, an existing file or checkpoint is `DLF_E_EXISTS`.
   bool overwrite = true;
+  /// Casts as it saves, unless this is 0. A floating-point dtype applies to the floating-point tensors,
+  /// or to all if there is none. Any other applies to all.
+  dlf_dtype dtype = 0;
+  /// Applies `dtype` to every tensor, integers and booleans too.
+  bool cast_all = false;
+  /// An opened file, borrowed, whose own metadata is saved too, under that of `metadata`.
+  const Bundle *keep_metadata = nullptr;
 };
+
+/// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024).
+inline std::uint64_t parse_size(const Text &text) {
+  std::uint64_t bytes = 0;
+  check(dlf_parse_size(text.c_str(), &bytes));
+  return bytes;
+}
 
 namespace detail {
 
@@ -65,9 +86,16 @@ auto with_save_options(const SaveOptions &options, Function function) {
   if (options.compress) raw.flags |= DLF_SAVE_COMPRESS;
   if (!options.sync) raw.flags |= DLF_SAVE_NO_SYNC;
   if (!options.overwrite) raw.flags |= DLF_SAVE_NO_OVERWRITE;
+  if (options.cast_all) raw.flags |= DLF_SAVE_CAST_ALL;
   if (!options.format.empty()) raw.format = format.c_str();
   if (!options.metadata.empty()) raw.metadata = metadata.c_str();
   raw.shard_bytes = options.shard_bytes;
+  raw.dtype = options.dtype;
+  if (options.keep_metadata) {
+    raw.keep_metadata = options.keep_metadata->get();
+    // C would take NULL for no bundle, and the metadata would be lost in silence.
+    if (!raw.keep_metadata) throw Error(DLF_E_INVALID, "the bundle of keep_metadata is null");
+  }
   return function(&raw);
 }
 
@@ -83,19 +111,21 @@ inline Tensor map(const Text &path, dlf_dtype dtype, Dims shape, Mode mode = Mod
 /// Waits until the writes to a shared mapping are on the disk.
 inline void flush(const Tensor &tensor) { check(dlf_flush(tensor.get())); }
 
-/// Opens a .npy (one member, named ""), .npz, .safetensors or .t7 file, or a sharded checkpoint by
-/// its index or folder. Only headers are read, unless `verify` asks for more.
+/// Opens a .npy (one member, named ""), .npz, .safetensors, PyTorch, GGUF or .t7 file, or a sharded
+/// checkpoint by its index, first part or folder. Only headers are read, unless `verify` asks for more.
 inline Bundle open(const Text &path, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded,
-                   Unaligned unaligned = Unaligned::Copy, Verify verify = Verify::Headers) {
+                   Unaligned unaligned = Unaligned::Copy, Verify verify = Verify::Headers,
+                   Truncated truncated = Truncated::Refuse) {
   return Bundle::from_call(dlf_file_open, path.c_str(),
-                           detail::mode_bits(mode, copy, unaligned, verify));
+                           detail::mode_bits(mode, copy, unaligned, verify, truncated));
 }
 
 /// The same from a contiguous uint8 tensor, which the members view and keep alive.
 inline Bundle open_bytes(const Tensor &bytes, Mode mode = Mode::Read, Copy copy = Copy::IfNeeded,
-                         Unaligned unaligned = Unaligned::Copy, Verify verify = Verify::Headers) {
+                         Unaligned unaligned = Unaligned::Copy, Verify verify = Verify::Headers,
+                         Truncated truncated = Truncated::Refuse) {
   return Bundle::from_call(dlf_file_open_bytes, bytes.get(),
-                           detail::mode_bits(mode, copy, unaligned, verify));
+                           detail::mode_bits(mode, copy, unaligned, verify, truncated));
 }
 
 /// Saves tensors of any strides. If it fails or is killed, what was at the path stays whole.

@@ -28,29 +28,7 @@ struct Signature {
   std::vector<Port> inputs, outputs;
 };
 
-/// An argument in a list, such as `{a, b.transpose(0, 1)}`. Unlike `std::reference_wrapper`, it takes
-/// a temporary, which lasts until the end of the statement.
-template <class T>
-class Borrowed {
- public:
-  Borrowed(const T &value) noexcept : value_(&value) {}
-  const T &get() const noexcept { return *value_; }
-
- private:
-  const T *value_;
-};
-
 namespace detail {
-
-/// The C strings of a list, which must outlive them.
-inline std::vector<const char *> c_strings(const std::vector<std::string> &texts) {
-  std::vector<const char *> result;
-  for (const std::string &text : texts) {
-    (void)Text(text);
-    result.push_back(text.c_str());
-  }
-  return result;
-}
 
 /// What `entry(handle, 0)`, `entry(handle, 1)` and so on give before NULL.
 template <class Entry, class Handle>

@@ -41,13 +41,6 @@ struct PutOptions {
   dlf_dtype dtype = 0;
 };
 
-/// A member of a bundle that is to be filled in place.
-struct NewMember {
-  Text name;
-  dlf_dtype dtype;
-  std::vector<std::int64_t> shape;
-};
-
 /// A client of a store, which any number of threads may use. What it gives outlives it.
 class Store {
  public:
@@ -111,15 +104,10 @@ class Store {
   /// aborted if it and all its members are destroyed first.
   [[nodiscard]] Bundle create_bundle(const Text &key, const std::vector<NewMember> &members,
                                      const PutOptions &options = {}) const {
-    std::vector<const char *> names;
-    std::vector<dlf_desc> descs;
-    for (const auto &[name, dtype, shape] : members) {
-      names.push_back(name.c_str());
-      descs.push_back({nullptr, {}, detail::rank(shape.size()), dtype, shape.data(), nullptr, 0});
-    }
     const dlf_put_options raw = to_c(options);
-    return Bundle::from_call(dlf_store_create_bundle, live(), key.c_str(), members.size(),
-                             names.data(), descs.data(), &raw);
+    return detail::with_declared(members, [&](auto... arrays) {
+      return Bundle::from_call(dlf_store_create_bundle, live(), key.c_str(), arrays..., &raw);
+    });
   }
 
   /// Makes a created tensor visible, and its handles read-only. Accessors, spans and exports that

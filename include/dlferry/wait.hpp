@@ -34,8 +34,8 @@ class Timeout {
 
 inline constexpr Timeout forever = (std::chrono::milliseconds::max)();  // windows.h defines max.
 
-/// A flag that ends waits on stores and locations with `DLF_E_CANCELLED`, as `dlf_cancel` describes.
-/// It cannot be reset, and must outlive its scopes.
+/// A flag that ends waits on stores and locations, and the long reading of a file, with
+/// `DLF_E_CANCELLED`, as `dlf_cancel` describes. It cannot be reset, and must outlive its scopes.
 class Cancel {
  public:
   /// While it lives, the flag covers the calls of the thread that made it.
