@@ -85,14 +85,14 @@ def pytorch(folder: Path, state: dict[str, torch.Tensor]) -> None:
     }
     report("Open safetensors", measure(jobs, 41), 3)
     jobs = {"dlferry": dlferry.open(path).read_all, "`torch.load`": lambda: torch.load(path)}
-    report("Read a .pt without a mapping", measure(jobs, 7), 1)
+    report("Read a .pt without a mapping", measure(jobs, 7))
 
     def copy_in() -> None:
         for name, tensor in torch.load(path, mmap=True).items():
             state[name].copy_(tensor)
 
     jobs = {"dlferry": lambda: dlferry.open(path).read_into(state), "mapped, `copy_`": copy_in}
-    report("Read a .pt into a model", measure(jobs, 7), 1)
+    report("Read a .pt into a model", measure(jobs, 7))
 
 
 def quantised(path: Path, ggml: Ggml) -> None:

@@ -33,11 +33,11 @@ def measure(jobs: dict[str, Job], rounds: int, before: Job = lambda: None) -> di
     return {name: statistics.median(runs[1:]) for name, runs in times.items()}
 
 
-def report(job: str, times: dict[str, float], target: float) -> None:
+def report(job: str, times: dict[str, float], target: float = 0) -> None:
     ours = times.pop("dlferry")
     peer = min(times, key=times.__getitem__)
     ratio = times[peer] / ours
-    goal = f"{target}{'' if ratio >= target else ', MISSED'}"
+    goal = f"{target}{'' if ratio >= target else ', MISSED'}" if target else "None"
     print(f"| {job} | {ours:.2f} | {times[peer]:.2f} ({peer}) | {ratio:.2f} | {goal} |", flush=True)
 
 

@@ -75,7 +75,7 @@ static void an_appender_refuses_bad_arguments(void) {
   CHECK_FAILS(dlf_appender_open(path, DLF_INT8, 0, NULL, 1u << 31, &log), DLF_E_INVALID, "flags");
   CHECK_FAILS(dlf_appender_open(path, DLF_INT8, 0, NULL, 0, NULL), DLF_E_INVALID, "out is NULL");
   CHECK_FAILS(dlf_appender_open(path, DLF_BFLOAT16, 0, NULL, 0, &log), DLF_E_UNSUPPORTED, "bfloat16");
-  CHECK_FAILS(dlf_appender_open(path, 0, -1, NULL, 0, &log), DLF_E_INVALID, "is not there");
+  CHECK_FAILS(dlf_appender_open(path, 0, -1, NULL, 0, &log), DLF_E_NOT_FOUND, "needs a dtype");
   CHECK(log == NULL && access(path, F_OK) != 0);
 
   CHECK_FAILS(dlf_appender_append(NULL, NULL), DLF_E_INVALID, "appender is NULL");

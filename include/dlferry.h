@@ -145,6 +145,9 @@ struct DLManagedTensorVersioned;
 // A bare Torch7 storage, such as a torch.LongStorage of sizes, as a `tensor` of one axis.
 #define DLF_NODE_STORAGE 6
 
+// The most bins of a histogram.
+#define DLF_STATS_MAX_BINS 1048576
+
 // A finding is about a tensor.
 #define DLF_SUBJECT_TENSOR 0
 
@@ -1092,7 +1095,8 @@ dlf_status dlf_graph_save_bytes(size_t count,
                                 const struct dlf_save_options *options,
                                 dlf_tensor **out);
 
-// Summarises a member of any size, with a histogram of at most `bins` bins. `edges` gets the lowest value of
+// Summarises a member of any size, with a histogram of at most `bins` bins, which is from 1 to
+// `DLF_STATS_MAX_BINS`. `edges` gets the lowest value of
 // each bin, and `counts` the elements in it. Each has room for `bins`, or is NULL.
 dlf_status dlf_bundle_stats(const struct dlf_bundle *bundle,
                             const char *name,
@@ -1224,8 +1228,10 @@ dlf_status dlf_save_tree_bytes(size_t count,
 // mistyped `x.safetensor`, or a word for people, such as "PyTorch" for `x.pt`.
 const char *dlf_suggested_format(const char *path);
 
-// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024).
-dlf_status dlf_parse_size(const char *text, uint64_t *out);
+// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024). It is
+// not 0.
+dlf_status dlf_parse_size(const char *text,
+                          uint64_t *out);
 
 // An open gate.
 dlf_status dlf_gate_create(struct dlf_gate **out);

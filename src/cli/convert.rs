@@ -107,22 +107,22 @@ impl Convert {
         };
         (options.save.dtype, options.save.cast_all) = (self.dtype, self.cast_all);
         let (bundles, mut notes) = (Vec::from_iter(inputs.iter().map(Deref::deref)), Vec::new());
-        let contents = match convert::plan(&bundles, &self.output, format, &options, &mut notes) {
-            Ok(contents) => contents,
+        let selection = match convert::plan(&bundles, &self.output, format, &options, &mut notes) {
+            Ok(selection) => selection,
             Err(refusal) => {
                 notes::print(out, notes);
                 return Err(refusal.into());
             }
         };
-        let spared = convert::spared(&contents.entries, &options.save);
+        let spared = convert::spared(&selection.entries, &options.save);
         let raw = (format == Format::Raw).then(|| {
-            let (dtype, shape) = (contents.entries[0].dtype(), contents.entries[0].shape());
+            let (dtype, shape) = (selection.entries[0].dtype(), selection.entries[0].shape());
             format!(
                 "a raw file does not record that it is {} {shape:?}",
                 self.dtype.unwrap_or(dtype)
             )
         });
-        (self.destination).write(out, &self.output, contents, options.save.clone())?;
+        (self.destination).write(out, &self.output, selection, options.save.clone())?;
         notes::print(out, notes);
         raw.inspect(|raw| out.note(raw));
         if spared > 0 {

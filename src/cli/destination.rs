@@ -19,7 +19,7 @@ use crate::{
     Error,
     file::{
         self, Entry, Format, SaveOptions,
-        jobs::convert::{Contents, output_format},
+        jobs::convert::{Selection, output_format},
     },
     sys::{
         file::{STANDARD_OUTPUT, link_status, status_at},
@@ -119,7 +119,7 @@ impl Destination {
         self.write(
             out,
             path,
-            Contents {
+            Selection {
                 entries,
                 skeleton,
                 metadata,
@@ -133,13 +133,13 @@ impl Destination {
         &self,
         out: &mut Terminal,
         path: &Path,
-        contents: Contents<'_>,
+        selection: Selection<'_>,
         mut options: SaveOptions,
     ) -> Result {
         (options.compress, options.overwrite, options.shard_bytes) =
             (self.compress, self.force, self.shard_size);
-        let (count, mut left_out) = (contents.entries.len() as u64, Vec::new());
-        let entries = contents.fit(self.format(path)?, &mut options, &mut left_out);
+        let (count, mut left_out) = (selection.entries.len() as u64, Vec::new());
+        let entries = selection.fit(self.format(path)?, &mut options, &mut left_out);
         let (stream, mut progress, mut bytes) = (is_stream(path)?, Progress::new("writing", 0), 0);
         let report = |done, total| {
             progress.set(done, total);

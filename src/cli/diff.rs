@@ -124,7 +124,7 @@ impl Diff {
             out,
             extras
                 .filter(|entry| !filter.keeps(entry.name))
-                .map(skipped::Extra::note),
+                .map(skipped::SkippedEntry::note),
         );
         if (a.is_tree() || b.is_tree()) && !filter.keeps(SKELETON) && !filter.gives_up(SKELETON) {
             out.note("the tree's structure and plain values were not compared");

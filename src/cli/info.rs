@@ -14,7 +14,7 @@ use super::{
 };
 use crate::file::jobs::{
     finding::Side,
-    skipped::{self, Extra},
+    skipped::{self, SkippedEntry},
 };
 
 /// List a file's tensors, with their dtypes, shapes and sizes, its metadata, and what else it holds
@@ -125,12 +125,12 @@ fn record(input: &Input, name: &str) -> Object {
     }
 }
 
-fn skipped_row(entry: &Extra<'_>) -> [String; 3] {
+fn skipped_row(entry: &SkippedEntry<'_>) -> [String; 3] {
     let size = entry.size().map_or_else(|_| "?".into(), text::size);
     [text::quoted(entry.name), size, text::escaped(entry.cause)]
 }
 
-fn skipped_record(entry: &Extra<'_>) -> Object {
+fn skipped_record(entry: &SkippedEntry<'_>) -> Object {
     Object::default()
         .field("name", entry.name)
         .field("cause", entry.cause)

@@ -35,5 +35,5 @@ pub fn skipped(out: &mut Terminal, bundle: &Bundle, filter: &Filter) {
         },
         filter,
     );
-    print(out, entries.into_iter().map(skipped::Extra::note));
+    print(out, entries.into_iter().map(skipped::SkippedEntry::note));
 }

@@ -31,4 +31,7 @@ pub(crate) use parts::{Converter, fill_in_parts};
 pub use require::Needs;
 pub use settings::set_threads;
 #[cfg(feature = "files")]
-pub(crate) use {dispatch::check, parts::for_each_waiting};
+pub(crate) use {
+    dispatch::check,
+    parts::{GoOn, for_each_waiting},
+};

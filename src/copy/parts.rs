@@ -23,42 +23,61 @@ pub(crate) fn fill_in_parts(
     }
     // Two threads that fault on one huge page would each clear one.
     let size = (target.len() / threads).min(HUGE_PAGE);
-    let parts = target.chunks_mut(size).enumerate();
-    for_each(parts, threads, |(number, part)| fill(number * size, part))
-}
-
-/// Does each task on one of several threads, until one fails.
-fn for_each<T>(
-    tasks: impl Iterator<Item = T> + Send,
-    threads: usize,
-    work: impl Fn(T) -> Result<()> + Sync,
-) -> Result<()> {
-    let tasks = Mutex::new(Ok(tasks));
-    let next = || lock(&tasks).as_mut().ok()?.next();
+    let parts = Mutex::new(Ok(target.chunks_mut(size).enumerate()));
+    let next = || lock(&parts).as_mut().ok()?.next();
     pool::share(threads, threads, &|_| {
-        while let Some(task) = next() {
-            if let Err(error) = work(task) {
-                *lock(&tasks) = Err(error);
+        while let Some((number, part)) = next() {
+            if let Err(error) = fill(number * size, part) {
+                *lock(&parts) = Err(error);
             }
         }
     });
-    lock(&tasks).as_ref().map(drop).map_err(Clone::clone)
+    lock(&parts).as_ref().map(drop).map_err(Clone::clone)
 }
 
-/// As [`for_each`], for tasks that may spend their time waiting for a disk or a network. Unless the
-/// threads are limited, more run at once than a small machine has cores.
+/// Fails once a long task should be given up.
+#[cfg(feature = "files")]
+pub(crate) type GoOn<'a> = &'a dyn Fn() -> Result<()>;
+
+/// Shares out tasks, until one fails, that may spend their time waiting for a disk or a network. Unless the
+/// threads are limited, more run at once than a small machine has cores. Only this thread asks `cancel`.
 #[cfg(feature = "files")]
 pub(crate) fn for_each_waiting<T: Sync>(
     tasks: &[T],
-    work: impl Fn(&T) -> Result<()> + Sync,
+    cancel: Option<&crate::wait::Cancel>,
+    work: impl Fn(&T, GoOn<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
+    use std::{sync::RwLock, thread, time::Duration};
     const IN_FLIGHT: usize = 8;
     let settings = Settings::current()?;
     let threads = match settings.threads {
         0 => pool::threads_for(usize::MAX, &settings).max(IN_FLIGHT),
         limit => limit,
     };
-    for_each(tasks.iter(), threads.min(tasks.len()).max(1), work)
+    let (caller, outcome, busy) = (thread::current().id(), Mutex::new(Ok(())), RwLock::new(()));
+    let go_on = || {
+        if thread::current().id() == caller
+            && let Err(error) = crate::wait::ask_when_due(cancel)
+        {
+            *lock(&outcome) = Err(error);
+        }
+        lock(&outcome).clone()
+    };
+    let (tasks, threads) = (Mutex::new(tasks.iter()), threads.min(tasks.len()).max(1));
+    let next = || go_on().ok().and_then(|()| lock(&tasks).next());
+    pool::share(threads, threads, &|_| {
+        let working = busy.read();
+        while let Some(task) = next() {
+            if let Err(error) = work(task, &go_on) {
+                *lock(&outcome) = Err(error);
+            }
+        }
+        drop(working);
+        while thread::current().id() == caller && busy.try_write().is_err() && go_on().is_ok() {
+            thread::sleep(Duration::from_micros(100));
+        }
+    });
+    lock(&outcome).clone()
 }
 
 /// A [`Lanewise`] function over bytes, compiled for each instruction set.

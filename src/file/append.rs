@@ -109,8 +109,12 @@ fn open_or_create(path: &Path, options: &AppendOptions) -> Result<File> {
                     "{path:?} is named as {format}, and only npy can be appended to"
                 );
             }
-            let header = empty(options)
-                .map_err(|error| error.context(format_args!("{path:?} is not there")))?;
+            if (options.dtype, &options.shape) == (None, &None) {
+                return Err(
+                    failed(cause).context("a new file needs a dtype and the shape of a row")
+                );
+            }
+            let header = empty(options).map_err(|error| Label::path(path).file(error))?;
             let new = SaveOptions {
                 overwrite: false,
                 sync: options.sync,

@@ -111,6 +111,12 @@ impl Graph {
         if let Some(other) = format.filter(|&format| format != Format::T7) {
             bail!(Unsupported, "only t7 can hold a graph, not {other}");
         }
+        if options.dtype.is_some() {
+            bail!(
+                Unsupported,
+                "a graph cannot be cast as it is saved; cast its tensors first"
+            );
+        }
         if !options.check(Format::T7)?.is_empty() {
             bail!(
                 Invalid,

@@ -36,7 +36,7 @@ internal static class AppenderTests
             Assert.Equal((DType.Float32, 2L, 4L), (again.DType, again.RowShape.ToArray().Single(), again.Count));
         }
         Assert.Sequence<int>([0, 1, 2, 3, 1, 3, 1, 3], Rows(path));
-        Assert.Throws<ArgumentException>(() => TensorAppender.Open(folder["absent.npy"]), "needs a dtype");
+        Assert.Throws<FileNotFoundException>(() => TensorAppender.Open(folder["absent.npy"]), "needs a dtype");
         Assert.Throws<FileNotFoundException>(() => TensorAppender.Open(folder["absent/log.npy"], DType.Int32, []), "absent");
     }
 

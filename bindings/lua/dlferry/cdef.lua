@@ -47,6 +47,7 @@ static const int DLF_NODE_STRING = 3;
 static const int DLF_NODE_TABLE = 4;
 static const int DLF_NODE_TENSOR = 5;
 static const int DLF_NODE_STORAGE = 6;
+static const int DLF_STATS_MAX_BINS = 1048576;
 static const int DLF_SUBJECT_TENSOR = 0;
 static const int DLF_SUBJECT_SKIPPED = 1;
 static const int DLF_SUBJECT_TREE = 2;

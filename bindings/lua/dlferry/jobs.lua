@@ -48,13 +48,10 @@ local function with_bundles(inputs, names, job)
   return ok and result or error(result, 0)
 end
 
--- The library refuses more, but the arrays are allocated before it is asked.
-local MAX_BINS = 2 ^ 20
-
 --- Summarises a tensor, or the member `name` of a file or a bundle, in bounded memory. The only member
 --- needs no name. `min`, `max`, `mean` and `std` are nil if no element is finite.
 function jobs.stats(input, name, options)
-  local bins = args.count(args.options(options, { bins = true }).bins or 10, "bins", MAX_BINS)
+  local bins = args.count(args.options(options, { bins = true }).bins or 10, "bins", C.DLF_STATS_MAX_BINS)
   local edges, counts, out = ffi.new("double[?]", bins), ffi.new("uint64_t[?]", bins), ffi.new("dlf_summary")
   return with_bundles({ input }, { "source" }, function(handles, bundles)
     native.check(wait.C.dlf_bundle_stats(handles[0], bundle.member_name(bundles[1], name), bins, edges, counts, out))

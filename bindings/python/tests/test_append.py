@@ -119,7 +119,7 @@ def test_a_file_that_rows_would_spoil_is_left_alone(path, make, cause):
 
 
 def test_a_new_file_needs_a_dtype_that_numpy_has(path):
-    with pytest.raises(ValueError, match="needs a dtype and the shape"):
+    with pytest.raises(FileNotFoundError, match="needs a dtype and the shape"):
         dlferry.appender(path)
     with pytest.raises(TypeError, match="bfloat16"):
         dlferry.appender(path, (2,), "bfloat16")

@@ -14,6 +14,10 @@ use crate::{
     heap,
 };
 
+/// The most bins of a histogram.
+pub const DLF_STATS_MAX_BINS: u32 = 1048576;
+const _: () = assert!(DLF_STATS_MAX_BINS as usize == file::jobs::summary::MAX_BINS);
+
 /// What `dlf_bundle_stats` finds. NaN and infinities are counted, and are left out of the other figures, which
 /// are NaN if no element is finite. A complex number counts as its magnitude.
 #[repr(C)]
@@ -33,7 +37,8 @@ pub struct dlf_summary {
     pub bins: usize,
 }
 
-/// Summarises a member of any size, with a histogram of at most `bins` bins. `edges` gets the lowest value of
+/// Summarises a member of any size, with a histogram of at most `bins` bins, which is from 1 to
+/// `DLF_STATS_MAX_BINS`. `edges` gets the lowest value of
 /// each bin, and `counts` the elements in it. Each has room for `bins`, or is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_bundle_stats(

@@ -177,7 +177,8 @@ pub unsafe extern "C" fn dlf_suggested_format(path: *const c_char) -> *const c_c
     format.ok().flatten().map_or(ptr::null(), CStr::as_ptr)
 }
 
-/// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024).
+/// The bytes of a size such as "4096", "10MB" (powers of 1000), "1.5GiB" or "2G" (powers of 1024). It is
+/// not 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_parse_size(text: *const c_char, out: *mut u64) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.

@@ -51,8 +51,8 @@ pub fn convert(
 ) -> Result<Vec<Finding>> {
     let (output, mut notes, mut saving) = (output.as_ref(), Vec::new(), options.save.clone());
     let format = output_format(output, &saving)?;
-    let contents = plan(inputs, output, format, options, &mut notes).map_err(Refusal::joined)?;
-    let entries = contents.fit(format, &mut saving, &mut notes);
+    let selection = plan(inputs, output, format, options, &mut notes).map_err(Refusal::joined)?;
+    let entries = selection.fit(format, &mut saving, &mut notes);
     save(output, entries, &saving).map(|()| notes)
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn output_format(path: &Path, options: &SaveOptions) -> Result<Format
 }
 
 /// All that a copy is to hold, whether or not its format can.
-pub(crate) struct Contents<'a> {
+pub(crate) struct Selection<'a> {
     pub entries: Vec<Entry<'a>>,
     /// It makes the entries a tree.
     pub skeleton: Option<Entry<'a>>,
@@ -72,7 +72,7 @@ pub(crate) struct Contents<'a> {
     pub metadata: Option<String>,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> Selection<'a> {
     /// What to save, with `options`, in a format. `notes` are told of the rest.
     pub fn fit(
         mut self,
@@ -292,7 +292,7 @@ pub(crate) fn plan<'a>(
     format: Format,
     options: &'a ConvertOptions,
     notes: &mut Vec<Finding>,
-) -> Result<Contents<'a>, Refusal> {
+) -> Result<Selection<'a>, Refusal> {
     let (filter, invalid) = (&options.filter, ErrorKind::Invalid);
     let sides = Vec::from_iter(
         inputs
@@ -344,7 +344,7 @@ pub(crate) fn plan<'a>(
                 "write elsewhere, or give each up, as with {exclude} {:?}",
                 entry.name
             );
-            notes.extend(left_out.into_iter().map(skipped::Extra::note));
+            notes.extend(left_out.into_iter().map(skipped::SkippedEntry::note));
             let cause = "the output would replace the input, and what was skipped would be lost";
             return Err(Refusal::new(invalid, cause.into(), hint));
         }
@@ -384,10 +384,10 @@ pub(crate) fn plan<'a>(
         sides
             .iter()
             .flat_map(|&side| skipped::entries(side, filter))
-            .map(skipped::Extra::note),
+            .map(skipped::SkippedEntry::note),
     );
     notes.extend(about_metadata);
-    Ok(Contents {
+    Ok(Selection {
         entries,
         skeleton,
         metadata,

@@ -67,9 +67,18 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes().ok_or_else(|| "expected a size below 2^64 bytes, such as 4096, 500MB or 1.5GiB".into())
 }
 
-/// The bytes of a size such as `4096`, `10MB` (powers of 1000), `1.5GiB` or `2G` (powers of 1024).
+/// The bytes of a size such as `4096`, `10MB` (powers of 1000), `1.5GiB` or `2G` (powers of 1024). It is not 0.
 pub fn parse_size(text: &str) -> crate::Result<u64> {
-    size(text).map_err(|why| error!(Invalid, "the size is {text:?}; {why}"))
+    let positive = |size| {
+        if size > 0 {
+            Ok(size)
+        } else {
+            Err("it must be at least 1".into())
+        }
+    };
+    size(text)
+        .and_then(positive)
+        .map_err(|why| error!(Invalid, "the size is {text:?}; {why}"))
 }
 
 /// The entries of an index as NumPy writes it, such as `0:2,::4` or `-1,...,None`.

@@ -15,7 +15,7 @@ const PIECE: usize = 1 << 20;
 
 /// An entry of a file's [`Bundle::skipped`](crate::Bundle::skipped).
 #[derive(Clone, Copy)]
-pub struct Extra<'a> {
+pub struct SkippedEntry<'a> {
     pub side: Side<'a>,
     index: usize,
     pub name: &'a str,
@@ -23,10 +23,10 @@ pub struct Extra<'a> {
 }
 
 /// Those that `exclude` does not name. An `only` is about tensors, and one may be in any of them.
-pub fn entries<'a>(side: Side<'a>, filter: &Filter) -> Vec<Extra<'a>> {
+pub fn entries<'a>(side: Side<'a>, filter: &Filter) -> Vec<SkippedEntry<'a>> {
     let all = side.bundle.skipped().iter().enumerate();
     all.filter(|(_, skipped)| !filter.excludes(skipped.name()))
-        .map(|(index, skipped)| Extra {
+        .map(|(index, skipped)| SkippedEntry {
             side,
             index,
             name: skipped.name(),
@@ -37,14 +37,14 @@ pub fn entries<'a>(side: Side<'a>, filter: &Filter) -> Vec<Extra<'a>> {
 
 /// Pairs two files' entries by name, and in order where a name is repeated.
 pub fn pairs<'a>(
-    left: Vec<Extra<'a>>,
-    right: Vec<Extra<'a>>,
-) -> Vec<(Extra<'a>, Option<Extra<'a>>)> {
+    left: Vec<SkippedEntry<'a>>,
+    right: Vec<SkippedEntry<'a>>,
+) -> Vec<(SkippedEntry<'a>, Option<SkippedEntry<'a>>)> {
     let mut unpaired = HashMap::<_, Vec<_>>::new();
     for entry in right.into_iter().rev() {
         unpaired.entry(entry.name).or_default().push(entry);
     }
-    let paired = |entry: Extra<'a>| (entry, unpaired.get_mut(entry.name).and_then(Vec::pop));
+    let paired = |entry: SkippedEntry<'a>| (entry, unpaired.get_mut(entry.name).and_then(Vec::pop));
     let mut pairs: Vec<_> = left.into_iter().map(paired).collect();
     let mut rest: Vec<_> = unpaired.into_values().flatten().collect();
     rest.sort_by_key(|entry| entry.index);
@@ -52,7 +52,7 @@ pub fn pairs<'a>(
     pairs
 }
 
-impl Extra<'_> {
+impl SkippedEntry<'_> {
     pub fn size(self) -> Result<u64> {
         Ok(Member::skipped(self.side.bundle, self.index)?.elements())
     }

@@ -7,7 +7,7 @@ use super::values::{self, Kind, Number};
 use crate::{Bundle, Result, Scalar, Tensor, error::bail, file::member::Member};
 
 /// The most bins of a histogram.
-const MAX_BINS: usize = 1 << 20;
+pub(crate) const MAX_BINS: usize = 1 << 20;
 
 /// Is told of the bytes that were read.
 pub(crate) type Advance<'a> = &'a mut dyn FnMut(u64);

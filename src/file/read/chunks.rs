@@ -13,7 +13,8 @@ use std::{
 use indexmap::IndexMap;
 
 use crate::{
-    Result, Tensor, copy,
+    Result, Tensor,
+    copy::{self, GoOn, copy},
     file::{
         core::{Block, decode, swap},
         member::Member,
@@ -21,7 +22,6 @@ use crate::{
     },
     heap::{self, Grow},
     tensor::layout::{self, Dims},
-    wait,
 };
 
 /// The most bytes of one read. It is large enough for a network, and stays in the cache for a cast.
@@ -131,17 +131,8 @@ impl Wanted<'_> {
         (elements as u128 * u128::from(self.block.dtype.element_bits(false))).div_ceil(8) as usize
     }
 
-    fn ask(&self) -> Result<()> {
-        wait::ask_when_due(
-            self.member
-                .places()
-                .and_then(|places| places.interrupt.as_ref()),
-        )
-    }
-
     /// Reads one chunk from where it lies.
     fn read(&self, (start, count): Run, chunk: &Chunk) -> Result<()> {
-        self.ask()?;
         let (block, position, len) = (self.block, self.bytes(start), self.bytes(count));
         let note_crc = |first: *const u8| {
             // SAFETY: the chunk's bytes have just been read to there.
@@ -172,7 +163,7 @@ impl Wanted<'_> {
     }
 
     /// Reads a block that can only be read, or only be checked, from its front.
-    fn read_in_order(&self) -> Result<()> {
+    fn read_in_order(&self, go_on: GoOn<'_>) -> Result<()> {
         let block = self.block;
         let Some(mut decoder) = block.decoder()?.filter(|_| self.is_tiled()) else {
             let whole = block.copied()?;
@@ -192,7 +183,7 @@ impl Wanted<'_> {
             return Ok(());
         };
         for (&(_, count), chunk) in &self.chunks {
-            self.ask()?;
+            go_on()?;
             chunk.deliver(decode(&mut *decoder, block.dtype, count)?, block)?;
         }
         decoder.finish()
@@ -263,23 +254,27 @@ impl<'a> Chunks<'a> {
                 tasks
                     .grow(wanted.chunks.len())?
                     .extend(wanted.chunks.iter().map(|chunk| (wanted, Some(chunk))));
-                scattered.grow(1)?.push(wanted);
+                scattered
+                    .grow(1)?
+                    .extend(wanted.block.checksum.map(|_| wanted));
             } else {
                 tasks.grow(1)?.push((wanted, None));
             }
         }
-        copy::for_each_waiting(&tasks, |&(wanted, chunk)| {
+        let first = self
+            .blocks
+            .first()
+            .and_then(|(_, wanted)| wanted.member.places());
+        let cancel = first.and_then(|places| places.interrupt.as_ref());
+        copy::for_each_waiting(&tasks, cancel, |&(wanted, chunk), go_on| {
             let read = chunk.map_or_else(
-                || wanted.read_in_order(),
+                || wanted.read_in_order(go_on),
                 |(run, chunk)| wanted.read(*run, chunk),
             );
             read.map_err(|error| wanted.member.blame(error))
         })?;
-        copy::for_each_waiting(&scattered, |wanted| {
-            wanted
-                .ask()
-                .and_then(|()| wanted.check())
-                .map_err(|error| wanted.member.blame(error))
+        copy::for_each_waiting(&scattered, cancel, |wanted, _| {
+            wanted.check().map_err(|error| wanted.member.blame(error))
         })
     }
 }

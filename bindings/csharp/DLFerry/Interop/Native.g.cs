@@ -367,6 +367,7 @@ internal static unsafe partial class Native
     internal const int DLF_NODE_TABLE = 4;
     internal const int DLF_NODE_TENSOR = 5;
     internal const int DLF_NODE_STORAGE = 6;
+    internal const uint DLF_STATS_MAX_BINS = 1048576;
     internal const int DLF_SUBJECT_TENSOR = 0;
     internal const int DLF_SUBJECT_SKIPPED = 1;
     internal const int DLF_SUBJECT_TREE = 2;

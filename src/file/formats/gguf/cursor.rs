@@ -51,6 +51,13 @@ impl Cursor {
         self.scanner.take(len)
     }
 
+    /// Gives `read` the bytes that are at hand, and passes as many as it says.
+    pub fn pass(&mut self, read: impl FnOnce(&[u8]) -> Result<usize>) -> Result<()> {
+        let len = read(self.scanner.peek(0)?)?;
+        self.scanner.skip(len);
+        Ok(())
+    }
+
     /// A number's bytes, with the lowest first.
     #[inline]
     pub fn number<const N: usize>(&mut self) -> Result<[u8; N]> {

@@ -162,15 +162,13 @@ fn metadata(
         number: 0,
         count: 1,
     };
-    let (mut json, mut seen) = (String::from("{"), HashSet::new());
-    let mut pair = Vec::new();
+    let (mut json, mut seen) = (vec![b'{'], HashSet::new());
     for _ in 0..keys {
-        let (start, key) = (cursor.position(), text(cursor.string()?)?);
-        pair.clear();
-        write_string(&mut pair, key.as_bytes())?;
-        pair.grow(1)?.push(b':');
-        let (value, kind) = (pair.len(), cursor.u32()?);
-        write_value(&mut pair, cursor, kind, 0)
+        let (start, key, pair) = (cursor.position(), text(cursor.string()?)?, json.len());
+        write_string(&mut json, key.as_bytes())?;
+        json.grow(1)?.push(b':');
+        let (value, kind) = (json.len(), cursor.u32()?);
+        write_value(&mut json, cursor, kind, 0)
             .map_err(|error| error.context(format_args!("metadata {key:?}")))?;
         let setting = match &*key {
             "general.alignment" => Some(&mut settings.alignment),
@@ -179,23 +177,21 @@ fn metadata(
             _ => None,
         };
         if let Some(setting) = setting {
-            let number = serde_json::from_slice::<u32>(&pair[value..pair.len().min(value + 32)]);
+            let number = serde_json::from_slice::<u32>(&json[value..json.len().min(value + 32)]);
             *setting = number.map_err(|_| error!(Format, "its {key} is not a count"))? as usize;
         }
-        if alone || !matches!(&*key, "split.no" | "split.count" | "split.tensors.count") {
-            let comma = if json.len() > 1 { "," } else { "" };
-            json.grow(1)?.push_str(comma);
-            match str::from_utf8(&pair) {
-                Ok(pair) => json.grow(pair.len() + 2)?.push_str(pair),
-                Err(_) => {
-                    heap::print(&mut json, text(&pair)?)?;
-                    skipped.grow(1)?.push(Extra {
-                        name: heap::text(format_args!("{key} (metadata)"))?,
-                        cause: "it has text that is not UTF-8, which reads with U+FFFD".into(),
-                        bytes: Ok(FileTensor::bytes(source, start..cursor.position())),
-                    });
-                }
-            }
+        json.grow(1)?.push(b',');
+        if !alone && matches!(&*key, "split.no" | "split.count" | "split.tensors.count") {
+            json.truncate(pair);
+        } else if simdutf8::basic::from_utf8(&json[pair..]).is_err() {
+            let mended = text(&json[pair..])?;
+            json.truncate(pair);
+            json.grow(mended.len())?.extend(mended.bytes());
+            skipped.grow(1)?.push(Extra {
+                name: heap::text(format_args!("{key} (metadata)"))?,
+                cause: "it has text that is not UTF-8, which reads with U+FFFD".into(),
+                bytes: Ok(FileTensor::bytes(source, start..cursor.position())),
+            });
         }
         if let Some(key) = seen.grow(1)?.replace(key) {
             bail!(Format, "its metadata has the key {key:?} twice");
@@ -208,8 +204,10 @@ fn metadata(
             settings.alignment
         );
     }
-    json.grow(1)?.push('}');
-    Ok((json, settings))
+    json.pop_if(|last| *last == b',');
+    json.grow(1)?.push(b'}');
+    // SAFETY: each pair was checked or mended, and the rest is ASCII.
+    Ok((unsafe { String::from_utf8_unchecked(json) }, settings))
 }
 
 fn declaration(cursor: &mut Cursor) -> Result<Declared> {

@@ -10,10 +10,17 @@ use crate::{
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
+/// Nearly every token and merge has fewer bytes.
+const SHORT: usize = 32;
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
 /// Adds a JSON string. Bytes that are not UTF-8 stay as they are.
 #[inline]
 pub(super) fn write_string(json: &mut Vec<u8>, text: &[u8]) -> Result<()> {
-    let is_special = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
     json.grow(text.len() + 3)?.push(b'"');
     if text.iter().copied().any(is_special) {
         for &byte in text {
@@ -75,12 +82,49 @@ fn write_array(json: &mut Vec<u8>, cursor: &mut Cursor, depth: usize) -> Result<
     }
     let (kind, count) = (cursor.u32()?, cursor.u64()?);
     json.grow(1)?.push(b'[');
-    for position in 0..cursor.expect(count, 1)? {
-        if position > 0 {
-            json.grow(1)?.push(b',');
+    let mut left = cursor.expect(count, 1)?;
+    while left > 0 {
+        if kind == STRING && !cursor.big_endian {
+            cursor.pass(|bytes| write_short_strings(json, bytes, &mut left))?;
         }
-        write_value(json, cursor, kind, depth)?;
+        if left > 0 {
+            write_value(json, cursor, kind, depth)?;
+            json.grow(1)?.push(b',');
+            left -= 1;
+        }
     }
+    json.pop_if(|last| *last == b',');
     json.grow(1)?.push(b']');
     Ok(())
+}
+
+/// Adds strings from the front of `bytes`, each with a comma, for as long as they are short and plain. It gives
+/// the bytes that it passed. Each is handled as [`SHORT`] bytes, so that no branch depends on its length.
+fn write_short_strings(json: &mut Vec<u8>, bytes: &[u8], left: &mut usize) -> Result<usize> {
+    let (mut rest, mut end) = (bytes, json.len());
+    // A string's length takes more bytes than its quotes and its comma.
+    let room = json.grow(bytes.len())?.as_mut_ptr();
+    while *left > 0
+        && let Some((len, after)) = rest.split_first_chunk()
+        && let len @ ..SHORT = usize::from_le_bytes(*len)
+        && let Some(text) = after.first_chunk::<SHORT>()
+    {
+        let mut special = false;
+        for (at, &byte) in (0..SHORT as u8).zip(text) {
+            special |= is_special(byte) & (at < len as u8);
+        }
+        if special {
+            break;
+        }
+        // SAFETY: no more has been written than has been passed, and 8 + SHORT bytes are still to be passed.
+        unsafe {
+            room.add(end).write(b'"');
+            room.add(end + 1).cast::<[u8; SHORT]>().write(*text);
+            room.add(end + 1 + len).cast::<[u8; 2]>().write(*b"\",");
+        }
+        (rest, end, *left) = (&after[len..], end + len + 3, *left - 1);
+    }
+    // SAFETY: those bytes were written.
+    unsafe { json.set_len(end) };
+    Ok(bytes.len() - rest.len())
 }
