@@ -26,12 +26,12 @@ pub(crate) use arch::prefetch_scattered;
 pub(crate) use compact::Compact;
 pub use dispatch::copy;
 pub(crate) use dispatch::copy_strided;
-pub(crate) use kernels::lanewise::Lanewise;
 pub(crate) use parts::{Converter, fill_in_parts};
 pub use require::Needs;
 pub use settings::set_threads;
 #[cfg(feature = "files")]
 pub(crate) use {
     dispatch::check,
+    kernels::lanewise::Lanewise,
     parts::{GoOn, for_each_waiting},
 };

@@ -91,6 +91,7 @@ pub(crate) struct Converter {
 
 impl Converter {
     /// Any bits must be a valid `L::From`, and `L::To` must have no padding.
+    #[cfg_attr(not(feature = "files"), allow(dead_code))]
     pub const fn of<L: Lanewise>() -> Self {
         Self {
             step: Isa::step::<L>,
