@@ -15,10 +15,10 @@ import gguf
 import numpy as np
 import safetensors.torch
 import torch
-from files import MANY, Job, measure, report
 from huggingface_hub import hf_hub_download
 
 import dlferry
+from files import MANY, Job, measure, report
 
 Kind = gguf.GGMLQuantizationType
 
@@ -146,9 +146,8 @@ def many(folder: Path) -> None:
             runs = (subprocess.check_output(command).split() for _ in range(3))
             figures.append(min((float(micros), float(size)) for micros, size in runs))
         (few_time, few_size), (all_time, all_size) = figures
-        print(
-            f"| Open .{suffix} | {few_time:.1f} | {all_time:.1f} | {few_size:.0f} | {all_size:.0f} |"
-        )
+        times, sizes = f"{few_time:.1f} | {all_time:.1f}", f"{few_size:.0f} | {all_size:.0f}"
+        print(f"| Open .{suffix} | {times} | {sizes} |")
 
 
 def main(folder: Path, ggml: Ggml) -> None:

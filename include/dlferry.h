@@ -649,6 +649,8 @@ typedef struct dlf_convert_options {
   // The part of each tensor to take from each input, as NumPy writes an index: "0:2,::4". NULL takes all.
   const char *slice;
   struct dlf_filter filter;
+  // What to take off the front of the names that have it, such as "model.", once they are chosen; or NULL.
+  const char *strip_prefix;
 } dlf_convert_options;
 
 // A node of a tree: dicts, lists and tuples of tensors and plain values. A tree is an array of nodes,

@@ -69,6 +69,8 @@ struct ConvertOptions {
   bool concat = false;
   /// The name to give a single tensor. Without it, it keeps its own, or else gets its file's.
   std::optional<std::string> name = {};
+  /// What to take off the front of the names that have it, such as "model.".
+  std::string strip_prefix = {};
 };
 
 namespace detail {
@@ -122,11 +124,12 @@ std::vector<Finding> convert(const Inputs &inputs, const Text &path, const Conve
   std::vector<const dlf_bundle *> handles;
   for (const auto &input : inputs) handles.push_back(Borrowed<Bundle>(input).get().get());
   const auto only = detail::c_strings(options.only), exclude = detail::c_strings(options.exclude);
-  const Text slice = options.slice, name = options.name.value_or("");
+  const Text slice = options.slice, name = options.name.value_or(""), prefix = options.strip_prefix;
   dlf_convert_options raw{};
   raw.struct_size = sizeof raw;
   if (options.concat) raw.flags |= DLF_CONVERT_CONCAT;
   if (options.name) raw.name = name.c_str();
+  if (!options.strip_prefix.empty()) raw.strip_prefix = prefix.c_str();
   raw.slice = slice.c_str();
   raw.filter = {only.data(), only.size(), exclude.data(), exclude.size()};
   return detail::with_save_options(options.save, [&](auto *save) {

@@ -68,6 +68,10 @@ pub struct Convert {
     #[arg(long)]
     name: Option<String>,
 
+    /// Take this off the front of the names that have it, as with --only 'model.*' --strip-prefix model.
+    #[arg(long, value_name = "PREFIX")]
+    strip_prefix: Option<String>,
+
     /// The type of a raw input's elements, or of a void array's [default with --shape or --offset: --dtype]
     #[arg(long, value_name = "DTYPE", help_heading = RAW_HEADING)]
     raw_dtype: Option<DType>,
@@ -103,6 +107,7 @@ impl Convert {
             name: self.name,
             slice: self.slice.map_or_else(Vec::new, |slice| slice.0),
             concat: self.concat,
+            strip_prefix: self.strip_prefix,
             ..ConvertOptions::default()
         };
         (options.save.dtype, options.save.cast_all) = (self.dtype, self.cast_all);
@@ -122,7 +127,13 @@ impl Convert {
                 self.dtype.unwrap_or(dtype)
             )
         });
-        (self.destination).write(out, &self.output, selection, options.save.clone())?;
+        let written = (self.destination).write(out, &self.output, selection, options.save.clone());
+        // A pattern of the shell with nothing after it makes its last match the output.
+        written.map_err(|failure| match failure {
+            Failure::Error { hint: Some(_), .. } if inputs.len() > 1 => failure
+                .hint("the last name is the output; if it is meant to be, --force replaces it"),
+            other => other,
+        })?;
         notes::print(out, notes);
         raw.inspect(|raw| out.note(raw));
         if spared > 0 {

@@ -285,6 +285,7 @@ impl Appender {
         if self.written == self.header.shape[0] {
             return Ok(());
         }
+        self.check_file()?;
         self.settle()?;
         self.write_count()?;
         self.settle()
@@ -324,6 +325,11 @@ impl Appender {
         let (path, found) = (&self.path, file::status(&self.file));
         if found.map_err(|cause| write_failed(path, &cause))?.len() < self.end() {
             bail!(Io, "{path:?} has been cut short by another program");
+        }
+        let mut text = vec![0; self.text.len()];
+        let read = file::read_at(&self.file, &mut text, self.header.text.start as u64);
+        if read.is_ok() && text != self.text {
+            bail!(Io, "{path:?} has been rewritten by another program");
         }
         if file::was_removed(&self.file, path) {
             bail!(

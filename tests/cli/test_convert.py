@@ -133,3 +133,26 @@ def test_an_unreadable_member_is_never_dropped_unasked():
     assert '--exclude "labels"' in refusal("convert", "m.npz", "out.npz")
     run("convert", "m.npz", "out.npz", "--exclude", "labels")
     assert [tensor["name"] for tensor in report("info", "out.npz")["tensors"]] == ["x"]
+
+
+def test_files_are_joined_sliced_and_written_raw():
+    days = [np.arange(12).reshape(3, 4) + day for day in range(3)]
+    for day, rows in enumerate(days):
+        np.save(f"day{day}.npy", rows)
+    names = ["day0.npy", "day1.npy", "day2.npy"]
+    assert "the last name is the output" in refusal("convert", *names, "--concat")
+    assert "join them with --concat" in refusal("convert", *names, "all.npy")
+    done = run("convert", *names, "all.raw", "--concat", "--slice", "None,1:,::-2")
+    assert "int64 [3, 2, 2]" in done.stderr
+    assert Path("all.raw").read_bytes() == np.stack(days)[:, 1:, ::-2].tobytes()
+    run("convert", *names, "all.npz")
+    run("convert", "all.npz", "short.npz", "--strip-prefix", "day")
+    assert np.load("short.npz").files == ["0", "1", "2"]
+
+
+def test_a_file_that_was_cut_gives_its_whole_rows_on_request():
+    np.save("x.npy", np.arange(12).reshape(4, 3))
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
+    assert "--whole-rows" in refusal("convert", "cut.npy", "out.npy")
+    assert "the start of a row" in run("convert", "cut.npy", "out.npy", "--whole-rows").stderr
+    assert np.array_equal(np.load("out.npy"), np.load("x.npy")[:3])

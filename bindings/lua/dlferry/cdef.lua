@@ -228,6 +228,7 @@ typedef struct dlf_convert_options {
   const char *name;
   const char *slice;
   struct dlf_filter filter;
+  const char *strip_prefix;
 } dlf_convert_options;
 typedef struct dlf_tree_node {
   size_t size;

@@ -139,7 +139,14 @@ function jobs.diff(a, b, given)
 end
 
 local CONVERT_OPTIONS =
-  args.extended(saving.FILE, { only = true, exclude = true, name = true, slice = true, concat = C.DLF_CONVERT_CONCAT })
+  args.extended(saving.FILE, {
+    only = true,
+    exclude = true,
+    name = true,
+    strip_prefix = true,
+    slice = true,
+    concat = C.DLF_CONVERT_CONCAT,
+  })
 
 --- Writes the tensors of a file or a bundle, or of a list of them, as one file, in bounded memory. It warns
 --- of what it left out, and returns that as a list.
@@ -149,6 +156,7 @@ function jobs.convert(inputs, path, given)
   local raw, box, names = ffi.new("dlf_convert_options"), findings.box(), {}
   raw.struct_size, raw.flags, raw.save = ffi.sizeof(raw), flags, save
   raw.name, raw.slice = args.optional_text(options.name, "name"), args.optional_text(options.slice, "slice")
+  raw.strip_prefix = args.optional_text(options.strip_prefix, "strip_prefix")
   local patterns = fill_filter(raw.filter, options)
   if tree.is_table(inputs) and type((next(inputs))) ~= "string" then
     for at = 1, args.length(inputs, "inputs") do

@@ -142,6 +142,7 @@ def test_a_second_writer_is_refused(path):
         (os.remove, "removed or replaced"),
         (lambda path: dlferry.save(path, b"x"), "removed or replaced"),
         (lambda path: np.save(path, np.zeros(1)), "cut short"),
+        (lambda path: np.save(path, np.zeros(1000)), "rewritten"),
     ],
 )
 def test_rows_are_not_lost_in_silence_to_another_program(path, meddle, cause):
@@ -149,9 +150,11 @@ def test_rows_are_not_lost_in_silence_to_another_program(path, meddle, cause):
     out.append(bytes(1000))
     out.flush()
     meddle(path)
+    theirs = path.exists() and path.read_bytes()
     out.append(bytes(1000))
     with pytest.raises(OSError, match=cause):
         out.close()
+    assert theirs == (path.exists() and path.read_bytes())
 
 
 def test_threads_share_one(path):

@@ -86,6 +86,7 @@ HEADERS = {
     "nesting": (gguf(0, 1, NAME + b"\x09\0\0\0" + struct.pack("<IQ", 9, 1) * 10_000), "deeper"),
     "axes": (gguf(1, 0, NAME + struct.pack("<I", 1 << 31)), "the limit is 64"),
     "extents": (gguf(1, 0, NAME + struct.pack("<I2QIQ", 2, 1 << 40, 1 << 40, 2, 0)), "overflow"),
+    "unknown": (gguf(1, 0, NAME + struct.pack("<IQIQ", 1, 1 << 50, 99, 0)), "which is unknown"),
     "offset": (gguf(1, 0, NAME + struct.pack("<IQIQ", 1, 1, 0, (1 << 64) - 1)), "truncated"),
 }
 

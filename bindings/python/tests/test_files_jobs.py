@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +94,23 @@ def test_convert_warns_of_what_it_leaves_out_and_never_loses_it(tmp_path):
         dlferry.convert(path, path, name="other")
     assert dlferry.convert(path, path, metadata={"more": 2}, compress=True) == []
     assert dlferry.open(path).metadata == {"k": "v", "more": 2}
+
+
+def test_a_training_checkpoint_gives_its_model(tmp_path):
+    folder, out = Path(__file__).parents[3] / "tests/data/checkpoints", tmp_path / "x.safetensors"
+    with pytest.warns(UserWarning, match="not every tensor was chosen"):
+        dlferry.convert(folder / "training.pt", out, only="model.*", strip_prefix="model.")
+    assert dlferry.diff(out, folder / "weights.pt") == []
+    with pytest.raises(KeyError, match=r'there is "model\.steps", so give the targets that prefix'):
+        dlferry.open(folder / "training.pt").read_into({"steps": np.zeros(())})
+    with pytest.raises(ValueError, match="no name starts with strip_prefix"):
+        dlferry.convert(out, out, strip_prefix="module.")
+    with pytest.raises(
+        ValueError, match='without the prefix, two tensors of input 1 are named "a"'
+    ):
+        dlferry.convert({"a": GRID, "_a": GRID}, out, strip_prefix="_", concat=True)
+    with pytest.raises(ValueError, match="no slice or a new axis"):
+        dlferry.convert(GRID, out, slice=np.s_[None])
 
 
 def test_save_casts_keeps_metadata_and_takes_sizes(tmp_path):

@@ -282,6 +282,8 @@ pub struct dlf_convert_options {
     /// The part of each tensor to take from each input, as NumPy writes an index: "0:2,::4". NULL takes all.
     pub slice: *const c_char,
     pub filter: dlf_filter,
+    /// What to take off the front of the names that have it, such as "model.", once they are chosen; or NULL.
+    pub strip_prefix: *const c_char,
 }
 
 /// Writes the tensors of one or more bundles as one file, in bounded memory. The metadata and a tree go with
@@ -305,6 +307,8 @@ pub unsafe extern "C" fn dlf_convert(
                 filter: filter(&given.filter)?,
                 name: args::optional_text(given.name, "options->name")?.map(Into::into),
                 slice: file::parse_index(slice.unwrap_or_default())?,
+                strip_prefix: args::optional_text(given.strip_prefix, "options->strip_prefix")?
+                    .map(Into::into),
                 concat: given.flags & DLF_CONVERT_CONCAT != 0,
             };
             let inputs = args::each(inputs, count, "inputs", args::reference)?;

@@ -236,9 +236,11 @@ impl Block {
 
     /// As [`Self::read`], into a new tensor of `count` elements.
     pub fn part(&self, position: usize, count: i64) -> Result<Tensor> {
-        if self.quantised.is_none() {
+        let Some(quantised) = &self.quantised else {
             return (self.source).copy(self.start() + position, self.dtype, count);
-        }
+        };
+        // Nothing bounds the shape of an unknown type.
+        quantised.decoder()?;
         let mut blank = Blank::new(self.dtype, &[count], Flags::NONE)?;
         let read = |at, part: &mut _| self.read(position + at, part);
         // SAFETY: the parts make up the room, and `read` writes every byte of each.

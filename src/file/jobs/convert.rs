@@ -16,7 +16,7 @@ use crate::{
         cast::Cast,
         checkpoint::replaces,
         core::{Metadata, json},
-        formats::Format,
+        formats::{Format, gguf::OTHER_PARTS},
         member::Member,
         save::{Entry, SaveOptions, format_for, metadata_of, save},
     },
@@ -34,6 +34,8 @@ pub struct ConvertOptions {
     pub filter: Filter,
     /// The name to give a single tensor. The default is its own, or else its file's.
     pub name: Option<String>,
+    /// What to take off the front of the names that have it, such as `model.`, once they are chosen.
+    pub strip_prefix: Option<String>,
     /// The part of each tensor to take, from each input.
     pub slice: Vec<Index>,
     /// Join the tensors of one name along their first axis. Every input must then have the same names.
@@ -141,6 +143,11 @@ fn entry<'a>(name: &str, parts: Vec<Part<'a>>) -> Result<Entry<'a>> {
             (shape.first().zip(view.shape.first())).and_then(|(sum, more)| sum.checked_add(*more));
         match total.filter(|_| view.dtype == *dtype && view.shape[1..] == ours[1..]) {
             Some(total) => shape[0] = total,
+            None if ours.is_empty() => bail!(
+                Invalid,
+                "cannot join {} along a first axis: it has no axes",
+                text::name(name)
+            ),
             None => bail!(
                 Invalid,
                 "cannot join {} along a first axis: it is {dtype} {ours:?} in {}, and {} {:?} in {side}",
@@ -170,6 +177,27 @@ fn entry<'a>(name: &str, parts: Vec<Part<'a>>) -> Result<Entry<'a>> {
     Ok(Entry::lazy(name, dtype, &shape, |_| Ok(pieces)))
 }
 
+fn named_twice(name: &str, [first, second]: [Side<'_>; 2], filter: &Filter) -> Refusal {
+    let mut cause = format!("both {first} and {second} have a tensor named {name:?}");
+    let hint = if first.position == second.position {
+        cause = format!("without the prefix, two tensors of {first} are named {name:?}");
+        format!("choose among them with {}", filter.option("only"))
+    } else if second
+        .bundle
+        .skipped()
+        .iter()
+        .any(|entry| entry.name() == OTHER_PARTS)
+    {
+        "the first part of a model opens all of it, so name only that".into()
+    } else {
+        format!(
+            "{} joins them along their first axis",
+            filter.option("concat")
+        )
+    };
+    Refusal::new(ErrorKind::Invalid, cause, hint)
+}
+
 /// The parts of each tensor that is to be written, by its name.
 fn gather<'a>(
     sides: &[Side<'a>],
@@ -188,23 +216,23 @@ fn gather<'a>(
                 .then(|| format!("{} {name:?} converts the rest", filter.option("exclude")));
             let part =
                 Part::new(side, name, &options.slice).map_err(|error| Refusal { error, hint })?;
-            let is_nameless = name.is_empty() && sides.len() > 1 && !options.concat;
-            let parts = tensors
-                .grow(1)?
-                .entry(if is_nameless { stem(side) } else { name.into() })
-                .or_default();
-            if let Some(earlier) = parts.first().filter(|_| !options.concat) {
-                let name = if is_nameless { stem(side) } else { name.into() };
-                let cause = format!(
-                    "both {} and {side} have a tensor named {name:?}",
-                    earlier.side
-                );
-                let hint = format!(
-                    "{} joins them along their first axis",
-                    filter.option("concat")
-                );
-                return Err(Refusal::new(ErrorKind::Invalid, cause, hint));
+            let name = match options
+                .strip_prefix
+                .as_deref()
+                .and_then(|prefix| name.strip_prefix(prefix))
+            {
+                _ if name.is_empty() && sides.len() > 1 && !options.concat => stem(side),
+                stripped => stripped.unwrap_or(name).into(),
+            };
+            let earlier = tensors
+                .get(&name)
+                .and_then(|parts| Some(parts.last()?.side));
+            if let Some(earlier) =
+                earlier.filter(|earlier| !options.concat || earlier.position == side.position)
+            {
+                return Err(named_twice(&name, [earlier, side], filter));
             }
+            let parts = tensors.grow(1)?.entry(name).or_default();
             parts.push(part);
         }
     }
@@ -255,6 +283,7 @@ fn tree_loss(
         }
         [_] if format.holds_one() => format!("{format} holds one tensor"),
         [_] if is_renamed => "the tensor has another name".into(),
+        [_] if options.strip_prefix.is_some() => "the tensors have other names".into(),
         [_] => return None,
         _ => "several inputs were joined".into(),
     })
@@ -307,6 +336,19 @@ pub(crate) fn plan<'a>(
     let given = options.save.check(format)?;
     let tensors = gather(&sides, options)?;
     let names: Vec<_> = tensors.values().map(|parts| parts[0].member.name).collect();
+    if let Some(prefix) = &options.strip_prefix
+        && !names.iter().any(|name| name.starts_with(prefix))
+    {
+        let cause = format!(
+            "no name starts with {} {prefix:?}",
+            filter.option("strip_prefix")
+        );
+        return Err(Refusal::new(
+            invalid,
+            cause,
+            "`dlferry info` lists the names",
+        ));
+    }
     if names.len() != 1 && (format.holds_one() || options.name.is_some()) {
         let what = match format {
             Format::Npy => "a .npy file".into(),

@@ -11,7 +11,7 @@ use chunks::Chunks;
 
 use super::{cast::Cast, member::Member};
 use crate::{
-    Bundle, DType, Flags, MemberInfo, Tensor, copy,
+    Bundle, DType, Error, Flags, MemberInfo, Tensor, copy,
     error::{Result, error},
     heap::{self, Grow},
     tensor::bundle::SKELETON,
@@ -75,7 +75,8 @@ impl Bundle {
     /// A file is read and not mapped, and is checked against its checksums. What has been written to a
     /// [private](super::Mode::Private) view is not seen.
     pub fn read(&self, name: &str, dtype: Option<DType>) -> Result<Tensor> {
-        let info = self.describe(name)?;
+        let member = Member::named(self, name)?;
+        let info = member.check_decodable().map(|()| member.info)?;
         let target = room(dtype.unwrap_or(info.dtype), &info.shape)?;
         self.fill(&[(name, &target)]).map(|()| target)
     }
@@ -95,6 +96,26 @@ impl Bundle {
         )?)
     }
 
+    /// A checkpoint often has a model's tensors under a prefix.
+    fn with_advice(&self, name: &str, error: Error) -> Error {
+        let is_longer = |other: &&str| {
+            other
+                .strip_suffix(name)
+                .is_some_and(|prefix| prefix.ends_with('.'))
+        };
+        match self
+            .names()
+            .find(is_longer)
+            .filter(|_| !self.contains(name))
+        {
+            Some(other) => error!(
+                NotFound,
+                "{error}; there is {other:?}, so give the targets that prefix"
+            ),
+            None => error,
+        }
+    }
+
     fn fill(&self, targets: &[(&str, &Tensor)]) -> Result<()> {
         let mut last = HashMap::new();
         for (at, (name, target)) in targets.iter().enumerate() {
@@ -108,7 +129,8 @@ impl Bundle {
             if !self.contains(name) && filler.is_some() && target.numel() > 0 {
                 continue;
             }
-            let member = Member::named(self, name)?;
+            let member =
+                Member::named(self, name).map_err(|error| self.with_advice(name, error))?;
             check(member, target)?;
             wanted
                 .grow(1)?

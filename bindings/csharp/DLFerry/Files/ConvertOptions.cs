@@ -11,6 +11,9 @@ public sealed record ConvertOptions
     /// <summary>The name to give a single tensor. Null keeps its own, or else gives it its file's.</summary>
     public string? Name { get; init; }
 
+    /// <summary>What to take off the front of the names that have it, such as <c>model.</c>, once they are chosen.</summary>
+    public string? StripPrefix { get; init; }
+
     /// <summary>The part of each tensor to take from each input, as NumPy writes an index: <c>0:2,::4</c>.</summary>
     public string? Slice { get; init; }
 
@@ -23,7 +26,7 @@ public sealed record ConvertOptions
     /// <inheritdoc cref="DiffOptions.Exclude"/>
     public IReadOnlyList<string>? Exclude { get; init; }
 
-    internal unsafe dlf_convert_options ToNative(dlf_save_options* save, byte* name, byte* slice, dlf_filter filter) => new()
+    internal unsafe dlf_convert_options ToNative(dlf_save_options* save, byte* name, byte* slice, byte* prefix, dlf_filter filter) => new()
     {
         struct_size = (uint)sizeof(dlf_convert_options),
         flags = Concat ? Native.DLF_CONVERT_CONCAT : 0,
@@ -31,5 +34,6 @@ public sealed record ConvertOptions
         name = name,
         slice = slice,
         filter = filter,
+        strip_prefix = prefix,
     };
 }

@@ -80,10 +80,11 @@ public static unsafe class TensorFile
         dlf_findings* found;
         fixed (byte* file = Utf8.Encode(path), format = save.EncodeFormat(), metadata = save.EncodeMetadata())
         fixed (byte* name = Utf8.EncodeOptional(options.Name), slice = Utf8.EncodeOptional(options.Slice))
+        fixed (byte* prefix = Utf8.EncodeOptional(options.StripPrefix))
         fixed (dlf_bundle** bundles = held)
         {
             dlf_save_options saving = save.ToNative(format, metadata, kept);
-            dlf_convert_options raw = options.ToNative(&saving, name, slice, filter.ToNative());
+            dlf_convert_options raw = options.ToNative(&saving, name, slice, prefix, filter.ToNative());
             Native.Check(Native.dlf_convert(held.Count, bundles, file, &raw, &found), path);
         }
         return Finding.TakeAll(found);

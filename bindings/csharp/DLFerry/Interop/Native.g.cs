@@ -144,6 +144,7 @@ internal unsafe struct dlf_convert_options
     internal byte* name;
     internal byte* slice;
     internal dlf_filter filter;
+    internal byte* strip_prefix;
 }
 
 internal unsafe struct dlf_tree_node

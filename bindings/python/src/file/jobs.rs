@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 use dlferry::{
-    Bundle, Scalar,
+    Bundle, Index, Scalar,
     file::{self, ConvertOptions, DiffOptions, Filter, Mode, Reader},
 };
 use pyo3::{
@@ -62,6 +62,24 @@ impl FromPyObject<'_, '_> for Patterns {
         match object.is_instance_of::<PyString>() {
             true => Ok(Self(vec![bulk::string(&object)?])),
             false => bulk::collect(object.try_iter()?.map(|text| bulk::string(&text?))).map(Self),
+        }
+    }
+}
+
+/// An index, or its text.
+struct Slice(Vec<Index>);
+
+impl FromPyObject<'_, '_> for Slice {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if object.is_none() {
+            let doubt = "None could mean no slice or a new axis; give ... for the one, or (None,) for the other";
+            return Err(PyValueError::new_err(doubt));
+        }
+        match object.is_instance_of::<PyString>() {
+            true => file::parse_index(object.extract()?).or_raise().map(Self),
+            false => tensor::index_entries(&object).map(Self),
         }
     }
 }
@@ -223,10 +241,12 @@ fn diff(
 /// The metadata and a tree go with them where the format allows. It warns of what it left out, and returns
 /// that. `slice` is the part of each tensor to take, as `np.s_[:10, ::2]` or as text. `concat=True` joins the
 /// inputs' tensors of one name along their first axis. `name` is for a single tensor, and `only` and `exclude`
-/// are names or shell patterns. The other options are those of `save`, and the format may also be "raw".
+/// are names or shell patterns. `strip_prefix` is taken off the names that have it.
+/// The other options are those of `save`, and the format may also be "raw".
 #[pyfunction(signature = (
-    inputs, output, /, *, dtype = None, cast_all = false, only = None, exclude = None, slice = None,
-    concat = false, name = None, format = None, metadata = None, compress = false, sync = true,
+    inputs, output, /, *, dtype = None, cast_all = false, only = None, exclude = None, slice = Slice(Vec::new()),
+    concat = false, name = None, strip_prefix = None,
+    format = None, metadata = None, compress = false, sync = true,
     overwrite = true, shard_bytes = None
 ))]
 #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
@@ -237,9 +257,10 @@ fn convert<'py>(
     cast_all: bool,
     only: Option<Patterns>,
     exclude: Option<Patterns>,
-    slice: Option<&Bound<'_, PyAny>>,
+    slice: Slice,
     concat: bool,
     name: Option<String>,
+    strip_prefix: Option<String>,
     format: Option<&str>,
     metadata: Option<&Bound<'_, PyMapping>>,
     compress: bool,
@@ -253,13 +274,7 @@ fn convert<'py>(
     (options.save.sync, options.save.overwrite) = (sync, overwrite);
     options.save.shard_bytes = shard_bytes.map(|size| size.0);
     (options.filter, options.name, options.concat) = (filter(only, exclude)?, name, concat);
-    options.slice = match slice {
-        Some(text) if text.is_instance_of::<PyString>() => {
-            file::parse_index(text.extract()?).or_raise()?
-        }
-        Some(key) => tensor::index_entries(key)?,
-        None => Vec::new(),
-    };
+    (options.slice, options.strip_prefix) = (slice.0, strip_prefix);
     let inputs: Vec<Input> =
         match inputs.is_instance_of::<PyList>() || inputs.is_instance_of::<PyTuple>() {
             true => bulk::collect(inputs.try_iter()?.map(|input| input?.extract()))?,

@@ -10,8 +10,22 @@ import dlferry
 
 pytestmark = pytest.mark.frameworks
 
-DECODED = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split()
-PLAIN = "F16 BF16 F32 F64 I8 I16 I32 I64".split()
+DECODED = [
+    "Q4_0",
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "Q8_0",
+    "Q2_K",
+    "Q3_K",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+]
+PLAIN = ["F16", "BF16", "F32", "F64", "I8", "I16", "I32", "I64"]
 
 
 def write(path, tensors, fill=lambda writer: None, **options):
@@ -84,7 +98,18 @@ def test_any_other_type_has_its_raw_blocks(tmp_path, name):
 def test_plain_tensors_and_metadata(tmp_path, order):
     def fill(writer):
         writer.add_custom_alignment(128)
-        for kind in "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64".split():
+        for kind in [
+            "uint8",
+            "int8",
+            "uint16",
+            "int16",
+            "uint32",
+            "int32",
+            "uint64",
+            "int64",
+            "float32",
+            "float64",
+        ]:
             getattr(writer, f"add_{kind}")(kind, 100)
         writer.add_float32("epsilon", 1e-5)
         writer.add_bool("flag", True)
@@ -92,7 +117,7 @@ def test_plain_tensors_and_metadata(tmp_path, order):
         writer.add_array("nested", [[1, 2], [3]])
 
     grid = np.arange(24).reshape(2, 3, 4)
-    tensors = {code: grid.astype(code) for code in "f2 f4 f8 i1 i2 i4 i8".split()}
+    tensors = {code: grid.astype(code) for code in ["f2", "f4", "f8", "i1", "i2", "i4", "i8"]}
     path = write(tmp_path / "x.gguf", tensors, fill, endianess=order)
     with dlferry.open(path) as file:
         assert list(file) == list(tensors)
@@ -133,7 +158,7 @@ def test_a_model_in_parts(tmp_path, small_first_shard):
 
 def test_a_real_model(tmp_path, download):
     weights = dlferry.open(download("distilbert/distilgpt2", "model.safetensors")).to_numpy()
-    kinds = [Type[name] for name in "Q4_0 Q8_0 Q4_1 Q5_0 Q5_1 MXFP4 F16".split()]
+    kinds = [Type[name] for name in ["Q4_0", "Q8_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4", "F16"]]
     tensors = {
         name: (gguf.quantize(weight, kind := kinds[at % 7]), kind) if weight.ndim == 2 else weight
         for at, (name, weight) in enumerate(weights.items())
@@ -142,4 +167,6 @@ def test_a_real_model(tmp_path, download):
     with dlferry.open(path) as file:
         assert list(file) == list(weights)
         for theirs in gguf.GGUFReader(path).tensors:
-            assert_same_bits(file[theirs.name], decoded(theirs.data, theirs.tensor_type))
+            # A float tensor is a view, in its own dtype.
+            data, kind = theirs.data, theirs.tensor_type
+            assert_same_bits(file[theirs.name], data if kind.name in PLAIN else decoded(data, kind))

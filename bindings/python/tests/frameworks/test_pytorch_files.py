@@ -22,11 +22,30 @@ FORMS = {
     "older": {"_use_new_zipfile_serialization": False},
     "older-protocol-4": {"_use_new_zipfile_serialization": False, "pickle_protocol": 4},
 }
-DTYPES = (
-    "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64 "
-    "complex32 complex64 complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz "
-    "float8_e8m0fnu float4_e2m1fn_x2"
-).split()
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex32",
+    "complex64",
+    "complex128",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float8_e8m0fnu",
+    "float4_e2m1fn_x2",
+]
 
 
 @pytest.fixture(params=FORMS)
@@ -205,6 +224,20 @@ def test_numpy_arrays_and_scalars(save):
         ((name, cause),) = file.skipped
         assert name == "words"
         assert "string" in cause
+
+
+def test_numpys_strings_are_strings(save):
+    names = np.array(["cat", "é😀", ""])
+    with dlferry.open(save({name: name for name in names})) as file:
+        assert (file.unpack(), file.skipped) == ({name: name for name in names.tolist()}, [])
+
+
+def test_what_is_shared_too_often_gives_way_before_a_tensor_does(save):
+    state, history = dict(Net().state_dict()), [0.5] * 5000
+    with dlferry.open(save({"log": [history] * 100, "best": state, "model": state})) as file:
+        ours = file.to_torch()
+        assert [name for name, _ in file.skipped] == ["(references)"]
+    assert_same([ours["best"], ours["model"], ours["log"][:2]], [state, state, [history, None]])
 
 
 def test_sparse_and_quantised_tensors_are_their_parts(save):

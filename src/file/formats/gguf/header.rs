@@ -20,6 +20,9 @@ use crate::{
     tensor::layout,
 };
 
+/// What a part that is opened alone lists as skipped.
+pub(crate) const OTHER_PARTS: &str = "(other parts)";
+
 /// One file, which may be a part of a model.
 pub(crate) struct Part {
     pub contents: Contents,
@@ -52,7 +55,7 @@ pub(super) fn read(source: &mut Source) -> Result<Contents> {
     } = parse(source, true)?;
     if count > 1 {
         contents.skipped.grow(1)?.push(Extra {
-            name: "(other parts)".into(),
+            name: OTHER_PARTS.into(),
             cause: format!(
                 "it is part {} of {count}; the first opens them all, while they keep their names",
                 number.saturating_add(1)

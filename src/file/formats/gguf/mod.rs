@@ -13,7 +13,7 @@ mod values;
 
 use super::spec::{Likeness, Spec};
 #[cfg(feature = "files")]
-pub(crate) use header::{Part, read_part};
+pub(crate) use header::{OTHER_PARTS, Part, read_part};
 
 pub(crate) const MAGIC: &[u8] = b"GGUF";
 

@@ -10,6 +10,7 @@ use crate::{
         core::{Block, Decoder, FileTensor, Scanner, Source},
         formats::npy,
     },
+    heap::{self, Grow},
     tensor::layout,
 };
 
@@ -68,6 +69,29 @@ impl Bytes {
             dtype,
             move |source| Ok(Box::new(Latin1(Scanner::new(source, range.clone())))),
         ))
+    }
+
+    /// The string of a `numpy.str_`, if these spell one.
+    pub fn utf32(self, source: &Source) -> Result<Option<String>> {
+        let mut bytes = Vec::new();
+        let read = (self.tensor(source)).and_then(|all| {
+            all.block.drain(|part| {
+                bytes
+                    .grow(part.len())
+                    .map(|bytes| bytes.extend_from_slice(part))
+            })
+        });
+        if Error::confine(read)?.is_err() {
+            return Ok(None);
+        }
+        heap::need(2 * bytes.len())?;
+        let text: Option<String> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&unit| char::from_u32(u32::from_le_bytes(unit)))
+            .collect();
+        Ok(text.map(|text| text.trim_end_matches('\0').into()))
     }
 
     /// As uint8. If it is text, that is read to count it.
@@ -190,6 +214,13 @@ impl Array {
         })
     }
 
+    /// Its bytes, if it is one string.
+    pub fn text(&self, objects: &Objects) -> Option<Bytes> {
+        let (code, big_endian) = code(objects, self.dtype)?;
+        Bytes::of(objects, self.data)
+            .filter(|_| self.shape.is_none() && code.starts_with('U') && !big_endian)
+    }
+
     /// Its shape, if it holds Python's objects. Its data is then a list of them.
     pub fn of_objects(&self, objects: &Objects) -> Option<Value> {
         self.shape.filter(|_| objects.sequence(self.data).is_some())
@@ -198,7 +229,7 @@ impl Array {
     pub fn tensor(&self, objects: &Objects) -> Result<FileTensor> {
         let damaged = || error!(Format, "its description as a NumPy array is damaged");
         let (code, big_endian) = code(objects, self.dtype).ok_or_else(damaged)?;
-        let dtype = npy::dtype(Some(code.as_bytes()))?;
+        let dtype = npy::dtype(Some(code.as_bytes()).filter(|code| !code.starts_with(b"V")))?;
         let shape = self
             .shape
             .map_or(Some(Vec::new()), |shape| objects.counts(shape))

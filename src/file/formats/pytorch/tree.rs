@@ -1,13 +1,13 @@
 //! A pickle's objects as a tree, and so as a bundle's members.
 //!
 //! What is shared is shown under each path to it, unless that would cost much more than the pickle has
-//! bytes. Each object is then shown once. A reference that is not followed, as none in a cycle is,
+//! bytes. Objects are then shown once, with tensors last to give way. A reference that is not followed, as none in a cycle is,
 //! reads as null and is listed.
 
 use std::mem;
 
 use super::{
-    arrays::Bytes,
+    arrays::{Array, Bytes},
     objects::{Node, Objects, SHORT, Value},
     shapes::{Key, Shape, Shaped},
     tensors::Storages,
@@ -34,14 +34,22 @@ enum Visit {
     Never,
     /// The walk is inside it.
     Open,
-    Done,
+    /// With whether it holds a tensor.
+    Done(bool),
+}
+
+/// The objects that are shown again, under each further path to them.
+#[derive(Clone, Copy, PartialEq)]
+enum Repeats {
+    All,
+    WithTensors,
+    None,
 }
 
 struct Walk<'a> {
     objects: &'a Objects,
     storages: &'a mut Storages,
-    /// Whether each object is shown only once.
-    once: bool,
+    repeats: Repeats,
     /// How many more values may be visited.
     budget: usize,
     visits: Vec<Visit>,
@@ -58,12 +66,12 @@ struct Walk<'a> {
 
 /// The contents of a file whose pickle gave `root`.
 pub(super) fn contents(objects: &Objects, root: Value, mut storages: Storages) -> Result<Contents> {
-    let mut walk = |once| {
+    let mut walk = |repeats| {
         storages.forget();
         let walk = Walk {
             objects,
             storages: &mut storages,
-            once,
+            repeats,
             budget: 100_000 + 4 * objects.instructions + objects.len / 8,
             visits: heap::filled(Visit::Never, objects.nodes.len())?,
             path: String::new(),
@@ -75,10 +83,16 @@ pub(super) fn contents(objects: &Objects, root: Value, mut storages: Storages) -
         };
         walk.contents(root)
     };
-    let mut contents = match walk(false) {
-        Err(error) if error.kind() == ErrorKind::Limit => walk(true),
-        other => other,
-    }?;
+    let mut contents = walk(Repeats::All);
+    for fewer in [Repeats::WithTensors, Repeats::None] {
+        if contents
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Limit)
+        {
+            contents = walk(fewer);
+        }
+    }
+    let mut contents = contents?;
     let unused = storages.unused()?;
     contents.skipped.grow(unused.len())?.extend(unused);
     Ok(contents)
@@ -137,8 +151,14 @@ impl Walk<'_> {
                 }
             });
         let members = heap::try_collect::<_, Error>(members)?;
-        let cause =
-            "each of these paths leads to an object that is shown under another, and reads as null";
+        let cause = match self.repeats {
+            Repeats::None => {
+                "each of these paths leads to a tensor or another object that is shown under another, and reads as null"
+            }
+            _ => {
+                "each of these paths leads to an object that is shown under another, and reads as null"
+            }
+        };
         let references = Extra::gathered("(references)".into(), cause, self.references.into())?;
         self.skipped.grow(1)?.extend(references);
         Ok(Contents {
@@ -234,7 +254,13 @@ impl Walk<'_> {
                     self.spend(0, module.len() + name.len())?;
                     Some(format!("{module}.{name}").into())
                 }
-                None => None,
+                None => match Array::of(objects, value).and_then(|array| array.text(objects)) {
+                    Some(text) => {
+                        self.spend(0, text.range.len())?;
+                        text.utf32(&objects.source)?.map(Tree::String)
+                    }
+                    None => None,
+                },
             },
         })
     }
@@ -252,7 +278,8 @@ impl Walk<'_> {
         };
         match mem::replace(&mut self.visits[at], Visit::Open) {
             Visit::Never => {}
-            Visit::Done if !self.once || is_small => {}
+            Visit::Done(_) if self.repeats == Repeats::All || is_small => {}
+            Visit::Done(true) if self.repeats == Repeats::WithTensors => {}
             earlier => {
                 self.visits[at] = earlier;
                 let name = self.name()?;
@@ -267,10 +294,14 @@ impl Walk<'_> {
                 Tree::MAX_DEPTH
             );
         }
+        let before = self.tensors.len();
         let tree = match node {
-            Node::Object(object) => objects
-                .shaped(value, object)
-                .and_then(|shaped| self.object(shaped, depth))?,
+            Node::Object(object) => match self.plain(value)? {
+                Some(text) => text,
+                None => objects
+                    .shaped(value, object)
+                    .and_then(|shaped| self.object(shaped, depth))?,
+            },
             Node::Tuple(items) => Tree::Tuple(self.items(&objects.items[items.clone()], depth)?),
             _ => match (self.plain(value)?, Bytes::of(objects, value)) {
                 (Some(plain), _) => plain,
@@ -281,7 +312,7 @@ impl Walk<'_> {
                 }
             },
         };
-        self.visits[at] = Visit::Done;
+        self.visits[at] = Visit::Done(self.tensors.len() > before);
         Ok(tree)
     }
 
