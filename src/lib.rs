@@ -66,7 +66,9 @@ mod tensor;
 mod wait;
 mod watch;
 
-pub use copy::{Needs, copy, set_threads};
+pub use copy::{
+    Factor, Needs, Output, Scaling, concat, copy, copy_scaled, gather, set_threads, stack,
+};
 pub use device::Device;
 pub use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use error::{Error, ErrorKind, Result};

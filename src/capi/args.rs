@@ -126,7 +126,6 @@ pub(super) unsafe fn declared(
 }
 
 /// A dtype for which 0 means the default.
-#[cfg(feature = "files")]
 pub(super) fn optional_dtype(dtype: super::desc::dlf_dtype) -> Result<Option<DType>> {
     let given = (dtype != 0).then(|| DType::from_raw(dtype));
     given
@@ -254,6 +253,12 @@ impl Deref for Borrowed {
             Self::Ours(tensor) => tensor,
             Self::Foreign(tensor) => tensor,
         }
+    }
+}
+
+impl std::borrow::Borrow<Tensor> for Borrowed {
+    fn borrow(&self) -> &Tensor {
+        self
     }
 }
 

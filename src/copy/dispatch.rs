@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::{
-    cast::{Cast, pairs},
+    cast::{Cast, Conversion, pairs},
     plan::{CopyPlan, overlap},
     run::{bytes, packed},
     settings::Settings,
@@ -80,13 +80,35 @@ pub fn copy_with(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> R
     // SAFETY: the plan is of these two, which are valid, reachable and disjoint, and `dst` is
     // writable and does not overlap itself.
     unsafe {
-        if plan.in_bits {
-            packed::copy(&mut plan, dst, src, cast.as_ref(), settings);
-        } else {
-            bytes::copy(&mut plan, dst.first, src.first, cast.as_ref(), settings);
+        run(
+            &mut plan,
+            dst,
+            src,
+            cast.as_ref().map(Conversion::Cast),
+            settings,
+        )
+    };
+    Ok(())
+}
+
+/// # Safety
+/// The plan is of elements of these two, which are valid and reachable. `dst` is writable, and overlaps neither
+/// itself nor `src`, unless the conversion says that it is in place.
+#[inline]
+pub unsafe fn run(
+    plan: &mut CopyPlan,
+    dst: &Strided<'_>,
+    src: &Strided<'_>,
+    cast: Option<Conversion<'_>>,
+    settings: &Settings,
+) {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        match plan.in_bits {
+            true => packed::copy(plan, dst, src, cast, settings),
+            false => bytes::copy(plan, dst.first, src.first, cast, settings),
         }
     }
-    Ok(())
 }
 
 /// Copies through a private copy of `src`, which is on the stack if it is small.

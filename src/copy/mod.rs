@@ -4,20 +4,29 @@
 //! the first cache. [`run`] takes each tile through up to three [`kernels`]: one arranges it in the
 //! destination's order, a [`cast`] converts it, and one writes it out. So main memory is crossed
 //! once, and no kernel depends on both a layout and a dtype. Only [`arch`] knows the processor.
+//!
+//! A scale and a shift are part of the cast. Those copies, and the ones that [`join`] or [`gather`], check a
+//! [`target`] once and then fill regions of it in the same way.
 
 mod arch;
 mod cast;
 #[cfg(feature = "remote")]
 mod compact;
 mod dispatch;
+mod gather;
+mod join;
 mod kernels;
 mod loops;
+mod output;
 pub(crate) mod pack;
 mod parts;
 mod plan;
 mod require;
 mod run;
+mod scaled;
+mod scaling;
 mod settings;
+mod target;
 #[cfg(test)]
 mod tests;
 
@@ -34,4 +43,11 @@ pub(crate) use {
     dispatch::check,
     kernels::lanewise::Lanewise,
     parts::{GoOn, for_each_waiting},
+};
+pub use {
+    gather::gather,
+    join::{concat, stack},
+    output::Output,
+    scaled::copy_scaled,
+    scaling::{Factor, Scaling},
 };

@@ -52,10 +52,25 @@ impl Settings {
             stream_from: 16 << 20,
         })
     }
+
+    /// The settings for one of `parts` equal parts of a larger job, which is what fills the caches.
+    pub fn for_part(&self, parts: usize) -> Self {
+        // Below this, a part's own setup would cost more than it saves.
+        let share = |bytes: usize| (bytes / parts.max(1)).max(bytes.min(64 << 10));
+        Self {
+            prefetch_from: share(self.prefetch_from),
+            stream_from: share(self.stream_from),
+            ..*self
+        }
+    }
 }
 
 /// Parses a variable, unless it is unset or empty.
-fn variable<T>(name: &CStr, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
+fn variable<T>(
+    name: &CStr,
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>> {
     process::with_variable(name, |value| {
         let (name, text) = (name.to_string_lossy(), String::from_utf8_lossy(value));
         match (text.trim(), parse(text.trim())) {
@@ -74,10 +89,14 @@ fn read_environment() -> Result<Isa> {
         // `set_threads` may have been called since, and then it wins.
         let _ = THREADS.compare_exchange(UNSET, count.unwrap_or(0).into(), Relaxed, Relaxed);
     }
-    let cap = variable(c"DLFERRY_ISA", "portable, avx2 or avx512", |text| {
-        let mut names = ["portable", "avx2", "avx512"].iter();
-        names.position(|name| name.eq_ignore_ascii_case(text))
+    // A name that this processor's family lacks limits nothing, so one setting serves every machine.
+    let names = ["portable", "avx2", "avx512", "neon"];
+    let cap = variable(c"DLFERRY_ISA", "portable, avx2, avx512 or neon", |text| {
+        names
+            .into_iter()
+            .find(|name| name.eq_ignore_ascii_case(text))
     })?;
+    let cap = Isa::ALL.iter().position(|isa| Some(isa.name()) == cap);
     let allowed = Isa::ALL.iter().take(cap.map_or(usize::MAX, |cap| cap + 1));
     let best = allowed.take_while(|isa| isa.is_supported()).count() - 1;
     // Whoever sees this sees the count of threads too.

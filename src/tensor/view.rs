@@ -217,6 +217,50 @@ impl Tensor {
         self.permute(&axes[..ndim])
     }
 
+    /// An axis in reverse order.
+    pub fn flip(&self, axis: i32) -> Result<Self> {
+        self.slice(axis, i64::MAX, i64::MIN, -1)
+    }
+
+    /// The same elements without an axis whose extent is 1.
+    pub fn squeeze(&self, axis: i32) -> Result<Self> {
+        match self.shape()[layout::axis(axis, self.ndim())?] {
+            1 => self.select(axis, 0),
+            extent => bail!(
+                Invalid,
+                "axis {axis} has the extent {extent}, so it cannot be squeezed"
+            ),
+        }
+    }
+
+    /// The same elements without any axis whose extent is 1.
+    pub fn squeeze_all(&self) -> Result<Self> {
+        let axes = self
+            .shape()
+            .iter()
+            .copied()
+            .zip(self.strides().iter().copied());
+        let (shape, strides): (Dims, Dims) = axes.filter(|&(extent, _)| extent != 1).unzip();
+        self.as_strided(&shape, &strides, 0)
+    }
+
+    /// The same elements with a new axis of extent 1, which is `axis` of the result.
+    pub fn unsqueeze(&self, axis: i32) -> Result<Self> {
+        layout::check_rank(self.ndim() + 1)?;
+        let axis = layout::axis(axis, self.ndim() + 1)?;
+        let [mut shape, mut strides] =
+            [self.shape(), self.strides()].map(|dims| Dims::from_iter(dims.iter().copied()));
+        // As in PyTorch, so that a row-major tensor keeps its usual strides.
+        strides.insert(
+            axis,
+            shape
+                .get(axis)
+                .map_or(1, |extent| extent.wrapping_mul(strides[axis])),
+        );
+        shape.insert(axis, 1);
+        self.as_strided(&shape, &strides, 0)
+    }
+
     /// The elements repeated to fill `shape`, by NumPy's rules. The result is read-only.
     pub fn broadcast(&self, shape: &[i64]) -> Result<Self> {
         let strides = layout::broadcast(self.shape(), self.strides(), shape)?;

@@ -5,5 +5,6 @@ mod copy;
 pub(super) mod create;
 mod dtype;
 mod inspect;
+mod scaled;
 pub(super) mod tree;
 mod view;

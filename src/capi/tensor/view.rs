@@ -71,6 +71,49 @@ pub unsafe extern "C" fn dlf_transpose(
     unsafe { view(t, out, |t| t.transpose(first, second)) }
 }
 
+/// An axis in reverse order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_flip(
+    t: *const dlf_tensor,
+    axis: i32,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe { view(t, out, |t| t.flip(axis)) }
+}
+
+/// The same elements without an axis whose extent is 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_squeeze(
+    t: *const dlf_tensor,
+    axis: i32,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe { view(t, out, |t| t.squeeze(axis)) }
+}
+
+/// The same elements without any axis whose extent is 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_squeeze_all(
+    t: *const dlf_tensor,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe { view(t, out, Tensor::squeeze_all) }
+}
+
+/// The same elements with a new axis of extent 1, which is `axis` of the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_unsqueeze(
+    t: *const dlf_tensor,
+    axis: i32,
+    out: *mut *mut dlf_tensor,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    unsafe { view(t, out, |t| t.unsqueeze(axis)) }
+}
+
 /// The same elements under another shape. One extent may be -1. It is `DLF_E_NEEDS_COPY` exactly
 /// where NumPy's reshape would copy.
 #[unsafe(no_mangle)]

@@ -1,7 +1,9 @@
 //! Plain Rust for any processor, which the compiler vectorises as far as the target's baseline allows.
 
 use crate::copy::kernels::{
-    Kernels, cells,
+    Kernels,
+    affine::{self, Arithmetic},
+    cells,
     lanewise::{self, Lanewise, Step},
     transpose,
     vector::Vector,
@@ -18,6 +20,11 @@ impl Isa {
     /// Each includes the ones before it.
     pub const ALL: &[Self] = &[Self::Portable];
 
+    /// What `DLFERRY_ISA` calls it.
+    pub fn name(self) -> &'static str {
+        "portable"
+    }
+
     pub fn is_supported(self) -> bool {
         true
     }
@@ -31,10 +38,16 @@ impl Isa {
     pub fn step<L: Lanewise>(self) -> Step {
         lanewise::run::<L>
     }
+
+    /// The same for `A`.
+    pub fn affine<A: Arithmetic>(self) -> affine::Kernel {
+        affine::run::<A>
+    }
 }
 
 pub const KERNELS: Kernels = Kernels {
     transposes: &[(16, transpose::matrix::<Lane>)],
+    odd_transpose: None,
     shuffle: None,
     spread: None,
     cells: (cells::wide::<Lane>, cells::long::<Lane>),

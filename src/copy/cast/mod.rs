@@ -4,7 +4,10 @@ mod chain;
 mod narrow;
 pub mod pairs;
 mod rounding;
+mod scaled;
 pub mod steps;
+pub mod table;
 
 pub use chain::Cast;
 pub use rounding::Rounding;
+pub use scaled::{Conversion, Placed, Scaled, working_type};

@@ -16,7 +16,7 @@ pub trait Lanewise {
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
-struct Unaligned<T>(T);
+pub struct Unaligned<T>(pub T);
 
 /// Slices tell the compiler that the two sides are disjoint.
 #[inline(always)]

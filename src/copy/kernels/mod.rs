@@ -4,6 +4,7 @@
 //! No kernel writes a byte that is not an element's. None reads outside the source either, though
 //! [`shuffle`] reads across gaps of less than a cache line between its elements.
 
+pub mod affine;
 pub mod cells;
 pub mod lanewise;
 pub mod shuffle;
@@ -18,6 +19,8 @@ pub use vector::LINE;
 pub struct Kernels {
     /// Each with the bytes of its vector, widest first.
     pub transposes: &'static [(usize, transpose::Kernel)],
+    /// For cells of fewer than 16 bytes that are no power of two.
+    pub odd_transpose: Option<transpose::Kernel>,
     /// With the bytes of its window.
     pub shuffle: Option<(usize, shuffle::Kernel)>,
     pub spread: Option<spread::Kernel>,
@@ -27,4 +30,22 @@ pub struct Kernels {
     pub stream: Option<write::StreamKernel>,
     /// From float32 and back. The compiler has no stable float16 from which to find these itself.
     pub float16: Option<(lanewise::Step, lanewise::Step)>,
+}
+
+impl Kernels {
+    /// The widest that can transpose cells of `size` bytes in a matrix whose shorter side has `side` of them.
+    #[inline]
+    pub fn transpose(&self, size: usize, side: usize) -> Option<transpose::Kernel> {
+        match size.is_power_of_two() {
+            true => Some(
+                self.transposes
+                    .iter()
+                    .find(|(bytes, _)| *bytes <= side * size)?
+                    .1,
+            ),
+            false => self
+                .odd_transpose
+                .filter(|_| side * size.next_power_of_two() >= 32),
+        }
+    }
 }

@@ -7,10 +7,13 @@
 //! ```text
 //! output = pick(load(src + offset[0]), indices[0]) | pick(load(src + offset[1]), indices[1]) | ...
 //! ```
+//!
+//! If a group has few outputs and few windows, as a group of pixels has, one pass makes them all from the
+//! same loads. Otherwise each output has a pass of its own.
 
 use arrayvec::ArrayVec;
 
-use super::vector::{LINE, Wide};
+use super::vector::{LINE, Picker};
 use crate::copy::loops::Axis;
 
 pub type Kernel = unsafe fn(&Pass<'_>);
@@ -18,20 +21,12 @@ pub type Kernel = unsafe fn(&Pass<'_>);
 /// The most bytes in one repeat, over all of its planes.
 pub const MOST_BYTES: usize = 64;
 const MOST_TERMS: usize = 64;
+/// The most outputs of one pass, and the most windows that it keeps the indices of in registers.
+const FEW: usize = 4;
 const SKIP: u8 = 0x80;
 
-/// One window's part in a vector of output.
-struct Term {
-    offset: isize,
-    indices: [u8; LINE],
-}
-
-struct OutputVector {
-    plane: u8,
-    /// Which of the plane's vectors it is.
-    vector: u8,
-    terms: u8,
-}
+/// Where a byte of the output comes from, and where it does in the first repeat.
+type Source = (isize, isize);
 
 pub struct Program {
     kernel: Kernel,
@@ -41,19 +36,27 @@ pub struct Program {
     /// The bytes of a repeat in each plane of the output.
     bytes: usize,
     src_step: isize,
-    outputs: ArrayVec<OutputVector, MOST_BYTES>,
-    terms: ArrayVec<Term, MOST_TERMS>,
+    /// The outputs in each plane, in all, and in each pass.
+    vectors: usize,
+    outputs: usize,
+    together: usize,
+    /// How many windows each pass loads, where they are, and for each of them the indices of each output.
+    passes: ArrayVec<u8, MOST_BYTES>,
+    offsets: ArrayVec<isize, MOST_TERMS>,
+    indices: ArrayVec<[u8; LINE], MOST_TERMS>,
 }
 
 impl Program {
-    /// A program for `along` repeats, in each of which the bytes at `pattern` are taken for each of
-    /// `planes`. There is none if the axis is too short or it would take too many windows.
-    pub fn new(
+    /// Makes a program for `along` repeats, in each of which the bytes at `pattern` are taken for each of
+    /// `planes`. There is none if the axis is too short or it would take too many windows. It is made in
+    /// place, since it is too large to move cheaply.
+    pub fn make<'a>(
+        place: &'a mut Option<Self>,
         (window, kernel): (usize, Kernel),
         pattern: &[isize],
         planes: Axis,
         along: Axis,
-    ) -> Option<Self> {
+    ) -> Option<&'a Self> {
         let (bytes, src_step) = (pattern.len(), along.src);
         // The fewest repeats that fill whole windows, and that span a window in the source.
         let mut group = window >> bytes.trailing_zeros().min(window.ilog2());
@@ -63,190 +66,292 @@ impl Program {
         if group > along.extent.min(window) {
             return None;
         }
-        let mut program = Self {
+        let vectors = (group * bytes) >> window.ilog2();
+        let program = place.insert(Self {
             kernel,
             window,
             group,
             bytes,
             src_step,
-            outputs: ArrayVec::new(),
-            terms: ArrayVec::new(),
-        };
-        let firsts: ArrayVec<isize, MOST_BYTES> = (0..planes.extent as isize)
-            .flat_map(|plane| pattern.iter().map(move |at| at + plane * planes.src))
-            .collect();
-        for (plane, pattern) in firsts.chunks(bytes).enumerate() {
-            let mut sources = (0..group as isize)
-                .flat_map(|repeat| pattern.iter().map(move |&at| (at + repeat * src_step, at)));
-            for vector in 0..group * bytes / window {
-                let terms = program.cover(sources.by_ref().take(window).collect(), &firsts)?;
-                program.outputs.push(OutputVector {
-                    plane: plane as u8,
-                    vector: vector as u8,
-                    terms,
-                });
-            }
+            vectors,
+            outputs: vectors * planes.extent,
+            together: vectors * planes.extent,
+            passes: ArrayVec::new(),
+            offsets: ArrayVec::new(),
+            indices: ArrayVec::new(),
+        });
+        let mut firsts = ArrayVec::<isize, MOST_BYTES>::new();
+        for plane in 0..planes.extent as isize {
+            firsts.extend(pattern.iter().map(|at| at + plane * planes.src));
+        }
+        if program.outputs > FEW
+            || program.add_passes(&firsts).is_none()
+            || program.offsets.len() > FEW
+        {
+            program.together = 1;
+            program.add_passes(&firsts)?;
         }
         Some(program)
     }
 
-    /// Adds windows until they hold every byte of a vector, and counts them. Each byte comes as its
-    /// offset and that of its first repeat.
-    fn cover(&mut self, bytes: ArrayVec<(isize, isize), LINE>, firsts: &[isize]) -> Option<u8> {
-        let window = self.window as isize;
+    /// Starts again, with `together` outputs in each pass. `firsts` are the bytes of the first repeat.
+    fn add_passes(&mut self, firsts: &[isize]) -> Option<()> {
+        (
+            self.passes.clear(),
+            self.offsets.clear(),
+            self.indices.clear(),
+        );
+        let mut sources = ArrayVec::<Source, { FEW * LINE }>::new();
+        for pattern in firsts.chunks(self.bytes) {
+            for repeat in 0..self.group as isize {
+                for &first in pattern {
+                    sources.push((first + repeat * self.src_step, first));
+                    if sources.len() == self.together * self.window {
+                        self.cover(&sources, firsts)?;
+                        sources.clear();
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Adds a pass, with windows until they hold every one of its bytes.
+    fn cover(&mut self, sources: &[Source], firsts: &[isize]) -> Option<()> {
+        let (window, before) = (self.window as isize, self.offsets.len());
         let reach = (self.group as isize - 1) * self.src_step;
-        let (mut covered, mut count) = (isize::MIN, 0);
-        while let Some(&(lowest, first)) = bytes.iter().filter(|byte| byte.0 >= covered).min() {
+        let lowest_from = |start| {
+            let rest = sources.iter().filter(|source| source.0 >= start);
+            rest.min_by_key(|source| source.0).copied()
+        };
+        let mut covered = isize::MIN;
+        while let Some((lowest, first)) = lowest_from(covered) {
             // A window must stay between bytes that the group reads anyway, in one stretch of memory.
             let near = firsts.iter().filter(|other| other.abs_diff(first) < LINE);
             let offset = lowest.min(near.clone().max()? + reach.max(0) + 1 - window);
             if offset < near.min()? + reach.min(0) {
                 return None;
             }
-            let mut indices = [SKIP; LINE];
-            for (index, &(byte, _)) in indices.iter_mut().zip(&bytes) {
-                if (lowest..offset + window).contains(&byte) {
-                    *index = (byte - offset) as u8;
+            covered = offset + window;
+            self.offsets.try_push(offset).ok()?;
+            for output in sources.chunks(self.window) {
+                self.indices.try_push([SKIP; LINE]).ok()?;
+                for (index, &(byte, _)) in self.indices.last_mut()?.iter_mut().zip(output) {
+                    *index = if (lowest..covered).contains(&byte) {
+                        (byte - offset) as u8
+                    } else {
+                        SKIP
+                    };
                 }
             }
-            self.terms.try_push(Term { offset, indices }).ok()?;
-            (covered, count) = (offset + window, count + 1);
         }
-        Some(count)
+        self.passes.push((self.offsets.len() - before) as u8);
+        Some(())
     }
 
-    /// The passes over its source that [`Program::run`] makes.
-    pub fn passes(&self) -> usize {
-        self.outputs.len() << self.halvings()
+    /// Whether it goes through its source only once, and so needs no tile to stay in the cache.
+    pub fn has_one_pass(&self) -> bool {
+        self.passes.len() == 1
     }
 
-    /// A program of few outputs runs in pieces, so that its requests are spread out too.
+    /// Whether it writes several planes, which then are the rows of its tile.
+    pub fn has_planes(&self) -> bool {
+        self.outputs > self.vectors
+    }
+
+    /// The times that [`Program::run`] stops to fetch ahead.
+    pub fn stops(&self) -> usize {
+        self.passes.len() << self.halvings()
+    }
+
+    /// A program of few passes runs in pieces, so that its requests are spread out too.
     fn halvings(&self) -> u32 {
-        match self.outputs.len() {
+        match self.passes.len() {
             1 => 2,
             2 => 1,
             _ => 0,
         }
     }
 
-    /// The windows loaded for each line of output.
+    /// The windows picked from for each line of output.
     pub fn cost(&self) -> usize {
-        self.terms.len() * (LINE / self.window) / self.outputs.len()
+        let used = self
+            .indices
+            .iter()
+            .filter(|indices| **indices != [SKIP; LINE]);
+        used.count() * (LINE / self.window) / self.outputs
     }
 
-    /// Writes `repeats` repeats, with the planes `pitch` bytes apart. `before_pass` is where to
-    /// fetch a later tile.
+    /// Writes `repeats` repeats for each of `rows`. If it [has planes](Self::has_planes), those are the rows.
+    /// `fetch` is called now and then, to ask for a later tile.
     ///
     /// # Safety
     /// Those repeats, at least a group, can be read and written, and the two sides are disjoint.
+    #[inline]
     pub unsafe fn run(
         &self,
         dst: *mut u8,
-        pitch: isize,
         src: *const u8,
         repeats: usize,
-        mut before_pass: impl FnMut(),
+        rows: Axis,
+        mut fetch: Option<impl FnMut()>,
     ) {
-        let mut run_from = |first: usize, groups: usize| {
-            let mut rest = &self.terms[..];
-            for output in &self.outputs {
-                let terms;
-                (terms, rest) = rest.split_at(output.terms.into());
-                let plane = dst.wrapping_offset(isize::from(output.plane) * pitch);
-                let within = first * self.bytes + usize::from(output.vector) * self.window;
-                let pass = Pass {
-                    terms,
-                    groups,
-                    dst: plane.wrapping_add(within),
-                    dst_step: (self.group * self.bytes) as isize,
-                    src: src.wrapping_offset(first as isize * self.src_step),
-                    src_step: self.group as isize * self.src_step,
-                };
-                before_pass();
-                // SAFETY: these groups are among the caller's repeats.
+        let piece = match fetch {
+            Some(_) => (repeats >> self.halvings())
+                .next_multiple_of(2 * self.group)
+                .max(8 * self.group),
+            None => repeats,
+        };
+        let mut done = 0;
+        while done < repeats {
+            let count = if repeats - done < piece + self.group {
+                repeats - done
+            } else {
+                piece
+            };
+            let mut pass = Pass {
+                offsets: &[],
+                indices: &[],
+                targets: [0; FEW],
+                outputs: self.together,
+                repeats: count,
+                group: self.group,
+                dst: dst.wrapping_add(done * self.bytes),
+                dst_step: self.bytes as isize,
+                src: src.wrapping_offset(done as isize * self.src_step),
+                src_step: self.src_step,
+                rows: if self.has_planes() { Axis::ONCE } else { rows },
+            };
+            let (mut offsets, mut indices, mut plane, mut vector) =
+                (&self.offsets[..], &self.indices[..], 0, 0);
+            for &windows in &self.passes {
+                (pass.offsets, offsets) = offsets.split_at(windows.into());
+                (pass.indices, indices) = indices.split_at(pass.offsets.len() * self.together);
+                for target in &mut pass.targets[..self.together] {
+                    *target = plane * rows.dst + (vector * self.window) as isize;
+                    (plane, vector) = if vector + 1 == self.vectors {
+                        (plane + 1, 0)
+                    } else {
+                        (plane, vector + 1)
+                    };
+                }
+                fetch.iter_mut().for_each(|fetch| fetch());
+                // SAFETY: these are among the caller's repeats.
                 unsafe { (self.kernel)(&pass) };
             }
-        };
-        let groups = repeats >> self.group.ilog2();
-        let piece = (groups >> self.halvings()).max(8);
-        let mut done = 0;
-        while done < groups {
-            run_from(done * self.group, piece.min(groups - done));
-            done += piece;
-        }
-        if repeats & (self.group - 1) != 0 {
-            run_from(repeats - self.group, 1);
+            done += count;
         }
     }
 }
 
-/// One vector of the output, in each of many groups.
+/// Some vectors of the output, in each group of some rows.
 pub struct Pass<'a> {
-    terms: &'a [Term],
-    groups: usize,
+    offsets: &'a [isize],
+    indices: &'a [[u8; LINE]],
+    /// Where each output goes in a group.
+    targets: [isize; FEW],
+    outputs: usize,
+    repeats: usize,
+    group: usize,
+    /// Each with the step from one repeat to the next.
     dst: *mut u8,
     dst_step: isize,
     src: *const u8,
     src_step: isize,
+    rows: Axis,
 }
 
 /// # Safety
 /// The pass is one that [`Program::run`] made, for this vector's window.
 #[inline(always)]
-#[allow(dead_code, reason = "not every target has a wide vector")]
-pub unsafe fn pass<V: Wide>(pass: &Pass<'_>) {
-    // SAFETY: the conditions are the caller's.
-    unsafe {
-        // With the count known, the indices stay in registers.
-        match pass.terms.len() {
-            1 => pass_of::<V, 1>(pass, &[]),
-            2 => pass_of::<V, 2>(pass, &[]),
-            3 => pass_of::<V, 3>(pass, &[]),
-            4 => pass_of::<V, 4>(pass, &[]),
-            _ => pass_of::<V, 4>(pass, &pass.terms[4..]),
-        }
+#[allow(dead_code, reason = "not every target can pick bytes")]
+pub unsafe fn pass<V: Picker>(pass: &Pass<'_>) {
+    // With the counts known, the indices stay in registers.
+    macro_rules! with_counts {
+        ($($outputs:literal: $($windows:literal)*;)*) => {
+            match (pass.outputs, pass.offsets.len()) {
+                // SAFETY: the conditions are the caller's.
+                $($(($outputs, $windows) => unsafe { pass_of::<V, $outputs, $windows, false>(pass) },)*)*
+                // SAFETY: the same.
+                _ => unsafe { pass_of::<V, 1, FEW, true>(pass) },
+            }
+        };
     }
+    with_counts!(1: 1 2 3 4; 2: 1 2 3 4; 3: 1 2 3 4; 4: 1 2 3 4;);
 }
 
+/// `MORE` says that there are more than `N` windows.
 #[inline(always)]
-unsafe fn pass_of<V: Wide, const N: usize>(pass: &Pass<'_>, more: &[Term]) {
-    let (terms, groups, mut dst, mut src) = (pass.terms, pass.groups, pass.dst, pass.src);
-    // A vector of several windows does as many groups at once, and a last odd group in each window.
-    let windows = V::BYTES / V::WINDOW;
-    // SAFETY: the program keeps each window inside its group.
+unsafe fn pass_of<V: Picker, const M: usize, const N: usize, const MORE: bool>(pass: &Pass<'_>) {
+    let Pass {
+        targets,
+        repeats,
+        group,
+        dst_step,
+        src_step,
+        rows,
+        ..
+    } = *pass;
+    let more = || pass.offsets[N..].iter().zip(&pass.indices[N..]);
+    // SAFETY: the program keeps each window inside its group, and each group here is among the repeats.
     unsafe {
-        let mut held = [(0, V::load_windows(terms[0].indices.as_ptr(), 0)); N];
-        for (slot, term) in held.iter_mut().zip(terms) {
-            *slot = (term.offset, V::load_windows(term.indices.as_ptr(), 0));
+        let load_indices = |indices: &[u8; LINE]| V::load_windows(indices.as_ptr(), 0);
+        let mut held = [(0, [load_indices(&pass.indices[0]); M]); N];
+        for (window, (offset, indices)) in held.iter_mut().enumerate() {
+            *offset = pass.offsets[window];
+            for (output, indices) in indices.iter_mut().enumerate() {
+                *indices = load_indices(&pass.indices[window * M + output]);
+            }
         }
-        for _ in 0..groups / windows {
-            output(&held, more, src, pass.src_step).store_windows(dst, pass.dst_step);
-            dst = dst.wrapping_offset(windows as isize * pass.dst_step);
-            src = src.wrapping_offset(windows as isize * pass.src_step);
+        // A vector of two windows does two groups at once, which are `apart` repeats from each other.
+        macro_rules! outputs {
+            ($from:expr, $apart:expr) => {{
+                let load = |offset: isize| V::load_windows($from.offset(offset), $apart * src_step);
+                let (first, mut made) = (load(held[0].0), held[0].1);
+                for output in &mut made {
+                    *output = first.pick(*output);
+                }
+                for (offset, indices) in &held[1..] {
+                    let window = load(*offset);
+                    for (output, &indices) in made.iter_mut().zip(indices) {
+                        *output = window.pick_into(indices, *output);
+                    }
+                }
+                if MORE {
+                    for (&offset, indices) in more() {
+                        made[0] = load(offset).pick_into(load_indices(indices), made[0]);
+                    }
+                }
+                made
+            }};
         }
-        if groups % windows != 0 {
-            output(&held, more, src, 0).store_windows(dst, 0);
+        let (stride, apart) = (group * (V::BYTES / V::WINDOW), group as isize);
+        let is_joined = apart * dst_step == V::WINDOW as isize;
+        let (whole, last) = (repeats >> stride.ilog2(), (repeats - group) as isize);
+        for row in 0..rows.extent as isize {
+            let (dst, src) = (
+                pass.dst.offset(row * rows.dst),
+                pass.src.offset(row * rows.src),
+            );
+            let (mut to, mut from) = (dst, src);
+            for _ in 0..whole {
+                for (output, target) in outputs!(from, apart).into_iter().zip(targets) {
+                    match is_joined {
+                        true => output.store(to.offset(target)),
+                        false => output.store_windows(to.offset(target), apart * dst_step),
+                    }
+                }
+                to = to.wrapping_offset(stride as isize * dst_step);
+                from = from.wrapping_offset(stride as isize * src_step);
+            }
+            // The last group moves back to end at the edge, and redoes some repeats.
+            if whole * stride < repeats {
+                let first = last.min((whole * stride) as isize);
+                let (to, from) = (dst.offset(first * dst_step), src.offset(first * src_step));
+                for (output, target) in outputs!(from, last - first).into_iter().zip(targets) {
+                    output.store_windows(to.offset(target), (last - first) * dst_step);
+                }
+            }
         }
-    }
-}
-
-#[inline(always)]
-unsafe fn output<V: Wide, const N: usize>(
-    held: &[(isize, V); N],
-    more: &[Term],
-    src: *const u8,
-    step: isize,
-) -> V {
-    // SAFETY: the caller vouches for each term's windows.
-    unsafe {
-        let mut result = V::load_windows(src.offset(held[0].0), step).pick(held[0].1);
-        for &(offset, indices) in &held[1..] {
-            result = result.or(V::load_windows(src.offset(offset), step).pick(indices));
-        }
-        for term in more {
-            let indices = V::load_windows(term.indices.as_ptr(), 0);
-            result = result.or(V::load_windows(src.offset(term.offset), step).pick(indices));
-        }
-        result
     }
 }

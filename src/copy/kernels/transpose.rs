@@ -3,16 +3,19 @@
 //! With `N` elements to a lane, `log2 N` rounds of zipping row `i` with row `i + N/2` transpose `N`
 //! rows within each lane. Transposing the lanes of as many such sets as there are lanes finishes the
 //! square. The last square in each direction moves back to end at the edge, and redoes some cells.
+//!
+//! Cells of other sizes, such as pixels of three bytes, are padded to a power of two as they are loaded, and
+//! closed up again as they are stored.
 
 use std::mem::MaybeUninit;
 
-use super::vector::Vector;
+use super::vector::{LINE, Picker, Vector};
 
 pub type Kernel = unsafe fn(&Matrix<'_>);
 
 /// Cell `j` of source row `i` becomes cell `i` of destination row `j`.
 pub struct Matrix<'a> {
-    /// The bytes of a cell: 1, 2, 4, 8 or 16.
+    /// The bytes of a cell, which are at most 16.
     pub size: usize,
     pub src: *const u8,
     pub src_rows: &'a [isize],
@@ -85,20 +88,7 @@ unsafe fn square<V: Vector, const N: usize>(
             for (at, row) in set.iter_mut().enumerate().skip(1) {
                 *row = V::load(src.offset(*rows.add(at)));
             }
-            // Spelt out, because only then does the compiler keep the set in registers.
-            if N >= 2 {
-                set = zip_halves(set);
-            }
-            if N >= 4 {
-                set = zip_halves(set);
-            }
-            if N >= 8 {
-                set = zip_halves(set);
-            }
-            if N >= 16 {
-                set = zip_halves(set);
-            }
-            sets.add(lane).write(set);
+            sets.add(lane).write(within_lanes(set));
         }
         for at in 0..N {
             let of = |lane: usize| (*sets.add(lane % lanes))[at];
@@ -110,6 +100,28 @@ unsafe fn square<V: Vector, const N: usize>(
     }
 }
 
+/// Transposes the square of `N` cells in each lane.
+#[inline(always)]
+unsafe fn within_lanes<V: Vector, const N: usize>(mut set: [V; N]) -> [V; N] {
+    // SAFETY: the caller has the instruction set.
+    unsafe {
+        // Spelt out, because only then does the compiler keep the set in registers.
+        if N >= 2 {
+            set = zip_halves(set);
+        }
+        if N >= 4 {
+            set = zip_halves(set);
+        }
+        if N >= 8 {
+            set = zip_halves(set);
+        }
+        if N >= 16 {
+            set = zip_halves(set);
+        }
+    }
+    set
+}
+
 #[inline(always)]
 unsafe fn zip_halves<V: Vector, const N: usize>(rows: [V; N]) -> [V; N] {
     let mut zipped = rows;
@@ -118,4 +130,99 @@ unsafe fn zip_halves<V: Vector, const N: usize>(rows: [V; N]) -> [V; N] {
         (zipped[2 * at], zipped[2 * at + 1]) = unsafe { rows[at].zip::<N>(rows[at + N / 2]) };
     }
     zipped
+}
+
+/// For each size of cell, the indices that pad the cells of a lane, and those that close them up.
+static PADDINGS: [[[u8; 16]; 2]; 16] = {
+    let (mut all, mut at) = ([[[0; 16]; 2]; 16], 16);
+    while at < 16 * 16 {
+        let (size, byte) = (at / 16, at % 16);
+        let padded = (size as u8).next_power_of_two() as usize;
+        if byte % padded < size {
+            let close = byte / padded * size + byte % padded;
+            (all[size][0][byte], all[size][1][close]) = (close as u8, byte as u8);
+        }
+        at += 1;
+    }
+    all
+};
+
+/// # Safety
+/// The matrix's cells can be read and written, and its rows on each side would fill 32 bytes if they were
+/// padded. The vector has one or two windows of 16 bytes.
+#[inline(always)]
+#[allow(dead_code, reason = "not every target can pick bytes")]
+pub unsafe fn odd_matrix<V: Picker>(matrix: &Matrix<'_>) {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        match matrix.size {
+            3 => odd_squares::<V, 4>(matrix, 3),
+            size @ ..8 => odd_squares::<V, 2>(matrix, size),
+            size => odd_squares::<V, 1>(matrix, size),
+        }
+    }
+}
+
+/// A lane has `N` cells and some bytes to spare. A load that would pass the end of its row starts earlier. A
+/// store leaves its spare bytes for the next one to overwrite, except at the end of a row.
+#[inline(always)]
+unsafe fn odd_squares<V: Picker, const N: usize>(matrix: &Matrix<'_>, size: usize) {
+    let Matrix {
+        src,
+        src_rows,
+        dst,
+        dst_pitch,
+        dst_rows,
+        ..
+    } = *matrix;
+    let (lanes, used, [pad, close]) = (V::BYTES / 16, N * size, PADDINGS[size]);
+    let (width, across) = (src_rows.len(), lanes * N);
+    // SAFETY: each square is inside the matrix, and so are the spare bytes of whatever is loaded or stored.
+    unsafe {
+        let close = V::load_windows(close.as_ptr(), 0);
+        for j in (0..dst_rows).step_by(N) {
+            let j = j.min(dst_rows - N);
+            let start = (j * size).min(dst_rows * size - 16);
+            let pad = V::load_windows(
+                pad.map(|index| index + (j * size - start) as u8).as_ptr(),
+                0,
+            );
+            let (from, to) = (src.add(start), dst.offset(j as isize * dst_pitch));
+            macro_rules! square {
+                ($i:expr) => {{
+                    let (rows, mut set) = (src_rows.as_ptr().add($i), [pad; N]);
+                    for (at, row) in set.iter_mut().enumerate() {
+                        let (first, last) = (*rows.add(at), *rows.add(across - N + at));
+                        *row = V::load_windows(from.offset(first), last - first).pick(pad);
+                    }
+                    within_lanes(set).into_iter().zip(0..)
+                }};
+            }
+            let mut i = 0;
+            while (i + across - N) * size + 16 <= width * size {
+                for (row, at) in square!(i) {
+                    row.pick(close)
+                        .store_windows(to.offset(at * dst_pitch).add(i * size), used as isize);
+                }
+                i += across;
+            }
+            while i < width {
+                i = i.min(width - across);
+                for (row, at) in square!(i) {
+                    let mut spare = MaybeUninit::<[u8; LINE]>::uninit();
+                    let (to, spare) = (
+                        to.offset(at * dst_pitch).add(i * size),
+                        spare.as_mut_ptr().cast::<u8>(),
+                    );
+                    row.pick(close).store(spare);
+                    // A lane uses more than 8 of its bytes, so two words cover them.
+                    for (lane, word) in (0..lanes).flat_map(|lane| [(lane, 0), (lane, used - 8)]) {
+                        to.add(lane * used + word)
+                            .copy_from_nonoverlapping(spare.add(16 * lane + word), 8);
+                    }
+                }
+                i += across;
+            }
+        }
+    }
 }

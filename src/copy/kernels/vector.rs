@@ -37,22 +37,34 @@ pub trait Vector: Copy {
     }
 }
 
-/// A vector that can also pick bytes by index, and be written past the caches.
-pub trait Wide: Vector {
-    /// The bytes that one index can reach. A vector is one window or several.
+/// A vector that can also pick bytes by index.
+pub trait Picker: Vector {
+    /// The bytes that one index can reach. A vector is one window or two.
     const WINDOW: usize;
 
     /// Loads windows that are `step` bytes apart.
-    unsafe fn load_windows(from: *const u8, step: isize) -> Self;
+    #[inline(always)]
+    unsafe fn load_windows(from: *const u8, _step: isize) -> Self {
+        // SAFETY: the caller vouches for the one window.
+        unsafe { Self::load(from) }
+    }
 
-    /// Stores windows `step` bytes apart.
-    unsafe fn store_windows(self, to: *mut u8, step: isize);
+    /// Stores windows `step` bytes apart, in order.
+    #[inline(always)]
+    unsafe fn store_windows(self, to: *mut u8, _step: isize) {
+        // SAFETY: the caller vouches for the one window.
+        unsafe { self.store(to) }
+    }
 
     /// The bytes of each window at `indices`, and zero where an index has its top bit set.
     unsafe fn pick(self, indices: Self) -> Self;
 
-    unsafe fn or(self, other: Self) -> Self;
+    /// As [`Self::pick`], with the bytes of `others` in place of those zeros. Its other bytes are zero.
+    unsafe fn pick_into(self, indices: Self, others: Self) -> Self;
+}
 
+/// A vector that can be written past the caches.
+pub trait Streaming: Vector {
     /// The bytes of `other` where those of `mask` are all ones, and these where they are zero.
     unsafe fn blend(self, other: Self, mask: Self) -> Self;
 

@@ -6,7 +6,7 @@
 
 use std::{mem::MaybeUninit, ptr};
 
-use super::vector::{LINE, Vector, Wide};
+use super::vector::{LINE, Streaming, Vector};
 use crate::copy::loops::Offsets;
 
 pub type Kernel = unsafe fn(&Rows<'_>, &mut Prefetch<'_>);
@@ -183,8 +183,12 @@ static SPLITS: [[u8; LINE]; 2] = [[0; LINE], [0xff; LINE]];
 /// As for [`rows`]. There is a tail for each row and one to spare. After the last call, the
 /// thread flushes the tails and passes a store fence.
 #[inline(always)]
-#[allow(dead_code, reason = "not every target has a wide vector")]
-pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tails: &mut [Tail]) {
+#[allow(dead_code, reason = "not every target has such a vector")]
+pub unsafe fn stream<V: Streaming>(
+    rows: &Rows<'_>,
+    prefetch: &mut Prefetch<'_>,
+    tails: &mut [Tail],
+) {
     let (len, count, src) = (rows.len, rows.count, rows.src);
     assert!(tails.len() > count);
     if len < LINE {
@@ -252,7 +256,7 @@ pub unsafe fn stream<V: Wide>(rows: &Rows<'_>, prefetch: &mut Prefetch<'_>, tail
 }
 
 #[inline(always)]
-unsafe fn stream_bytes<V: Wide, const BYTES: usize>(to: *mut u8, from: *const u8) {
+unsafe fn stream_bytes<V: Streaming, const BYTES: usize>(to: *mut u8, from: *const u8) {
     for part in 0..BYTES / V::BYTES {
         // SAFETY: the caller vouches for the bytes, and that `to` is aligned.
         unsafe { V::load(from.add(part * V::BYTES)).stream(to.add(part * V::BYTES)) };

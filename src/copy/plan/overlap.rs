@@ -25,10 +25,10 @@ pub fn may_share(plan: &CopyPlan, dst: &Strided<'_>, src: &Strided<'_>) -> bool 
     to.start < from.end && from.start < to.end
 }
 
-/// Refuses a destination in which two indices name one element.
+/// How many of the inner axes may interleave in the destination. One that steps past all the axes inside it
+/// cannot.
 #[inline]
-pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
-    // An axis that steps past all the axes inside it cannot cause a collision.
+pub fn tangled(plan: &CopyPlan) -> usize {
     let (mut reach, mut tangled) = (0, 0);
     for (at, axis) in plan.axes.iter().enumerate() {
         if axis.dst <= reach {
@@ -36,6 +36,13 @@ pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
         }
         reach += axis.dst * (axis.extent as isize - 1);
     }
+    tangled
+}
+
+/// Refuses a destination in which two indices name one element.
+#[inline]
+pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
+    let tangled = tangled(plan);
     if tangled != 0 && collide(&plan.axes[..tangled], plan.dst_size)? {
         bail!(
             Invalid,

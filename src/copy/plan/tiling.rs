@@ -42,8 +42,6 @@ pub enum Method {
     Shuffle,
     Transpose,
     Gather,
-    /// A gather of one row that may be too long for a buffer.
-    Row,
 }
 
 #[derive(Default)]
@@ -58,6 +56,8 @@ pub struct Tiling {
     pub rows: Edge,
     /// The rows to arrange at a time.
     pub batch: usize,
+    /// Whether a tile may be too large for a buffer, and so goes straight to the destination.
+    pub is_direct: bool,
 }
 
 impl Tiling {
@@ -84,7 +84,7 @@ impl Tiling {
             self.columns.cut(cells, (cells / 4).max(1));
             self.rows.cut(1, 1);
             self.batch = 1;
-        } else if !(self.try_shuffle(plan, kernels)
+        } else if !(self.try_shuffle(plan, kernels, is_plain.then_some(run_bytes))
             || self.try_transpose(plan, kernels)
             || is_plain && self.try_row(&mut plan.axes, kernels, run_bytes))
         {
@@ -125,9 +125,15 @@ impl Tiling {
     }
 
     /// Looks for a long axis with a short step in the source, and only a few bytes inside it.
-    fn try_shuffle(&mut self, plan: &mut CopyPlan, kernels: &Kernels) -> bool {
-        /// Shorter rows do not repay the calls for each, nor smaller copies the program.
-        const SHORTEST_ROW: usize = 256;
+    /// `unbuffered` is the size for a tile that needs no buffer, if the copy may have such.
+    fn try_shuffle(
+        &mut self,
+        plan: &mut CopyPlan,
+        kernels: &Kernels,
+        unbuffered: Option<usize>,
+    ) -> bool {
+        /// Smaller tiles do not repay the calls for each, nor smaller copies the program.
+        const SMALLEST_TILE: usize = 256;
         const SMALLEST_COPY: usize = 2048;
         let axes = &mut plan.axes;
         let Some(shuffler) = kernels.shuffle.filter(|_| volume(axes) >= SMALLEST_COPY) else {
@@ -142,9 +148,14 @@ impl Tiling {
             let repeat = cells * planes.extent * self.widest_cell();
             let is_solid = along.dst == (cells * self.dst_cell) as isize;
             let already_adjacent = at == 0 && step == self.src_cell && along.src > 0;
+            // With one plane, the destination's next axis gives the rows.
+            let next = axes
+                .get(at + 1)
+                .filter(|_| within.is_none() && is_solid)
+                .copied();
             if repeat <= shuffle::MOST_BYTES
                 && (1..=LINE).contains(&step)
-                && along.extent * repeat >= SHORTEST_ROW
+                && along.extent * repeat * next.map_or(1, |next| next.extent) >= SMALLEST_TILE
                 && !already_adjacent
             {
                 let mut pattern = ArrayVec::<isize, { shuffle::MOST_BYTES }>::new();
@@ -157,18 +168,22 @@ impl Tiling {
                 let can_transpose = channels > 1 && channels * size >= 16 && size.is_power_of_two();
                 let against_cells = 2 * LINE / size.next_power_of_two();
                 let limit = if can_transpose { 4 } else { against_cells };
-                self.program = Program::new(shuffler, &pattern, planes, along);
-                if let Some(program) = &self.program
-                    && program.cost() <= limit
-                {
-                    let repeats = (TURN / repeat.max(step)).next_multiple_of(2 * program.group);
-                    self.rows.axes.extend(within.map(|at| axes.remove(at)));
+                let program = Program::make(&mut self.program, shuffler, &pattern, planes, along);
+                if let Some(program) = program.filter(|program| program.cost() <= limit) {
+                    let large = unbuffered.filter(|_| is_solid && program.has_one_pass());
+                    let (tile, group) = (large.unwrap_or(TURN), program.group);
+                    let repeats = (tile / repeat.max(step)).max(1).next_multiple_of(2 * group);
+                    let lines = (repeats / along.extent).min(ROWS);
+                    let rows = within.or(next.filter(|_| lines > 1).map(|_| at + 1));
+                    self.rows.axes.extend(rows.map(|at| axes.remove(at)));
                     self.columns.axes.extend(axes.drain(..=at));
-                    self.columns.cut(repeats * cells, program.group * cells);
-                    self.rows.cut(planes.extent, 1);
-                    (self.method, self.batch) = (Method::Shuffle, planes.extent);
+                    self.columns.cut(repeats * cells, group * cells);
+                    self.rows.cut(within.map_or(lines, |_| planes.extent), 1);
+                    (self.method, self.batch, self.is_direct) =
+                        (Method::Shuffle, self.rows.longest(), large.is_some());
                     return true;
                 }
+                self.program = None;
             }
             cells *= along.extent;
             if !is_solid || cells * self.widest_cell() > shuffle::MOST_BYTES {
@@ -180,16 +195,18 @@ impl Tiling {
 
     /// Looks for cells that are adjacent in the source along another axis than in the destination.
     fn try_transpose(&mut self, plan: &mut CopyPlan, kernels: &Kernels) -> bool {
-        let size = self.src_cell;
+        // A cell of any other size takes the room of the next power of two in a vector.
+        let (size, padded) = (self.src_cell, self.src_cell.next_power_of_two());
         let with_step =
             |axes: &Axes, step: usize| axes.iter().position(|axis| axis.src_distance() == step);
-        let first_row = with_step(&plan.axes, size)
-            .filter(|&at| at != 0 && size <= 16 && size.is_power_of_two());
+        let first_row = with_step(&plan.axes, size).filter(|&at| {
+            at != 0 && size <= 16 && (size == padded || kernels.odd_transpose.is_some())
+        });
         let Some(first_row) = first_row.map(|at| plan.axes[at]) else {
             return false;
         };
         let before = (plan.axes.clone(), plan.dst_start, plan.src_start);
-        let (side, band) = (kernels.transposes[0].0 / size, LINE / size);
+        let (side, band) = (kernels.transposes[0].0 / padded, LINE / padded);
 
         // A few lines of each row in the destination; fewer if the source's would all compete for
         // one set of the second cache.
@@ -250,7 +267,7 @@ impl Tiling {
         self.columns.axes.push(axes.remove(0));
         self.columns.cut(run_bytes / size, 1);
         self.rows.cut(1, 1);
-        (self.method, self.batch) = (Method::Row, 1);
+        (self.method, self.batch, self.is_direct) = (Method::Gather, 1, true);
         true
     }
 

@@ -6,7 +6,7 @@ use super::{
     traffic::{Ahead, Size, Traffic},
 };
 use crate::copy::{
-    cast::{Cast, Rounding},
+    cast::{Conversion, Rounding},
     kernels::{LINE, cells::Cells, spread::Spread},
     loops::{Axis, Odometer, Offsets, volume},
     plan::{
@@ -27,7 +27,7 @@ pub unsafe fn copy(
     plan: &mut CopyPlan,
     dst: *mut u8,
     src: *const u8,
-    cast: Option<&Cast>,
+    cast: Option<Conversion<'_>>,
     settings: &Settings,
 ) {
     let run = plan.run();
@@ -44,7 +44,7 @@ pub unsafe fn copy(
             }
             Some(cast) if is_small && cells == 1 => {
                 let _rounding = Rounding::standard();
-                cast.run(to, from, run);
+                cast.run(to, from, run, plan.dst_start);
             }
             None if bytes <= 2 * TURN && cells <= FEW_CELLS => {
                 in_loops(outer, run * plan.dst_size, to, from, settings)
@@ -77,7 +77,7 @@ unsafe fn in_tiles(
     plan: &mut CopyPlan,
     dst: *mut u8,
     src: *const u8,
-    cast: Option<&Cast>,
+    cast: Option<Conversion<'_>>,
     bytes: usize,
     settings: &Settings,
 ) {
@@ -111,6 +111,7 @@ unsafe fn in_tiles(
     let mut tiled = TiledCopy {
         dst: dst.wrapping_offset(plan.dst_start),
         src: src.wrapping_offset(plan.src_start),
+        first: dst,
         kernels,
         cast,
         tiling: &tiling,
@@ -119,7 +120,7 @@ unsafe fn in_tiles(
         row_loop,
         src_columns: match method {
             Method::Transpose => Offsets::Table(columns.table(|axis| axis.src, &mut src_columns)),
-            Method::Gather | Method::Row => columns.offsets(|axis| axis.src, &mut src_columns),
+            Method::Gather => columns.offsets(|axis| axis.src, &mut src_columns),
             Method::InOrder | Method::Shuffle => Offsets::Step(0),
         },
         src_rows: match is_transpose {
@@ -141,6 +142,7 @@ unsafe fn in_tiles(
         },
         staging: Staging::Buffer,
         in_phase: is_transpose
+            && tiling.src_cell.is_power_of_two()
             && rows.len(0) >= 8 * tiling.batch
             && columns.axes.iter().all(on_lines),
     };

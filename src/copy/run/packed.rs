@@ -9,7 +9,7 @@ use super::pool;
 use crate::{
     DType,
     copy::{
-        cast::{Cast, Rounding, steps},
+        cast::{Conversion, Rounding, steps},
         kernels::{Kernels, cells::Cells, lanewise::Step},
         loops::{Axis, Odometer, volume},
         plan::CopyPlan,
@@ -114,7 +114,7 @@ pub unsafe fn copy(
     plan: &mut CopyPlan,
     dst: &Strided<'_>,
     src: &Strided<'_>,
-    cast: Option<&Cast>,
+    cast: Option<Conversion<'_>>,
     settings: &Settings,
 ) {
     let bits = dst.dtype.element_bits(false) as usize;
@@ -178,7 +178,7 @@ pub unsafe fn copy(
                         from.read(read, src_bit, count);
                     }
                     if let Some(cast) = cast {
-                        cast.run(output, input, count);
+                        cast.run(output, input, count, dst_bit);
                     }
                     if writes {
                         to.write(if cast.is_some() { output } else { input }, dst_bit, count);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::copy::{
     arch,
-    cast::{Cast, Rounding},
+    cast::{Conversion, Rounding},
     kernels::{
         LINE,
         cells::Cells,
@@ -126,7 +126,7 @@ impl Pipeline<'_, '_> {
                 return self.arrange(tile, 0..tile.rows, tile.dst, step, copy.dst_rows);
             }
             let pitch = tile.columns * src_cell;
-            let in_cells = |bytes: usize| bytes >> src_cell.ilog2();
+            let in_cells = |bytes: usize| bytes >> src_cell.next_power_of_two().ilog2();
             let is_transpose = method == Method::Transpose;
             let least = if is_transpose { in_cells(LINE) } else { 1 };
             // Where it can, the first batch ends on a line, so that no later load straddles two.
@@ -169,14 +169,14 @@ impl Pipeline<'_, '_> {
         unsafe {
             match (tiling.method, &tiling.program, copy.src_columns, to_rows) {
                 (Method::Shuffle, Some(program), _, Offsets::Step(pitch)) => {
-                    let (prefetch, stretches) = (&mut *self.prefetch, copy.ahead.per_pass);
-                    let ask = move || prefetch.ask(stretches, arch::prefetch);
-                    return program.run(to, pitch, src, tile.steps, ask);
+                    let (prefetch, stretches) = (&mut *self.prefetch, copy.ahead.per_stop);
+                    let ask =
+                        (stretches != 0).then_some(move || prefetch.ask(stretches, arch::prefetch));
+                    let rows = Axis::new(count, pitch, tiling.rows.last().src);
+                    return program.run(to, src, tile.steps, rows, ask);
                 }
                 (Method::Transpose, _, Offsets::Table(table), Offsets::Step(dst_pitch)) => {
-                    let room = tile.columns.min(count) * size;
-                    let mut kernels = copy.kernels.transposes.iter();
-                    if let Some((_, kernel)) = kernels.find(|(bytes, _)| *bytes <= room) {
+                    if let Some(kernel) = copy.kernels.transpose(size, tile.columns.min(count)) {
                         return kernel(&Matrix {
                             size,
                             src,
@@ -226,19 +226,27 @@ impl Pipeline<'_, '_> {
             let Some(cast) = copy.cast else {
                 return self.write(tile, from, rows);
             };
+            let to = |row| tile.dst.offset(copy.dst_rows.at(row));
+            let place = |row| to(row).offset_from(copy.first);
             if copy.traffic == Traffic::Plain && copy.gaps.is_none() {
-                let to = |row| tile.dst.offset(copy.dst_rows.at(row));
                 if rows.len() == 1 || copy.is_joined(len) {
-                    return cast.run(to(rows.start), from, rows.len() * elements);
+                    return cast.run(
+                        to(rows.start),
+                        from,
+                        rows.len() * elements,
+                        place(rows.start),
+                    );
                 }
-                // Shorter rows are cast together, since each call has a cost.
-                if elements >= 256 {
-                    return rows
-                        .enumerate()
-                        .for_each(|(at, row)| cast.run(to(row), from.add(at * pitch), elements));
+                // Shorter rows are cast together if they can be, since each call has a cost.
+                if elements >= 256 || cast.needs_order() {
+                    let each =
+                        |(at, row)| cast.run(to(row), from.add(at * pitch), elements, place(row));
+                    return rows.enumerate().for_each(each);
                 }
             }
-            let at_once = if rows.len() * len <= TURN {
+            let at_once = if cast.needs_order() && !copy.is_joined(len) {
+                1
+            } else if rows.len() * len <= TURN {
                 rows.len()
             } else {
                 (TURN / len).max(1)
@@ -247,7 +255,7 @@ impl Pipeline<'_, '_> {
             while first < rows.end {
                 let count = at_once.min(rows.end - first);
                 debug_assert!(count * len <= BUFFER);
-                self.cast_to_buffer(cast, from, count * elements);
+                self.cast_to_buffer(cast, from, count * elements, place(first));
                 self.write(tile, self.converted, first..first + count);
                 from = from.wrapping_add(count * pitch);
                 first += count;
@@ -256,11 +264,18 @@ impl Pipeline<'_, '_> {
     }
 
     #[inline(always)]
-    unsafe fn cast_to_buffer(&mut self, cast: &Cast, from: *const u8, count: usize) {
+    unsafe fn cast_to_buffer(
+        &mut self,
+        cast: Conversion<'_>,
+        from: *const u8,
+        count: usize,
+        place: isize,
+    ) {
         let (copy, (dst_size, src_size)) = (self.copy, cast.sizes());
         // A narrowing cast of the source itself writes too little to fetch ahead evenly as it does
         // so. Half of the requests are made here instead.
         let asks = copy.staging == Staging::Source && copy.ahead.lead != 0 && src_size > dst_size;
+        // Only a copy with no gaps fetches ahead, so the pieces follow one another in the destination.
         let piece = if asks {
             (4 * STRETCH) >> src_size.ilog2()
         } else {
@@ -272,7 +287,12 @@ impl Pipeline<'_, '_> {
             // SAFETY: the caller vouches for the elements, and that they fit the buffer.
             unsafe {
                 let to = self.converted.add(done * dst_size);
-                cast.run(to, from.add(done * src_size), piece.min(count - done));
+                cast.run(
+                    to,
+                    from.add(done * src_size),
+                    piece.min(count - done),
+                    place + (done * dst_size) as isize,
+                );
             }
             done += piece;
         }

@@ -2,7 +2,7 @@
 
 use super::traffic::{Ahead, Traffic};
 use crate::copy::{
-    cast::Cast,
+    cast::Conversion,
     kernels::{Kernels, spread::Spread},
     loops::{Axis, Offsets},
     plan::tiling::{Method, Tiling},
@@ -20,8 +20,10 @@ pub enum Staging {
 pub struct TiledCopy<'a> {
     pub dst: *mut u8,
     pub src: *const u8,
+    /// The destination's first element, from which a conversion counts.
+    pub first: *mut u8,
     pub kernels: &'static Kernels,
-    pub cast: Option<&'a Cast>,
+    pub cast: Option<Conversion<'a>>,
     pub tiling: &'a Tiling,
     /// The loops over tiles, and which of them count the pieces of the columns and of the rows.
     pub loops: &'a [Axis],
@@ -57,7 +59,7 @@ impl TiledCopy<'_> {
         let repeats = innermost.is_some_and(|axis| axis.src == 0);
         let is_direct = match (method, self.gaps) {
             (Method::InOrder, _) => return Staging::Source,
-            (Method::Row, _) => return Staging::Destination,
+            _ if tiling.is_direct => return Staging::Destination,
             _ if self.cast.is_some() || self.spread.is_some() => false,
             (_, Some((_, solid))) => method == Method::Gather && solid == tiling.dst_cell,
             _ if self.traffic != Traffic::Plain => false,

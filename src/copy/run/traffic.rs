@@ -1,7 +1,7 @@
 //! How the tiles of a copy cross main memory: what is fetched ahead, and what bypasses the caches.
 
 use crate::copy::{
-    cast::Cast,
+    cast::Conversion,
     kernels::{Kernels, LINE, write::STRETCH},
     loops::{Axes, tabulate, volume},
     plan::{
@@ -33,7 +33,12 @@ pub struct Size {
 }
 
 impl Size {
-    pub fn of(plan: &CopyPlan, bytes: usize, cast: Option<&Cast>, kernels: &Kernels) -> Self {
+    pub fn of(
+        plan: &CopyPlan,
+        bytes: usize,
+        cast: Option<Conversion<'_>>,
+        kernels: &Kernels,
+    ) -> Self {
         let (mut solid, mut src_reach) = (plan.dst_size, 0);
         for axis in &plan.axes {
             if axis.dst == solid as isize {
@@ -42,7 +47,7 @@ impl Size {
             src_reach += axis.src_distance() * (axis.extent - 1);
         }
         // Costly arithmetic hides the traffic of one plain pass, but not a second pass to write.
-        let is_hidden = plan.single_run().is_some() && cast.is_some_and(Cast::is_costly);
+        let is_hidden = plan.single_run().is_some() && cast.is_some_and(Conversion::is_costly);
         let written = volume(&plan.axes) * plan.dst_size;
         let repeats = src_reach < written / 64;
         Self {
@@ -62,7 +67,9 @@ impl Size {
     }
 
     pub fn traffic(&self, tiling: &Tiling, settings: &Settings) -> Traffic {
-        if self.streams_from(settings.stream_from >> u32::from(tiling.is_scattered())) {
+        if tiling.is_direct {
+            Traffic::Plain
+        } else if self.streams_from(settings.stream_from >> u32::from(tiling.is_scattered())) {
             Traffic::Streamed
         } else if self.is_sparse(settings) && tiling.method != Method::InOrder {
             Traffic::Paced
@@ -78,9 +85,9 @@ pub struct Ahead<'a> {
     pub start: isize,
     pub runs: &'a [isize],
     pub len: usize,
-    /// The stretches to ask for with each one written, and with each pass of a shuffle.
+    /// The stretches to ask for with each one written, and at each stop of a shuffle.
     pub pace: usize,
-    pub per_pass: usize,
+    pub per_stop: usize,
     /// How many tiles ahead to fetch, so that the data has time to arrive. Zero fetches nothing.
     pub lead: usize,
 }
@@ -111,7 +118,7 @@ impl<'a> Ahead<'a> {
             runs,
             len,
             pace: stretches.div_ceil(written.div_ceil(STRETCH)),
-            per_pass: program.map_or(0, |program| stretches.div_ceil(program.passes())),
+            per_stop: program.map_or(0, |program| stretches.div_ceil(program.stops())),
             lead: (2 * TURN / (count * len)).max(1),
         }
     }

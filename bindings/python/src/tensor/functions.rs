@@ -7,8 +7,7 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 
 use super::{
     class::{AnyTensor, PyTensor, Wrapped, wrap},
-    fast, pickle,
-    values::assign,
+    fast, pickle, scaled,
 };
 use crate::{
     args::{AnyDType, Dims},
@@ -123,18 +122,6 @@ fn zeros(py: Python<'_>, shape: Dims, dtype: AnyDType) -> Wrapped<'_> {
     wrap(py, Tensor::zeros(dtype.0, &shape.0).or_raise()?)
 }
 
-/// Copies `src` into `dst`, broadcasting it to that shape and casting it to that dtype.
-///
-/// If the two overlap, the result is as if `src` were read first.
-#[pyfunction]
-fn copy(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>) -> PyResult<()> {
-    match dst.cast_exact::<PyTensor>() {
-        Ok(ours) => assign(&ours.get().tensor, src),
-        // A write into a copy of `dst` would be lost.
-        Err(_) => assign(&import::foreign(dst, None, Some(false))?, src),
-    }
-}
-
 /// Sets how many threads a large copy may use. 0 is one for each core.
 #[pyfunction]
 fn set_threads(count: i64) -> PyResult<()> {
@@ -162,7 +149,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(to_address, module)?)?;
     module.add_function(wrap_pyfunction!(empty, module)?)?;
     module.add_function(wrap_pyfunction!(zeros, module)?)?;
-    module.add_function(wrap_pyfunction!(copy, module)?)?;
+    scaled::register(module)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(retype, module)?)?;
     let unpickle = wrap_pyfunction!(pickle::unpickle, module)?;

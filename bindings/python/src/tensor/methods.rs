@@ -138,6 +138,33 @@ impl PyTensor {
         derive(py, self.tensor.transpose(first, second))
     }
 
+    /// A view with these axes in reverse order.
+    #[pyo3(signature = (axis, /, *axes))]
+    fn flip<'py>(&self, py: Python<'py>, axis: i32, axes: Vec<i32>) -> Wrapped<'py> {
+        derive(
+            py,
+            axes.iter()
+                .fold(self.tensor.flip(axis), |view, &axis| view?.flip(axis)),
+        )
+    }
+
+    /// A view without an axis whose extent is 1, or by default without any such axis.
+    #[pyo3(signature = (axis = None))]
+    fn squeeze<'py>(&self, py: Python<'py>, axis: Option<i32>) -> Wrapped<'py> {
+        derive(
+            py,
+            axis.map_or_else(
+                || self.tensor.squeeze_all(),
+                |axis| self.tensor.squeeze(axis),
+            ),
+        )
+    }
+
+    /// A view with a new axis of extent 1, which is `axis` of the result.
+    fn unsqueeze<'py>(&self, py: Python<'py>, axis: i32) -> Wrapped<'py> {
+        derive(py, self.tensor.unsqueeze(axis))
+    }
+
     /// The elements, in row-major order, under another shape. One extent may be -1.
     ///
     /// Where NumPy would copy, this raises NeedsCopyError, unless `copy` is None or True.
@@ -188,11 +215,13 @@ impl PyTensor {
     /// A view if this tensor meets the needs, and otherwise one row-major copy.
     ///
     /// `aligned` is to 64 bytes, and `forward` means no negative stride. `copy=True` always copies,
-    /// and `copy=False` raises NeedsCopyError rather than copy.
+    /// and `copy=False` raises NeedsCopyError rather than copy. With `scale`, `shift` or `round`, which are as in
+    /// `dlferry.copy`, it always copies, and integers that are not rounded become floats unless `dtype` is given.
     #[pyo3(signature = (
         *, contiguous = false, writable = false, aligned = false, forward = false, dtype = None,
-        copy = None
+        copy = None, scale = None, shift = None, round = false
     ))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn require<'py>(
         this: &Bound<'py, Self>,
         contiguous: bool,
@@ -201,6 +230,9 @@ impl PyTensor {
         forward: bool,
         dtype: Option<AnyDType>,
         copy: Option<bool>,
+        scale: Option<AnyFactor>,
+        shift: Option<AnyFactor>,
+        round: bool,
     ) -> Wrapped<'py> {
         let when = |wanted, need| if wanted { need } else { Needs::NONE };
         let needs = when(contiguous, Needs::CONTIGUOUS)
@@ -210,7 +242,17 @@ impl PyTensor {
             | copy_needs(copy);
         let (py, this) = (this.py(), this.get());
         let dtype = dtype.map(|dtype| dtype.0);
-        derive(py, require(py, &this.tensor, needs, dtype))
+        let made = match Keywords(scale, shift, round).scaling() {
+            None => require(py, &this.tensor, needs, dtype),
+            Some(_) if copy == Some(false) => Err(Error::new(
+                ErrorKind::NeedsCopy,
+                "a copy is needed: it is to be scaled",
+            )),
+            Some(scaling) => gil::detach_if_long(py, this.tensor.nbytes(), || {
+                this.tensor.scaled(&scaling, dtype)
+            }),
+        };
+        derive(py, made)
     }
 
     /// A new row-major tensor with the same elements.

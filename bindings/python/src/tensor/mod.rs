@@ -6,6 +6,7 @@ mod functions;
 mod index;
 mod methods;
 mod pickle;
+mod scaled;
 mod values;
 
 pub use class::{AnyTensor, PyTensor, elements_of, wrap};

@@ -1,16 +1,19 @@
 //! Elements as Python numbers, and Python numbers as tensors.
 
-use dlferry::{DType, Element, Scalar, Tensor, heap};
+use dlferry::{
+    DType, Element, Scalar, Tensor,
+    heap::{self, Grow},
+};
 use pyo3::{
     IntoPyObjectExt,
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     ffi,
     prelude::*,
-    types::{PyBool, PyComplex, PyFloat, PyInt, PyList},
+    types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyRange, PyTuple},
 };
 
 use super::class::{Object, elements_of};
-use crate::{error::OrRaise, gil};
+use crate::{bulk, error::OrRaise, gil};
 
 /// More than Python takes for a number. PyO3 panics if it cannot make one.
 const NUMBER_BYTES: usize = 64;
@@ -106,6 +109,43 @@ pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     } else {
         elements_of(object)
     }
+}
+
+/// A tensor, or a number or nested lists of numbers as one.
+pub fn listed<T: Element + for<'py> FromPyObjectOwned<'py>>(
+    object: &Bound<'_, PyAny>,
+) -> PyResult<Tensor> {
+    let is_list = |object: &Bound<'_, PyAny>| {
+        object.is_instance_of::<PyList>()
+            || object.is_instance_of::<PyTuple>()
+            || object.is_instance_of::<PyRange>()
+    };
+    if !is_list(object) && !object.is_instance_of::<PyInt>() {
+        return elements_of(object);
+    }
+    let (mut level, mut shape) = (vec![object.clone()], Vec::new());
+    while let Some(first) = level
+        .first()
+        .filter(|first| is_list(first) && shape.len() < dlferry::MAX_RANK)
+    {
+        let (len, mut next) = (first.len()?, Vec::new());
+        for list in &level {
+            if !is_list(list) || list.len()? != len {
+                return Err(PyValueError::new_err("the lists are not all of one length"));
+            }
+            next.grow(len)
+                .or_raise()?
+                .extend(bulk::collect(list.try_iter()?)?);
+        }
+        level = next;
+        shape.push(len as i64);
+    }
+    // A mask would pass for the indices 0 and 1.
+    let number = |item: &Bound<'_, PyAny>| match item.is_instance_of::<PyBool>() {
+        true => Err(PyTypeError::new_err("expected a number, not a boolean")),
+        false => item.extract::<T>().map_err(Into::into),
+    };
+    Tensor::from_vec(bulk::collect(level.iter().map(number))?, &shape).or_raise()
 }
 
 /// Copies a tensor or a number into `dst`.

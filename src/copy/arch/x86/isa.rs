@@ -8,12 +8,13 @@ use crate::{
     copy::arch::portable,
     copy::kernels::{
         Kernels,
+        affine::{self, Arithmetic, Factors},
         cells::{self, Cells},
         lanewise::{self, Lanewise, Step},
         shuffle::{self, Pass},
         spread::Spread,
         transpose::{self, Matrix},
-        vector::Wide,
+        vector::Picker,
         write::{self, Prefetch, Rows, Tail},
     },
 };
@@ -28,6 +29,14 @@ pub enum Isa {
 
 impl Isa {
     pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::Avx512];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+        }
+    }
 
     pub fn is_supported(self) -> bool {
         match self {
@@ -60,6 +69,14 @@ impl Isa {
             Self::Avx512 => step_64::<L>,
         }
     }
+
+    pub fn affine<A: Arithmetic>(self) -> affine::Kernel {
+        match self {
+            Self::Portable => affine::run::<A>,
+            Self::Avx2 => affine_32::<A>,
+            Self::Avx512 => affine_64::<A>,
+        }
+    }
 }
 
 /// The portable kernels, which here can fetch ahead.
@@ -70,6 +87,7 @@ static BASELINE: Kernels = Kernels {
 
 static AVX2: Kernels = Kernels {
     transposes: &[(32, transpose_32), (16, transpose_16)],
+    odd_transpose: Some(odd_transpose_32),
     shuffle: Some((__m256i::WINDOW, shuffle_32)),
     spread: None,
     cells: (cells_32, long_32),
@@ -80,6 +98,7 @@ static AVX2: Kernels = Kernels {
 
 static AVX512: Kernels = Kernels {
     transposes: &[(64, transpose_64), (32, transpose_32), (16, transpose_16)],
+    odd_transpose: Some(odd_transpose_32),
     shuffle: Some((__m512i::WINDOW, shuffle_64)),
     spread: Some(spread_64),
     cells: (cells_32, long_64),
@@ -103,11 +122,13 @@ compile_with! {
     "avx2,f16c";
     fn transpose_16(matrix: &Matrix<'_>) = transpose::matrix::<__m128i>;
     fn transpose_32(matrix: &Matrix<'_>) = transpose::matrix::<__m256i>;
+    fn odd_transpose_32(matrix: &Matrix<'_>) = transpose::odd_matrix::<__m256i>;
     fn shuffle_32(pass: &Pass<'_>) = shuffle::pass::<__m256i>;
     fn cells_32(cells: &Cells<'_>) = cells::wide::<__m256i>;
     fn long_32(cells: &Cells<'_>) = cells::long::<__m256i>;
     fn write_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m256i>;
     fn stream_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m256i>;
+    fn affine_32<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors) = affine::run::<A>;
     fn step_32<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }
 
@@ -119,5 +140,6 @@ compile_with! {
     fn long_64(cells: &Cells<'_>) = cells::long::<__m512i>;
     fn write_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m512i>;
     fn stream_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m512i>;
+    fn affine_64<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors) = affine::run::<A>;
     fn step_64<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }

@@ -8,7 +8,7 @@
 use std::arch::x86_64::*;
 
 use super::baseline;
-use crate::copy::kernels::vector::{Vector, Wide};
+use crate::copy::kernels::vector::{Picker, Streaming, Vector};
 
 /// Defines `prefetch`, and `zip` from the unpacking instructions for 16, 8, 4 and 2 elements.
 macro_rules! common {
@@ -75,7 +75,7 @@ impl Vector for __m512i {
     }
 }
 
-impl Wide for __m256i {
+impl Picker for __m256i {
     const WINDOW: usize = 16;
 
     #[inline(always)]
@@ -85,10 +85,8 @@ impl Wide for __m256i {
 
     #[inline(always)]
     unsafe fn store_windows(self, to: *mut u8, step: isize) {
-        match step {
-            16 => self.store(to),
-            _ => _mm256_storeu2_m128i(to.offset(step).cast(), to.cast(), self),
-        }
+        _mm256_castsi256_si128(self).store(to);
+        _mm256_extracti128_si256::<1>(self).store(to.offset(step));
     }
 
     #[inline(always)]
@@ -97,10 +95,12 @@ impl Wide for __m256i {
     }
 
     #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        _mm256_or_si256(self, other)
+    unsafe fn pick_into(self, indices: Self, others: Self) -> Self {
+        _mm256_or_si256(self.pick(indices), others)
     }
+}
 
+impl Streaming for __m256i {
     #[inline(always)]
     unsafe fn blend(self, other: Self, mask: Self) -> Self {
         _mm256_blendv_epi8(self, other, mask)
@@ -112,18 +112,8 @@ impl Wide for __m256i {
     }
 }
 
-impl Wide for __m512i {
+impl Picker for __m512i {
     const WINDOW: usize = 64;
-
-    #[inline(always)]
-    unsafe fn load_windows(from: *const u8, _: isize) -> Self {
-        Self::load(from)
-    }
-
-    #[inline(always)]
-    unsafe fn store_windows(self, to: *mut u8, _: isize) {
-        self.store(to);
-    }
 
     #[inline(always)]
     unsafe fn pick(self, indices: Self) -> Self {
@@ -131,10 +121,12 @@ impl Wide for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        _mm512_or_si512(self, other)
+    unsafe fn pick_into(self, indices: Self, others: Self) -> Self {
+        _mm512_or_si512(self.pick(indices), others)
     }
+}
 
+impl Streaming for __m512i {
     #[inline(always)]
     unsafe fn blend(self, other: Self, mask: Self) -> Self {
         _mm512_ternarylogic_epi64::<0xca>(mask, other, self)

@@ -1,6 +1,4 @@
-//! 64-bit Arm: the portable kernels, under its own floating-point mode.
-
-pub use super::portable::{Isa, MAXIMUM_DROPS_NAN, prefetch, store_fence};
+//! What 64-bit Arm has besides its vectors.
 
 #[inline(always)]
 pub fn prefetch_scattered(address: *const u8) {
