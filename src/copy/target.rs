@@ -69,7 +69,7 @@ fn span(of: &Strided<'_>) -> Range<usize> {
             i128::from((extent - 1).wrapping_mul(stride));
     }
     let bits = i128::from(of.element_bits()) * i128::from(of.numel != 0);
-    let [low, high] = [low * bits >> 3, (high * bits + 7) >> 3]
+    let [low, high] = [(low * bits) >> 3, (high * bits + 7) >> 3]
         .map(|bytes| of.first.addr().wrapping_add(bytes as usize));
     low..high
 }

@@ -96,11 +96,9 @@ impl Program {
 
     /// Starts again, with `together` outputs in each pass. `firsts` are the bytes of the first repeat.
     fn add_passes(&mut self, firsts: &[isize]) -> Option<()> {
-        (
-            self.passes.clear(),
-            self.offsets.clear(),
-            self.indices.clear(),
-        );
+        self.passes.clear();
+        self.offsets.clear();
+        self.indices.clear();
         let mut sources = ArrayVec::<Source, { FEW * LINE }>::new();
         for pattern in firsts.chunks(self.bytes) {
             for repeat in 0..self.group as isize {

@@ -76,17 +76,56 @@ pub fn cast(to: DType, from: DType, raw: u128) -> u128 {
 /// # Safety
 /// The two are disjoint and of one shape, and `dst` is writable.
 pub unsafe fn copy(dst: &Strided<'_>, src: &Strided<'_>) {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        convert(
+            dst,
+            src,
+            (dst.dtype != src.dtype).then_some(|_: &[i64], raw| cast(dst.dtype, src.dtype, raw)),
+        )
+    }
+}
+
+/// The bits of one element after it is scaled and shifted.
+pub fn scaled(to: DType, from: DType, raw: u128, [scale, shift]: [f64; 2], round: bool) -> u128 {
+    let is_integer = |dtype: DType| matches!(dtype.code(), DType::CODE_INT | DType::CODE_UINT);
+    let is_wide = |dtype: DType| dtype.bits() == 64 || is_integer(dtype) && dtype.bits() == 32;
+    macro_rules! in_type {
+        ($float:ty, $dtype:expr) => {{
+            let result = <$float>::from_bits(cast($dtype, from, raw) as _) * scale as $float
+                + shift as $float;
+            let result = if round && is_integer(to) {
+                result.round_ties_even()
+            } else {
+                result
+            };
+            cast(to, $dtype, result.to_bits().into())
+        }};
+    }
+    match is_wide(to) || is_wide(from) {
+        true => in_type!(f64, DType::FLOAT64),
+        false => in_type!(f32, DType::FLOAT32),
+    }
+}
+
+/// As [`copy`], with each element's bits worked out by `value` from its index and its source's, if that is given.
+pub unsafe fn convert(
+    dst: &Strided<'_>,
+    src: &Strided<'_>,
+    value: Option<impl Fn(&[i64], u128) -> u128>,
+) {
     let mut index = vec![0; dst.shape.len()];
     let (mut to, mut from) = (0, 0);
     let (dst_bits, src_bits) = (i64::from(dst.element_bits()), i64::from(src.element_bits()));
     let used = i64::from(dst.dtype.element_bits(false));
-    let as_it_is = dst.dtype == src.dtype;
     for _ in 0..dst.numel {
         let place = |bit: i64| dst.first.wrapping_offset((bit >> 3) as isize);
         let source = |bit: i64| src.first.wrapping_offset((bit >> 3) as isize);
         // SAFETY: both offsets are those of elements, and every bit is inside one.
         unsafe {
-            let value = (!as_it_is).then(|| cast(dst.dtype, src.dtype, src.lane_bits(from, 0)));
+            let value = value
+                .as_ref()
+                .map(|value| value(&index, src.lane_bits(from, 0)));
             match value {
                 None if (dst_bits | src_bits) % 8 == 0 => {
                     place(to * dst_bits).copy_from(source(from * src_bits), dst_bits as usize / 8)

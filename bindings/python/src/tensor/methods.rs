@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use dlferry::{Device, ErrorKind, Needs, Tensor};
+use dlferry::{Device, Error, ErrorKind, Needs, Tensor};
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     ffi,
@@ -12,13 +12,15 @@ use pyo3::{
 
 use super::{
     class::{Object, PyTensor, Wrapped, wrap},
-    index, pickle, values,
+    index, pickle,
+    scaled::{AnyFactor, Keywords},
+    values,
 };
 use crate::{
     args::{AnyDType, Dims, copy_needs},
     dtype::PyDType,
     error::OrRaise,
-    gil::require,
+    gil::{self, require},
     protocol::{buffer, export},
 };
 
