@@ -29,6 +29,8 @@ use crate::{
 const BLOCK: usize = 256;
 /// The bytes of rows that are converted at a time. A row is long from a quarter of that.
 const BUFFER: usize = 8 << 10;
+/// A row that is one run, and is not converted, is long from this many bytes.
+const LONGEST_CELL: u64 = 32 << 10;
 
 /// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy.
 ///
@@ -53,7 +55,7 @@ pub fn gather(
         &indices.strided(),
         output,
         scaling,
-        Settings::current()?,
+        output.settings()?,
     )
 }
 
@@ -235,17 +237,27 @@ impl Gather<'_> {
             ..*src
         };
         let is_packed = !(dst.element_bits() | src.element_bits()).is_multiple_of(8);
-        if is_packed || rank == 0 || row.nbytes() > BUFFER as u64 / 4 {
+        let is_direct = matches!(self.converter, Converter::Cast(None));
+        let are_runs = || {
+            [row.strides, &dst.strides[rank..]]
+                .iter()
+                .all(|strides| layout::is_contiguous(row.shape, strides))
+        };
+        if is_packed
+            || rank == 0
+            || row.nbytes()
+                > if is_direct && are_runs() {
+                    LONGEST_CELL
+                } else {
+                    BUFFER as u64 / 4
+                }
+        {
             return self.indices.each(0..blocks, |indices, start| {
                 self.long_rows(indices, &start[..dst.shape.len()])
             });
         }
         // Where rows go first, and the step from one to the next there.
-        let (is_direct, compact, mut plan) = (
-            matches!(self.converter, Converter::Cast(None)),
-            layout::row_major(row.shape),
-            CopyPlan::default(),
-        );
+        let (compact, mut plan) = (layout::row_major(row.shape), CopyPlan::default());
         let (strides, pitch) = if is_direct {
             (&dst.strides[rank..], dst.strides[rank - 1])
         } else {
@@ -395,10 +407,10 @@ impl Rows<'_> {
         let axes = &plan.axes[usize::from(run > 1)..];
         let (inner, outer) = axes.split_first().unwrap_or((&Axis::ONCE, &[]));
         // The processor overlaps the misses of small rows by itself, and larger ones are asked for in turns.
-        let at_once = if size <= LINE {
-            BLOCK
+        let at_once = if (LINE + 1..16 * LINE).contains(&size) {
+            16 * LINE / size
         } else {
-            (16 * LINE / size).max(1)
+            BLOCK
         };
         for (turn, some) in offsets.chunks(at_once).enumerate() {
             for &offset in offsets.iter().skip((turn + 2) * at_once).take(at_once) {

@@ -44,7 +44,7 @@ pub fn stack(
         true,
         output,
         scaling,
-        Settings::current()?,
+        output.settings()?,
     )
 }
 
@@ -62,7 +62,7 @@ pub fn concat(
         false,
         output,
         scaling,
-        Settings::current()?,
+        output.settings()?,
     )
 }
 

@@ -1,6 +1,6 @@
 //! Where the result of a join or a gather goes.
 
-use super::scaling::Scaling;
+use super::{scaling::Scaling, settings::Settings};
 use crate::{
     DType, Flags, Tensor,
     error::{Result, bail},
@@ -21,6 +21,20 @@ pub enum Output<'a> {
 }
 
 impl Output<'_> {
+    /// The system clears new memory as it is first written, which leaves it in the caches.
+    #[inline]
+    pub(super) fn settings(self) -> Result<Settings> {
+        let usual = Settings::current()?;
+        Ok(if let Self::Into(_) = self {
+            usual
+        } else {
+            Settings {
+                stream_from: usize::MAX,
+                ..usual
+            }
+        })
+    }
+
     /// The tensor, whose elements the caller must all write, or else drop it.
     #[inline]
     pub(super) fn tensor(

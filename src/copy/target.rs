@@ -361,6 +361,7 @@ impl<'a> Target<'a> {
         let placed = Placed {
             scaled,
             table: &table,
+            axes: &axes,
             lowest: plan.dst_start,
             in_place,
         };

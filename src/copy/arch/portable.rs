@@ -41,7 +41,7 @@ impl Isa {
 
     /// The same for `A`.
     pub fn affine<A: Arithmetic>(self) -> affine::Kernel {
-        affine::run::<A>
+        affine::run::<A, Lane>
     }
 }
 

@@ -1,8 +1,12 @@
-//! A cast with a multiply and an add in the middle of it, and [`Conversion`], which is either kind of cast.
+//! A cast with a multiply and an add in the middle of it.
 
 use std::mem::MaybeUninit;
 
-use super::{chain::Cast, steps::is_integer, table::Table};
+use super::{
+    chain::Cast,
+    steps::is_integer,
+    table::{Table, Varying},
+};
 use crate::{
     DType,
     copy::{
@@ -94,59 +98,6 @@ impl Scaled {
             src_size: from.size(),
         })
     }
-
-    /// # Safety
-    /// As for [`Conversion::run`].
-    #[inline(never)]
-    unsafe fn run(
-        &self,
-        placed: &Placed<'_>,
-        mut dst: *mut u8,
-        mut src: *const u8,
-        mut count: usize,
-        place: isize,
-    ) {
-        const BLOCK: usize = 512;
-        #[repr(align(64))]
-        struct Scratch(MaybeUninit<[[u64; BLOCK]; 2]>);
-        let mut blocks = Scratch(MaybeUninit::uninit());
-        let [widened, result] = [0, 1].map(|at| {
-            blocks
-                .0
-                .as_mut_ptr()
-                .cast::<[u64; BLOCK]>()
-                .wrapping_add(at)
-                .cast::<u8>()
-        });
-        let is_staged = self.before.is_some() || self.after.is_some() || placed.in_place;
-        let mut position = placed.table.position((place - placed.lowest) as usize);
-        while count > 0 {
-            let (factors, run) = placed.table.factors(position);
-            let now = run.min(if is_staged { count.min(BLOCK) } else { count });
-            // SAFETY: the caller vouches for the elements, and a block holds this many of any type.
-            unsafe {
-                let mut from = src;
-                if let Some(before) = &self.before {
-                    before.run(widened, src, now);
-                    from = widened;
-                } else if placed.in_place {
-                    widened.copy_from_nonoverlapping(src, now * self.src_size);
-                    from = widened;
-                }
-                (self.kernel)(
-                    if self.after.is_some() { result } else { dst },
-                    from,
-                    now,
-                    factors,
-                );
-                self.after
-                    .iter()
-                    .for_each(|after| after.run(dst, result, now));
-                (dst, src) = (dst.add(now * self.dst_size), src.add(now * self.src_size));
-            }
-            (position, count) = (position + now, count - now);
-        }
-    }
 }
 
 /// Rounds to even and saturates, and gives 0 for NaN.
@@ -164,52 +115,105 @@ fn nearest_byte(number: f32) -> u8 {
 pub struct Placed<'a> {
     pub scaled: &'a Scaled,
     pub table: &'a Table,
-    /// The place of the destination's lowest element.
+    /// The axes of the destination.
+    pub axes: &'a [Varying],
+    /// The offset of its lowest element.
     pub lowest: isize,
     /// Whether each element of the destination is that of the source.
     pub in_place: bool,
 }
 
+/// Where adjacent elements belong in the destination.
 #[derive(Clone, Copy)]
-pub enum Conversion<'a> {
-    Cast(&'a Cast),
-    Scaled(&'a Placed<'a>),
+pub struct Place {
+    /// That of the first, in the units of the plan and from the tensor's first element.
+    pub offset: isize,
+    pub run: Run,
 }
 
-impl Conversion<'_> {
-    /// The bytes of an element of the destination, and of the source.
-    #[inline]
-    pub fn sizes(self) -> (usize, usize) {
-        match self {
-            Self::Cast(cast) => cast.sizes(),
-            Self::Scaled(placed) => (placed.scaled.dst_size, placed.scaled.src_size),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Run {
+    /// They follow one another there.
+    InOrder,
+    /// The same, and they are written there now, past the caches.
+    Streamed,
+    /// They lie along an axis on which the factors are constant.
+    Across,
+}
+
+impl Place {
+    pub fn in_order(offset: isize) -> Self {
+        Self {
+            offset,
+            run: Run::InOrder,
         }
     }
+}
 
-    /// See [`Cast::is_costly`].
-    pub fn is_costly(self) -> bool {
-        matches!(self, Self::Cast(cast) if cast.is_costly())
+impl Placed<'_> {
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        (self.scaled.dst_size, self.scaled.src_size)
     }
 
-    /// Whether one call can take only elements that follow one another in the destination.
-    #[inline]
-    pub fn needs_order(self) -> bool {
-        matches!(self, Self::Scaled(placed) if !placed.table.is_uniform())
+    pub(super) fn can_stream(&self) -> bool {
+        self.scaled.after.is_none() && self.scaled.dst_size == 4 && !self.in_place
     }
 
-    /// Converts adjacent elements. `place` is where the first belongs in the destination, in the units of the
-    /// plan and from the tensor's first element.
-    ///
     /// # Safety
-    /// As for [`Cast::run`], but the two sides may be the same if the copy is in place.
-    #[inline]
-    pub unsafe fn run(self, dst: *mut u8, src: *const u8, count: usize, place: isize) {
-        // SAFETY: the conditions are the caller's.
-        unsafe {
-            match self {
-                Self::Cast(cast) => cast.run(dst, src, count),
-                Self::Scaled(placed) => placed.scaled.run(placed, dst, src, count, place),
+    /// As for [`Conversion::run`](super::Conversion::run).
+    #[inline(never)]
+    pub(super) unsafe fn run(
+        &self,
+        mut dst: *mut u8,
+        mut src: *const u8,
+        mut count: usize,
+        at: Place,
+    ) {
+        const BLOCK: usize = 512;
+        let scaled = self.scaled;
+        #[repr(align(64))]
+        struct Scratch(MaybeUninit<[[u64; BLOCK]; 2]>);
+        let mut blocks = Scratch(MaybeUninit::uninit());
+        let [widened, result] = [0, 1].map(|at| {
+            blocks
+                .0
+                .as_mut_ptr()
+                .cast::<[u64; BLOCK]>()
+                .wrapping_add(at)
+                .cast::<u8>()
+        });
+        let is_staged = scaled.before.is_some() || scaled.after.is_some() || self.in_place;
+        let mut position = self.table.position((at.offset - self.lowest) as usize);
+        while count > 0 {
+            let (mut factors, mut run) = self.table.factors(position);
+            if at.run == Run::Across {
+                (factors.is_constant, run) = (true, count);
             }
+            let now = run.min(if is_staged { count.min(BLOCK) } else { count });
+            // SAFETY: the caller vouches for the elements, and a block holds this many of any type.
+            unsafe {
+                let mut from = src;
+                if let Some(before) = &scaled.before {
+                    before.run(widened, src, now);
+                    from = widened;
+                } else if self.in_place {
+                    widened.copy_from_nonoverlapping(src, now * scaled.src_size);
+                    from = widened;
+                }
+                match &scaled.after {
+                    None => (scaled.kernel)(dst, from, now, factors, at.run == Run::Streamed),
+                    Some(after) => {
+                        (scaled.kernel)(result, from, now, factors, false);
+                        after.run(dst, result, now);
+                    }
+                }
+                (dst, src) = (
+                    dst.add(now * scaled.dst_size),
+                    src.add(now * scaled.src_size),
+                );
+            }
+            position += if at.run == Run::Across { 0 } else { now };
+            count -= now;
         }
     }
 }

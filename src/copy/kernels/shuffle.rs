@@ -11,6 +11,8 @@
 //! If a group has few outputs and few windows, as a group of pixels has, one pass makes them all from the
 //! same loads. Otherwise each output has a pass of its own.
 
+use std::convert::identity;
+
 use arrayvec::ArrayVec;
 
 use super::vector::{LINE, Picker};
@@ -181,7 +183,8 @@ impl Program {
     }
 
     /// Writes `repeats` repeats for each of `rows`. If it [has planes](Self::has_planes), those are the rows.
-    /// `fetch` is called now and then, to ask for a later tile.
+    /// `fetch` is called now and then, to ask for a later tile. If it `streams`, what is aligned goes past the
+    /// caches, and the thread must pass a store fence after the last call.
     ///
     /// # Safety
     /// Those repeats, at least a group, can be read and written, and the two sides are disjoint.
@@ -192,6 +195,7 @@ impl Program {
         src: *const u8,
         repeats: usize,
         rows: Axis,
+        streams: bool,
         mut fetch: Option<impl FnMut()>,
     ) {
         let piece = match fetch {
@@ -212,6 +216,7 @@ impl Program {
                 indices: &[],
                 targets: [0; FEW],
                 outputs: self.together,
+                streams: streams && (dst.addr() | rows.dst as usize).is_multiple_of(16),
                 repeats: count,
                 group: self.group,
                 dst: dst.wrapping_add(done * self.bytes),
@@ -249,6 +254,7 @@ pub struct Pass<'a> {
     /// Where each output goes in a group.
     targets: [isize; FEW],
     outputs: usize,
+    streams: bool,
     repeats: usize,
     group: usize,
     /// Each with the step from one repeat to the next.
@@ -324,23 +330,55 @@ unsafe fn pass_of<V: Picker, const M: usize, const N: usize, const MORE: bool>(p
             }};
         }
         let (stride, apart) = (group * (V::BYTES / V::WINDOW), group as isize);
-        let is_joined = apart * dst_step == V::WINDOW as isize;
+        let (to_next, from_next) = (stride as isize * dst_step, stride as isize * src_step);
+        // Either each output has a plane to itself, or the outputs are all of a group, or neither.
+        let is_planar = apart * dst_step == V::WINDOW as isize;
+        let is_whole = M > 1
+            && apart * dst_step == (M * V::WINDOW) as isize
+            && targets[M - 1] == ((M - 1) * V::WINDOW) as isize;
         let (whole, last) = (repeats >> stride.ilog2(), (repeats - group) as isize);
         for row in 0..rows.extent as isize {
             let (dst, src) = (
                 pass.dst.offset(row * rows.dst),
                 pass.src.offset(row * rows.src),
             );
-            let (mut to, mut from) = (dst, src);
-            for _ in 0..whole {
-                for (output, target) in outputs!(from, apart).into_iter().zip(targets) {
-                    match is_joined {
-                        true => output.store(to.offset(target)),
-                        false => output.store_windows(to.offset(target), apart * dst_step),
+            macro_rules! each_vector {
+                (|$to:ident, $at:ident, $output:ident| $store:expr, $arrange:expr) => {{
+                    let (mut $to, mut from) = (dst, src);
+                    for _ in 0..whole {
+                        for ($at, $output) in
+                            $arrange(outputs!(from, apart)).into_iter().enumerate()
+                        {
+                            $store;
+                        }
+                        ($to, from) = (
+                            $to.wrapping_offset(to_next),
+                            from.wrapping_offset(from_next),
+                        );
                     }
-                }
-                to = to.wrapping_offset(stride as isize * dst_step);
-                from = from.wrapping_offset(stride as isize * src_step);
+                }};
+            }
+            match (is_planar, is_whole, pass.streams) {
+                (true, _, false) => each_vector!(
+                    |to, at, output| output.store(to.offset(targets[at])),
+                    identity
+                ),
+                (true, _, true) => each_vector!(
+                    |to, at, output| output.store_far(to.offset(targets[at])),
+                    identity
+                ),
+                (_, true, false) => each_vector!(
+                    |to, at, output| output.store(to.add(at * V::BYTES)),
+                    V::by_window
+                ),
+                (_, true, true) => each_vector!(
+                    |to, at, output| output.store_far(to.add(at * V::BYTES)),
+                    V::by_window
+                ),
+                _ => each_vector!(
+                    |to, at, output| output.store_windows(to.offset(targets[at]), apart * dst_step),
+                    identity
+                ),
             }
             // The last group moves back to end at the edge, and redoes some repeats.
             if whole * stride < repeats {

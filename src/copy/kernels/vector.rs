@@ -26,6 +26,13 @@ pub trait Vector: Copy {
     #[inline(always)]
     fn prefetch(_address: *const u8) {}
 
+    /// Stores to a multiple of 16 bytes, past the caches if the target can.
+    #[inline(always)]
+    unsafe fn store_far(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { self.store(to) }
+    }
+
     /// Alternates the elements of the two within each lane of `N` elements: first those of the
     /// lower halves, then those of the upper.
     unsafe fn zip<const N: usize>(self, other: Self) -> (Self, Self);
@@ -54,6 +61,12 @@ pub trait Picker: Vector {
     unsafe fn store_windows(self, to: *mut u8, _step: isize) {
         // SAFETY: the caller vouches for the one window.
         unsafe { self.store(to) }
+    }
+
+    /// The first windows of all these in turn, and then their second ones.
+    #[inline(always)]
+    unsafe fn by_window<const N: usize>(vectors: [Self; N]) -> [Self; N] {
+        vectors
     }
 
     /// The bytes of each window at `indices`, and zero where an index has its top bit set.

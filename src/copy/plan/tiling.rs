@@ -9,6 +9,7 @@ use arrayvec::ArrayVec;
 
 use super::{edge::Edge, reduce::CopyPlan};
 use crate::copy::{
+    cast::Conversion,
     kernels::{
         Kernels, LINE,
         shuffle::{self, Program},
@@ -44,6 +45,17 @@ pub enum Method {
     Gather,
 }
 
+/// What a copy allows its tiles.
+#[derive(Clone, Copy)]
+pub struct Freedom<'a> {
+    pub cast: Option<Conversion<'a>>,
+    /// Whether it has no cast and no pacing, and so may need no buffer.
+    pub is_plain: bool,
+    /// How much of a long run makes a tile, and how large a tile is that needs no buffer.
+    pub run_bytes: usize,
+    pub direct_bytes: usize,
+}
+
 #[derive(Default)]
 pub struct Tiling {
     pub method: Method,
@@ -56,20 +68,25 @@ pub struct Tiling {
     pub rows: Edge,
     /// The rows to arrange at a time.
     pub batch: usize,
-    /// Whether a tile may be too large for a buffer, and so goes straight to the destination.
+    /// Whether the kernel that finishes a tile writes the destination itself, past the caches or not. The tile
+    /// may then be too large for a buffer.
     pub is_direct: bool,
+    /// Whether a shuffle joins planes that are first cast, since that makes them smaller. It reads them
+    /// [`Tiling::NARROWED`] bytes apart.
+    pub narrows_first: bool,
 }
 
 impl Tiling {
-    /// Moves the tile's axes out of `plan`. `run_bytes` is how much of a long run makes a tile.
-    /// `is_plain` says that the copy has no cast and no pacing, and so may need no buffer.
-    pub fn fill(
-        &mut self,
-        plan: &mut CopyPlan,
-        kernels: &Kernels,
-        run_bytes: usize,
-        is_plain: bool,
-    ) {
+    /// The last piece of a plane may be longer by less than a group.
+    pub const NARROWED: usize = TURN / 2 + 2 * LINE;
+
+    /// Moves the tile's axes out of `plan`.
+    pub fn fill(&mut self, plan: &mut CopyPlan, kernels: &Kernels, freedom: Freedom<'_>) {
+        let Freedom {
+            is_plain,
+            mut run_bytes,
+            ..
+        } = freedom;
         let (run, widest) = (plan.run(), plan.dst_size.max(plan.src_size));
         let long = if is_plain { BUFFER } else { LONG_CELL };
         let in_order = run * widest >= long || plan.single_run().is_some();
@@ -80,11 +97,14 @@ impl Tiling {
             self.columns.axes.extend(in_order.then_some(axis));
         }
         if in_order {
-            let cells = run_bytes / widest;
+            if freedom.cast.is_some_and(Conversion::can_stream) {
+                (self.is_direct, run_bytes) = (true, freedom.direct_bytes);
+            }
+            let cells = (run_bytes / widest).max(1);
             self.columns.cut(cells, (cells / 4).max(1));
             self.rows.cut(1, 1);
             self.batch = 1;
-        } else if !(self.try_shuffle(plan, kernels, is_plain.then_some(run_bytes))
+        } else if !(self.try_shuffle(plan, kernels, freedom)
             || self.try_transpose(plan, kernels)
             || is_plain && self.try_row(&mut plan.axes, kernels, run_bytes))
         {
@@ -125,12 +145,11 @@ impl Tiling {
     }
 
     /// Looks for a long axis with a short step in the source, and only a few bytes inside it.
-    /// `unbuffered` is the size for a tile that needs no buffer, if the copy may have such.
     fn try_shuffle(
         &mut self,
         plan: &mut CopyPlan,
         kernels: &Kernels,
-        unbuffered: Option<usize>,
+        freedom: Freedom<'_>,
     ) -> bool {
         /// Smaller tiles do not repay the calls for each, nor smaller copies the program.
         const SMALLEST_TILE: usize = 256;
@@ -149,41 +168,87 @@ impl Tiling {
             let is_solid = along.dst == (cells * self.dst_cell) as isize;
             let already_adjacent = at == 0 && step == self.src_cell && along.src > 0;
             // With one plane, the destination's next axis gives the rows.
-            let next = axes
-                .get(at + 1)
-                .filter(|_| within.is_none() && is_solid)
-                .copied();
+            let next = axes.get(at + 1).filter(|_| within.is_none() && is_solid);
             if repeat <= shuffle::MOST_BYTES
                 && (1..=LINE).contains(&step)
                 && along.extent * repeat * next.map_or(1, |next| next.extent) >= SMALLEST_TILE
                 && !already_adjacent
             {
+                let joins_planes =
+                    at == 1 && cells <= 4 && self.cell == 1 && along.src == self.src_cell as isize;
+                self.narrows_first = joins_planes
+                    && within.is_none()
+                    && is_solid
+                    && self.dst_cell < self.src_cell
+                    && freedom
+                        .cast
+                        .is_some_and(|cast| cast.is_constant_along(&along));
+                let (size, mut shuffled) = (
+                    if self.narrows_first {
+                        self.dst_cell
+                    } else {
+                        self.src_cell
+                    },
+                    along,
+                );
+                let source_of = |axis: &Axis| {
+                    (
+                        axis.extent,
+                        if self.narrows_first {
+                            Self::NARROWED as isize
+                        } else {
+                            axis.src
+                        },
+                    )
+                };
                 let mut pattern = ArrayVec::<isize, { shuffle::MOST_BYTES }>::new();
-                let loops = axes[..at].iter().map(|axis| (axis.extent, axis.src));
-                let loops = [(self.src_cell, 1)].into_iter().chain(loops);
-                tabulate(loops, cells * self.src_cell, &mut pattern);
+                tabulate(
+                    [(size, 1)]
+                        .into_iter()
+                        .chain(axes[..at].iter().map(source_of)),
+                    cells * size,
+                    &mut pattern,
+                );
+                if self.narrows_first {
+                    shuffled.src = size as isize;
+                }
                 // A transpose beats more than four windows for each line, and single cells beat
                 // more than two windows for each cell.
-                let (channels, size) = (cells.max(planes.extent), self.src_cell);
+                let channels = cells.max(planes.extent);
                 let can_transpose = channels > 1 && channels * size >= 16 && size.is_power_of_two();
-                let against_cells = 2 * LINE / size.next_power_of_two();
-                let limit = if can_transpose { 4 } else { against_cells };
-                let program = Program::make(&mut self.program, shuffler, &pattern, planes, along);
+                let limit = if can_transpose {
+                    4
+                } else {
+                    2 * LINE / size.next_power_of_two()
+                };
+                let program =
+                    Program::make(&mut self.program, shuffler, &pattern, planes, shuffled);
                 if let Some(program) = program.filter(|program| program.cost() <= limit) {
-                    let large = unbuffered.filter(|_| is_solid && program.has_one_pass());
-                    let (tile, group) = (large.unwrap_or(TURN), program.group);
-                    let repeats = (tile / repeat.max(step)).max(1).next_multiple_of(2 * group);
-                    let lines = (repeats / along.extent).min(ROWS);
+                    let (group, is_free) = (program.group, is_solid && program.has_one_pass());
+                    let (is_direct, repeats) = match freedom.cast {
+                        _ if self.narrows_first => (true, TURN / 2 / size),
+                        None if is_free => (true, freedom.direct_bytes / repeat.max(step)),
+                        Some(cast) if is_free && cast.can_stream() => {
+                            (true, 2 * TURN / (cells * planes.extent * size).max(step))
+                        }
+                        _ => (false, TURN / repeat.max(step)),
+                    };
+                    let repeats = repeats.max(1).next_multiple_of(2 * group);
+                    let lines = if self.narrows_first {
+                        1
+                    } else {
+                        (repeats / along.extent).min(ROWS)
+                    };
                     let rows = within.or(next.filter(|_| lines > 1).map(|_| at + 1));
                     self.rows.axes.extend(rows.map(|at| axes.remove(at)));
                     self.columns.axes.extend(axes.drain(..=at));
                     self.columns.cut(repeats * cells, group * cells);
                     self.rows.cut(within.map_or(lines, |_| planes.extent), 1);
                     (self.method, self.batch, self.is_direct) =
-                        (Method::Shuffle, self.rows.longest(), large.is_some());
+                        (Method::Shuffle, self.rows.longest(), is_direct);
                     return true;
                 }
-                self.program = None;
+                (self.program, self.narrows_first) = (None, false);
             }
             cells *= along.extent;
             if !is_solid || cells * self.widest_cell() > shuffle::MOST_BYTES {
@@ -211,7 +276,11 @@ impl Tiling {
         // A few lines of each row in the destination; fewer if the source's would all compete for
         // one set of the second cache.
         let competes = plan.axes[0].src % (64 << 10) == 0;
-        let lines = if competes { 2 } else { 4 };
+        let lines = if competes {
+            2
+        } else {
+            crate::copy::settings::knob(1, 4)
+        };
         let mut columns = (lines * LINE / self.dst_cell).clamp(band, COLUMNS / 2);
         self.grow_columns(&mut plan.axes, 2 * columns, |axis| *axis == first_row);
         let is_joined = first_row.dst == (self.columns.cells() * self.dst_cell) as isize;
@@ -219,7 +288,8 @@ impl Tiling {
         if self.columns.cells() <= (4 * columns).min(COLUMNS) {
             columns = self.columns.cells();
         }
-        let rows = (TILE / (columns * size)).clamp(2 * band, ROWS);
+        let rows =
+            ((crate::copy::settings::knob(2, 128) << 10) / (columns * size)).clamp(2 * band, ROWS);
         while let Some(at) = with_step(&plan.axes, self.rows.cells() * size) {
             let mut axis = plan.axes.remove(at);
             if axis.src < 0 {

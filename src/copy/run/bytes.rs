@@ -6,12 +6,12 @@ use super::{
     traffic::{Ahead, Size, Traffic},
 };
 use crate::copy::{
-    cast::{Conversion, Rounding},
+    cast::{Conversion, Place, Rounding},
     kernels::{LINE, cells::Cells, spread::Spread},
     loops::{Axis, Odometer, Offsets, volume},
     plan::{
         CopyPlan,
-        tiling::{ColumnTable, Method, RowTable, TURN, Tiling},
+        tiling::{ColumnTable, Freedom, Method, RowTable, TURN, Tiling},
     },
     settings::Settings,
 };
@@ -44,7 +44,7 @@ pub unsafe fn copy(
             }
             Some(cast) if is_small && cells == 1 => {
                 let _rounding = Rounding::standard();
-                cast.run(to, from, run, plan.dst_start);
+                cast.run(to, from, run, Place::in_order(plan.dst_start));
             }
             None if bytes <= 2 * TURN && cells <= FEW_CELLS => {
                 in_loops(outer, run * plan.dst_size, to, from, settings)
@@ -85,13 +85,15 @@ unsafe fn in_tiles(
     let size = Size::of(plan, bytes, cast, kernels);
     // A long run that is not streamed is cut only so that threads can share it.
     let streams = size.streams_from(settings.stream_from);
-    let run_bytes = match streams {
-        true => TURN,
-        false => settings.thread_share / 8,
+    let direct_bytes = settings.thread_share / 8;
+    let freedom = Freedom {
+        cast,
+        is_plain: cast.is_none() && !streams && !size.is_sparse(settings),
+        run_bytes: if streams { TURN } else { direct_bytes },
+        direct_bytes,
     };
-    let is_plain = cast.is_none() && !streams && !size.is_sparse(settings);
     let mut tiling = Tiling::default();
-    tiling.fill(plan, kernels, run_bytes, is_plain);
+    tiling.fill(plan, kernels, freedom);
     let (method, columns, rows) = (tiling.method, &tiling.columns, &tiling.rows);
     let (traffic, gaps) = (size.traffic(&tiling, settings), tiling.gaps());
 

@@ -9,7 +9,7 @@ use super::pool;
 use crate::{
     DType,
     copy::{
-        cast::{Conversion, Rounding, steps},
+        cast::{Conversion, Place, Rounding, steps},
         kernels::{Kernels, cells::Cells, lanewise::Step},
         loops::{Axis, Odometer, volume},
         plan::CopyPlan,
@@ -178,7 +178,7 @@ pub unsafe fn copy(
                         from.read(read, src_bit, count);
                     }
                     if let Some(cast) = cast {
-                        cast.run(output, input, count, dst_bit);
+                        cast.run(output, input, count, Place::in_order(dst_bit));
                     }
                     if writes {
                         to.write(if cast.is_some() { output } else { input }, dst_bit, count);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::copy::{
     arch,
-    cast::{Conversion, Rounding},
+    cast::{Conversion, Place, Rounding, Run},
     kernels::{
         LINE,
         cells::Cells,
@@ -21,7 +21,7 @@ use crate::copy::{
         write::{Prefetch, Rows, STRETCH, Tail},
     },
     loops::{Axis, Odometer, Offsets},
-    plan::tiling::{BUFFER, Method, TURN},
+    plan::tiling::{BUFFER, Method, TURN, Tiling},
 };
 
 #[repr(C, align(64))]
@@ -104,7 +104,7 @@ pub unsafe fn run(copy: &TiledCopy<'_>, tasks: &Tasks) {
             unsafe { pipeline.tile(tile) };
         }
     }
-    if copy.traffic == Traffic::Streamed {
+    if matches!(copy.traffic, Traffic::Streamed | Traffic::Direct) {
         // SAFETY: the destination outlives this call.
         tails.iter_mut().for_each(|tail| unsafe { tail.flush() });
         arch::store_fence();
@@ -120,6 +120,33 @@ impl Pipeline<'_, '_> {
         unsafe {
             if copy.staging == Staging::Source {
                 return self.convert(tile, tile.src, 0..1);
+            }
+            if let (Staging::Narrowed, Some(cast), Some(program)) =
+                (copy.staging, copy.cast, &tiling.program)
+            {
+                let (planes, first) = (tiling.columns.axes[0], tile.dst.offset_from(copy.first));
+                for plane in 0..planes.extent {
+                    let place = Place {
+                        offset: first + plane as isize * planes.dst,
+                        run: Run::Across,
+                    };
+                    let from = tile.src.offset(plane as isize * planes.src);
+                    cast.run(
+                        self.converted.add(plane * Tiling::NARROWED),
+                        from,
+                        tile.steps,
+                        place,
+                    );
+                }
+                let streams = copy.traffic == Traffic::Direct;
+                return program.run(
+                    tile.dst,
+                    self.converted,
+                    tile.steps,
+                    Axis::ONCE,
+                    streams,
+                    None::<fn()>,
+                );
             }
             if copy.staging == Staging::Destination {
                 let step = copy.gaps.map_or(src_cell as isize, |(step, _)| step);
@@ -173,7 +200,9 @@ impl Pipeline<'_, '_> {
                     let ask =
                         (stretches != 0).then_some(move || prefetch.ask(stretches, arch::prefetch));
                     let rows = Axis::new(count, pitch, tiling.rows.last().src);
-                    return program.run(to, src, tile.steps, rows, ask);
+                    let streams =
+                        copy.traffic == Traffic::Direct && copy.staging == Staging::Destination;
+                    return program.run(to, src, tile.steps, rows, streams, ask);
                 }
                 (Method::Transpose, _, Offsets::Table(table), Offsets::Step(dst_pitch)) => {
                     if let Some(kernel) = copy.kernels.transpose(size, tile.columns.min(count)) {
@@ -227,8 +256,16 @@ impl Pipeline<'_, '_> {
                 return self.write(tile, from, rows);
             };
             let to = |row| tile.dst.offset(copy.dst_rows.at(row));
-            let place = |row| to(row).offset_from(copy.first);
-            if copy.traffic == Traffic::Plain && copy.gaps.is_none() {
+            let run = if copy.traffic == Traffic::Direct {
+                Run::Streamed
+            } else {
+                Run::InOrder
+            };
+            let place = |row| Place {
+                offset: to(row).offset_from(copy.first),
+                run,
+            };
+            if matches!(copy.traffic, Traffic::Plain | Traffic::Direct) && copy.gaps.is_none() {
                 if rows.len() == 1 || copy.is_joined(len) {
                     return cast.run(
                         to(rows.start),
@@ -238,7 +275,7 @@ impl Pipeline<'_, '_> {
                     );
                 }
                 // Shorter rows are cast together if they can be, since each call has a cost.
-                if elements >= 256 || cast.needs_order() {
+                if elements >= 256 || cast.needs_order() || tiling.is_direct {
                     let each =
                         |(at, row)| cast.run(to(row), from.add(at * pitch), elements, place(row));
                     return rows.enumerate().for_each(each);
@@ -255,7 +292,7 @@ impl Pipeline<'_, '_> {
             while first < rows.end {
                 let count = at_once.min(rows.end - first);
                 debug_assert!(count * len <= BUFFER);
-                self.cast_to_buffer(cast, from, count * elements, place(first));
+                self.cast_to_buffer(cast, from, count * elements, place(first).offset);
                 self.write(tile, self.converted, first..first + count);
                 from = from.wrapping_add(count * pitch);
                 first += count;
@@ -291,7 +328,7 @@ impl Pipeline<'_, '_> {
                     to,
                     from.add(done * src_size),
                     piece.min(count - done),
-                    place + (done * dst_size) as isize,
+                    Place::in_order(place + (done * dst_size) as isize),
                 );
             }
             done += piece;

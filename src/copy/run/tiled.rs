@@ -15,6 +15,8 @@ pub enum Staging {
     Source,
     Buffer,
     Destination,
+    /// The destination, from a buffer that it has been cast into.
+    Narrowed,
 }
 
 pub struct TiledCopy<'a> {
@@ -59,7 +61,10 @@ impl TiledCopy<'_> {
         let repeats = innermost.is_some_and(|axis| axis.src == 0);
         let is_direct = match (method, self.gaps) {
             (Method::InOrder, _) => return Staging::Source,
-            _ if tiling.is_direct => return Staging::Destination,
+            _ if tiling.narrows_first => return Staging::Narrowed,
+            _ if tiling.is_direct => {
+                return self.cast.map_or(Staging::Destination, |_| Staging::Buffer);
+            }
             _ if self.cast.is_some() || self.spread.is_some() => false,
             (_, Some((_, solid))) => method == Method::Gather && solid == tiling.dst_cell,
             _ if self.traffic != Traffic::Plain => false,

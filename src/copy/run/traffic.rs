@@ -19,6 +19,8 @@ pub enum Traffic {
     Paced,
     /// And they are written past the caches.
     Streamed,
+    /// The kernel that finishes a tile writes it past the caches, and nothing is fetched ahead.
+    Direct,
 }
 
 /// The size of a copy, from which its [`Traffic`] follows.
@@ -68,7 +70,17 @@ impl Size {
 
     pub fn traffic(&self, tiling: &Tiling, settings: &Settings) -> Traffic {
         if tiling.is_direct {
-            Traffic::Plain
+            // Such a copy is as fast as the last cache, for as long as it fits there.
+            let streams = self.can_stream
+                && self.bytes
+                    >= settings
+                        .stream_from
+                        .saturating_add(settings.stream_from / 4);
+            if streams {
+                Traffic::Direct
+            } else {
+                Traffic::Plain
+            }
         } else if self.streams_from(settings.stream_from >> u32::from(tiling.is_scattered())) {
             Traffic::Streamed
         } else if self.is_sparse(settings) && tiling.method != Method::InOrder {

@@ -50,7 +50,7 @@ impl Isa {
     }
 
     pub fn affine<A: Arithmetic>(self) -> affine::Kernel {
-        affine::run::<A>
+        affine::run::<A, Neon>
     }
 }
 

@@ -72,7 +72,7 @@ impl Isa {
 
     pub fn affine<A: Arithmetic>(self) -> affine::Kernel {
         match self {
-            Self::Portable => affine::run::<A>,
+            Self::Portable => affine::run::<A, __m128i>,
             Self::Avx2 => affine_32::<A>,
             Self::Avx512 => affine_64::<A>,
         }
@@ -128,7 +128,7 @@ compile_with! {
     fn long_32(cells: &Cells<'_>) = cells::long::<__m256i>;
     fn write_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m256i>;
     fn stream_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m256i>;
-    fn affine_32<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors) = affine::run::<A>;
+    fn affine_32<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: bool) = affine::run::<A, __m256i>;
     fn step_32<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }
 
@@ -140,6 +140,6 @@ compile_with! {
     fn long_64(cells: &Cells<'_>) = cells::long::<__m512i>;
     fn write_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m512i>;
     fn stream_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m512i>;
-    fn affine_64<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors) = affine::run::<A>;
+    fn affine_64<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: bool) = affine::run::<A, __m512i>;
     fn step_64<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }

@@ -28,6 +28,11 @@ macro_rules! common {
 }
 
 impl Vector for __m128i {
+    #[inline(always)]
+    unsafe fn store_far(self, to: *mut u8) {
+        _mm_stream_si128(to.cast(), self);
+    }
+
     common! {
         16 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
         8 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
@@ -37,6 +42,12 @@ impl Vector for __m128i {
 }
 
 impl Vector for __m256i {
+    #[inline(always)]
+    unsafe fn store_far(self, to: *mut u8) {
+        _mm256_castsi256_si128(self).store_far(to);
+        _mm256_extracti128_si256::<1>(self).store_far(to.add(16));
+    }
+
     common! {
         16 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
         8 => _mm256_unpacklo_epi16 _mm256_unpackhi_epi16,
@@ -52,6 +63,12 @@ impl Vector for __m256i {
 }
 
 impl Vector for __m512i {
+    #[inline(always)]
+    unsafe fn store_far(self, to: *mut u8) {
+        _mm512_castsi512_si256(self).store_far(to);
+        _mm512_extracti64x4_epi64::<1>(self).store_far(to.add(32));
+    }
+
     common! {
         16 => _mm512_unpacklo_epi8 _mm512_unpackhi_epi8,
         8 => _mm512_unpacklo_epi16 _mm512_unpackhi_epi16,
@@ -87,6 +104,20 @@ impl Picker for __m256i {
     unsafe fn store_windows(self, to: *mut u8, step: isize) {
         _mm256_castsi256_si128(self).store(to);
         _mm256_extracti128_si256::<1>(self).store(to.offset(step));
+    }
+
+    #[inline(always)]
+    unsafe fn by_window<const N: usize>(vectors: [Self; N]) -> [Self; N] {
+        let mut joined = vectors;
+        for (at, pair) in joined.iter_mut().enumerate() {
+            let (low, high) = (vectors[2 * at % N], vectors[(2 * at + 1) % N]);
+            *pair = match (2 * at < N, 2 * at + 1 < N) {
+                (true, true) => _mm256_permute2x128_si256::<0x20>(low, high),
+                (true, false) => _mm256_blend_epi32::<0xf0>(low, high),
+                _ => _mm256_permute2x128_si256::<0x31>(low, high),
+            };
+        }
+        joined
     }
 
     #[inline(always)]
