@@ -169,9 +169,7 @@ def to_dlferry(array: Array) -> Any:
 
 def race(actions: dict[str, Action], options: argparse.Namespace) -> dict[str, float]:
     """The best time of each action. The first call of a turn may find a cold cache."""
-    # With one thread, its own clock leaves out the time that other programs take.
-    clock = time.thread_time if options.threads == 1 else time.perf_counter
-    best = dict.fromkeys(actions, math.inf)
+    best, clock = dict.fromkeys(actions, math.inf), time.perf_counter
     for turn in range(options.turns):
         # The last cache takes many calls to warm, which favours whoever comes last.
         for name, action in list(actions.items())[:: -1 if turn % 2 else 1]:

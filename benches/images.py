@@ -96,7 +96,7 @@ def lead(out: Array, expected: Array, ways: dict[str, Action], options: Any) -> 
     times = race(ways, options)
     ours = times.pop("dlferry")
     if options.verbose:
-        print(f"    {ours * 1e6:.1f} µs", {name: round(taken * 1e6, 1) for name, taken in times.items()})
+        print(f"    {out.shape}: {ours * 1e6:.1f} µs", {name: round(taken * 1e6, 1) for name, taken in times.items()})
     return {name: taken / ours for name, taken in times.items()}
 
 
@@ -216,7 +216,6 @@ def main() -> None:
     parser.add_argument("--match", nargs="+", default=[""], help="only moves with such a name")
     parser.add_argument("--turns", type=int, default=6, help="for each contender")
     parser.add_argument("--verbose", action="store_true", help="print the times too")
-    parser.set_defaults(threads=1)
     options = parser.parse_args()
     for set_threads in cv2.setNumThreads, torch.set_num_threads, dlferry.set_threads:
         set_threads(1)

@@ -3,11 +3,13 @@
 //! A long row is a copy of its own. Short ones are moved many at a time as cells, through a buffer if they are
 //! then to be converted.
 
-use std::{mem::MaybeUninit, ops::Range};
+use std::mem::MaybeUninit;
+
+use arrayvec::ArrayVec;
 
 use super::{
     arch,
-    cast::{Cast, steps::is_integer},
+    indices::{BLOCK, Indices},
     kernels::{LINE, cells::Cells},
     loops::{Axis, Odometer, Offsets, volume},
     output::Output,
@@ -17,7 +19,7 @@ use super::{
     target::{Converter, Region, Target},
 };
 use crate::{
-    DType, MAX_RANK, Tensor,
+    Tensor,
     error::{Result, bail},
     tensor::{
         Strided,
@@ -25,8 +27,6 @@ use crate::{
     },
 };
 
-/// The indices that are taken at a time.
-const BLOCK: usize = 256;
 /// The bytes of rows that are converted at a time. A row is long from a quarter of that.
 const BUFFER: usize = 8 << 10;
 /// A row that is one run, and is not converted, is long from this many bytes.
@@ -59,123 +59,16 @@ pub fn gather(
     )
 }
 
-/// Indices, as lines along their last axis.
-struct Indices<'a> {
-    all: Strided<'a>,
-    widen: Option<Cast>,
-    /// The length of a line, and the blocks in one.
-    len: usize,
-    blocks: usize,
-    /// The rows that they choose from.
-    rows: i64,
-    settings: Settings,
-}
-
 /// All that threads share.
 struct Gather<'a> {
     target: &'a Target<'a>,
-    converter: Converter,
+    converter: &'a Converter,
     src: Strided<'a>,
     indices: Indices<'a>,
 }
 
 // SAFETY: threads only read the source and the indices, and fill different rows.
 unsafe impl Sync for Gather<'_> {}
-
-impl Indices<'_> {
-    fn count(&self) -> usize {
-        (self.all.numel as usize).checked_div(self.len).unwrap_or(0) * self.blocks
-    }
-
-    /// Reads a block of them as they are, and puts the position of its first in `start`.
-    #[inline]
-    fn read<'b>(
-        &self,
-        block: usize,
-        start: &mut [i64],
-        room: &'b mut MaybeUninit<[[i64; BLOCK]; 2]>,
-    ) -> &'b mut [i64] {
-        let (mut line, first) = (block / self.blocks, block % self.blocks * BLOCK);
-        let (shape, size) = (self.all.shape, self.all.dtype.size());
-        for axis in (0..shape.len()).rev() {
-            let extent = shape[axis] as usize;
-            (line, start[axis]) = if axis + 1 == shape.len() {
-                (line, first as i64)
-            } else {
-                (line / extent, (line % extent) as i64)
-            };
-        }
-        let offset: i64 = start
-            .iter()
-            .zip(self.all.strides)
-            .map(|(&at, &stride)| at.wrapping_mul(stride))
-            .sum();
-        let (count, wide) = (BLOCK.min(self.len - first), room.as_mut_ptr().cast::<u8>());
-        let step = self
-            .all
-            .strides
-            .last()
-            .map_or(0, |&stride| (stride as isize).wrapping_mul(size as isize));
-        // SAFETY: the block is inside the indices, and each half of the room holds it in any integer type.
-        unsafe {
-            let mut from = self
-                .all
-                .first
-                .offset(offset as isize * size as isize)
-                .cast_const();
-            if step != size as isize {
-                let compact = wide.add(BLOCK * size_of::<i64>());
-                let columns = Axis::new(count, size as isize, step);
-                Cells::new(size, compact, from, columns, Axis::ONCE)
-                    .copy(&self.settings.isa.kernels().cells);
-                from = compact;
-            }
-            match &self.widen {
-                Some(widen) => widen.run(wide, from, count),
-                None => wide.copy_from_nonoverlapping(from, count * size),
-            }
-            std::slice::from_raw_parts_mut(wide.cast(), count)
-        }
-    }
-
-    /// Makes each of a block count from the start, or refuses it. No check is relied on from before, so indices
-    /// that change meanwhile cannot lead outside the source.
-    #[inline]
-    fn resolve(&self, block: &mut [i64]) -> Result<()> {
-        let (rows, is_signed) = (self.rows, self.all.dtype != DType::UINT64);
-        // An index that is not from 0 to the last row sets the sign bit.
-        let outside = block.iter().fold(0, |bits, &index| {
-            bits | index | (rows - 1).wrapping_sub(index)
-        });
-        for index in block.iter_mut().filter(|_| outside < 0) {
-            if *index < 0 && !is_signed {
-                bail!(
-                    Invalid,
-                    "index {} is out of range for axis 0 of extent {rows}",
-                    *index as u64
-                );
-            }
-            *index = layout::position(*index, 0, rows)?;
-        }
-        Ok(())
-    }
-
-    /// Gives `take` each of some blocks, with the position in the result of its first row.
-    #[inline]
-    fn each(
-        &self,
-        blocks: Range<usize>,
-        mut take: impl FnMut(&mut [i64], &mut [i64]) -> Result<()>,
-    ) -> Result<()> {
-        let (mut start, mut room) = ([0; MAX_RANK], MaybeUninit::uninit());
-        for block in blocks {
-            let indices = self.read(block, &mut start, &mut room);
-            self.resolve(indices)?;
-            take(indices, &mut start)?;
-        }
-        Ok(())
-    }
-}
 
 pub(super) fn gather_with(
     src: &Strided<'_>,
@@ -186,41 +79,39 @@ pub(super) fn gather_with(
 ) -> Result<Tensor> {
     src.check_readable("src")?;
     indices.check_readable("indices")?;
-    let (Some((&rows, row)), dtype) = (src.shape.split_first(), indices.dtype) else {
+    let Some((&rows, row)) = src.shape.split_first() else {
         bail!(Invalid, "src has no axes, and so no rows");
     };
-    if !is_integer(dtype) || dtype.name().is_none() || dtype.bits() < 8 {
-        bail!(
-            Unsupported,
-            "indices is {dtype}; it must hold integers of at least a byte"
-        );
-    }
+    let mut chosen = Indices::new(*indices, rows)?;
+    let mut shape = Dims::new();
     layout::check_rank(indices.shape.len() + row.len())?;
-    let shape = Dims::from_iter(indices.shape.iter().chain(row).copied());
+    shape.extend(indices.shape.iter().chain(row).copied());
     let result = output.tensor(&shape, src, scaling)?;
     let target = Target::new(result.strided(), "out", scaling, settings)?;
-    let (saved_src, saved_indices) = (target.saved(src)?, target.saved(indices)?);
-    let len = indices.shape.last().map_or(1, |&len| len as usize);
-    let gather = Gather {
-        target: &target,
-        converter: target.converter(src.dtype)?,
-        src: saved_src.as_ref().map_or(*src, Tensor::strided),
-        indices: Indices {
-            all: saved_indices.as_ref().map_or(*indices, Tensor::strided),
-            widen: Cast::between(DType::INT64, dtype, settings.isa)?,
-            len,
-            blocks: len.div_ceil(BLOCK),
-            rows,
-            settings,
-        },
+    let converter = target.converter(src.dtype)?;
+    let is_given = matches!(output, Output::Into(_));
+    let saved = |source| {
+        if is_given {
+            target.saved(source)
+        } else {
+            Ok(None)
+        }
     };
-    let blocks = gather.indices.count();
+    let (saved_src, saved_indices) = (saved(src)?, saved(indices)?);
+    chosen.all = saved_indices.as_ref().map_or(*indices, Tensor::strided);
     // A new result is dropped after a failure, and one block is checked before any of it is copied.
-    if matches!(output, Output::Into(_)) && blocks > 1 || result.numel() == 0 {
-        gather.indices.each(0..blocks, |_, _| Ok(()))?;
+    if is_given && chosen.blocks() > 1 || result.numel() == 0 {
+        chosen.each(0..chosen.blocks(), &settings, |_, _| Ok(()))?;
     }
     if result.numel() != 0 {
-        gather.run()?;
+        let src = saved_src.as_ref().map_or(*src, Tensor::strided);
+        Gather {
+            target: &target,
+            converter: &converter,
+            src,
+            indices: chosen,
+        }
+        .run()?;
     }
     drop(target);
     Ok(result)
@@ -228,7 +119,7 @@ pub(super) fn gather_with(
 
 impl Gather<'_> {
     fn run(&self) -> Result<()> {
-        let (target, src, blocks) = (self.target, &self.src, self.indices.count());
+        let (target, src, blocks) = (self.target, &self.src, self.indices.blocks());
         let (dst, rank) = (&target.dst, self.indices.all.shape.len());
         let row = Strided {
             shape: &src.shape[1..],
@@ -238,31 +129,29 @@ impl Gather<'_> {
         };
         let is_packed = !(dst.element_bits() | src.element_bits()).is_multiple_of(8);
         let is_direct = matches!(self.converter, Converter::Cast(None));
-        let are_runs = || {
-            [row.strides, &dst.strides[rank..]]
-                .iter()
-                .all(|strides| layout::is_contiguous(row.shape, strides))
+        let is_run = |strides| layout::is_contiguous(row.shape, strides);
+        let is_cell = || {
+            is_direct
+                && row.nbytes() <= LONGEST_CELL
+                && is_run(row.strides)
+                && is_run(&dst.strides[rank..])
         };
-        if is_packed
-            || rank == 0
-            || row.nbytes()
-                > if is_direct && are_runs() {
-                    LONGEST_CELL
-                } else {
-                    BUFFER as u64 / 4
-                }
-        {
-            return self.indices.each(0..blocks, |indices, start| {
-                self.long_rows(indices, &start[..dst.shape.len()])
-            });
+        if is_packed || rank == 0 || row.nbytes() > BUFFER as u64 / 4 && !is_cell() {
+            return self
+                .indices
+                .each(0..blocks, &target.settings, |indices, start| {
+                    self.long_rows(indices, &start[..dst.shape.len()])
+                });
         }
         // Where rows go first, and the step from one to the next there.
-        let (compact, mut plan) = (layout::row_major(row.shape), CopyPlan::default());
+        let compact;
         let (strides, pitch) = if is_direct {
             (&dst.strides[rank..], dst.strides[rank - 1])
         } else {
+            compact = layout::row_major(row.shape);
             (&compact[..], row.numel)
         };
+        let mut plan = CopyPlan::default();
         plan.fill(&Strided { strides, ..row }, &row)?;
         let size = plan.src_size as isize;
         let rows = Rows {
@@ -271,24 +160,16 @@ impl Gather<'_> {
             src_step: (src.strides[0] as isize).wrapping_mul(size),
         };
         target.in_parts(blocks, blocks, src.element_bits(), |blocks, settings| {
-            self.indices.each(blocks, |indices, start| {
+            self.indices.each(blocks, settings, |indices, start| {
                 if !is_direct {
                     return self.converted_rows(&rows, indices, start, settings);
                 }
-                let offset: i64 = start
-                    .iter()
-                    .zip(self.target.dst.strides)
-                    .map(|(&at, &stride)| at.wrapping_mul(stride))
-                    .sum();
-                // SAFETY: the indices are resolved, and their rows follow `start` in the destination.
-                unsafe {
-                    rows.copy(
-                        self.target.dst.first.offset(offset as isize * size),
-                        self.src.first,
-                        indices,
-                        settings,
-                    )
-                };
+                let dst = &self.target.dst;
+                let to = dst
+                    .first
+                    .wrapping_offset(layout::offset(start, dst.strides) as isize * size);
+                // SAFETY: the rows follow `start` in the destination.
+                unsafe { rows.copy(to, self, indices, settings) };
                 Ok(())
             })
         })
@@ -329,10 +210,10 @@ impl Gather<'_> {
                     let region = Region {
                         start: &start,
                         src,
-                        skipped: indices[at].wrapping_mul(this.src.strides[0]),
+                        skipped: this.indices.row()(indices[at]).wrapping_mul(this.src.strides[0]),
                     };
                     // SAFETY: the index is resolved, and a source that overlaps the destination was saved.
-                    unsafe { this.target.fill(&region, &this.converter, settings) }?;
+                    unsafe { this.target.fill(&region, this.converter, settings) }?;
                 }
                 Ok(())
             },
@@ -343,7 +224,7 @@ impl Gather<'_> {
     fn converted_rows(
         &self,
         rows: &Rows<'_>,
-        indices: &mut [i64],
+        indices: &[i64],
         start: &mut [i64],
         settings: &Settings,
     ) -> Result<()> {
@@ -354,7 +235,7 @@ impl Gather<'_> {
             layout::row_major(&self.src.shape[1..]),
         );
         let (first, rank) = (buffer.0.as_mut_ptr().cast(), self.indices.all.shape.len());
-        for indices in indices.chunks_mut(BUFFER / rows.dst_step as usize) {
+        for indices in indices.chunks(BUFFER / rows.dst_step as usize) {
             let (shape, strides) = self.boxed(
                 indices.len() as i64,
                 self.src.shape[1..].iter().product(),
@@ -371,10 +252,10 @@ impl Gather<'_> {
                 src,
                 skipped: 0,
             };
-            // SAFETY: the indices are resolved, and their rows fit the buffer, which is then the region's source.
+            // SAFETY: the rows fit the buffer, which is then the region's source.
             unsafe {
-                rows.copy(first, self.src.first, indices, settings);
-                self.target.fill(&region, &self.converter, settings)?;
+                rows.copy(first, self, indices, settings);
+                self.target.fill(&region, self.converter, settings)?;
             }
             start[rank - 1] += indices.len() as i64;
         }
@@ -391,19 +272,34 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// Copies the rows at `indices`, which become their offsets.
+    /// Copies the rows that a block of indices names.
     ///
     /// # Safety
-    /// Those rows can be read, and as many can be written from `dst` on.
+    /// That many rows can be written from `dst` on.
     #[inline]
-    unsafe fn copy(&self, dst: *mut u8, src: *const u8, indices: &mut [i64], settings: &Settings) {
-        let (plan, run) = (self.plan, self.plan.run());
-        let ((dst, src), size) = (plan.origins(dst, src), run * plan.src_size);
-        indices
-            .iter_mut()
-            .for_each(|index| *index = index.wrapping_mul(self.src_step as i64));
-        // SAFETY: the two types are the same on every target.
-        let offsets = unsafe { &*(std::ptr::from_ref(indices) as *const [isize]) };
+    unsafe fn copy(&self, dst: *mut u8, from: &Gather<'_>, indices: &[i64], settings: &Settings) {
+        let (plan, run, row) = (self.plan, self.plan.run(), from.indices.row());
+        let ((dst, src), size) = (plan.origins(dst, from.src.first), run * plan.src_size);
+        let (dst_step, src_step) = (self.dst_step, self.src_step);
+        let offset_of = |&index: &i64| (row(index) as isize).wrapping_mul(src_step);
+        // A row of one word takes less time to move than its offset would to table.
+        macro_rules! by_words {
+            ($($word:ty),*) => {$(
+                if plan.single_run() == Some(size_of::<$word>()) {
+                    let mut to = dst;
+                    for index in indices {
+                        let word = src.wrapping_offset(offset_of(index)).cast::<$word>();
+                        // SAFETY: the index is resolved, and the caller vouches for the destination.
+                        unsafe { to.cast::<$word>().write_unaligned(word.read_unaligned()) };
+                        to = to.wrapping_offset(dst_step);
+                    }
+                    return;
+                }
+            )*};
+        }
+        by_words!(u8, u16, u32, u64);
+        let mut offsets = ArrayVec::<isize, BLOCK>::new();
+        offsets.extend(indices.iter().map(offset_of));
         let axes = &plan.axes[usize::from(run > 1)..];
         let (inner, outer) = axes.split_first().unwrap_or((&Axis::ONCE, &[]));
         // The processor overlaps the misses of small rows by itself, and larger ones are asked for in turns.
@@ -418,10 +314,8 @@ impl Rows<'_> {
                     arch::prefetch_scattered(src.wrapping_offset(offset).wrapping_add(at))
                 });
             }
-            let (dst, mut position) = (
-                dst.wrapping_offset((turn * at_once) as isize * self.dst_step),
-                Odometer::at(outer, 0),
-            );
+            let dst = dst.wrapping_offset((turn * at_once) as isize * self.dst_step);
+            let mut position = Odometer::at(outer, 0);
             for _ in 0..volume(outer) {
                 let columns = Axis::new(some.len(), self.dst_step, 0);
                 let cells = Cells::new(

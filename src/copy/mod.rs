@@ -14,6 +14,7 @@ mod cast;
 mod compact;
 mod dispatch;
 mod gather;
+mod indices;
 mod join;
 mod kernels;
 mod loops;

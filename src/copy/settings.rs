@@ -49,7 +49,7 @@ impl Settings {
             threads: THREADS.load(Relaxed) as u32 as usize,
             thread_share: 1 << 20,
             prefetch_from: 2 << 20,
-            stream_from: knob(0, 16) << 20,
+            stream_from: 15 << 20,
         })
     }
 
@@ -102,16 +102,4 @@ fn read_environment() -> Result<Isa> {
     // Whoever sees this sees the count of threads too.
     ISA.store(best as u8, Release);
     Ok(Isa::ALL[best])
-}
-
-pub fn knob(at: usize, usual: usize) -> usize {
-    static K: std::sync::OnceLock<Vec<usize>> = std::sync::OnceLock::new();
-    let k = K.get_or_init(|| {
-        std::env::var("KNOBS")
-            .unwrap_or_default()
-            .split(',')
-            .map(|t| t.parse().unwrap_or(0))
-            .collect()
-    });
-    k.get(at).copied().filter(|&v| v != 0).unwrap_or(usual)
 }

@@ -21,7 +21,7 @@ use crate::{
     sync::lock,
     tensor::{
         Strided,
-        layout::{self, Dims},
+        layout::{self, Dims, offset},
     },
 };
 
@@ -30,7 +30,6 @@ struct Broadcast<'a> {
     given: Factor<'a>,
     /// A copy, if the destination would overwrite it.
     saved: Option<Tensor>,
-    strides: Dims,
 }
 
 pub struct Target<'a> {
@@ -74,14 +73,6 @@ fn span(of: &Strided<'_>) -> Range<usize> {
     low..high
 }
 
-fn offset(start: &[i64], strides: &[i64]) -> i64 {
-    start
-        .iter()
-        .zip(strides)
-        .map(|(&at, &stride)| at.wrapping_mul(stride))
-        .sum()
-}
-
 impl<'a> Target<'a> {
     /// `name` is what the caller calls `dst`.
     #[inline]
@@ -120,11 +111,7 @@ impl<'a> Target<'a> {
 
     fn broadcast(&self, given: Factor<'a>) -> Result<Broadcast<'a>> {
         let Factor::Tensor(tensor) = given else {
-            return Ok(Broadcast {
-                given,
-                saved: None,
-                strides: layout::broadcast(&[], &[], self.dst.shape)?,
-            });
+            return Ok(Broadcast { given, saved: None });
         };
         let dtype = tensor.dtype();
         tensor.strided().check_readable("it")?;
@@ -134,16 +121,10 @@ impl<'a> Target<'a> {
                 "it is {dtype}; a factor is a real number of at least a byte"
             );
         }
-        let saved = self.saved(&tensor.strided())?;
-        let strides = layout::broadcast(
-            tensor.shape(),
-            saved.as_ref().unwrap_or(tensor).strides(),
-            self.dst.shape,
-        )?;
+        layout::broadcast(tensor.shape(), tensor.strides(), self.dst.shape)?;
         Ok(Broadcast {
             given,
-            saved,
-            strides,
+            saved: self.saved(&tensor.strided())?,
         })
     }
 
@@ -340,7 +321,9 @@ impl<'a> Target<'a> {
         let axis_at = |&axis: &usize| Varying {
             extent: shape[axis] as usize,
             dst: self.dst.strides[axis] as isize * plan.dst_size as isize,
-            factors: factors.each_ref().map(|factor| factor.strides[axis]),
+            factors: factors
+                .each_ref()
+                .map(|factor| factor.stride(shape.len() - axis)),
         };
         let axes: ArrayVec<_, MAX_RANK> = order.iter().map(axis_at).collect();
         let outermost_varying = axes.iter().rposition(Varying::varies);
@@ -353,7 +336,10 @@ impl<'a> Target<'a> {
             return Ok(outermost_varying.map(|at| order[at]));
         };
         for (which, (factor, entries)) in factors.iter().zip(table.entries()).enumerate() {
-            let first = offset(region.start, &factor.strides);
+            let steps = region.start.iter().rev().zip(1..);
+            let first = steps
+                .map(|(at, from_end)| at * factor.stride(from_end))
+                .sum();
             factor.tabulate(first, &tabled, which, scaled.work, entries, settings)?;
         }
         let (to, from) = plan.origins(self.dst.first, region.src.first);
@@ -380,6 +366,19 @@ impl<'a> Target<'a> {
 }
 
 impl Broadcast<'_> {
+    /// Its stride along an axis of the destination, of which the last is 1.
+    fn stride(&self, from_end: usize) -> i64 {
+        let Factor::Tensor(given) = self.given else {
+            return 0;
+        };
+        let tensor = self.saved.as_ref().unwrap_or(given);
+        let axis = tensor
+            .ndim()
+            .checked_sub(from_end)
+            .filter(|&axis| tensor.shape()[axis] > 1);
+        axis.map_or(0, |axis| tensor.strides()[axis])
+    }
+
     /// Writes its entries of a table, from its element `first` on. It is factor `which` of the axes.
     fn tabulate(
         &self,

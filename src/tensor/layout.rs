@@ -225,3 +225,13 @@ pub(crate) fn broadcast(shape: &[i64], strides: &[i64], target: &[i64]) -> Resul
     }
     Ok(result)
 }
+
+/// The elements from a tensor's first to the one at a position.
+#[inline]
+pub(crate) fn offset(position: &[i64], strides: &[i64]) -> i64 {
+    position
+        .iter()
+        .zip(strides)
+        .map(|(&at, &stride)| at.wrapping_mul(stride))
+        .sum()
+}

@@ -11,7 +11,7 @@ use crate::{
     DType,
     copy::{
         arch::Isa,
-        kernels::affine::{Arithmetic, Kernel},
+        kernels::affine::{Arithmetic, Kernel, nearest_byte},
     },
     error::{Result, bail},
 };
@@ -100,17 +100,6 @@ impl Scaled {
     }
 }
 
-/// Rounds to even and saturates, and gives 0 for NaN.
-#[inline(always)]
-fn nearest_byte(number: f32) -> u8 {
-    let inside = if number > 0.0 { number } else { 0.0 };
-    let inside = if inside < 255.0 { inside } else { 255.0 };
-    // In a sum with this, the last bit is worth 1.
-    let whole = (inside + 8_388_608.0).to_bits() as i32 - 0x4b00_0000;
-    // The clamp changes nothing, but lets the compiler narrow with one instruction.
-    whole.clamp(0, 255) as u8
-}
-
 /// Where the factors of one copy are.
 pub struct Placed<'a> {
     pub scaled: &'a Scaled,
@@ -135,8 +124,9 @@ pub struct Place {
 pub enum Run {
     /// They follow one another there.
     InOrder,
-    /// The same, and they are written there now, past the caches.
-    Streamed,
+    /// The same, and they are written there now, past the caches. The source is fetched
+    /// ahead, this many bytes from where it is read.
+    Streamed(isize),
     /// They lie along an axis on which the factors are constant.
     Across,
 }
@@ -156,7 +146,7 @@ impl Placed<'_> {
     }
 
     pub(super) fn can_stream(&self) -> bool {
-        self.scaled.after.is_none() && self.scaled.dst_size == 4 && !self.in_place
+        self.scaled.after.is_none() && !self.in_place
     }
 
     /// # Safety
@@ -190,6 +180,10 @@ impl Placed<'_> {
                 (factors.is_constant, run) = (true, count);
             }
             let now = run.min(if is_staged { count.min(BLOCK) } else { count });
+            let streams = match at.run {
+                Run::Streamed(ahead) => Some(src.wrapping_offset(ahead)),
+                _ => None,
+            };
             // SAFETY: the caller vouches for the elements, and a block holds this many of any type.
             unsafe {
                 let mut from = src;
@@ -201,9 +195,9 @@ impl Placed<'_> {
                     from = widened;
                 }
                 match &scaled.after {
-                    None => (scaled.kernel)(dst, from, now, factors, at.run == Run::Streamed),
+                    None => (scaled.kernel)(dst, from, now, factors, streams),
                     Some(after) => {
-                        (scaled.kernel)(result, from, now, factors, false);
+                        (scaled.kernel)(result, from, now, factors, None);
                         after.run(dst, result, now);
                     }
                 }

@@ -4,19 +4,19 @@
 
 use std::{
     mem::MaybeUninit,
-    ops::{Add, Mul, Range},
+    ops::{Add, Mul},
     slice,
 };
 
-use super::{
-    lanewise::Unaligned,
-    vector::{LINE, Vector},
-};
+use super::{lanewise::Unaligned, vector::Vector};
 
 /// Works on a count of adjacent numbers, from the second address to the first. They need not be aligned,
-/// and must not overlap. If the last argument is set, what is aligned goes past the caches, and the thread must
-/// pass a store fence afterwards.
-pub type Kernel = unsafe fn(*mut u8, *const u8, usize, Factors, bool);
+/// and must not overlap.
+pub type Kernel = unsafe fn(*mut u8, *const u8, usize, Factors, Streams);
+
+/// If there is an address, as many bytes are fetched from there as are read, and what is aligned is written past
+/// the caches. The thread must then pass a store fence afterwards.
+pub type Streams = Option<*const u8>;
 
 /// Numbers of the working type: one of each for all, or one for each number.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ pub struct Factors {
 pub trait Arithmetic {
     type From: Copy;
     type Work: Copy + Mul<Output = Self::Work> + Add<Output = Self::Work>;
+    /// If it is a byte, the working type is float32, and `finish` is [`nearest_byte`].
     type To: Copy;
     fn widen(number: Self::From) -> Self::Work;
     fn finish(number: Self::Work) -> Self::To;
@@ -46,26 +47,50 @@ fn map<A: Arithmetic>(
     }
 }
 
-/// Works on a range of the numbers at `src`, and puts the results from `to` on.
+/// Works on `count` of the numbers at `src` from `start` on, and puts the results at `to`.
 #[inline(always)]
 unsafe fn part<A: Arithmetic>(
     to: *mut u8,
     src: *const u8,
-    range: Range<usize>,
+    start: usize,
+    count: usize,
     factors: impl Fn(usize) -> (A::Work, A::Work),
 ) {
     // SAFETY: the caller vouches for both sides, and any bits are a number.
     unsafe {
-        let src = slice::from_raw_parts(
-            src.cast::<Unaligned<A::From>>().add(range.start),
-            range.len(),
-        );
+        let src = slice::from_raw_parts(src.cast::<Unaligned<A::From>>().add(start), count);
         map::<A>(
-            slice::from_raw_parts_mut(to.cast(), range.len()),
+            slice::from_raw_parts_mut(to.cast(), count),
             src,
-            range.map(factors),
+            (0..count).map(|at| factors(start + at)),
         );
     }
+}
+
+/// `A`, with its results left in the working type.
+struct Unfinished<A>(A);
+
+impl<A: Arithmetic> Arithmetic for Unfinished<A> {
+    type From = A::From;
+    type Work = A::Work;
+    type To = A::Work;
+    #[inline(always)]
+    fn widen(number: A::From) -> A::Work {
+        A::widen(number)
+    }
+    #[inline(always)]
+    fn finish(number: A::Work) -> A::Work {
+        number
+    }
+}
+
+/// Rounds to even and saturates, and gives 0 for NaN.
+#[inline(always)]
+pub fn nearest_byte(number: f32) -> u8 {
+    // In a sum with this, the last bit is worth 1.
+    const LARGE: f32 = 8_388_608.0;
+    let inside = if number > 0.0 { number } else { 0.0 };
+    (if inside < 255.0 { inside } else { 255.0 } + LARGE).to_bits() as u8
 }
 
 /// `factors` gives those of the number at a position.
@@ -74,23 +99,38 @@ unsafe fn with<A: Arithmetic, V: Vector>(
     dst: *mut u8,
     src: *const u8,
     count: usize,
-    streams: bool,
+    streams: Streams,
     factors: impl Fn(usize) -> (A::Work, A::Work),
 ) {
-    // SAFETY: a kernel's caller vouches for both sides, and any bits are a number.
+    let size = size_of::<A::To>();
+    let (lanes, mut done) = (V::BYTES / size, 0);
+    // SAFETY: a kernel's caller vouches for both sides, any bits are a number, and only results are read.
     unsafe {
-        let (size, mut done) = (size_of::<A::To>(), 0);
-        // Each line is streamed as soon as it is worked out, so that memory is never left idle.
-        while streams && size == 4 && dst.addr().is_multiple_of(16) && done + LINE / size <= count {
-            let mut line = MaybeUninit::<[u8; LINE]>::zeroed();
-            let line = line.as_mut_ptr().cast::<u8>();
-            part::<A>(line, src, done..done + LINE / size, &factors);
-            for at in (0..LINE).step_by(V::BYTES) {
-                V::load(line.add(at)).store_far(dst.add(done * size + at));
-            }
-            done += LINE / size;
+        // The compiler finds neither a store past the caches nor a good way to narrow to bytes.
+        macro_rules! each_vector {
+            ($store:ident $(, $ahead:ident)?) => {
+                while done + lanes <= count {
+                    $(V::prefetch($ahead.wrapping_add(done * size_of::<A::From>()));)?
+                    let mut made = MaybeUninit::<[V; 4]>::uninit();
+                    let first = made.as_mut_ptr().cast::<u8>();
+                    let results = if size == 1 {
+                        part::<Unfinished<A>>(first, src, done, lanes, &factors);
+                        V::nearest_bytes(made.assume_init())
+                    } else {
+                        part::<A>(first, src, done, lanes, &factors);
+                        V::load(first)
+                    };
+                    results.$store(dst.add(done * size));
+                    done += lanes;
+                }
+            };
         }
-        part::<A>(dst.add(done * size), src, done..count, &factors);
+        if let Some(ahead) = streams.filter(|_| dst.addr().is_multiple_of(16)) {
+            each_vector!(store_far, ahead);
+        } else if size == 1 {
+            each_vector!(store);
+        }
+        part::<A>(dst.add(done * size), src, done, count - done, &factors);
     }
 }
 
@@ -100,7 +140,7 @@ pub unsafe fn run<A: Arithmetic, V: Vector>(
     src: *const u8,
     count: usize,
     factors: Factors,
-    streams: bool,
+    streams: Streams,
 ) {
     let (scale, shift) = (
         factors.scale.cast::<A::Work>(),

@@ -190,7 +190,13 @@ pub unsafe fn long<V: Vector>(cells: &Cells<'_>) {
                 let to = to.offset(column as isize * cells.dst_step);
                 let from = from.offset(cells.src_columns.at(column));
                 move_one::<V>(to, from, 0);
-                move_from::<V>(to, from, V::BYTES - to.addr() % V::BYTES, last);
+                let mut at = V::BYTES - to.addr() % V::BYTES;
+                while at + 3 * V::BYTES < last {
+                    let four = [0, 1, 2, 3].map(|part| V::load(from.add(at + part * V::BYTES)));
+                    (0..4).for_each(|part| four[part].store(to.add(at + part * V::BYTES)));
+                    at += 4 * V::BYTES;
+                }
+                move_from::<V>(to, from, at, last);
             }
         }
     }

@@ -25,6 +25,8 @@ pub const MOST_BYTES: usize = 64;
 const MOST_TERMS: usize = 64;
 /// The most outputs of one pass, and the most windows that it keeps the indices of in registers.
 const FEW: usize = 4;
+/// The bytes by which a streamed pass fetches its source ahead.
+const AHEAD: isize = 1024;
 const SKIP: u8 = 0x80;
 
 /// Where a byte of the output comes from, and where it does in the first repeat.
@@ -337,15 +339,24 @@ unsafe fn pass_of<V: Picker, const M: usize, const N: usize, const MORE: bool>(p
             && apart * dst_step == (M * V::WINDOW) as isize
             && targets[M - 1] == ((M - 1) * V::WINDOW) as isize;
         let (whole, last) = (repeats >> stride.ilog2(), (repeats - group) as isize);
+        // No processor foresees the jump from a row that is read backwards to the next.
+        let ahead = if src_step < 0 && rows.extent > 1 {
+            rows.src
+        } else {
+            src_step.signum() * AHEAD
+        };
         for row in 0..rows.extent as isize {
             let (dst, src) = (
                 pass.dst.offset(row * rows.dst),
                 pass.src.offset(row * rows.src),
             );
             macro_rules! each_vector {
-                (|$to:ident, $at:ident, $output:ident| $store:expr, $arrange:expr) => {{
+                ($fetches:literal, |$to:ident, $at:ident, $output:ident| $store:expr, $arrange:expr) => {{
                     let (mut $to, mut from) = (dst, src);
                     for _ in 0..whole {
+                        for line in (0..N * V::BYTES).step_by(LINE).filter(|_| $fetches) {
+                            V::prefetch(from.wrapping_offset(ahead).wrapping_add(line));
+                        }
                         for ($at, $output) in
                             $arrange(outputs!(from, apart)).into_iter().enumerate()
                         {
@@ -360,22 +371,27 @@ unsafe fn pass_of<V: Picker, const M: usize, const N: usize, const MORE: bool>(p
             }
             match (is_planar, is_whole, pass.streams) {
                 (true, _, false) => each_vector!(
+                    false,
                     |to, at, output| output.store(to.offset(targets[at])),
                     identity
                 ),
                 (true, _, true) => each_vector!(
+                    true,
                     |to, at, output| output.store_far(to.offset(targets[at])),
                     identity
                 ),
                 (_, true, false) => each_vector!(
+                    false,
                     |to, at, output| output.store(to.add(at * V::BYTES)),
                     V::by_window
                 ),
                 (_, true, true) => each_vector!(
+                    true,
                     |to, at, output| output.store_far(to.add(at * V::BYTES)),
                     V::by_window
                 ),
                 _ => each_vector!(
+                    false,
                     |to, at, output| output.store_windows(to.offset(targets[at]), apart * dst_step),
                     identity
                 ),

@@ -3,6 +3,8 @@
 //! Every method needs the vector's instruction set, and those that take a pointer need the bytes
 //! that they name to be readable or writable. Nothing has to be aligned unless it says so.
 
+use super::affine::nearest_byte;
+
 /// The bytes of a cache line.
 pub const LINE: usize = 64;
 
@@ -31,6 +33,23 @@ pub trait Vector: Copy {
     unsafe fn store_far(self, to: *mut u8) {
         // SAFETY: the caller vouches for the bytes.
         unsafe { self.store(to) }
+    }
+
+    /// The [`nearest_byte`] of each float32, in order. The thread must round in the standard way.
+    #[inline(always)]
+    unsafe fn nearest_bytes(floats: [Self; 4]) -> Self {
+        let mut bytes = floats[0];
+        for at in 0..Self::BYTES {
+            // SAFETY: four vectors hold a float for each byte of one.
+            unsafe {
+                let float = floats.as_ptr().cast::<f32>().add(at).read();
+                (&raw mut bytes)
+                    .cast::<u8>()
+                    .add(at)
+                    .write(nearest_byte(float));
+            }
+        }
+        bytes
     }
 
     /// Alternates the elements of the two within each lane of `N` elements: first those of the

@@ -38,7 +38,7 @@ impl Rows<'_> {
 /// A walk through the runs of bytes that make up a tile, in the order of memory.
 #[derive(Clone, Copy)]
 pub struct Prefetch<'a> {
-    origin: *const u8,
+    pub origin: *const u8,
     runs: &'a [isize],
     len: usize,
     /// The stretches to ask for with each one written.

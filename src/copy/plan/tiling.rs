@@ -78,7 +78,7 @@ pub struct Tiling {
 
 impl Tiling {
     /// The last piece of a plane may be longer by less than a group.
-    pub const NARROWED: usize = TURN / 2 + 2 * LINE;
+    pub const NARROWED: usize = TURN / 4 + 2 * LINE;
 
     /// Moves the tile's axes out of `plan`.
     pub fn fill(&mut self, plan: &mut CopyPlan, kernels: &Kernels, freedom: Freedom<'_>) {
@@ -226,7 +226,7 @@ impl Tiling {
                 if let Some(program) = program.filter(|program| program.cost() <= limit) {
                     let (group, is_free) = (program.group, is_solid && program.has_one_pass());
                     let (is_direct, repeats) = match freedom.cast {
-                        _ if self.narrows_first => (true, TURN / 2 / size),
+                        _ if self.narrows_first => (true, TURN / 4 / size),
                         None if is_free => (true, freedom.direct_bytes / repeat.max(step)),
                         Some(cast) if is_free && cast.can_stream() => {
                             (true, 2 * TURN / (cells * planes.extent * size).max(step))
@@ -276,11 +276,7 @@ impl Tiling {
         // A few lines of each row in the destination; fewer if the source's would all compete for
         // one set of the second cache.
         let competes = plan.axes[0].src % (64 << 10) == 0;
-        let lines = if competes {
-            2
-        } else {
-            crate::copy::settings::knob(1, 4)
-        };
+        let lines = if competes { 2 } else { 4 };
         let mut columns = (lines * LINE / self.dst_cell).clamp(band, COLUMNS / 2);
         self.grow_columns(&mut plan.axes, 2 * columns, |axis| *axis == first_row);
         let is_joined = first_row.dst == (self.columns.cells() * self.dst_cell) as isize;
@@ -288,8 +284,7 @@ impl Tiling {
         if self.columns.cells() <= (4 * columns).min(COLUMNS) {
             columns = self.columns.cells();
         }
-        let rows =
-            ((crate::copy::settings::knob(2, 128) << 10) / (columns * size)).clamp(2 * band, ROWS);
+        let rows = (TILE / (columns * size)).clamp(2 * band, ROWS);
         while let Some(at) = with_step(&plan.axes, self.rows.cells() * size) {
             let mut axis = plan.axes.remove(at);
             if axis.src < 0 {

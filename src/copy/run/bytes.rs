@@ -140,6 +140,11 @@ unsafe fn in_tiles(
         traffic,
         ahead: match (traffic, gaps) {
             (Traffic::Paced | Traffic::Streamed, None) => Ahead::of(&tiling, &mut runs),
+            (Traffic::Direct, None)
+                if cast.is_some() && method == Method::Shuffle && !tiling.narrows_first =>
+            {
+                Ahead::of(&tiling, &mut runs)
+            }
             _ => Ahead::default(),
         },
         staging: Staging::Buffer,

@@ -197,8 +197,8 @@ impl Pipeline<'_, '_> {
             match (tiling.method, &tiling.program, copy.src_columns, to_rows) {
                 (Method::Shuffle, Some(program), _, Offsets::Step(pitch)) => {
                     let (prefetch, stretches) = (&mut *self.prefetch, copy.ahead.per_stop);
-                    let ask =
-                        (stretches != 0).then_some(move || prefetch.ask(stretches, arch::prefetch));
+                    let ask = (stretches != 0 && copy.traffic != Traffic::Direct)
+                        .then_some(move || prefetch.ask(stretches, arch::prefetch));
                     let rows = Axis::new(count, pitch, tiling.rows.last().src);
                     let streams =
                         copy.traffic == Traffic::Direct && copy.staging == Staging::Destination;
@@ -256,10 +256,15 @@ impl Pipeline<'_, '_> {
                 return self.write(tile, from, rows);
             };
             let to = |row| tile.dst.offset(copy.dst_rows.at(row));
-            let run = if copy.traffic == Traffic::Direct {
-                Run::Streamed
-            } else {
-                Run::InOrder
+            let run = match (copy.traffic, copy.staging) {
+                (Traffic::Direct, Staging::Buffer) => Run::Streamed(
+                    self.prefetch
+                        .origin
+                        .addr()
+                        .wrapping_sub(self.arranged.addr()) as isize,
+                ),
+                (Traffic::Direct, _) => Run::Streamed(0),
+                _ => Run::InOrder,
             };
             let place = |row| Place {
                 offset: to(row).offset_from(copy.first),

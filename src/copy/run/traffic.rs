@@ -70,12 +70,7 @@ impl Size {
 
     pub fn traffic(&self, tiling: &Tiling, settings: &Settings) -> Traffic {
         if tiling.is_direct {
-            // Such a copy is as fast as the last cache, for as long as it fits there.
-            let streams = self.can_stream
-                && self.bytes
-                    >= settings
-                        .stream_from
-                        .saturating_add(settings.stream_from / 4);
+            let streams = self.can_stream && self.bytes >= settings.stream_from;
             if streams {
                 Traffic::Direct
             } else {

@@ -14,6 +14,13 @@ use crate::{
 
 impl Vector for uint8x16_t {
     #[inline(always)]
+    unsafe fn nearest_bytes([a, b, c, d]: [Self; 4]) -> Self {
+        let whole = |floats| vcvtnq_u32_f32(vreinterpretq_f32_u8(floats));
+        let join = |low, high| vqmovn_high_u32(vqmovn_u32(whole(low)), whole(high));
+        vqmovn_high_u16(vqmovn_u16(join(a, b)), join(c, d))
+    }
+
+    #[inline(always)]
     unsafe fn zip<const N: usize>(self, other: Self) -> (Self, Self) {
         macro_rules! as_lanes {
             ($widen:ident, $low:ident, $high:ident, $narrow:ident) => {{

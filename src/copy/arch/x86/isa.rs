@@ -8,7 +8,7 @@ use crate::{
     copy::arch::portable,
     copy::kernels::{
         Kernels,
-        affine::{self, Arithmetic, Factors},
+        affine::{self, Arithmetic, Factors, Streams},
         cells::{self, Cells},
         lanewise::{self, Lanewise, Step},
         shuffle::{self, Pass},
@@ -128,7 +128,7 @@ compile_with! {
     fn long_32(cells: &Cells<'_>) = cells::long::<__m256i>;
     fn write_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m256i>;
     fn stream_32(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m256i>;
-    fn affine_32<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: bool) = affine::run::<A, __m256i>;
+    fn affine_32<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: Streams) = affine::run::<A, __m256i>;
     fn step_32<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }
 
@@ -140,6 +140,6 @@ compile_with! {
     fn long_64(cells: &Cells<'_>) = cells::long::<__m512i>;
     fn write_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>) = write::rows::<__m512i>;
     fn stream_64(rows: &Rows<'_>, ahead: &mut Prefetch<'_>, tails: &mut [Tail]) = write::stream::<__m512i>;
-    fn affine_64<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: bool) = affine::run::<A, __m512i>;
+    fn affine_64<A: Arithmetic>(dst: *mut u8, src: *const u8, count: usize, factors: Factors, streams: Streams) = affine::run::<A, __m256i>;
     fn step_64<L: Lanewise>(dst: *mut u8, src: *const u8, count: usize, dtype: DType) = lanewise::run::<L>;
 }

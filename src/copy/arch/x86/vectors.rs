@@ -33,6 +33,18 @@ impl Vector for __m128i {
         _mm_stream_si128(to.cast(), self);
     }
 
+    #[inline(always)]
+    unsafe fn nearest_bytes(mut all: [Self; 4]) -> Self {
+        // The minimum lets NaN through, and that becomes the lowest integer.
+        for one in &mut all {
+            *one = _mm_cvtps_epi32(_mm_min_ps(_mm_set1_ps(255.0), _mm_castsi128_ps(*one)));
+        }
+        _mm_packus_epi16(
+            _mm_packs_epi32(all[0], all[1]),
+            _mm_packs_epi32(all[2], all[3]),
+        )
+    }
+
     common! {
         16 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
         8 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
@@ -44,8 +56,26 @@ impl Vector for __m128i {
 impl Vector for __m256i {
     #[inline(always)]
     unsafe fn store_far(self, to: *mut u8) {
+        if to.addr().is_multiple_of(32) {
+            return self.stream(to);
+        }
         _mm256_castsi256_si128(self).store_far(to);
         _mm256_extracti128_si256::<1>(self).store_far(to.add(16));
+    }
+
+    #[inline(always)]
+    unsafe fn nearest_bytes(mut all: [Self; 4]) -> Self {
+        for one in &mut all {
+            *one = _mm256_cvtps_epi32(_mm256_min_ps(
+                _mm256_set1_ps(255.0),
+                _mm256_castsi256_ps(*one),
+            ));
+        }
+        let bytes = _mm256_packus_epi16(
+            _mm256_packs_epi32(all[0], all[1]),
+            _mm256_packs_epi32(all[2], all[3]),
+        );
+        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
     }
 
     common! {
