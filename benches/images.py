@@ -15,9 +15,9 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from copies import Action, Array, heading, race, row
 
 import dlferry
+from copies import Action, Array, heading, race, row
 
 SIZES = {"224²": (224, 224), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
 MEAN, STD = np.array([0.485, 0.456, 0.406, 0.5]), np.array([0.229, 0.224, 0.225, 0.25])
@@ -65,25 +65,83 @@ def moves(image: Array, yuv: Yuv) -> Iterator[Job]:
         return [image.reshape(len(image), -1) for image in images]
 
     plain = "CopyPlane CopyPlane CopyPlane"
-    yield "crop", part, cropped, both(partial(cv2.copyTo, cropped, None, part), plain, as_bytes(cropped, part))
-    yield "flip up-down", same, image[::-1], both(partial(cv2.flip, image, 0, same), plain, as_bytes(image, same), flips=True)
-    yield "flip left-right", same, image[:, ::-1], both(partial(cv2.flip, image, 1, same), "MirrorPlane RGB24Mirror ARGBMirror", [image, same])
+    yield (
+        "crop",
+        part,
+        cropped,
+        both(partial(cv2.copyTo, cropped, None, part), plain, as_bytes(cropped, part)),
+    )
+    yield (
+        "flip up-down",
+        same,
+        image[::-1],
+        both(partial(cv2.flip, image, 0, same), plain, as_bytes(image, same), flips=True),
+    )
+    yield (
+        "flip left-right",
+        same,
+        image[:, ::-1],
+        both(
+            partial(cv2.flip, image, 1, same), "MirrorPlane RGB24Mirror ARGBMirror", [image, same]
+        ),
+    )
     rotations = "RotatePlane - ARGBRotate"
     for degrees, code, out in (90, cv2.ROTATE_90_CLOCKWISE, turned), (180, cv2.ROTATE_180, same):
         ways = both(partial(cv2.rotate, image, code, out), rotations, [image, out], degrees)
         yield f"rotate {degrees}", out, np.rot90(image, -degrees // 90), ways
-    yield "transpose", turned, image.transpose(1, 0, 2), both(partial(cv2.transpose, image, turned), "TransposePlane - -", [image, turned])
-    planes, colour, grey = empty((channels, height, width)), empty((height, width, 3)), empty((height, width))
+    yield (
+        "transpose",
+        turned,
+        image.transpose(1, 0, 2),
+        both(partial(cv2.transpose, image, turned), "TransposePlane - -", [image, turned]),
+    )
+    planes, colour, grey = (
+        empty((channels, height, width)),
+        empty((height, width, 3)),
+        empty((height, width)),
+    )
     if channels == 1:
-        yield "to 3 channels", colour, np.broadcast_to(image, colour.shape), {"OpenCV": partial(cv2.cvtColor, image, cv2.COLOR_GRAY2RGB, colour)}
+        yield (
+            "to 3 channels",
+            colour,
+            np.broadcast_to(image, colour.shape),
+            {"OpenCV": partial(cv2.cvtColor, image, cv2.COLOR_GRAY2RGB, colour)},
+        )
         return
     code = cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGRA2RGB
-    yield "BGR(A) to RGB", colour, image[..., 2::-1], both(partial(cv2.cvtColor, image, code, colour), "- RAWToRGB24 ARGBToRAW", [image, colour])
+    yield (
+        "BGR(A) to RGB",
+        colour,
+        image[..., 2::-1],
+        both(partial(cv2.cvtColor, image, code, colour), "- RAWToRGB24 ARGBToRAW", [image, colour]),
+    )
     # libyuv calls the bytes of a pixel of four B, G, R and A, and takes its planes as R, G, B and A.
-    split, order = list(planes), [planes[at] for at in ([0, 1, 2] if channels == 3 else [2, 1, 0, 3])]
-    yield "HWC to CHW", planes, image.transpose(2, 0, 1), both(partial(cv2.split, image, split), "- SplitRGBPlane SplitARGBPlane", [image, *order])
-    yield "CHW to HWC", same, planes.transpose(1, 2, 0), both(partial(cv2.merge, split, same), "- MergeRGBPlane MergeARGBPlane", [*order, same])
-    yield "last channel", grey, image[..., -1], both(partial(cv2.extractChannel, image, channels - 1, grey), "- - ARGBExtractAlpha", [image, grey])
+    split, order = (
+        list(planes),
+        [planes[at] for at in ([0, 1, 2] if channels == 3 else [2, 1, 0, 3])],
+    )
+    yield (
+        "HWC to CHW",
+        planes,
+        image.transpose(2, 0, 1),
+        both(partial(cv2.split, image, split), "- SplitRGBPlane SplitARGBPlane", [image, *order]),
+    )
+    yield (
+        "CHW to HWC",
+        same,
+        planes.transpose(1, 2, 0),
+        both(partial(cv2.merge, split, same), "- MergeRGBPlane MergeARGBPlane", [*order, same]),
+    )
+    yield (
+        "last channel",
+        grey,
+        image[..., -1],
+        both(
+            partial(cv2.extractChannel, image, channels - 1, grey),
+            "- - ARGBExtractAlpha",
+            [image, grey],
+        ),
+    )
 
 
 def lead(out: Array, expected: Array, ways: dict[str, Action], options: Any) -> dict[str, float]:
@@ -96,7 +154,10 @@ def lead(out: Array, expected: Array, ways: dict[str, Action], options: Any) -> 
     times = race(ways, options)
     ours = times.pop("dlferry")
     if options.verbose:
-        print(f"    {out.shape}: {ours * 1e6:.1f} µs", {name: round(taken * 1e6, 1) for name, taken in times.items()})
+        print(
+            f"    {out.shape}: {ours * 1e6:.1f} µs",
+            {name: round(taken * 1e6, 1) for name, taken in times.items()},
+        )
     return {name: taken / ours for name, taken in times.items()}
 
 
@@ -107,7 +168,9 @@ def moving(yuv: Yuv, options: Any) -> None:
         for size in options.sizes:
             for name, out, view, peers in moves(frame(size, channels), yuv):
                 if any(word in name for word in options.match):
-                    ours = partial(dlferry.copy, dlferry.from_dlpack(out), dlferry.from_dlpack(view))
+                    ours = partial(
+                        dlferry.copy, dlferry.from_dlpack(out), dlferry.from_dlpack(view)
+                    )
                     found = lead(out, view, {"dlferry": ours, **peers}, options)
                     gains.setdefault((name, channels), []).append(min(found.values()))
     for (name, channels), figures in gains.items():
@@ -121,7 +184,10 @@ def normalise(image: Array, options: Any) -> tuple[float, float, float]:
     height, width, channels = image.shape
     mean, std = (values[:channels, None, None] for values in (MEAN, STD))
     floats, back = empty((channels, height, width), "float32"), empty(image.shape)
-    planes, expected = list(empty(floats.shape)), (image[..., ::-1].transpose(2, 0, 1) / 255 - mean) / std
+    planes, expected = (
+        list(empty(floats.shape)),
+        (image[..., ::-1].transpose(2, 0, 1) / 255 - mean) / std,
+    )
 
     def ours(dst: Array, src: Array, scale: Array, shift: Array, **more: bool) -> Action:
         to, source, times, plus = map(dlferry.from_dlpack, (dst, src, scale, shift))
@@ -129,7 +195,9 @@ def normalise(image: Array, options: Any) -> tuple[float, float, float]:
 
     def weigh(pairs: Any, scale: Array, shift: Array, depth: int) -> Callable[[], object]:
         factors = zip(pairs, scale.ravel().tolist(), shift.ravel().tolist(), strict=True)
-        calls = [partial(cv2.addWeighted, src, a, src, 0, b, dst, depth) for (dst, src), a, b in factors]
+        calls = [
+            partial(cv2.addWeighted, src, a, src, 0, b, dst, depth) for (dst, src), a, b in factors
+        ]
         return lambda: [call() for call in calls]
 
     there, again = (1 / (255 * std), -mean / std), (255 * std, 255 * mean)
@@ -155,7 +223,11 @@ def normalise(image: Array, options: Any) -> tuple[float, float, float]:
 
 def normalising(options: Any) -> None:
     heading("Job, and OpenCV's way", "Channels", *options.sizes)
-    names = "normalise: `split`, `addWeighted`", "normalise: `blobFromImage`", "back: `addWeighted`, `merge`"
+    names = (
+        "normalise: `split`, `addWeighted`",
+        "normalise: `blobFromImage`",
+        "back: `addWeighted`, `merge`",
+    )
     for channels in options.channels:
         columns = [normalise(frame(size, channels), options) for size in options.sizes]
         for name, *figures in zip(names, *columns, strict=True):
@@ -176,7 +248,11 @@ def stacking(count: int, shape: tuple[int, ...]) -> tuple[float, float]:
     ours, theirs = list(map(dlferry.from_dlpack, arrays)), list(map(torch.from_numpy, arrays))
     out = empty((count, *shape))
     assert np.array_equal(dlferry.stack(ours, out=out), np.stack(arrays))
-    calls: Any = {"dlferry": (dlferry.stack, ours), "NumPy": (np.stack, arrays), "PyTorch": (torch.stack, theirs)}
+    calls: Any = {
+        "dlferry": (dlferry.stack, ours),
+        "NumPy": (np.stack, arrays),
+        "PyTorch": (torch.stack, theirs),
+    }
     outs = {"dlferry": dlferry.from_dlpack(out), "NumPy": out, "PyTorch": torch.from_numpy(out)}
     new = best({name: partial(*call) for name, call in calls.items()})
     return new, best({name: partial(*call, out=outs[name]) for name, call in calls.items()})
@@ -187,22 +263,44 @@ def gathering(count: int, shape: tuple[int, ...]) -> tuple[float, float]:
     table.reshape(-1)[:] = np.arange(table.size)
     out = empty((count, *shape[1:]), "float32")
     assert np.array_equal(dlferry.gather(table, order, out=out), table[order])
-    ours, theirs = ([wrap(a) for a in (table, order, out)] for wrap in (dlferry.from_dlpack, torch.from_numpy))
+    ours, theirs = (
+        [wrap(a) for a in (table, order, out)] for wrap in (dlferry.from_dlpack, torch.from_numpy)
+    )
     new: dict[str, Any] = {
         "dlferry": partial(dlferry.gather, *ours[:2]),
         "NumPy": partial(table.take, order, 0),
         "PyTorch": partial(torch.index_select, theirs[0], 0, theirs[1]),
     }
     # NumPy's default mode would fill `out` through a buffer.
-    more = {"dlferry": {"out": ours[2]}, "NumPy": {"out": out, "mode": "clip"}, "PyTorch": {"out": theirs[2]}}
+    more = {
+        "dlferry": {"out": ours[2]},
+        "NumPy": {"out": out, "mode": "clip"},
+        "PyTorch": {"out": theirs[2]},
+    }
     return best(new), best({name: partial(way, **more[name]) for name, way in new.items()})
 
 
 def joining() -> None:
     heading("Job", "Into new memory", "With `out=`")
-    for count, shape in (2, (16,)), (32, (64,)), (4096, (256,)), (64, (84, 84)), (8, (224, 224, 3)), (128, (224, 224, 3)), (8, (1080, 1920, 3)):
+    for count, shape in (
+        (2, (16,)),
+        (32, (64,)),
+        (4096, (256,)),
+        (64, (84, 84)),
+        (8, (224, 224, 3)),
+        (128, (224, 224, 3)),
+        (8, (1080, 1920, 3)),
+    ):
         row(f"stack {count} of {list(shape)} uint8", *stacking(count, shape))
-    for count, shape in (4, (100, 8)), (100_000, (1000,)), (100_000, (4_000_000,)), (256, (1_000_000, 16)), (100_000, (1_000_000, 16)), (4096, (50_000, 768)), (64, (500, 3, 224, 224)):
+    for count, shape in (
+        (4, (100, 8)),
+        (100_000, (1000,)),
+        (100_000, (4_000_000,)),
+        (256, (1_000_000, 16)),
+        (100_000, (1_000_000, 16)),
+        (4096, (50_000, 768)),
+        (64, (500, 3, 224, 224)),
+    ):
         row(f"gather {count} of {list(shape)} float32", *gathering(count, shape))
 
 

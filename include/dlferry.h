@@ -379,6 +379,9 @@ struct DLManagedTensorVersioned;
 // An object in a store.
 #define DLF_ORIGIN_STORE 5
 
+// An integer destination gets the nearest integer, ties to even, and not the truncated one.
+#define DLF_SCALING_ROUND 1
+
 #define DLF_TREE_NULL 0
 
 // `integer` is 0 or 1.
@@ -855,6 +858,23 @@ typedef struct dlf_put_options {
   // A floating-point type that a put casts its floating-point tensors to, or 0.
   dlf_dtype dtype;
 } dlf_put_options;
+
+// `element * scale + shift`. The multiply and the add are each rounded, in float32, or in float64 if the source
+// or the destination is that or is an integer of more than 16 bits. The result is then cast, and so an integer
+// saturates. Where a pointer to one is NULL, the elements are only cast.
+typedef struct dlf_scaling {
+  uint32_t struct_size;
+  // `DLF_SCALING_*` flags.
+  uint32_t flags;
+  // It has no default: set it to 1 for none.
+  double scale;
+  // A shift of -0.0 changes nothing, and one of 0 only a zero's sign.
+  double shift;
+  // Unless it is NULL, it takes the place of `scale`: real numbers that broadcast to the destination.
+  const dlf_tensor *scales;
+  // The same for `shift`.
+  const dlf_tensor *shifts;
+} dlf_scaling;
 
 // Says that a wait's call should be made again.
 typedef void (*dlf_wake_fn)(void *context);
@@ -1955,6 +1975,68 @@ bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
 // A tensor that the CPU cannot reach prints its description instead.
 dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
 
+// As `dlf_copy`, and writes `src * scale + shift`, in the same one pass. A tensor that is both `dst` and `src`
+// is changed in place, with no temporary copy.
+dlf_status dlf_copy_scaled(const dlf_tensor *dst,
+                           const dlf_tensor *src,
+                           const struct dlf_scaling *scaling);
+
+// A new row-major tensor of `t * scale + shift`, in `dtype`. If that is 0 it has the dtype of `t`, except that
+// booleans, and integers that are not rounded, give the float that the arithmetic is done in.
+dlf_status dlf_scaled(const dlf_tensor *t,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+
+// Copies any producer's tensors of one shape into a new one that has a new `axis`, with a position along it
+// for each. The factors of `scaling` broadcast to the result. `dtype` is as in `dlf_scaled`, and is needed if
+// the parts have several.
+dlf_status dlf_stack(size_t count,
+                     const dlf_tensor *const *parts,
+                     int32_t axis,
+                     const struct dlf_scaling *scaling,
+                     dlf_dtype dtype,
+                     dlf_tensor **out);
+
+// As `dlf_stack`, into a tensor of the result's shape, with any dtype and strides. It may overlap a source, and is
+// unchanged after a failure.
+dlf_status dlf_stack_into(const dlf_tensor *dst,
+                          size_t count,
+                          const dlf_tensor *const *parts,
+                          int32_t axis,
+                          const struct dlf_scaling *scaling);
+
+// As `dlf_stack`, along an axis that the parts have. Their other extents must be equal.
+dlf_status dlf_concat(size_t count,
+                      const dlf_tensor *const *parts,
+                      int32_t axis,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+
+// As `dlf_concat`, into a tensor of the result's shape, with any dtype and strides. It may overlap a source, and is
+// unchanged after a failure.
+dlf_status dlf_concat_into(const dlf_tensor *dst,
+                           size_t count,
+                           const dlf_tensor *const *parts,
+                           int32_t axis,
+                           const struct dlf_scaling *scaling);
+
+// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy. Those are integers of any
+// shape, and a negative one counts from the end. The rest is as in `dlf_stack`.
+dlf_status dlf_gather(const dlf_tensor *src,
+                      const dlf_tensor *indices,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+
+// As `dlf_gather`, into a tensor of the result's shape, with any dtype and strides. It may overlap a source, and is
+// unchanged after a failure.
+dlf_status dlf_gather_into(const dlf_tensor *dst,
+                           const dlf_tensor *src,
+                           const dlf_tensor *indices,
+                           const struct dlf_scaling *scaling);
+
 // The tree that was put, saved or sent. A bundle that was none is a dict of its members. The tree
 // outlives the bundle.
 dlf_status dlf_bundle_unpack(const struct dlf_bundle *bundle, struct dlf_tree **out);
@@ -1983,6 +2065,18 @@ dlf_status dlf_permute(const dlf_tensor *t, int32_t ndim, const int32_t *axes, d
 
 // Two axes swapped.
 dlf_status dlf_transpose(const dlf_tensor *t, int32_t first, int32_t second, dlf_tensor **out);
+
+// An axis in reverse order.
+dlf_status dlf_flip(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
+
+// The same elements without an axis whose extent is 1.
+dlf_status dlf_squeeze(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
+
+// The same elements without any axis whose extent is 1.
+dlf_status dlf_squeeze_all(const dlf_tensor *t, dlf_tensor **out);
+
+// The same elements with a new axis of extent 1, which is `axis` of the result.
+dlf_status dlf_unsqueeze(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
 
 // The same elements under another shape. One extent may be -1. It is `DLF_E_NEEDS_COPY` exactly
 // where NumPy's reshape would copy.

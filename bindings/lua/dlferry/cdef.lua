@@ -121,6 +121,7 @@ static const int DLF_ORIGIN_WRAPPED = 2;
 static const int DLF_ORIGIN_IMPORTED = 3;
 static const int DLF_ORIGIN_MAPPED = 4;
 static const int DLF_ORIGIN_STORE = 5;
+static const int DLF_SCALING_ROUND = 1;
 static const int DLF_TREE_NULL = 0;
 static const int DLF_TREE_BOOL = 1;
 static const int DLF_TREE_INT = 2;
@@ -345,6 +346,14 @@ typedef struct dlf_put_options {
   int32_t metadata_kind;
   dlf_dtype dtype;
 } dlf_put_options;
+typedef struct dlf_scaling {
+  uint32_t struct_size;
+  uint32_t flags;
+  double scale;
+  double shift;
+  const dlf_tensor *scales;
+  const dlf_tensor *shifts;
+} dlf_scaling;
 typedef void (*dlf_wake_fn)(void *context);
 static const int DLF_BOOL = 67590;
 static const int DLF_INT8 = 67584;
@@ -813,6 +822,44 @@ bool dlf_is_contiguous(const dlf_tensor *t);
 int32_t dlf_origin(const dlf_tensor *t);
 bool dlf_same_storage(const dlf_tensor *a, const dlf_tensor *b);
 dlf_status dlf_format(const dlf_tensor *t, char *buffer, size_t capacity, size_t *length);
+dlf_status dlf_copy_scaled(const dlf_tensor *dst,
+                           const dlf_tensor *src,
+                           const struct dlf_scaling *scaling);
+dlf_status dlf_scaled(const dlf_tensor *t,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+dlf_status dlf_stack(size_t count,
+                     const dlf_tensor *const *parts,
+                     int32_t axis,
+                     const struct dlf_scaling *scaling,
+                     dlf_dtype dtype,
+                     dlf_tensor **out);
+dlf_status dlf_stack_into(const dlf_tensor *dst,
+                          size_t count,
+                          const dlf_tensor *const *parts,
+                          int32_t axis,
+                          const struct dlf_scaling *scaling);
+dlf_status dlf_concat(size_t count,
+                      const dlf_tensor *const *parts,
+                      int32_t axis,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+dlf_status dlf_concat_into(const dlf_tensor *dst,
+                           size_t count,
+                           const dlf_tensor *const *parts,
+                           int32_t axis,
+                           const struct dlf_scaling *scaling);
+dlf_status dlf_gather(const dlf_tensor *src,
+                      const dlf_tensor *indices,
+                      const struct dlf_scaling *scaling,
+                      dlf_dtype dtype,
+                      dlf_tensor **out);
+dlf_status dlf_gather_into(const dlf_tensor *dst,
+                           const dlf_tensor *src,
+                           const dlf_tensor *indices,
+                           const struct dlf_scaling *scaling);
 dlf_status dlf_bundle_unpack(const struct dlf_bundle *bundle, struct dlf_tree **out);
 const struct dlf_tree_node *dlf_tree_nodes(const struct dlf_tree *tree, size_t *count);
 void dlf_tree_free(struct dlf_tree *tree);
@@ -825,6 +872,10 @@ dlf_status dlf_slice(const dlf_tensor *t,
 dlf_status dlf_select(const dlf_tensor *t, int32_t axis, int64_t index, dlf_tensor **out);
 dlf_status dlf_permute(const dlf_tensor *t, int32_t ndim, const int32_t *axes, dlf_tensor **out);
 dlf_status dlf_transpose(const dlf_tensor *t, int32_t first, int32_t second, dlf_tensor **out);
+dlf_status dlf_flip(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
+dlf_status dlf_squeeze(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
+dlf_status dlf_squeeze_all(const dlf_tensor *t, dlf_tensor **out);
+dlf_status dlf_unsqueeze(const dlf_tensor *t, int32_t axis, dlf_tensor **out);
 dlf_status dlf_reshape(const dlf_tensor *t, int32_t ndim, const int64_t *shape, dlf_tensor **out);
 dlf_status dlf_broadcast(const dlf_tensor *t, int32_t ndim, const int64_t *shape, dlf_tensor **out);
 dlf_status dlf_bitcast(const dlf_tensor *t, dlf_dtype dtype, dlf_tensor **out);

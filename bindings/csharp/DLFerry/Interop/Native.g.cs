@@ -291,6 +291,16 @@ internal unsafe struct dlf_put_options
     internal uint dtype;
 }
 
+internal unsafe struct dlf_scaling
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal double scale;
+    internal double shift;
+    internal DLManagedTensorVersioned* scales;
+    internal DLManagedTensorVersioned* shifts;
+}
+
 internal static unsafe partial class Native
 {
     internal const byte DLF_CODE_INT = 0;
@@ -463,6 +473,7 @@ internal static unsafe partial class Native
     internal const int DLF_ORIGIN_IMPORTED = 3;
     internal const int DLF_ORIGIN_MAPPED = 4;
     internal const int DLF_ORIGIN_STORE = 5;
+    internal const uint DLF_SCALING_ROUND = 1;
     internal const int DLF_TREE_NULL = 0;
     internal const int DLF_TREE_BOOL = 1;
     internal const int DLF_TREE_INT = 2;
@@ -1107,6 +1118,30 @@ internal static unsafe partial class Native
     internal static extern int dlf_format(DLManagedTensorVersioned* t, byte* buffer, nuint capacity, nuint* length);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_copy_scaled(DLManagedTensorVersioned* dst, DLManagedTensorVersioned* src, dlf_scaling* scaling);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_scaled(DLManagedTensorVersioned* t, dlf_scaling* scaling, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_stack(nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_stack_into(DLManagedTensorVersioned* dst, nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_concat(nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_concat_into(DLManagedTensorVersioned* dst, nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_gather(DLManagedTensorVersioned* src, DLManagedTensorVersioned* indices, dlf_scaling* scaling, uint dtype, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_gather_into(DLManagedTensorVersioned* dst, DLManagedTensorVersioned* src, DLManagedTensorVersioned* indices, dlf_scaling* scaling);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_bundle_unpack(dlf_bundle* bundle, dlf_tree** @out);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -1126,6 +1161,18 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_transpose(DLManagedTensorVersioned* t, int first, int second, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_flip(DLManagedTensorVersioned* t, int axis, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_squeeze(DLManagedTensorVersioned* t, int axis, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_squeeze_all(DLManagedTensorVersioned* t, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_unsqueeze(DLManagedTensorVersioned* t, int axis, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_reshape(DLManagedTensorVersioned* t, int ndim, long* shape, DLManagedTensorVersioned** @out);

@@ -1,6 +1,17 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, Never, Protocol, SupportsIndex, TypeAlias, final, type_check_only
+from typing import (
+    Any,
+    Literal,
+    Never,
+    Protocol,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+    type_check_only,
+)
 
 import jax
 import numpy as np
@@ -17,6 +28,8 @@ TreeLike: TypeAlias = TensorLike | Mapping[Any, Any] | list[Any] | tuple[Any, ..
 # A name, a (code, bits, lanes) tuple, or a dtype of any framework: those share no base class.
 DTypeLike: TypeAlias = DType | str | tuple[int, int, int] | type | Any
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_Factor: TypeAlias = float | TensorLike | Sequence[Any]
+_Out = TypeVar("_Out", bound=TensorLike)
 _Entry: TypeAlias = SupportsIndex | slice | EllipsisType | None
 
 @final
@@ -69,6 +82,9 @@ class Tensor:
     def same_storage(self, other: Tensor, /) -> bool: ...
     def permute(self, *axes: ShapeLike) -> Tensor: ...
     def transpose(self, first: int, second: int, /) -> Tensor: ...
+    def flip(self, axis: int, /, *axes: int) -> Tensor: ...
+    def squeeze(self, axis: int | None = None) -> Tensor: ...
+    def unsqueeze(self, axis: int) -> Tensor: ...
     def reshape(self, *shape: ShapeLike, copy: bool | None = False) -> Tensor: ...
     def broadcast_to(self, *shape: ShapeLike) -> Tensor: ...
     def bitcast(self, dtype: DTypeLike) -> Tensor: ...
@@ -83,6 +99,9 @@ class Tensor:
         forward: bool = False,
         dtype: DTypeLike | None = None,
         copy: bool | None = None,
+        scale: _Factor | None = None,
+        shift: _Factor | None = None,
+        round: bool = False,
     ) -> Tensor: ...
     def copy(self) -> Tensor: ...
     def flush(self) -> None: ...
@@ -134,7 +153,86 @@ def from_address(address: int, /, *, stream: int | None = None) -> Tensor: ...
 def to_address(source: TensorLike, /) -> int: ...
 def empty(shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor: ...
 def zeros(shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor: ...
-def copy(dst: TensorLike, src: TensorLike | complex) -> None: ...
+def copy(
+    dst: TensorLike,
+    src: TensorLike | complex,
+    *,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> None: ...
+@overload
+def stack(
+    parts: Iterable[TensorLike],
+    /,
+    axis: int = 0,
+    *,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> Tensor: ...
+@overload
+def stack(
+    parts: Iterable[TensorLike],
+    /,
+    axis: int = 0,
+    *,
+    out: _Out,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> _Out: ...
+@overload
+def concat(
+    parts: Iterable[TensorLike],
+    /,
+    axis: int = 0,
+    *,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> Tensor: ...
+@overload
+def concat(
+    parts: Iterable[TensorLike],
+    /,
+    axis: int = 0,
+    *,
+    out: _Out,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> _Out: ...
+@overload
+def gather(
+    src: TensorLike,
+    indices: int | TensorLike | Sequence[Any],
+    /,
+    *,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> Tensor: ...
+@overload
+def gather(
+    src: TensorLike,
+    indices: int | TensorLike | Sequence[Any],
+    /,
+    *,
+    out: _Out,
+    dtype: DTypeLike | None = None,
+    scale: _Factor | None = None,
+    shift: _Factor | None = None,
+    round: bool = False,
+) -> _Out: ...
 def set_threads(count: int) -> None: ...
 def retype(source: TensorLike, dtype: DTypeLike, /) -> Tensor: ...
 def _unpickle(version: int, /, *arguments: Any) -> Tensor: ...
