@@ -2,6 +2,7 @@
 
 local args = require("dlferry.args")
 local native = require("dlferry.native")
+local scaling = require("dlferry.scaling")
 local tensor = require("dlferry.tensor")
 
 local C = native.C
@@ -14,8 +15,15 @@ function copy.set_threads(count)
   C.dlf_set_threads(args.count(count, "count", 2 ^ 32 - 1))
 end
 
---- Overwrites this tensor with `source`, broadcast and cast to fit, and returns it.
-function Tensor:copy(source)
+--- Overwrites this tensor with `source`, broadcast and cast to fit, and returns it. The options
+--- `scale`, `shift` and `round` make that `source * scale + shift`.
+function Tensor:copy(source, options)
+  if options ~= nil then
+    return scaling.with((args.options(options, scaling.OPTIONS)), function(raw)
+      native.check(C.dlf_copy_scaled(handle(self), handle(source, "source"), raw), self, source)
+      return self
+    end)
+  end
   native.check(C.dlf_copy(handle(self), handle(source, "source")), self, source)
   return self
 end
@@ -27,19 +35,33 @@ local function meet(t, needs, dtype)
   return (shared and tensor.adopt or tensor.adopt_storage)(box, status, t)
 end
 
-local NEEDS = {
+local function scaled(t, options)
+  if options.copy == false then
+    native.fail("copy is false, but scale, shift and round always copy")
+  end
+  return scaling.with(options, function(raw)
+    local box, dtype = tensor.box(), options.dtype and args.dtype(options.dtype) or 0
+    return tensor.adopt_storage(box, C.dlf_scaled(handle(t), raw, dtype, box), t)
+  end)
+end
+
+local NEEDS = args.extended(scaling.OPTIONS, {
   contiguous = C.DLF_NEED_CONTIGUOUS,
   writable = C.DLF_NEED_WRITABLE,
   aligned = C.DLF_NEED_ALIGNED,
   forward = C.DLF_NEED_FORWARD,
   copy = C.DLF_NEED_COPY,
   dtype = true,
-}
+})
 
 --- The same memory if it meets the needs, and otherwise one row-major copy. `copy = true` always
---- copies, and `copy = false` raises an error rather than copy.
+--- copies, and `copy = false` raises an error rather than copy. With a `scale`, a `shift` or `round`
+--- it always copies, which meets every need.
 function Tensor:require(needs)
   local options, flags = args.options(needs, NEEDS)
+  if scaling.is_asked(options) then
+    return scaled(self, options)
+  end
   return meet(self, options.copy == false and flags + C.DLF_NEED_NO_COPY or flags, options.dtype)
 end
 

@@ -59,6 +59,32 @@ function Tensor:transpose(first, second)
   return adopt(box, C.dlf_transpose(handle(self), locate(self, first), (locate(self, second)), box), self)
 end
 
+--- An axis in reverse order.
+function Tensor:flip(axis)
+  local box = tensor.box()
+  return adopt(box, C.dlf_flip(handle(self), (locate(self, axis)), box), self)
+end
+
+--- The same elements without an axis whose extent is 1, or without any such axis.
+function Tensor:squeeze(axis)
+  local box = tensor.box()
+  if axis == nil then
+    return adopt(box, C.dlf_squeeze_all(handle(self), box), self)
+  end
+  local at, size = locate(self, axis)
+  -- The library's message would count the axis from 0.
+  if size ~= 1 then
+    native.fail("axis %d has the extent %d, so it cannot be squeezed", tonumber(axis), size)
+  end
+  return adopt(box, C.dlf_squeeze(handle(self), at, box), self)
+end
+
+--- The same elements with a new axis of extent 1, which is `axis` of the result.
+function Tensor:unsqueeze(axis)
+  local at, box = args.position(axis, describe(self).ndim + 1, "axis"), tensor.box()
+  return adopt(box, C.dlf_unsqueeze(handle(self), at, box), self)
+end
+
 --- The axes in another order, given as a list or one by one.
 function Tensor:permute(...)
   local list, ndim = args.list(...), describe(self).ndim
