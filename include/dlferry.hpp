@@ -10,6 +10,7 @@
 #include "dlferry/file.hpp"
 #include "dlferry/file_draft.hpp"
 #include "dlferry/jobs.hpp"
+#include "dlferry/join.hpp"
 #include "dlferry/plan_builder.hpp"
 #include "dlferry/remote.hpp"
 #include "dlferry/store.hpp"

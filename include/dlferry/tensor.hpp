@@ -2,6 +2,7 @@
 #ifndef DLFERRY_TENSOR_HPP
 #define DLFERRY_TENSOR_HPP
 
+#include <optional>
 #include <ostream>
 
 #include "base.hpp"
@@ -32,6 +33,8 @@ enum class Need : std::uint32_t {
 constexpr Need operator|(Need a, Need b) noexcept {
   return static_cast<Need>(static_cast<std::uint32_t>(a) | static_cast<std::uint32_t>(b));
 }
+
+struct Scaling;
 
 /// One handle to an n-dimensional array on any device. As with a pointer, `const` is about the
 /// handle: whether the elements can be written is what `is_read_only()` says.
@@ -196,8 +199,16 @@ class Tensor {
     return from_call(dlf_slice, live(), axis, start, stop, step);
   }
   /// One axis reversed.
-  [[nodiscard]] Tensor flip(std::int32_t axis) const {
-    return slice(axis, INT64_MAX, INT64_MIN, -1);
+  [[nodiscard]] Tensor flip(std::int32_t axis) const { return from_call(dlf_flip, live(), axis); }
+  /// Without an axis whose extent is 1.
+  [[nodiscard]] Tensor squeeze(std::int32_t axis) const {
+    return from_call(dlf_squeeze, live(), axis);
+  }
+  /// Without any axis whose extent is 1.
+  [[nodiscard]] Tensor squeeze() const { return from_call(dlf_squeeze_all, live()); }
+  /// With a new axis of extent 1, which is `axis` of the result.
+  [[nodiscard]] Tensor unsqueeze(std::int32_t axis) const {
+    return from_call(dlf_unsqueeze, live(), axis);
   }
   /// One position along an axis, which the result no longer has.
   [[nodiscard]] Tensor select(std::int32_t axis, std::int64_t index) const {
@@ -239,6 +250,11 @@ class Tensor {
   [[nodiscard]] Tensor copy(dlf_dtype dtype = 0) const { return require(Need::Copy, dtype); }
   /// Writes `source` into this tensor, broadcast and cast as need be. The two may overlap.
   void copy_from(const Tensor &source) const { check(dlf_copy(live(), source.live())); }
+  /// Writes `source * scale + shift`, in the same one pass. The source may be this tensor.
+  void copy_from(const Tensor &source, const Scaling &scaling) const;
+  /// A new row-major tensor of `*this * scale + shift`. A `dtype` of 0 keeps this one's, except that
+  /// booleans, and integers that are not rounded, give the float that the arithmetic is done in.
+  [[nodiscard]] Tensor scaled(const Scaling &scaling, dlf_dtype dtype = 0) const;
 
   /// The elements as text: past 10 along an axis, 4 at each end.
   std::string to_string() const {
@@ -300,6 +316,66 @@ class Tensor {
 
   detail::Owned<dlf_tensor, dlf_free> handle_;
 };
+
+namespace detail {
+class RawScaling;
+}
+
+/// A scale or a shift: a number, or a tensor of real numbers that broadcasts to the destination.
+class Factor {
+ public:
+  Factor(double number) noexcept : number_(number) {}
+  /// It keeps a share, so the tensor may be a temporary.
+  Factor(const Tensor &tensor) : tensor_(tensor.share().release(), dlf_free) {}
+
+ private:
+  friend class detail::RawScaling;
+
+  double number_ = 0;
+  std::shared_ptr<dlf_tensor> tensor_;
+};
+
+/// `element * scale + shift`, computed as `dlf_scaling` says. The defaults change no value.
+struct Scaling {
+  Factor scale = 1.0;
+  /// Adding 0.0 would change the sign of -0.0.
+  Factor shift = -0.0;
+  /// An integer destination gets the nearest integer, ties to even, and not the truncated one.
+  bool round = false;
+};
+
+namespace detail {
+
+/// A scaling, or none, as an argument of a C function. It borrows the factors.
+class RawScaling {
+ public:
+  explicit RawScaling(const Scaling &scaling) noexcept {
+    raw_.struct_size = sizeof raw_;
+    if (scaling.round) raw_.flags |= DLF_SCALING_ROUND;
+    raw_.scale = scaling.scale.number_;
+    raw_.shift = scaling.shift.number_;
+    raw_.scales = scaling.scale.tensor_.get();
+    raw_.shifts = scaling.shift.tensor_.get();
+  }
+  explicit RawScaling(const std::optional<Scaling> &scaling) noexcept {
+    if (scaling) *this = RawScaling(*scaling);
+  }
+
+  const dlf_scaling *get() const noexcept { return raw_.struct_size ? &raw_ : nullptr; }
+
+ private:
+  dlf_scaling raw_{};
+};
+
+}  // namespace detail
+
+inline void Tensor::copy_from(const Tensor &source, const Scaling &scaling) const {
+  check(dlf_copy_scaled(live(), source.live(), detail::RawScaling(scaling).get()));
+}
+
+inline Tensor Tensor::scaled(const Scaling &scaling, dlf_dtype dtype) const {
+  return from_call(dlf_scaled, live(), detail::RawScaling(scaling).get(), dtype);
+}
 
 /// Sets the most threads that a large copy uses; 0 is one for each core.
 inline void set_threads(std::uint32_t count) noexcept { dlf_set_threads(count); }
