@@ -27,6 +27,20 @@ internal static class ViewTests
     }
 
     [Test]
+    public static void AxesAreFlippedRemovedAndAdded()
+    {
+        using var t = Fixtures.Counting(1, 3, 1);
+        Assert.Sequence<int>([2, 1, 0], t.Flip(-2).ToArray());
+        Assert.Sequence<long>([3], t.Squeeze().Shape);
+        Assert.Sequence<long>([1, 3], t.Squeeze(-1).Shape);
+        Assert.Sequence<long>([1, 1, 3, 1], t.Unsqueeze(0).Shape);
+        Assert.True(t.Flip(1).Squeeze(0).Unsqueeze(-1).Squeeze().SharesStorageWith(t));
+        Assert.Throws<ArgumentException>(() => t.Squeeze(1), "extent");
+        Assert.Throws<ArgumentException>(() => t.Flip(3), "axis");
+        Assert.Throws<ArgumentException>(() => t.Unsqueeze(4), "axis");
+    }
+
+    [Test]
     public static void AsStridedMakesSlidingWindows()
     {
         using var t = Fixtures.Counting(5);

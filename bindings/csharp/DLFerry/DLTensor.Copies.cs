@@ -25,6 +25,39 @@ public unsafe partial class DLTensor
         Native.Check(Native.dlf_copy(target, source));
     }
 
+    /// <summary>
+    /// As <see cref="CopyTo(DLTensor)"/>, and scales and shifts in the same pass. A tensor that is its
+    /// own destination is changed in place. It allocates no managed memory.
+    /// </summary>
+    public void CopyTo(DLTensor destination, Scaling scaling)
+    {
+        ThrowIfNull(destination);
+        using var source = Hold();
+        using var target = destination.Hold();
+        dlf_scaling room;
+        using var factors = new HeldScaling(scaling, &room);
+        Native.Check(Native.dlf_copy_scaled(target, source, factors));
+    }
+
+    /// <summary>A new row-major tensor of these elements, scaled and shifted.</summary>
+    /// <param name="scaling">Its factors broadcast to this tensor's shape.</param>
+    /// <param name="dtype">
+    /// The result's. Null keeps this tensor's, except that booleans, and integers that are not rounded,
+    /// give the float that the arithmetic is done in.
+    /// </param>
+    public DLTensor Scaled(Scaling scaling, DType? dtype = null)
+    {
+        using var tensor = Hold();
+        dlf_scaling room;
+        using var factors = new HeldScaling(scaling, &room);
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_scaled(tensor, factors, dtype?.Raw ?? 0, &made));
+        return Adopt(made);
+    }
+
+    /// <summary>A new row-major tensor of these elements, scaled, shifted and cast to <typeparamref name="TTo"/>.</summary>
+    public DLTensor<TTo> Scaled<TTo>(Scaling scaling) where TTo : unmanaged => (DLTensor<TTo>)Scaled(scaling, DType.Of<TTo>());
+
     /// <summary>A new row-major tensor with the same elements.</summary>
     public DLTensor Copy() => Require(Need.Copy);
 

@@ -66,6 +66,42 @@ public unsafe partial class DLTensor
         return Adopt(made, Handle);
     }
 
+    /// <summary>An axis in reverse order. A negative one counts from the end.</summary>
+    public DLTensor Flip(int axis)
+    {
+        using var tensor = Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_flip(tensor, axis, &made));
+        return Adopt(made, Handle);
+    }
+
+    /// <summary>The same elements without any axis whose extent is 1.</summary>
+    public DLTensor Squeeze()
+    {
+        using var tensor = Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_squeeze_all(tensor, &made));
+        return Adopt(made, Handle);
+    }
+
+    /// <summary>The same elements without an axis, whose extent must be 1.</summary>
+    public DLTensor Squeeze(int axis)
+    {
+        using var tensor = Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_squeeze(tensor, axis, &made));
+        return Adopt(made, Handle);
+    }
+
+    /// <summary>The same elements with a new axis of extent 1, which is <paramref name="axis"/> of the result.</summary>
+    public DLTensor Unsqueeze(int axis)
+    {
+        using var tensor = Hold();
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_unsqueeze(tensor, axis, &made));
+        return Adopt(made, Handle);
+    }
+
     /// <summary>The same elements under another shape. One extent may be -1.</summary>
     /// <exception cref="DLFerryException"><see cref="Status.NeedsCopy"/>, where NumPy's reshape would copy.</exception>
     public DLTensor Reshape(params long[] shape) => WithShape(Native.dlf_reshape, shape);

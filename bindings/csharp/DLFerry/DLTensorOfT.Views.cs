@@ -23,6 +23,18 @@ public sealed partial class DLTensor<T>
     /// <inheritdoc cref="DLTensor.Transpose"/>
     public new DLTensor<T> Transpose(int first = -2, int second = -1) => (DLTensor<T>)base.Transpose(first, second);
 
+    /// <inheritdoc cref="DLTensor.Flip(int)"/>
+    public new DLTensor<T> Flip(int axis) => (DLTensor<T>)base.Flip(axis);
+
+    /// <inheritdoc cref="DLTensor.Squeeze()"/>
+    public new DLTensor<T> Squeeze() => (DLTensor<T>)base.Squeeze();
+
+    /// <inheritdoc cref="DLTensor.Squeeze(int)"/>
+    public new DLTensor<T> Squeeze(int axis) => (DLTensor<T>)base.Squeeze(axis);
+
+    /// <inheritdoc cref="DLTensor.Unsqueeze(int)"/>
+    public new DLTensor<T> Unsqueeze(int axis) => (DLTensor<T>)base.Unsqueeze(axis);
+
     /// <inheritdoc cref="DLTensor.Reshape"/>
     public new DLTensor<T> Reshape(params long[] shape) => (DLTensor<T>)base.Reshape(shape);
 
@@ -41,4 +53,13 @@ public sealed partial class DLTensor<T>
 
     /// <inheritdoc cref="DLTensor.Require"/>
     public new DLTensor<T> Require(Need needs) => (DLTensor<T>)base.Require(needs);
+
+    /// <summary>A new row-major tensor of the rows that the indices name. A negative one counts from the end.</summary>
+    public DLTensor<T> Gather(DLTensor indices) => (DLTensor<T>)base.Gather(indices);
+
+    /// <summary>A new row-major tensor of the rows that the indices name. A negative one counts from the end.</summary>
+    public DLTensor<T> Gather(ReadOnlySpan<int> indices) => (DLTensor<T>)base.Gather(indices);
+
+    /// <summary>A new row-major tensor of the rows that the indices name. A negative one counts from the end.</summary>
+    public DLTensor<T> Gather(long[] indices) => (DLTensor<T>)base.Gather(indices);
 }

@@ -58,7 +58,7 @@ public sealed unsafe class TensorAppender : IDisposable
     /// <exception cref="UnauthorizedAccessException">Another appender has the file.</exception>
     public static TensorAppender Open(string path, AppendOptions? options = null) => new(path, 0, -1, default, options);
 
-    /// <summary>Adds one row, of any strides, cast as <see cref="DLTensor.CopyTo"/> does. After a failure it is not added.</summary>
+    /// <summary>Adds one row, of any strides, cast as <see cref="DLTensor.CopyTo(DLTensor)"/> does. After a failure it is not added.</summary>
     public void Append(DLTensor row)
     {
         ThrowIfNull(row);

@@ -14,3 +14,9 @@ internal unsafe delegate int Shaper(DLManagedTensorVersioned* tensor, int ndim, 
 internal unsafe delegate int Sender(dlf_location* to, dlf_send_options* options, dlf_pointer** made);
 
 internal unsafe delegate int PortAdder(dlf_plan_builder* builder, byte* name, uint dtype, int ndim, long* shape, byte** names);
+
+internal unsafe delegate int Joiner(
+    nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling, uint dtype, DLManagedTensorVersioned** made);
+
+internal unsafe delegate int JoinerInto(
+    DLManagedTensorVersioned* destination, nuint count, DLManagedTensorVersioned** parts, int axis, dlf_scaling* scaling);
