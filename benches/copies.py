@@ -1,4 +1,4 @@
-"""Times dlferry.copy beside NumPy, PyTorch and memcpy, and prints Markdown tables.
+"""Times dlferry.copy beside NumPy, PyTorch, oneDNN, OpenCV, libyuv and memcpy, as Markdown.
 
 Each contender copies the same arrays into the same warm destination, in turns, and its best time
 counts. A figure is the speed relative to a one-thread memcpy that moves as many bytes in all.
@@ -18,15 +18,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import ml_dtypes
 import numpy as np
 import torch
 
 import dlferry
+import native_peers
+from native_peers import Action, Array
 
-Array = np.ndarray[Any, Any]
 View = Callable[[Array], Array]
-Action = Callable[[], object]
 
 DTYPES = {
     "u8": "uint8", "i16": "int16", "i32": "int32", "i64": "int64", "bool": "bool",
@@ -198,9 +199,14 @@ def prepare(case: Case, small_pages: bool) -> tuple[Array, Array]:
 def measure(case: Case, options: argparse.Namespace) -> dict[str, float]:
     dst, src = prepare(case, options.small_pages)
     ours = to_dlferry(dst), to_dlferry(src)
-    dlferry.copy(*ours)
-    if not np.array_equal(dst, src.astype(dst.dtype, copy=False)):
-        raise SystemExit(f"{case.name}: dlferry and NumPy disagree")
+    others = {} if options.alone else native_peers.ways(dst, src)
+    for name, way in [("dlferry", lambda: dlferry.copy(*ours)), *others.items()]:
+        dst[...] = 0
+        way()
+        # oneDNN's narrowing casts can be a step from NumPy's.
+        slack = (1 / 8, 1) if name == "oneDNN" and dst.dtype != src.dtype else (0, 0)
+        if not np.allclose(dst, src.astype(dst.dtype), *slack):
+            raise SystemExit(f"{case.name}: {name} and NumPy disagree")
 
     size = (dst.nbytes + src.nbytes) // 2
     to, source = (allocate([size], "u8", options.small_pages) for _ in range(2))
@@ -209,6 +215,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, float]:
     actions: dict[str, Action] = {
         "memcpy": lambda: ctypes.memmove(*addresses, size),
         "dlferry": lambda: dlferry.copy(*ours),
+        **others,
     }
     torch_dst, torch_src = to_torch(dst), to_torch(src)
     if not options.alone:
@@ -233,17 +240,17 @@ def heading(*names: str) -> None:
 
 
 def table(cases: list[Case], options: argparse.Namespace) -> None:
-    heading("Case", "Dtype", "GB/s", "dlferry", "NumPy", "PyTorch", "× best peer")
+    heading("Case", "Dtype", "GB/s", "× memcpy", "Best peer", "× best peer")
     shares, gains = [], []
     for case in cases:
         speeds = measure(case, options)
-        peers = [speeds.get(name, "–") for name in ("NumPy", "PyTorch")]
-        shares.append(speeds["dlferry"])
-        gains.append(shares[-1] / max((p for p in peers if isinstance(p, float)), default=1))
-        row(case.name, case.dtypes, f"{speeds['GB/s']:.1f}", shares[-1], *peers, gains[-1])
-    means = statistics.geometric_mean(shares), statistics.geometric_mean(gains)
-    row("**Geometric mean**", "", "", means[0], "", "", means[1])
-    row("**Lowest**", "", "", min(shares), "", "", min(gains))
+        rate, share = speeds.pop("GB/s"), speeds.pop("dlferry")
+        best = max(speeds.keys() - {"memcpy"}, key=speeds.__getitem__, default="memcpy")
+        shares.append(share)
+        gains.append(share / speeds[best])
+        row(case.name, case.dtypes, f"{rate:.1f}", share, best, gains[-1])
+    for name, summary in ("Geometric mean", statistics.geometric_mean), ("Lowest", min):
+        row(f"**{name}**", "", "", summary(shares), "", summary(gains))
 
 
 def fresh_row(case: Case, options: argparse.Namespace) -> None:
@@ -296,8 +303,9 @@ def main() -> None:
     options = parser.parse_args()
 
     threads = options.threads or len(os.sched_getaffinity(0))
-    torch.set_num_threads(threads)
-    dlferry.set_threads(threads)
+    # oneDNN and PyTorch share one OpenMP library.
+    for set_threads in torch.set_num_threads, cv2.setNumThreads, dlferry.set_threads:
+        set_threads(threads)
     info = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.split(": ")[1] for line in info if line.startswith("model name")), "unknown")
     print(

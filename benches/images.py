@@ -1,11 +1,10 @@
 """Times the copies of images beside OpenCV and libyuv, and joins beside NumPy and PyTorch.
 
-All run on one thread, into the same warm destination, which is checked. Where a peer has several ways,
-its best counts. A figure is the best peer's time over dlferry's.
+All run on one thread, into the same warm destination, which is checked. Where a peer has several
+ways, its best counts. A figure is the best peer's time over dlferry's.
 """
 
 import argparse
-import ctypes
 import statistics
 import timeit
 from collections.abc import Callable, Iterator
@@ -17,7 +16,8 @@ import numpy as np
 import torch
 
 import dlferry
-from copies import Action, Array, heading, race, row
+from copies import heading, race, row
+from native_peers import Action, Array, yuv
 
 SIZES = {"224²": (224, 224), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
 MEAN, STD = np.array([0.485, 0.456, 0.406, 0.5]), np.array([0.229, 0.224, 0.225, 0.25])
@@ -36,112 +36,49 @@ def frame(size: str, channels: int) -> Array:
     return image
 
 
-class Yuv:
-    """libyuv's functions, which take each plane with its pitch, and then the source's size."""
-
-    def __init__(self, path: str) -> None:
-        self.library = ctypes.CDLL(path)
-
-    def way(self, name: str | None, planes: list[Array], *rest: int, flips: bool = False) -> Any:
-        if name is None:
-            return {}
-        height, width = planes[0].shape[:2]
-        numbers = [n for plane in planes for n in (plane.ctypes.data, plane.strides[0])]
-        function = self.library[name]
-        function.argtypes = [ctypes.c_ssize_t] * (len(numbers) + 2 + len(rest))
-        return {"libyuv": partial(function, *numbers, width, -height if flips else height, *rest)}
-
-
-def moves(image: Array, yuv: Yuv) -> Iterator[Job]:
+def moves(image: Array) -> Iterator[Job]:
     height, width, channels = image.shape
     cropped = image[height // 8 : -height // 8, width // 8 : -width // 8]
     same, turned, part = empty(image.shape), empty((width, height, channels)), empty(cropped.shape)
+    colour, grey = empty((height, width, 3)), empty((height, width))
 
-    def both(opencv: Action, names: str, planes: list[Array], *rest: int, **flips: bool) -> Any:
-        name = dict(zip((1, 3, 4), names.split(), strict=True))[channels]
-        return {"OpenCV": opencv} | yuv.way(None if name == "-" else name, planes, *rest, **flips)
+    def both(opencv: Action, names: str, planes: list[Array], *rest: int) -> dict[str, Action]:
+        """`names` are libyuv's functions for 1, 3 and 4 channels."""
+        name = names.split()[(1, 3, 4).index(channels)]
+        return {"OpenCV": opencv} | ({} if name == "-" else {"libyuv": yuv(name, planes, *rest)})
 
-    def as_bytes(*images: Array) -> list[Array]:
-        return [image.reshape(len(image), -1) for image in images]
+    def rows(*images: Array, flips: bool = False) -> Action:
+        return yuv("CopyPlane", [one.reshape(len(one), -1) for one in images], flips=flips)
 
-    plain = "CopyPlane CopyPlane CopyPlane"
-    yield (
-        "crop",
-        part,
-        cropped,
-        both(partial(cv2.copyTo, cropped, None, part), plain, as_bytes(cropped, part)),
-    )
-    yield (
-        "flip up-down",
-        same,
-        image[::-1],
-        both(partial(cv2.flip, image, 0, same), plain, as_bytes(image, same), flips=True),
-    )
-    yield (
-        "flip left-right",
-        same,
-        image[:, ::-1],
-        both(
-            partial(cv2.flip, image, 1, same), "MirrorPlane RGB24Mirror ARGBMirror", [image, same]
-        ),
-    )
-    rotations = "RotatePlane - ARGBRotate"
+    ways = {"OpenCV": partial(cv2.copyTo, cropped, None, part), "libyuv": rows(cropped, part)}
+    yield "crop", part, cropped, ways
+    ways = {"OpenCV": partial(cv2.flip, image, 0, same), "libyuv": rows(image, same, flips=True)}
+    yield "flip up-down", same, image[::-1], ways
+    names = "MirrorPlane RGB24Mirror ARGBMirror"
+    ways = both(partial(cv2.flip, image, 1, same), names, [image, same])
+    yield "flip left-right", same, image[:, ::-1], ways
     for degrees, code, out in (90, cv2.ROTATE_90_CLOCKWISE, turned), (180, cv2.ROTATE_180, same):
-        ways = both(partial(cv2.rotate, image, code, out), rotations, [image, out], degrees)
+        rotate = partial(cv2.rotate, image, code, out)
+        ways = both(rotate, "RotatePlane - ARGBRotate", [image, out], degrees)
         yield f"rotate {degrees}", out, np.rot90(image, -degrees // 90), ways
-    yield (
-        "transpose",
-        turned,
-        image.transpose(1, 0, 2),
-        both(partial(cv2.transpose, image, turned), "TransposePlane - -", [image, turned]),
-    )
-    planes, colour, grey = (
-        empty((channels, height, width)),
-        empty((height, width, 3)),
-        empty((height, width)),
-    )
+    ways = both(partial(cv2.transpose, image, turned), "TransposePlane - -", [image, turned])
+    yield "transpose", turned, image.transpose(1, 0, 2), ways
+    code = {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGB}[channels]
+    convert = partial(cv2.cvtColor, image, code, colour)
+    ways = both(convert, "- RAWToRGB24 ARGBToRAW", [image, colour])
+    yield "to RGB", colour, np.broadcast_to(image[..., 2::-1], colour.shape), ways
     if channels == 1:
-        yield (
-            "to 3 channels",
-            colour,
-            np.broadcast_to(image, colour.shape),
-            {"OpenCV": partial(cv2.cvtColor, image, cv2.COLOR_GRAY2RGB, colour)},
-        )
         return
-    code = cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGRA2RGB
-    yield (
-        "BGR(A) to RGB",
-        colour,
-        image[..., 2::-1],
-        both(partial(cv2.cvtColor, image, code, colour), "- RAWToRGB24 ARGBToRAW", [image, colour]),
-    )
-    # libyuv calls the bytes of a pixel of four B, G, R and A, and takes its planes as R, G, B and A.
-    split, order = (
-        list(planes),
-        [planes[at] for at in ([0, 1, 2] if channels == 3 else [2, 1, 0, 3])],
-    )
-    yield (
-        "HWC to CHW",
-        planes,
-        image.transpose(2, 0, 1),
-        both(partial(cv2.split, image, split), "- SplitRGBPlane SplitARGBPlane", [image, *order]),
-    )
-    yield (
-        "CHW to HWC",
-        same,
-        planes.transpose(1, 2, 0),
-        both(partial(cv2.merge, split, same), "- MergeRGBPlane MergeARGBPlane", [*order, same]),
-    )
-    yield (
-        "last channel",
-        grey,
-        image[..., -1],
-        both(
-            partial(cv2.extractChannel, image, channels - 1, grey),
-            "- - ARGBExtractAlpha",
-            [image, grey],
-        ),
-    )
+    planes = empty((channels, height, width))
+    # libyuv calls the four bytes of a pixel B, G, R and A, and takes its planes as R, G, B and A.
+    order = [planes[at] for at in ([0, 1, 2] if channels == 3 else [2, 1, 0, 3])]
+    split, merge = partial(cv2.split, image, list(planes)), partial(cv2.merge, list(planes), same)
+    ways = both(split, "- SplitRGBPlane SplitARGBPlane", [image, *order])
+    yield "HWC to CHW", planes, image.transpose(2, 0, 1), ways
+    ways = both(merge, "- MergeRGBPlane MergeARGBPlane", [*order, same])
+    yield "CHW to HWC", same, planes.transpose(1, 2, 0), ways
+    extract = partial(cv2.extractChannel, image, channels - 1, grey)
+    yield "last channel", grey, image[..., -1], both(extract, "- - ARGBExtractAlpha", [image, grey])
 
 
 def lead(out: Array, expected: Array, ways: dict[str, Action], options: Any) -> dict[str, float]:
@@ -161,12 +98,12 @@ def lead(out: Array, expected: Array, ways: dict[str, Action], options: Any) -> 
     return {name: taken / ours for name, taken in times.items()}
 
 
-def moving(yuv: Yuv, options: Any) -> None:
+def moving(options: Any) -> None:
     heading("Job", "Channels", *options.sizes)
     gains: dict[tuple[str, int], list[float]] = {}
     for channels in options.channels:
         for size in options.sizes:
-            for name, out, view, peers in moves(frame(size, channels), yuv):
+            for name, out, view, peers in moves(frame(size, channels)):
                 if any(word in name for word in options.match):
                     ours = partial(
                         dlferry.copy, dlferry.from_dlpack(out), dlferry.from_dlpack(view)
@@ -307,7 +244,6 @@ def joining() -> None:
 def main() -> None:
     parts = ["move", "normalise", "join"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("libyuv", help="the path of its library")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--channels", nargs="+", type=int, default=[1, 3, 4])
@@ -319,7 +255,7 @@ def main() -> None:
         set_threads(1)
     print(f"OpenCV {cv2.__version__}, NumPy {np.__version__}, PyTorch {torch.__version__}")
     if "move" in options.parts:
-        moving(Yuv(options.libyuv), options)
+        moving(options)
     if "normalise" in options.parts:
         normalising(options)
     if "join" in options.parts:

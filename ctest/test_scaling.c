@@ -144,6 +144,7 @@ static void a_bad_scaling_is_named_and_nothing_is_written(void) {
   } cases[] = {
       {&(dlf_scaling){.struct_size = 0, .scale = 1}, "struct_size"},
       {&(dlf_scaling){.struct_size = 3, .scale = 1}, "struct_size"},
+      {&(dlf_scaling){.struct_size = 8, .scale = 1}, "struct_size"},
       {SCALING(.flags = 2, .scale = 1), "flags"},
       {SCALING(.scales = three), "scale"},
       {SCALING(.scale = 1, .shifts = three), "shift"},

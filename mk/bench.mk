@@ -1,7 +1,7 @@
 # The benchmarks, one at a time, on release builds. docs/performance has their figures.
 
-BENCHES := bench-core bench-copy bench-files bench-checkpoints bench-python bench-remote-python bench-remote bench-store \
-	bench-tensorflow
+BENCHES := bench-core bench-copy bench-images bench-neon bench-files bench-checkpoints bench-python \
+	bench-remote-python bench-remote bench-store bench-tensorflow
 
 .PHONY: $(BENCHES) bench-store-c bench-store-python bench-store-growth bench-store-frames \
 	bench-store-broadcast lint-broadcast
@@ -18,14 +18,27 @@ $(BUILD)/benches/core: benches/core.cpp $(TORCH_NEEDS) | $(call tools,frameworks
 bench-core: $(BUILD)/benches/core lib
 	$<
 
-# Under AVX2 the peers are held to it too.
-AVX2_ONLY := DLFERRY_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
+$(call tools,libyuv):
+	@python3 tools/debian.py $(@D) libyuv0 libjpeg62-turbo
+	@touch $@
 
-bench-copy: $(FRAMEWORKS)
-	$(RUN_FRAMEWORKS) benches/copies.py
-	$(RUN_FRAMEWORKS) benches/copies.py --threads 0 --parts core others
-	if grep -qw avx512vbmi /proc/cpuinfo; then \
-		$(AVX2_ONLY) $(RUN_FRAMEWORKS) benches/copies.py --parts core others; fi
+# oneDNN, OpenCV and libyuv. Under AVX2 the peers are held to it too, as far as they can be.
+IMAGING := $(FRAMEWORKS) $(call tools,imaging libyuv)
+RUN_IMAGING := DLFERRY_ONEDNN="$(TOOLS)/imaging/lib/libdnnl.so" \
+	LD_LIBRARY_PATH="$(TOOLS)/libyuv/usr/lib/x86_64-linux-gnu" \
+	PYTHONPATH="$(PYTHON_PATH):$(TOOLS)/imaging/lib/python3.12/site-packages" "$(FRAMEWORKS_PYTHON)"
+HAS_AVX512 := grep -qw avx512vbmi /proc/cpuinfo
+AVX2_ONLY := DLFERRY_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 OPENCV_IPP=avx2 \
+	OPENCV_CPU_DISABLE=AVX512_SKX NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
+
+bench-copy: $(IMAGING)
+	$(RUN_IMAGING) benches/copies.py
+	$(RUN_IMAGING) benches/copies.py --threads 0 --parts core others
+	if $(HAS_AVX512); then $(AVX2_ONLY) $(RUN_IMAGING) benches/copies.py --parts core others; fi
+
+bench-images: $(IMAGING)
+	$(RUN_IMAGING) benches/images.py
+	if $(HAS_AVX512); then $(AVX2_ONLY) $(RUN_IMAGING) benches/images.py; fi
 
 bench-files: $(FRAMEWORKS)
 	$(RUN_FRAMEWORKS) benches/files.py "$(BUILD)"

@@ -1,5 +1,5 @@
 # The tests on other builds: under AddressSanitizer, with leak detection, under ThreadSanitizer, and
-# cross-built for aarch64 under qemu-user. They need an x86-64 machine, and are not part of
+# cross-built for aarch64 under qemu-user. They need an x86-64 machine, and only test-neon is a part of
 # `make test-all`. tests/sanitizers says what is left out.
 #
 #   make test-asan                                        or test-asan-rust, test-asan-c
@@ -62,11 +62,25 @@ AARCH64_QEMU = $(TOOLS)/aarch64/bin/qemu-execve-aarch64 -L $(AARCH64_ROOT)/sysro
 
 $(call tools,aarch64): export PIP_TARGET := $(AARCH64_WHEELS)
 
-test-aarch64: $(call tools,rust-checks aarch64 dlpack)
-	RUSTC="$(TOOLS)/rust-checks/bin/rustc" \
+# $(call aarch64_cargo,COMMAND)
+aarch64_cargo = RUSTC="$(TOOLS)/rust-checks/bin/rustc" \
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER="$(AARCH64_PREFIX)gcc" \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$(AARCH64_QEMU)" \
 	TARGET_CC="$(AARCH64_PREFIX)gcc" TARGET_AR="$(AARCH64_PREFIX)ar" \
-	$(VARIANT_CARGO) build --lib --target $(AARCH64_TARGET) --target-dir "$(AARCH64_FOLDER)"
+	$(VARIANT_CARGO) $(1) --lib --target $(AARCH64_TARGET) --target-dir "$(AARCH64_FOLDER)"
+
+test-neon: $(call tools,rust-checks aarch64)
+	@echo "== $@"
+	@CARGO_PROFILE_DEV_OPT_LEVEL=1 $(SOME_PASSED) env $(call aarch64_cargo,test) --quiet --no-default-features -- copy::
+
+bench-neon: $(call tools,rust-checks aarch64)
+	$(call aarch64_cargo,build) --release --no-default-features
+	$(AARCH64_PREFIX)gcc -O2 -Iinclude benches/instructions.c -o $(AARCH64_FOLDER)/instructions \
+		$(AARCH64_FOLDER)/$(AARCH64_TARGET)/release/libdlferry.a -lpthread -ldl -lm
+	python3 benches/instructions.py $(AARCH64_QEMU) $(AARCH64_FOLDER)/instructions
+
+test-aarch64: test-neon $(call tools,dlpack)
+	$(call aarch64_cargo,build)
 	ORT_DYLIB_PATH="$$(echo "$(AARCH64_WHEELS)"/onnxruntime/capi/libonnxruntime.so.*)" \
 	$(MAKE) $(call c_variant,$(AARCH64_FOLDER),$(AARCH64_TARGET)) C_TOOLCHAIN="$(AARCH64_PREFIX)" \
 		C_EMULATOR="$(AARCH64_QEMU)"

@@ -18,7 +18,8 @@ $(WINDOWS_STD): | $(call tools,cross mingw)
 	@touch $@
 
 $(call tools,wine): | $(call tools,mingw)
-	@$(WITH_WINDOWS) python3 tools/windows/install_wine.py $(@D)
+	@python3 tools/debian.py $(@D) wine64 libwine libz-mingw-w64 libc6 libunwind8 liblzma5
+	@$(WITH_WINDOWS) python3 tools/windows/relocate_wine.py $(@D)
 	@touch $@
 
 $(call tools,windows-lua): | $(call tools,cross mingw)

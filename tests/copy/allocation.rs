@@ -5,7 +5,7 @@ use std::{
     cell::Cell,
 };
 
-use dlferry::{DType, Tensor, copy};
+use dlferry::{DType, Scaling, Tensor, copy, copy_scaled};
 
 use crate::{counting, reversed};
 
@@ -50,8 +50,10 @@ fn a_small_copy_allocates_nothing() {
         counting(&[2]),
     ));
 
+    let (large, row) = (counting(&[200, 200]), counting(&[200]));
     let before = ALLOCATIONS.get();
     assert_ne!(before, 0);
     copies.iter().for_each(|(dst, src)| copy(dst, src).unwrap());
+    copy_scaled(&large, &large, &Scaling::new().scale(0.5).shift(&row)).unwrap();
     assert_eq!(ALLOCATIONS.get(), before);
 }

@@ -16,6 +16,7 @@ mod process;
 mod require;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod rounding;
+mod scaled;
 
 use dlferry::{ErrorKind, Result, Tensor};
 

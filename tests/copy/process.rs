@@ -67,7 +67,7 @@ fn eventually(mut until: impl FnMut() -> bool) {
 
 #[test]
 fn a_copy_larger_than_the_caches_is_right_on_each_instruction_set() {
-    let named = ["portable", "avx2", "AVX512"].map(|isa| [("DLFERRY_ISA", isa)]);
+    let named = ["portable", "avx2", "AVX512", "neon"].map(|isa| [("DLFERRY_ISA", isa)]);
     alone(&named.each_ref().map(|one| &one[..]), || {
         assert!(transposes(2003, 1801))
     });
@@ -179,6 +179,24 @@ fn a_small_stack_is_enough() {
         let bytes = Tensor::zeros(DType::FLOAT8_E4M3FN, &[300, 300]).unwrap();
         copy(&square, &bytes.transpose(0, 1).unwrap()).unwrap();
         assert_eq!(values(&square), [0; 90_000]);
+        // The deepest way: rows through a buffer, a table of factors, and tiles with two casts.
+        let (rows, factors) = (
+            Tensor::zeros(DType::FLOAT16, &[9, 20, 20]).unwrap(),
+            counting(&[20]),
+        );
+        let out = Tensor::empty(DType::FLOAT8_E4M3FN, &[20, 20, 9])
+            .unwrap()
+            .transpose(0, 2)
+            .unwrap();
+        let scaling = dlferry::Scaling::new().shift(&factors);
+        let made = dlferry::gather(
+            &rows,
+            &counting(&[9]),
+            dlferry::Output::Into(&out),
+            Some(&scaling),
+        )
+        .unwrap();
+        assert_eq!(made.item(&[8, 19, 3]).unwrap(), dlferry::Scalar::Float(3.0));
     };
     let size = if cfg!(debug_assertions) {
         256 << 10

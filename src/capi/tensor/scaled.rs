@@ -1,5 +1,7 @@
 //! Copies that scale and shift, and that join tensors or choose rows.
 
+use std::mem::offset_of;
+
 use crate::{
     Factor, Output, Result, Scaling, Tensor,
     capi::{
@@ -7,6 +9,7 @@ use crate::{
         desc::{dlf_dtype, dlf_tensor},
         status::{dlf_status, guard},
     },
+    error::bail,
 };
 
 /// An integer destination gets the nearest integer, ties to even, and not the truncated one.
@@ -40,7 +43,16 @@ unsafe fn with_scaling<T>(
     }
     // SAFETY: zeros are a valid scaling, and the header's rules cover each pointer.
     unsafe {
-        let given = args::options(given, DLF_SCALING_ROUND)?;
+        let given =
+            args::options(given, DLF_SCALING_ROUND).map_err(|error| error.context("scaling"))?;
+        // What a short struct leaves out reads as zero, and that is no default for a scale.
+        if (given.struct_size as usize) < offset_of!(dlf_scaling, shift) {
+            bail!(
+                Invalid,
+                "scaling->struct_size is {}; set it to sizeof(*scaling)",
+                given.struct_size
+            );
+        }
         let borrow =
             |t: *const dlf_tensor, name| (!t.is_null()).then(|| args::borrow(t, name)).transpose();
         let (scales, shifts) = (
