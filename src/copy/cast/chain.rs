@@ -14,7 +14,13 @@ use super::{
 };
 use crate::{
     DType,
-    copy::{arch::Isa, kernels::lanewise::Step},
+    copy::{
+        arch::Isa,
+        kernels::{
+            affine::{self, FromBytes},
+            lanewise::Step,
+        },
+    },
     error::{Result, bail},
     tensor::minifloat::{Minifloat, Specials},
 };
@@ -26,6 +32,8 @@ pub struct Cast {
     parts: usize,
     dst_size: usize,
     src_size: usize,
+    /// With a scale of 1, it does the same, and can write past the caches.
+    pub(super) streaming: Option<affine::Kernel>,
 }
 
 fn is_complex(dtype: DType) -> bool {
@@ -68,6 +76,8 @@ impl Cast {
             parts,
             dst_size: to.size() / parts,
             src_size: from.size() / parts,
+            streaming: ((to, from) == (DType::FLOAT32, DType::UINT8))
+                .then(|| isa.affine::<FromBytes>()),
         };
         cast.add_real(isa, to.component(), from.component());
         if is_complex(to) && !is_complex(from) {

@@ -1,10 +1,12 @@
 //! What a copy does to its elements: a cast, or a scaled one.
 
+use std::ptr;
+
 use super::{
     chain::Cast,
-    scaled::{Place, Placed},
+    scaled::{Place, Placed, Run},
 };
-use crate::copy::loops::Axis;
+use crate::copy::{kernels::affine::Factors, loops::Axis};
 
 #[derive(Clone, Copy)]
 pub enum Conversion<'a> {
@@ -29,7 +31,10 @@ impl Conversion<'_> {
 
     /// Whether it can write past the caches by itself.
     pub fn can_stream(self) -> bool {
-        matches!(self, Self::Scaled(placed) if placed.can_stream())
+        match self {
+            Self::Cast(cast) => cast.streaming.is_some(),
+            Self::Scaled(placed) => placed.can_stream(),
+        }
     }
 
     /// Whether one call can take only elements that follow one another in the destination.
@@ -59,7 +64,24 @@ impl Conversion<'_> {
         // SAFETY: the conditions are the caller's.
         unsafe {
             match self {
-                Self::Cast(cast) => cast.run(dst, src, count),
+                Self::Cast(cast) => match (cast.streaming, place.run) {
+                    (Some(kernel), Run::Streamed(ahead)) => {
+                        let [scale, shift] =
+                            [&1f32, &0f32].map(|factor| ptr::from_ref(factor).cast());
+                        kernel(
+                            dst,
+                            src,
+                            count,
+                            Factors {
+                                scale,
+                                shift,
+                                is_constant: true,
+                            },
+                            Some(src.wrapping_offset(ahead)),
+                        );
+                    }
+                    _ => cast.run(dst, src, count),
+                },
                 Self::Scaled(placed) => placed.run(dst, src, count, place),
             }
         }

@@ -11,22 +11,22 @@ use crate::{
     DType,
     copy::{
         arch::Isa,
-        kernels::affine::{Arithmetic, Kernel, nearest_byte},
+        kernels::affine::{Arithmetic, FromBytes, Kernel, nearest_byte},
     },
     error::{Result, bail},
 };
 
 /// The kernel for a function of the result. The types say what it spares a cast of its own.
 macro_rules! arithmetic {
-    ($isa:expr, $from:ty, |$x:ident: $work:ty| -> $to:ty $body:block) => {{
+    ($isa:expr, |$x:ident: $work:ty| -> $to:ty $body:block) => {{
         struct This;
         impl Arithmetic for This {
-            type From = $from;
+            type From = $work;
             type Work = $work;
             type To = $to;
             #[inline(always)]
-            fn widen(number: $from) -> $work {
-                number.into()
+            fn widen(number: $work) -> $work {
+                number
             }
             #[inline(always)]
             fn finish($x: $work) -> $to $body
@@ -68,26 +68,24 @@ impl Scaled {
         }
         let (work, round) = (working_type(to, from), round && is_integer(to));
         let (kernel, reads, writes) = match (work, from, to, round) {
-            (DType::FLOAT64, .., false) => {
-                (arithmetic!(isa, f64, |x: f64| -> f64 { x }), work, work)
-            }
+            (DType::FLOAT64, .., false) => (arithmetic!(isa, |x: f64| -> f64 { x }), work, work),
             (DType::FLOAT64, ..) => (
-                arithmetic!(isa, f64, |x: f64| -> f64 { x.round_ties_even() }),
+                arithmetic!(isa, |x: f64| -> f64 { x.round_ties_even() }),
                 work,
                 work,
             ),
             (_, _, DType::UINT8, true) => (
-                arithmetic!(isa, f32, |x: f32| -> u8 { nearest_byte(x) }),
+                arithmetic!(isa, |x: f32| -> u8 { nearest_byte(x) }),
                 work,
                 to,
             ),
             (.., true) => (
-                arithmetic!(isa, f32, |x: f32| -> f32 { x.round_ties_even() }),
+                arithmetic!(isa, |x: f32| -> f32 { x.round_ties_even() }),
                 work,
                 work,
             ),
-            (_, DType::UINT8, ..) => (arithmetic!(isa, u8, |x: f32| -> f32 { x }), from, work),
-            _ => (arithmetic!(isa, f32, |x: f32| -> f32 { x }), work, work),
+            (_, DType::UINT8, ..) => (isa.affine::<FromBytes>(), from, work),
+            _ => (arithmetic!(isa, |x: f32| -> f32 { x }), work, work),
         };
         Ok(Self {
             before: Cast::between(reads, from, isa)?,

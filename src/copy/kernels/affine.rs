@@ -35,6 +35,23 @@ pub trait Arithmetic {
     fn finish(number: Self::Work) -> Self::To;
 }
 
+/// From the bytes of an image to float32.
+pub struct FromBytes;
+
+impl Arithmetic for FromBytes {
+    type From = u8;
+    type Work = f32;
+    type To = f32;
+    #[inline(always)]
+    fn widen(number: u8) -> f32 {
+        number.into()
+    }
+    #[inline(always)]
+    fn finish(number: f32) -> f32 {
+        number
+    }
+}
+
 /// Slices tell the compiler that the two sides are disjoint.
 #[inline(always)]
 fn map<A: Arithmetic>(
