@@ -219,7 +219,10 @@ impl<'a> Target<'a> {
         unsafe {
             match (converter, &self.scaling) {
                 (Converter::Scaled(scaled), Some((factors, _))) => {
-                    self.fill_in_halves(region, scaled, factors, settings)
+                    match self.try_scaled(region, scaled, factors, settings)? {
+                        None => Ok(()),
+                        Some(_) => self.fill_in_halves(region, scaled, factors, settings),
+                    }
                 }
                 (Converter::Cast(cast), _) => {
                     let mut plan = CopyPlan::default();
@@ -239,6 +242,7 @@ impl<'a> Target<'a> {
     }
 
     /// Halves a region until its factors fit a table. It takes no stack for each half, since there may be 60.
+    #[inline(never)]
     unsafe fn fill_in_halves(
         &self,
         whole: &Region<'_>,
@@ -313,7 +317,8 @@ impl<'a> Target<'a> {
         factors: &[Broadcast<'_>; 2],
         settings: &Settings,
     ) -> Result<Option<usize>> {
-        let (mut plan, shape) = (CopyPlan::default(), region.src.shape);
+        let shape = region.src.shape;
+        let mut plan = CopyPlan::default();
         self.plan(region, &mut plan)?;
         let mut order: ArrayVec<usize, MAX_RANK> =
             (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
@@ -325,13 +330,15 @@ impl<'a> Target<'a> {
                 .each_ref()
                 .map(|factor| factor.stride(shape.len() - axis)),
         };
-        let axes: ArrayVec<_, MAX_RANK> = order.iter().map(axis_at).collect();
+        let mut axes = ArrayVec::<_, MAX_RANK>::new();
+        axes.extend(order.iter().map(axis_at));
         let outermost_varying = axes.iter().rposition(Varying::varies);
         // Where the axes interleave, a place does not tell its element by division.
         if outermost_varying.is_some() && overlap::tangled(&plan) != 0 {
             return Ok(order.last().copied());
         }
-        let (mut room, mut tabled) = (Room::UNINIT, ArrayVec::new());
+        let mut room = Room::new();
+        let mut tabled = ArrayVec::new();
         let Some(table) = Table::new(&axes, scaled.work.size(), &mut room, &mut tabled) else {
             return Ok(outermost_varying.map(|at| order[at]));
         };

@@ -101,7 +101,7 @@ impl Scaled {
 /// Where the factors of one copy are.
 pub struct Placed<'a> {
     pub scaled: &'a Scaled,
-    pub table: &'a Table,
+    pub table: &'a Table<'a>,
     /// The axes of the destination.
     pub axes: &'a [Varying],
     /// The offset of its lowest element.

@@ -42,47 +42,59 @@ fn add_loop(loops: &mut Loops, extent: usize, stride: usize) {
     }
 }
 
-#[repr(align(64))]
-pub struct Room(MaybeUninit<[[u8; ROOM]; 2]>);
-
-impl Room {
-    pub const UNINIT: Self = Self(MaybeUninit::uninit());
+/// What a table borrows, since it is too large to move cheaply.
+#[repr(C, align(64))]
+pub struct Room {
+    entries: MaybeUninit<[[u8; ROOM]; 2]>,
+    dst: Loops,
+    outer: Loops,
 }
 
-pub struct Table {
+impl Room {
+    #[inline]
+    pub fn new() -> Self {
+        Self {
+            entries: MaybeUninit::uninit(),
+            dst: Loops::new(),
+            outer: Loops::new(),
+        }
+    }
+}
+
+pub struct Table<'a> {
     entries: [*mut u8; 2],
     /// The bytes of an entry.
     size: usize,
     /// The destination's loops, from its lowest element.
-    dst: Loops,
+    dst: &'a Loops,
     /// The elements of the innermost run, the length of their pattern, and how many entries that is tabled as.
     run: usize,
     period: usize,
     len: usize,
     /// The loops outside that run, with their strides in entries.
-    outer: Loops,
+    outer: &'a Loops,
 }
 
 // SAFETY: once the entries are filled, threads only read them.
-unsafe impl Sync for Table {}
+unsafe impl Sync for Table<'_> {}
 
-impl Table {
+impl<'a> Table<'a> {
     /// Lays out a table in `room`, unless it would not fit. `tabled` gets the axes that its entries are to be
     /// filled along, row-major and innermost first. The axes of the destination must not interleave.
     pub fn new(
         axes: &[Varying],
         size: usize,
-        room: &mut Room,
+        room: &'a mut Room,
         tabled: &mut ArrayVec<Varying, MAX_RANK>,
     ) -> Option<Self> {
-        let start = room.0.as_mut_ptr().cast::<u8>();
-        let (entries, mut dst, mut outer) = (
-            [start, start.wrapping_add(ROOM)],
-            Loops::new(),
-            Loops::new(),
-        );
+        let Room {
+            entries,
+            dst,
+            outer,
+        } = room;
+        let entries = [0, ROOM].map(|at| entries.as_mut_ptr().cast::<u8>().wrapping_add(at));
         axes.iter()
-            .for_each(|axis| add_loop(&mut dst, axis.extent, axis.dst.unsigned_abs()));
+            .for_each(|axis| add_loop(dst, axis.extent, axis.dst.unsigned_abs()));
         let constant_from = |at: usize| {
             let constant = axes[at..].iter().take_while(|axis| !axis.varies());
             constant.fold((at, 1), |(end, run), axis| (end + 1, run * axis.extent))
@@ -109,11 +121,7 @@ impl Table {
         }));
         let (len, mut count) = (period * copies, period * copies);
         for axis in &axes[end..] {
-            add_loop(
-                &mut outer,
-                axis.extent,
-                if axis.varies() { count } else { 0 },
-            );
+            add_loop(outer, axis.extent, if axis.varies() { count } else { 0 });
             if axis.varies() {
                 tabled.push(*axis);
                 count *= axis.extent;

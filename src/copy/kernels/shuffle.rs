@@ -11,7 +11,7 @@
 //! If a group has few outputs and few windows, as a group of pixels has, one pass makes them all from the
 //! same loads. Otherwise each output has a pass of its own.
 
-use std::convert::identity;
+use std::{convert::identity, mem};
 
 use arrayvec::ArrayVec;
 
@@ -31,6 +31,7 @@ const SKIP: u8 = 0x80;
 
 /// Where a byte of the output comes from, and where it does in the first repeat.
 type Source = (isize, isize);
+const NO_SOURCE: Source = (isize::MAX, 0);
 
 pub struct Program {
     kernel: Kernel,
@@ -122,28 +123,24 @@ impl Program {
     fn cover(&mut self, sources: &[Source], firsts: &[isize]) -> Option<()> {
         let (window, before) = (self.window as isize, self.offsets.len());
         let reach = (self.group as isize - 1) * self.src_step;
-        let lowest_from = |start| {
-            let rest = sources.iter().filter(|source| source.0 >= start);
-            rest.min_by_key(|source| source.0).copied()
-        };
-        let mut covered = isize::MIN;
-        while let Some((lowest, first)) = lowest_from(covered) {
+        let mut next = *sources.iter().min_by_key(|source| source.0)?;
+        while next != NO_SOURCE {
+            let (lowest, first) = mem::replace(&mut next, NO_SOURCE);
             // A window must stay between bytes that the group reads anyway, in one stretch of memory.
             let near = firsts.iter().filter(|other| other.abs_diff(first) < LINE);
             let offset = lowest.min(near.clone().max()? + reach.max(0) + 1 - window);
             if offset < near.min()? + reach.min(0) {
                 return None;
             }
-            covered = offset + window;
             self.offsets.try_push(offset).ok()?;
             for output in sources.chunks(self.window) {
                 self.indices.try_push([SKIP; LINE]).ok()?;
-                for (index, &(byte, _)) in self.indices.last_mut()?.iter_mut().zip(output) {
-                    *index = if (lowest..covered).contains(&byte) {
-                        (byte - offset) as u8
-                    } else {
-                        SKIP
-                    };
+                for (index, &(byte, first)) in self.indices.last_mut()?.iter_mut().zip(output) {
+                    if byte >= offset + window {
+                        next = if byte < next.0 { (byte, first) } else { next };
+                    } else if byte >= lowest {
+                        *index = (byte - offset) as u8;
+                    }
                 }
             }
         }
@@ -184,7 +181,7 @@ impl Program {
         used.count() * (LINE / self.window) / self.outputs
     }
 
-    /// Writes `repeats` repeats for each of `rows`. If it [has planes](Self::has_planes), those are the rows.
+    /// Writes `repeats` repeats for each of `rows`, into planes that are `pitch` apart if it has them.
     /// `fetch` is called now and then, to ask for a later tile. If it `streams`, what is aligned goes past the
     /// caches, and the thread must pass a store fence after the last call.
     ///
@@ -193,7 +190,7 @@ impl Program {
     #[inline]
     pub unsafe fn run(
         &self,
-        dst: *mut u8,
+        (dst, pitch): (*mut u8, isize),
         src: *const u8,
         repeats: usize,
         rows: Axis,
@@ -218,14 +215,14 @@ impl Program {
                 indices: &[],
                 targets: [0; FEW],
                 outputs: self.together,
-                streams: streams && (dst.addr() | rows.dst as usize).is_multiple_of(16),
+                streams: streams && (dst.addr() | (pitch | rows.dst) as usize).is_multiple_of(16),
                 repeats: count,
                 group: self.group,
                 dst: dst.wrapping_add(done * self.bytes),
                 dst_step: self.bytes as isize,
                 src: src.wrapping_offset(done as isize * self.src_step),
                 src_step: self.src_step,
-                rows: if self.has_planes() { Axis::ONCE } else { rows },
+                rows,
             };
             let (mut offsets, mut indices, mut plane, mut vector) =
                 (&self.offsets[..], &self.indices[..], 0, 0);
@@ -233,7 +230,7 @@ impl Program {
                 (pass.offsets, offsets) = offsets.split_at(windows.into());
                 (pass.indices, indices) = indices.split_at(pass.offsets.len() * self.together);
                 for target in &mut pass.targets[..self.together] {
-                    *target = plane * rows.dst + (vector * self.window) as isize;
+                    *target = plane * pitch + (vector * self.window) as isize;
                     (plane, vector) = if vector + 1 == self.vectors {
                         (plane + 1, 0)
                     } else {

@@ -74,6 +74,8 @@ pub struct Tiling {
     /// Whether a shuffle joins planes that are first cast, since that makes them smaller. It reads them
     /// [`Tiling::NARROWED`] bytes apart.
     pub narrows_first: bool,
+    /// Whether the last of the columns' axes counts short lines, each of which a shuffle splits into planes.
+    pub stacks_lines: bool,
 }
 
 impl Tiling {
@@ -239,9 +241,15 @@ impl Tiling {
                     } else {
                         (repeats / along.extent).min(ROWS)
                     };
+                    let follows =
+                        |next: &Axis| is_solid && next.dst == along.dst * along.extent as isize;
+                    self.stacks_lines = lines > 1
+                        && within.is_some_and(|within| within > at + 1 && follows(&axes[at + 1]));
                     let rows = within.or(next.filter(|_| lines > 1).map(|_| at + 1));
                     self.rows.axes.extend(rows.map(|at| axes.remove(at)));
-                    self.columns.axes.extend(axes.drain(..=at));
+                    self.columns
+                        .axes
+                        .extend(axes.drain(..=at + usize::from(self.stacks_lines)));
                     self.columns.cut(repeats * cells, group * cells);
                     self.rows.cut(within.map_or(lines, |_| planes.extent), 1);
                     (self.method, self.batch, self.is_direct) =

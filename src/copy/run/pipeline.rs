@@ -140,7 +140,7 @@ impl Pipeline<'_, '_> {
                 }
                 let streams = copy.traffic == Traffic::Direct;
                 return program.run(
-                    tile.dst,
+                    (tile.dst, 0),
                     self.converted,
                     tile.steps,
                     Axis::ONCE,
@@ -199,10 +199,21 @@ impl Pipeline<'_, '_> {
                     let (prefetch, stretches) = (&mut *self.prefetch, copy.ahead.per_stop);
                     let ask = (stretches != 0 && copy.traffic != Traffic::Direct)
                         .then_some(move || prefetch.ask(stretches, arch::prefetch));
-                    let rows = Axis::new(count, pitch, tiling.rows.last().src);
+                    let (repeats, lines) = match tiling.columns.axes[..] {
+                        [.., along, lines] if tiling.stacks_lines => (
+                            along.extent,
+                            Axis::new(
+                                tile.steps,
+                                (tiling.columns.inner * size) as isize,
+                                lines.src,
+                            ),
+                        ),
+                        _ if program.has_planes() => (tile.steps, Axis::ONCE),
+                        _ => (tile.steps, Axis::new(count, pitch, tiling.rows.last().src)),
+                    };
                     let streams =
                         copy.traffic == Traffic::Direct && copy.staging == Staging::Destination;
-                    return program.run(to, src, tile.steps, rows, streams, ask);
+                    return program.run((to, pitch), src, repeats, lines, streams, ask);
                 }
                 (Method::Transpose, _, Offsets::Table(table), Offsets::Step(dst_pitch)) => {
                     if let Some(kernel) = copy.kernels.transpose(size, tile.columns.min(count)) {

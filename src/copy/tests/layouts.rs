@@ -41,6 +41,11 @@ fn casts_between_the_extreme_sizes_fit_their_buffers() {
 }
 
 #[test]
+fn bytes_become_floats_in_any_layout() {
+    check_random(300, 20_000, |_| (DType::FLOAT32, DType::UINT8));
+}
+
+#[test]
 fn packed_elements_equal_the_naive_copy() {
     let odd = [(1, 1, 1), (1, 3, 2), (0, 12, 1), (17, 4, 3)];
     let odd = odd.map(|(code, bits, lanes)| DType::new(code, bits, lanes));
@@ -80,6 +85,28 @@ fn every_count_of_channels_is_split_joined_and_reordered() {
                 assert!(bench.check(&mut rng, &[pixels, channels], &side(dst), &side(src)));
             }
         }
+    }
+}
+
+#[test]
+fn crops_are_split_into_planes() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(5));
+    for round in 0..120 {
+        let (channels, height, width) = (rng.i64(2..6), rng.i64(2..40), rng.i64(16..150));
+        let mut signed = |stride: i64| if rng.u8(..3) == 0 { -stride } else { stride };
+        let src = [signed(1), signed((width + 5) * channels), signed(channels)];
+        let (to, from) = [
+            (DType::UINT8, DType::UINT8),
+            (DType::FLOAT32, DType::UINT8),
+            (DType::FLOAT16, DType::INT16),
+        ][round % 3];
+        let dst = Operand::new(to, &[height * width + rng.i64(0..2), width, 1]);
+        assert!(bench.check(
+            &mut rng,
+            &[channels, height, width],
+            &dst,
+            &Operand::new(from, &src)
+        ));
     }
 }
 
