@@ -16,6 +16,10 @@ mod parse;
 #[cfg(fuzzing)]
 #[allow(missing_docs, reason = "only the fuzzer sees it")]
 pub mod parse;
+#[cfg(feature = "remote")]
+mod held;
+#[cfg(feature = "remote")]
+mod plan;
 mod progress;
 #[cfg(feature = "remote")]
 mod remote;
@@ -74,6 +78,9 @@ enum Command {
     Remote(remote::Command),
     #[cfg(feature = "remote")]
     Worker(worker::Serve),
+    #[cfg(feature = "remote")]
+    #[command(subcommand)]
+    Plan(plan::Command),
 }
 
 impl Command {
@@ -89,6 +96,8 @@ impl Command {
             Self::Remote(command) => command.run(out),
             #[cfg(feature = "remote")]
             Self::Worker(command) => command.run(out),
+            #[cfg(feature = "remote")]
+            Self::Plan(command) => command.run(out),
         }
     }
 }

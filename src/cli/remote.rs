@@ -117,6 +117,7 @@ fn record((pointer, info): &(Pointer, Info)) -> Object {
         .field("tags", pointer.tags())
         .field("owner", &info.owner)
         .field("published", info.published)
+        .field("holder", pointer.holder())
         .field("error", error)
 }
 
@@ -132,6 +133,7 @@ fn row((pointer, info): &(Pointer, Info)) -> [String; 6] {
     let tags: Vec<_> = pointer.tags().iter().map(|tag| text::quoted(tag)).collect();
     let lifetime = match info.published {
         true => "published".into(),
+        false if pointer.holder().is_some() => "held".into(),
         false => "leased".into(),
     };
     let (id, size) = (text::quoted(pointer.id()), text::size(info.nbytes));

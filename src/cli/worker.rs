@@ -15,6 +15,7 @@ use clap::Args;
 
 use super::{
     failure::{Failure, Result},
+    held::{Held, Holding},
     parse::Limit,
     remote::Address,
     terminal::{self, Terminal},
@@ -32,12 +33,13 @@ use crate::{
 /// Any number of workers can serve one location. Each logs to the standard error, and outlasts
 /// outages of its server. On SIGTERM or Ctrl-C it finishes the current call and exits; a second
 /// signal ends it at once, and that call goes to another worker. If a run goes on after its call
-/// has failed, the worker restarts itself.
+/// has failed, the worker restarts itself, or with --max-calls, exits.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   dlferry worker --url redis://localhost:6379 --location alice
-  DLFERRY_URL=rediss://user:password@host dlferry worker --location alice --time-limit 30s")]
+  DLFERRY_URL=rediss://user:password@host dlferry worker --location alice --time-limit 30s
+  dlferry worker --url redis://localhost:6379 --location alice --hold rows.npz --allow step.onnx")]
 pub struct Serve {
     #[command(flatten)]
     address: Address,
@@ -61,6 +63,9 @@ pub struct Serve {
     /// Do not log the calls that succeed
     #[arg(short, long)]
     quiet: bool,
+
+    #[command(flatten)]
+    holding: Holding,
 }
 
 fn log(event: impl Display) {
@@ -93,11 +98,11 @@ impl Serve {
                 }
                 _ => log(event),
             });
-        let Some(worker) = self.start(&options)? else {
+        let Some(worker) = self.start(&options, &self.holding.open()?)? else {
             log("stopped");
             return Ok(());
         };
-        let outcome = serve(&worker, &was_stuck);
+        let outcome = serve(&worker, &was_stuck, self.holding.max_calls.is_none());
         if outcome.is_ok() && !was_stuck.load(Ordering::Acquire) {
             return Ok(());
         }
@@ -108,7 +113,7 @@ impl Serve {
 
     /// Gives nothing if it is asked to stop first. After a restart it keeps trying, since a worker
     /// that has started once outlasts its server's outages.
-    fn start(&self, options: &WorkerOptions) -> Result<Option<Worker>> {
+    fn start(&self, options: &WorkerOptions, held: &[Held]) -> Result<Option<Worker>> {
         let has_restarted = stop::has_restarted();
         let attempt = || -> Result<Worker> {
             let location =
@@ -125,6 +130,7 @@ impl Serve {
                 location.name(),
                 location.url().unwrap_or_default(),
             ));
+            self.holding.start(held, &worker, log)?;
             Ok(worker)
         };
         if has_restarted {
@@ -148,10 +154,13 @@ impl Serve {
 }
 
 /// Lets the worker run until it is asked to stop, or restarts the program if it gets stuck first.
-fn serve(worker: &Worker, was_stuck: &AtomicBool) -> Result {
+fn serve(worker: &Worker, was_stuck: &AtomicBool, may_restart: bool) -> Result {
     while !is_asked_to_stop() {
         // It may have resumed and taken another call, which it then finishes.
         if was_stuck.load(Ordering::Acquire) && worker.stop(None) {
+            if !may_restart {
+ return Err(Failure::new("a run does not end, and a restart would forget the calls that were counted"));
+}
             log("restarting, to end that run");
             stop::restart().map_err(|cause| Failure::new(format!("cannot restart: {cause}")))?;
         }

@@ -6,42 +6,24 @@ use super::{
     handle::Plan,
     name,
     onnx::{
-        Model, ports,
-        schema::{attribute, check_packed, graph, model, node, onnx_element_type, opset, tensor},
-        wire::{Message, check_size},
+        Model,
+        attributes::{self, Attribute},
+        inline, ports,
+        schema::{function, graph, model, node, opset},
+        tensors::{self, element_type},
+        wire::{Message, check_size, each, last},
     },
     signature::{Dim, Port, Signature},
 };
 use crate::{
     DType, Tensor,
-    copy::Compact,
-    error::{Result, bail, error},
+    error::{Result, bail},
     heap::{self, Grow},
     tensor::layout,
 };
 
 /// The newest that ONNX Runtime 1.17, the oldest that we load, knows.
 const DEFAULT_OPSET: i64 = 20;
-
-/// The value of an operator's attribute.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub enum Attribute<'a> {
-    /// An integer, which is also how ONNX gives a boolean or an element type.
-    Int(i64),
-    /// A float.
-    Float(f32),
-    /// A string.
-    Text(&'a str),
-    /// A tensor, which is copied.
-    Tensor(&'a Tensor),
-    /// A list of integers.
-    Ints(&'a [i64]),
-    /// A list of floats.
-    Floats(&'a [f32]),
-    /// A list of strings.
-    Texts(&'a [&'a str]),
-}
 
 /// Builds a [`Plan`]. Values have names, and each is defined once, before it is used. A step that
 /// fails changes nothing. ONNX Runtime checks the operators themselves when the plan first runs.
@@ -52,6 +34,9 @@ pub struct PlanBuilder {
     body: Message,
     defined: HashSet<String>,
     opsets: BTreeMap<String, i64>,
+    /// How many plans it has taken in, and their functions by domain and name.
+    calls: usize,
+    functions: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl PlanBuilder {
@@ -66,6 +51,8 @@ impl PlanBuilder {
             body: Message::default(),
             defined: HashSet::new(),
             opsets: BTreeMap::from([(String::new(), DEFAULT_OPSET)]),
+            calls: 0,
+            functions: BTreeMap::new(),
         })
     }
 
@@ -94,7 +81,7 @@ impl PlanBuilder {
     pub fn state(&mut self, name: &str, value: &Tensor) -> Result<&mut Self> {
         name::check(name, "name")?;
         check_size(value.nbytes() + self.body.0.len() as u64)?;
-        let encoded = encode_tensor(name, value)?;
+        let encoded = tensors::encode(name, value)?;
         self.body.reserve(encoded.0.len())?;
         self.define(&[name])?;
         self.body.bytes(graph::INITIALIZER, encoded)?;
@@ -127,7 +114,7 @@ impl PlanBuilder {
             .bytes(node::OP_TYPE, operator)?
             .bytes(node::DOMAIN, domain)?;
         for &(name, value) in attributes {
-            message.bytes(node::ATTRIBUTE, encode_attribute(name, value)?)?;
+            message.bytes(node::ATTRIBUTE, attributes::encode(name, value)?)?;
         }
         let named = heap::collect(outputs.iter().copied().filter(|name| !name.is_empty()))?;
         if named.is_empty() {
@@ -137,6 +124,98 @@ impl PlanBuilder {
         self.define(&named)?;
         self.opsets.entry(domain.into()).or_insert(1);
         self.body.bytes(graph::NODE, message)?;
+        Ok(self)
+    }
+
+    /// Adds all that another plan does, with a copy of its state. `inputs` name the values for its inputs, and
+    /// may go on to its optional ones. `outputs` are new names for its outputs. An empty name leaves out an
+    /// optional input or an output. Its own names get the prefix `@0/` in the first such call, and so on.
+    ///
+    /// Whichever of the two has the earlier operator set is rewritten for the later one. A set below 20 that was
+    /// chosen with [`Self::opset`] is not raised.
+    pub fn call(&mut self, plan: &Plan, inputs: &[&str], outputs: &[&str]) -> Result<&mut Self> {
+        let (signature, bytes) = (plan.signature(), plan.as_bytes());
+        let given = heap::collect(inputs.iter().map(|name| (!name.is_empty()).then_some(name)))?;
+        signature.check_given(&given)?;
+        given
+            .iter()
+            .flatten()
+            .try_for_each(|name| self.check_defined(name))?;
+        if outputs.len() != signature.outputs.len() {
+            bail!(
+                Invalid,
+                "the output count is {}, but the plan gives {}: {signature}",
+                outputs.len(),
+                signature.outputs.len()
+            );
+        }
+        let (mut opsets, mut functions) = (inline::opsets(bytes)?, BTreeMap::new());
+        let (ours, theirs) = (
+            self.opsets[""],
+            opsets.remove("").unwrap_or(self.opsets[""]),
+        );
+        for message in each(bytes, model::FUNCTIONS) {
+            let message = message?;
+            let key = heap::concat(&[
+                last(message, function::DOMAIN)?,
+                b".",
+                last(message, function::NAME)?,
+            ])?;
+            if self
+                .functions
+                .get(&key)
+                .is_some_and(|known| known != message)
+            {
+                bail!(
+                    Invalid,
+                    "two plans differ on the function {:?}",
+                    String::from_utf8_lossy(&key)
+                );
+            }
+            functions.insert(key, heap::copy(message)?);
+        }
+        let is_fixed = if theirs > ours {
+            ours < DEFAULT_OPSET || !self.functions.is_empty()
+        } else {
+            !functions.is_empty()
+        };
+        if theirs != ours && is_fixed {
+            bail!(
+                Unsupported,
+                "the plan {:?} needs operator set {theirs}, and this one has {ours}; choose that set first",
+                signature.name
+            );
+        }
+        let blame =
+            |error: crate::Error| error.context(format_args!("the plan {:?}", signature.name));
+        let body = inline::body(plan.model(), &format!("@{}/", self.calls), inputs, outputs)?;
+        let body = inline::upgraded(&body.0, theirs, ours)
+            .map_err(blame)?
+            .unwrap_or(body);
+        let mut raised = (theirs > ours)
+            .then(|| inline::upgraded(&self.body.0, ours, theirs))
+            .transpose()?
+            .flatten();
+        check_size((self.body.0.len() + body.0.len()) as u64)?;
+        raised
+            .as_mut()
+            .unwrap_or(&mut self.body)
+            .reserve(body.0.len())?;
+        self.define(&heap::collect(
+            outputs.iter().copied().filter(|name| !name.is_empty()),
+        )?)?;
+        if let Some(raised) = raised {
+            self.body = raised;
+        }
+        self.body.append(&body.0)?;
+        for (domain, version) in opsets.into_iter().chain([(String::new(), theirs)]) {
+            self.opsets
+                .entry(domain)
+                .and_modify(|known| *known = version.max(*known))
+                .or_insert(version);
+        }
+        self.functions.append(&mut functions);
+        self.calls += 1;
         Ok(self)
     }
 
@@ -175,6 +254,9 @@ impl PlanBuilder {
         for (domain, &version) in &self.opsets {
             let mut entry = Message::of(opset::DOMAIN, domain)?;
             message.bytes(model::OPSET_IMPORT, entry.integer(opset::VERSION, version)?)?;
+        }
+        for function in self.functions.values() {
+            message.bytes(model::FUNCTIONS, function)?;
         }
         let ports = ports::encode(&self.signature)?;
         message.open(model::GRAPH, self.body.0.len() + ports.len())?;
@@ -221,11 +303,6 @@ fn ir_version(opset: i64) -> i64 {
     }
 }
 
-fn element_type(name: &str, dtype: DType) -> Result<i32> {
-    onnx_element_type(dtype)
-        .ok_or_else(|| error!(Unsupported, "{name:?} is {dtype}, which a plan cannot hold"))
-}
-
 fn port(name: &str, dtype: Option<DType>, shape: Option<&[Dim]>) -> Result<Port> {
     match (dtype, shape) {
         (Some(dtype), _) => _ = element_type(name, dtype)?,
@@ -252,37 +329,4 @@ fn port(name: &str, dtype: Option<DType>, shape: Option<&[Dim]>) -> Result<Port>
         dtype,
         shape: (shape.map(|dims| heap::collect(dims.iter().cloned()))).transpose()?,
     })
-}
-
-fn encode_tensor(name: &str, value: &Tensor) -> Result<Message> {
-    check_packed(format_args!("{name:?}"), value)?;
-    check_size(value.nbytes())?;
-    let mut message = Message::default();
-    for &extent in value.shape() {
-        message.integer(tensor::DIMS, extent)?;
-    }
-    message
-        .integer(tensor::DATA_TYPE, element_type(name, value.dtype())?.into())?
-        .bytes(tensor::NAME, name)?
-        .bytes(tensor::RAW_DATA, Compact::copy(value)?.bytes())?;
-    Ok(message)
-}
-
-fn encode_attribute(name: &str, value: Attribute<'_>) -> Result<Message> {
-    use attribute::{FLOAT, FLOATS, INT, INTS, STRING, STRINGS, TENSOR};
-    name::check(name, "an attribute's name")?;
-    let mut message = Message::of(attribute::NAME, name)?;
-    let to = &mut message;
-    let (to, kind) = match value {
-        Attribute::Float(x) => (to.float(FLOAT, x), 1),
-        Attribute::Int(x) => (to.integer(INT, x), 2),
-        Attribute::Text(x) => (to.bytes(STRING, x), 3),
-        Attribute::Tensor(x) => (to.bytes(TENSOR, encode_tensor(name, x)?), 4),
-        Attribute::Floats(list) => (list.iter().try_fold(to, |to, &x| to.float(FLOATS, x)), 6),
-        Attribute::Ints(list) => (list.iter().try_fold(to, |to, &x| to.integer(INTS, x)), 7),
-        Attribute::Texts(list) => (list.iter().try_fold(to, |to, x| to.bytes(STRINGS, x)), 8),
-    };
-    // The kinds are those of `AttributeProto.AttributeType`.
-    to?.integer(attribute::TYPE, kind)?;
-    Ok(message)
 }

@@ -1,4 +1,6 @@
-//! Users' names and tags.
+//! Users' names and tags, and names that are made from content.
+
+use ring::digest::Algorithm;
 
 use crate::{
     error::{Result, bail},
@@ -34,4 +36,13 @@ pub(crate) fn tags(tags: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Ve
     }
     tags.iter().try_for_each(|tag| check(tag, "a tag"))?;
     Ok(tags)
+}
+
+/// A hash, in hexadecimal.
+pub(crate) fn digest(algorithm: &'static Algorithm, bytes: &[u8]) -> String {
+    ring::digest::digest(algorithm, bytes)
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -47,7 +47,12 @@ pub(super) struct Id {
 
 impl Id {
     pub fn new(kind: Kind) -> Self {
-        let text = format!("{}:{}", kind.name(), unique()).into();
+        Self::marked(kind, "")
+    }
+
+    /// One whose last digits are `mark`, which has at most 8.
+    pub fn marked(kind: Kind, mark: &str) -> Self {
+        let text = format!("{}:{}{mark}", kind.name(), &unique()[..30 - mark.len()]).into();
         Self { text, kind }
     }
 

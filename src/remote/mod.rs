@@ -34,12 +34,15 @@ mod worker;
 #[cfg(fuzzing)]
 pub use engine::fuzzing;
 pub use id::Kind;
-pub use location::{Info, Location, LocationOptions, Pointer, SendOptions, State};
-pub use runner::{Event, WorkerOptions};
+pub use location::{
+    Argument, Arithmetic, Info, Location, LocationOptions, Operand, Pointer, Reduction,
+    SendOptions, State,
+};
+pub use runner::{Allowance, Event, WorkerOptions};
 pub use worker::Worker;
 
 pub use crate::plan::{
-    Attribute, Dim, Plan, PlanBuilder, Port, Signature,
+    Attribute, Dim, Given, Plan, PlanBuilder, Port, RunOptions, Signature,
     onnx::onnx_element_type,
     runtime::{load_runtime, prefer_runtime_package},
 };

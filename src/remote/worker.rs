@@ -1,13 +1,21 @@
 //! Workers: threads that run a location's calls.
 
-use std::{fmt, mem, sync::Arc, time::Duration};
+use std::{
+    fmt, mem,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use super::{
-    location::Location,
-    runner::{Runner, WorkerOptions},
+    engine::contract::{Descriptor, Notice},
+    id::{Id, Kind},
+    location::{Client, Location, Pointer},
+    runner::{Allowance, Held, Runner, WorkerOptions},
 };
 use crate::{
-    error::{Result, bail},
+    Tensor,
+    error::{Result, bail, error},
+    plan::{Plan, name},
     sys::fork::Process,
     wait::{Cancel, Deadline},
 };
@@ -18,6 +26,8 @@ use crate::{
 #[must_use = "a worker stops when it is dropped"]
 pub struct Worker {
     runner: Arc<Runner>,
+    /// For the pointers to what it holds.
+    client: Weak<Client>,
     cancel: Option<Cancel>,
     /// How long dropping it waits for its call.
     drop_limit: Option<Duration>,
@@ -38,6 +48,7 @@ impl Worker {
         }
         Ok(Self {
             runner: client.start_runner(options.clone(), false)?,
+            client: Arc::downgrade(client),
             cancel: client.cancel.clone(),
             drop_limit: None,
             process: Process::current(),
@@ -52,6 +63,72 @@ impl Worker {
     /// How many calls it has run, failed ones included.
     pub fn calls(&self) -> u64 {
         self.runner.calls()
+    }
+
+    /// Keeps a tensor in this process, with no copy, for the plans that are allowed to run on it. The location gets
+    /// only its tags, dtype and shape. It stays until it is [withdrawn](Self::withdraw) or the worker stops, and
+    /// must not be written during a call on it.
+    ///
+    /// From then on the worker runs only allowed plans, and gives their random operators its own seeds. **What an
+    /// allowed plan gives is an ordinary result, and may reveal the data.** The location that the worker was started
+    /// on must still be open.
+    pub fn hold(&self, tensor: &Tensor, tags: &[&str], allowed: &[Allowance]) -> Result<Pointer> {
+        let client = self
+            .client
+            .upgrade()
+            .ok_or_else(|| error!(Unavailable, "the worker's location is closed"))?;
+        client.check_open()?;
+        tensor.strided().check_readable("the tensor")?;
+        let descriptor = Descriptor {
+            holder: Some(self.name().into()),
+            ..Descriptor::of(tensor, None)
+        };
+        let notice = Notice {
+            id: Id::marked(Kind::Tensor, client.engine.mark()),
+            descriptor: descriptor.into(),
+            tags: name::tags(tags)?,
+        };
+        let pointer = Pointer::described(
+            &client,
+            notice.id.clone(),
+            notice.tags.clone(),
+            notice.descriptor.clone(),
+        );
+        let mut held = Held::new(notice, tensor.share()?);
+        allowed
+            .iter()
+            .try_for_each(|allowance| held.allow(allowance))?;
+        self.runner
+            .hold(held, &client.deadline(None))
+            .map(|()| pointer)
+    }
+
+    /// Allows one more plan on a held tensor, in place of any allowance for the same plan and input.
+    pub fn allow(&self, held: &Pointer, allowance: &Allowance) -> Result<()> {
+        self.own_runner()?
+            .change(&held.id, |held| held.allow(allowance))
+    }
+
+    /// Ends every allowance of a plan on a held tensor. A call that is running goes on.
+    pub fn revoke(&self, held: &Pointer, plan: &Plan) -> Result<()> {
+        self.own_runner()?
+            .change(&held.id, |held| held.revoke(plan))
+    }
+
+    /// Stops holding a tensor. The calls that wait for it fail.
+    pub fn withdraw(&self, held: &Pointer) -> Result<()> {
+        self.own_runner()?.withdraw(&held.id)
+    }
+
+    fn own_runner(&self) -> Result<&Runner> {
+        if !self.process.is_current() {
+            bail!(
+                Unavailable,
+                "{} was started before this process was forked",
+                self.name()
+            );
+        }
+        Ok(&self.runner)
     }
 
     /// Asks the worker to stop after its current call, and waits up to `timeout` for that. It says

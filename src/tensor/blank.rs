@@ -19,6 +19,16 @@ impl Blank {
         Ok(Self { tensor, written: 0 })
     }
 
+    /// A tensor of a caller's, to be written over.
+    ///
+    /// # Safety
+    /// It is row-major, writable and on the host, its bytes are initialised, and nothing else uses them meanwhile.
+    #[cfg(feature = "remote")]
+    pub unsafe fn over(tensor: Tensor) -> Self {
+        let written = tensor.nbytes() as usize;
+        Self { tensor, written }
+    }
+
     /// The number of bytes.
     pub fn len(&self) -> usize {
         self.tensor.nbytes() as usize

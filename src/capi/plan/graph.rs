@@ -7,10 +7,10 @@ use std::{
 };
 
 use crate::{
-    DType, Tensor,
+    DType,
     capi::{
         args,
-        desc::{dlf_dtype, dlf_tensor},
+        desc::dlf_dtype,
         lent::{name_to_c, or_null, to_c},
         status::{dlf_status, guard},
     },
@@ -24,6 +24,8 @@ pub struct dlf_plan {
     pub(in crate::capi) plan: Plan,
     tags: Vec<CString>,
     signature: dlf_signature,
+    pub(super) sha256: OnceLock<CString>,
+    pub(super) listing: OnceLock<CString>,
 }
 
 /// What a plan takes and gives, borrowed from a plan or a pointer. For NULL, its functions give
@@ -105,6 +107,7 @@ impl dlf_plan {
         Ok(Self {
             tags: heap::try_collect(plan.tags().iter().map(|tag| to_c(tag)))?,
             signature: dlf_signature::new(plan.signature())?,
+            sha256: OnceLock::new(), listing: OnceLock::new(),
             plan,
         })
     }
@@ -206,30 +209,6 @@ pub unsafe extern "C" fn dlf_plan_tag(plan: *const dlf_plan, index: usize) -> *c
 pub unsafe extern "C" fn dlf_plan_signature(plan: *const dlf_plan) -> *const dlf_signature {
     // SAFETY: the header's rules cover the pointer.
     unsafe { plan.as_ref() }.map_or(ptr::null(), |plan| &raw const plan.signature)
-}
-
-/// Runs the plan in this process, on ONNX Runtime. Compact inputs are not copied, and nor are the
-/// outputs. `output_count` must be that of the plan's signature. Values for the state that a model
-/// lists among its inputs may follow the signature's inputs, here and in dlf_pointer_call.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_plan_run(
-    plan: *const dlf_plan,
-    input_count: usize,
-    inputs: *const *const dlf_tensor,
-    output_count: usize,
-    outputs: *mut *mut dlf_tensor,
-) -> dlf_status {
-    // SAFETY: the header's rules cover each pointer, and no output shares an input's memory.
-    unsafe {
-        args::output_each(outputs, output_count, || {
-            let plan = &args::reference(plan, "plan")?.plan;
-            dlf_signature::check_output_count(plan.signature(), output_count)?;
-            let inputs = args::each(inputs, input_count, "inputs", args::borrow)?;
-            let inputs = heap::collect(inputs.iter().map(|input| &**input))?;
-            let outputs = plan.run(&inputs)?;
-            Ok(outputs.into_iter().map(Tensor::into_raw).collect())
-        })
-    }
 }
 
 /// Frees a plan.

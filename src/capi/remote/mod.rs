@@ -1,5 +1,6 @@
 //! Locations, pointers and workers.
 
+mod call;
 mod location;
 mod objects;
 mod pointer;

@@ -29,12 +29,14 @@ use crate::{
 /// ends one that is moving, so 0 gets a ready object of any size. After DLF_E_TIMEOUT the object is
 /// where it was. Once the location has had no worker, or its server has been out of reach, for the
 /// whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that failed gives
-/// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
+/// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, DLF_E_FULL, or DLF_E_DENIED if
+/// a worker that holds data refused it.
 pub struct dlf_pointer {
     pointer: Pointer,
     id: CString,
     owner: CString,
     location: CString,
+    holder: Option<CString>,
     tags: Vec<CString>,
     signature: Option<dlf_signature>,
 }
@@ -94,6 +96,7 @@ impl dlf_pointer {
             id: name_to_c(pointer.id()),
             owner: name_to_c(pointer.owner()),
             location: name_to_c(pointer.location().name()),
+            holder: pointer.holder().map(name_to_c),
             tags,
             signature,
             pointer,
@@ -101,7 +104,7 @@ impl dlf_pointer {
     }
 }
 
-unsafe fn pointer_of<'a>(pointer: *const dlf_pointer, name: &str) -> Result<&'a Pointer> {
+pub(super) unsafe fn pointer_of<'a>(pointer: *const dlf_pointer, name: &str) -> Result<&'a Pointer> {
     // SAFETY: the caller vouches for it.
     Ok(&unsafe { args::reference(pointer, name) }?.pointer)
 }
@@ -305,6 +308,24 @@ pub unsafe extern "C" fn dlf_pointer_get(
     }
 }
 
+/// As dlf_pointer_get, into any producer's tensor of its shape, with any strides and dtype. One that is compact and of
+/// the same dtype is filled straight from the network, and so may be partly written after a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_pointer_get_into(pointer: *const dlf_pointer, dst: *const dlf_tensor, timeout_ms: i64) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    guard(|| unsafe {
+        pointer_of(pointer, "pointer")?.get_into(&*args::borrow(dst, "dst")?, args::timeout(timeout_ms, "timeout_ms")?)
+    })
+}
+
+/// The name of the worker that holds the tensor, or NULL if none does. To get, move, delete or own a held tensor is
+/// DLF_E_DENIED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_pointer_holder(pointer: *const dlf_pointer) -> *const c_char {
+    // SAFETY: the header's rules cover the pointer.
+    or_null(unsafe { pointer.as_ref() }.and_then(|pointer| pointer.holder.as_ref()))
+}
+
 /// Whether it refers to a tree; false for NULL. Its kind is then that of a tensor, but it has no dtype or
 /// shape, and dlf_pointer_get refuses it.
 #[unsafe(no_mangle)]
@@ -379,32 +400,6 @@ pub unsafe extern "C" fn dlf_pointer_move(
 pub unsafe extern "C" fn dlf_pointer_delete(pointer: *const dlf_pointer) -> dlf_status {
     // SAFETY: the header's rules cover the pointer.
     guard(|| unsafe { pointer_of(pointer, "pointer") }?.delete())
-}
-
-/// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
-/// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
-/// `output_count` must be that of the plan's signature.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_pointer_call(
-    plan: *const dlf_pointer,
-    input_count: usize,
-    inputs: *const *const dlf_pointer,
-    output_count: usize,
-    outputs: *mut *mut dlf_pointer,
-) -> dlf_status {
-    // SAFETY: the header's rules cover each pointer.
-    unsafe {
-        args::output_each(outputs, output_count, || {
-            let plan = pointer_of(plan, "plan")?;
-            let inputs = args::each(inputs, input_count, "inputs", pointer_of)?;
-            if let Some(signature) = plan.signature() {
-                dlf_signature::check_output_count(signature, output_count)?;
-            }
-            let results = plan.call(&inputs)?.into_iter();
-            let results = heap::try_collect(results.map(dlf_pointer::new))?;
-            Ok(results.into_iter().map(args::boxed).collect())
-        })
-    }
 }
 
 /// Frees a pointer, and has its object deleted if it collects. It never waits for the network.

@@ -9,7 +9,8 @@ use std::{
 };
 
 use super::{
-    schema::{attribute, dtype_of, entry, function, graph, model, node, sparse, tensor},
+    schema::{dtype_of, entry, tensor},
+    walk::{self, Part},
     wire::{self, Message, Payload::*, check_size, damaged, fields, integer, integers, last, text},
 };
 use crate::{
@@ -17,50 +18,17 @@ use crate::{
     sys,
 };
 
-/// Protobuf's own limit.
-const MAX_DEPTH: usize = 100;
-
-/// The messages through which a tensor can be reached.
-#[derive(Clone, Copy)]
-enum Part {
-    Model,
-    Training,
-    Function,
-    Graph,
-    Node,
-    Attribute,
-    Sparse,
-    Tensor,
-}
-
-impl Part {
-    fn child(self, number: u64) -> Option<Self> {
-        use attribute::{GRAPH, GRAPHS, SPARSE_TENSOR, SPARSE_TENSORS, TENSOR, TENSORS};
-        Some(match (self, number) {
-            (Self::Model, model::GRAPH)
-            | (Self::Training, 1 | 2)
-            | (Self::Attribute, GRAPH | GRAPHS) => Self::Graph,
-            (Self::Model, model::TRAINING_INFO) => Self::Training,
-            (Self::Model, model::FUNCTIONS) => Self::Function,
-            (Self::Graph, graph::NODE) | (Self::Function, function::NODE) => Self::Node,
-            (Self::Node, node::ATTRIBUTE) | (Self::Function, function::ATTRIBUTE_PROTO) => {
-                Self::Attribute
-            }
-            (Self::Graph, graph::SPARSE_INITIALIZER)
-            | (Self::Attribute, SPARSE_TENSOR | SPARSE_TENSORS) => Self::Sparse,
-            (Self::Graph, graph::INITIALIZER)
-            | (Self::Attribute, TENSOR | TENSORS)
-            | (Self::Sparse, sparse::VALUES | sparse::INDICES) => Self::Tensor,
-            _ => return None,
-        })
-    }
-}
-
 /// The model with its external weights read from beside its `path`, or `None` if it has none.
 /// Without a path, external weights are an error.
 pub fn embed(model: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
-    let size = model.len() as u64;
-    let embedded = Embedder { path, size }.rewrite(model, Part::Model, 0)?;
+    let mut embedder = Embedder {
+        path,
+        size: model.len() as u64,
+    };
+    let embedded = walk::rewrite(model, Part::Model, &mut |part, message| match part {
+        Part::Tensor => Ok(embedder.rewrite_tensor(message)?.map(|one| vec![one])),
+        _ => Ok(None),
+    })?;
     Ok(embedded.map(|message| message.0))
 }
 
@@ -71,23 +39,6 @@ struct Embedder<'a> {
 }
 
 impl Embedder<'_> {
-    fn rewrite(&mut self, message: &[u8], part: Part, depth: usize) -> Result<Option<Message>> {
-        if depth > MAX_DEPTH {
-            bail!(Limit, "the model nests more than {MAX_DEPTH} levels deep");
-        }
-        if let Part::Tensor = part {
-            return self.rewrite_tensor(message);
-        }
-        wire::rewrite(message, |(number, value)| {
-            match (part.child(number), value) {
-                (Some(child), Bytes(bytes)) => {
-                    Ok(self.rewrite(bytes, child, depth + 1)?.map(|one| vec![one]))
-                }
-                _ => Ok(None),
-            }
-        })
-    }
-
     fn rewrite_tensor(&mut self, message: &[u8]) -> Result<Option<Message>> {
         let mut external = false;
         let mut data = Reference::default();

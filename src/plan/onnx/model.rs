@@ -1,6 +1,13 @@
 //! The bytes of an ONNX file, checked once so that the rest can trust them.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::Read,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use ring::digest::SHA256;
 
 use super::{external, ports, wire::check_size};
 use crate::{
@@ -8,13 +15,14 @@ use crate::{
     copy::Compact,
     error::{Error, Result},
     heap::Grow,
-    plan::signature::Signature,
+    plan::{name, signature::Signature},
 };
 
 /// It is well encoded wherever a tensor or a node can be, is not nested too deep, and names no file.
 pub struct Model {
     bytes: Compact,
     signature: Arc<Signature>,
+    sha256: OnceLock<String>,
 }
 
 impl Model {
@@ -23,7 +31,11 @@ impl Model {
         check_size(bytes.bytes().len() as u64)?;
         external::embed(bytes.bytes(), None)?;
         let signature = Arc::new(ports::of_model(bytes.bytes())?);
-        Ok(Self { bytes, signature })
+        Ok(Self {
+            bytes,
+            signature,
+            sha256: OnceLock::new(),
+        })
     }
 
     pub fn from_vec(bytes: Vec<u8>) -> Result<Self> {
@@ -54,6 +66,12 @@ impl Model {
 
     pub fn bytes(&self) -> &Compact {
         &self.bytes
+    }
+
+    /// In hexadecimal.
+    pub fn sha256(&self) -> &str {
+        self.sha256
+            .get_or_init(|| name::digest(&SHA256, self.bytes.bytes()))
     }
 
     pub fn signature(&self) -> &Arc<Signature> {

@@ -27,12 +27,14 @@ pub mod graph {
     pub const INITIALIZER: u64 = 5;
     pub const INPUT: u64 = 11;
     pub const OUTPUT: u64 = 12;
+    pub const VALUE_INFO: u64 = 13;
     pub const SPARSE_INITIALIZER: u64 = 15;
 }
 
 pub mod node {
     pub const INPUT: u64 = 1;
     pub const OUTPUT: u64 = 2;
+    pub const NAME: u64 = 3;
     pub const OP_TYPE: u64 = 4;
     pub const ATTRIBUTE: u64 = 5;
     pub const DOMAIN: u64 = 7;
@@ -51,11 +53,16 @@ pub mod attribute {
     pub const TENSORS: u64 = 10;
     pub const GRAPHS: u64 = 11;
     pub const TYPE: u64 = 20;
+    pub const REFERENCE: u64 = 21;
     pub const SPARSE_TENSOR: u64 = 22;
     pub const SPARSE_TENSORS: u64 = 23;
 }
 
 pub mod function {
+    pub const NAME: u64 = 1;
+    pub const INPUT: u64 = 4;
+    pub const OUTPUT: u64 = 5;
+    pub const DOMAIN: u64 = 10;
     pub const NODE: u64 = 7;
     pub const OPSET_IMPORT: u64 = 9;
     pub const ATTRIBUTE_PROTO: u64 = 11;
@@ -64,8 +71,13 @@ pub mod function {
 pub mod tensor {
     pub const DIMS: u64 = 1;
     pub const DATA_TYPE: u64 = 2;
+    pub const FLOAT_DATA: u64 = 4;
+    pub const INT32_DATA: u64 = 5;
+    pub const INT64_DATA: u64 = 7;
     pub const NAME: u64 = 8;
     pub const RAW_DATA: u64 = 9;
+    pub const DOUBLE_DATA: u64 = 10;
+    pub const UINT64_DATA: u64 = 11;
     pub const EXTERNAL_DATA: u64 = 13;
     pub const DATA_LOCATION: u64 = 14;
 }

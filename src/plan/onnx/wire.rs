@@ -28,8 +28,8 @@ pub enum Payload<'a> {
     Integer(u64),
     /// A string or a message.
     Bytes(&'a [u8]),
-    /// Four or eight bytes, which nothing here reads.
-    Fixed,
+    /// Four or eight bytes.
+    Fixed(&'a [u8]),
 }
 
 pub fn text(bytes: &[u8]) -> Result<&str> {
@@ -59,12 +59,12 @@ fn field<'a>(input: &mut &'a [u8]) -> Option<Field<'a>> {
     let key = varint(input)?;
     let value = match key & 7 {
         0 => Payload::Integer(varint(input)?),
-        1 => input.split_off(..8).and(Some(Payload::Fixed))?,
+        1 => Payload::Fixed(input.split_off(..8)?),
         2 => {
             let len = varint(input)? as usize;
             Payload::Bytes(input.split_off(..len)?)
         }
-        5 => input.split_off(..4).and(Some(Payload::Fixed))?,
+        5 => Payload::Fixed(input.split_off(..4)?),
         _ => return None,
     };
     // Protobuf's own parsers cut a key to 32 bits, and would see another field than we do.
@@ -117,6 +117,16 @@ pub fn integers(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<u64>
         let cut_short = || damaged("a list of integers is cut short");
         let next = move || (!packed.is_empty()).then(|| varint(&mut packed).ok_or_else(cut_short));
         single.into_iter().chain(std::iter::from_fn(next))
+    })
+}
+
+/// The bytes of each value of a repeated float or double, in one piece where they are packed.
+pub fn floats(message: &[u8], wanted: u64) -> impl Iterator<Item = Result<&[u8]>> {
+    fields(message).filter_map(move |field| match field {
+        Ok((number, Payload::Bytes(bytes) | Payload::Fixed(bytes))) if number == wanted => {
+            Some(Ok(bytes))
+        }
+        other => other.err().map(Err),
     })
 }
 
@@ -174,7 +184,7 @@ impl Message {
         self
     }
 
-    fn append(&mut self, bytes: &[u8]) -> Result<&mut Self> {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<&mut Self> {
         self.0.grow(bytes.len())?.extend_from_slice(bytes);
         Ok(self)
     }

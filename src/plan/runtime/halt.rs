@@ -1,7 +1,11 @@
 //! Ending a run from another thread, and every run when the process exits.
 
 use std::{
-    sync::{Arc, Mutex},
+    panic::resume_unwind,
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -13,13 +17,17 @@ use super::{
     permit::{self, Permit},
 };
 use crate::{
-    error::Result,
+    error::{Error, Result, error},
     sync::lock,
     sys::{fork::PerProcess, process},
+    wait::{Deadline, TICK},
 };
 
 /// How long an exit waits for the operators that are running.
 const EXIT_WAIT: Duration = Duration::from_secs(10);
+
+/// That of a main thread, which ONNX Runtime is used to.
+const RUN_STACK: usize = 8 << 20;
 
 static RUNNING: PerProcess<Mutex<Vec<Halt>>> = PerProcess::new();
 
@@ -67,6 +75,41 @@ impl Halt {
     pub fn send(&self) {
         // SAFETY: the options are live, and this call only sets a flag that a run polls.
         let _ = unsafe { ort!(self.api, Internal, RunOptionsSetTerminate(self.options.raw)) };
+    }
+
+    /// Has another thread do a run, and ends it when its time is up or the caller gives up.
+    pub fn watch<T: Send>(
+        &self,
+        deadline: &Deadline<'_>,
+        run: impl Send + FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (alive, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let builder = thread::Builder::new()
+                .name("dlferry-run".into())
+                .stack_size(RUN_STACK);
+            let running = builder.spawn_scoped(scope, move || (run(), drop(alive)).0);
+            let running = running.map_err(|cause| Error::io("cannot start a thread", &cause))?;
+            let mut verdict = Ok(());
+            while verdict.is_ok()
+                && ended.recv_timeout(deadline.remaining().min(TICK))
+                    == Err(RecvTimeoutError::Timeout)
+            {
+                verdict = match deadline.remaining().is_zero() {
+                    true => Err(error!(
+                        Timeout,
+                        "the run was ended after {:.0?}",
+                        deadline.waited()
+                    )),
+                    false => deadline.ask(true),
+                };
+            }
+            if verdict.is_err() {
+                self.send();
+            }
+            let outcome = running.join().unwrap_or_else(|panic| resume_unwind(panic));
+            verdict.and(outcome)
+        })
     }
 
     /// Gives a run the options through which it can be ended.

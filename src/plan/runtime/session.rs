@@ -15,10 +15,13 @@ use super::{
 };
 use crate::{
     Desc, Needs, Origin, Tensor,
-    error::{ErrorKind, Result, error},
+    error::{ErrorKind, Result, bail, error},
     heap,
     plan::{
-        onnx::{Model, division, schema},
+        onnx::{
+            Model, division, schema,
+            seeds::{self, Reseed},
+        },
         signature::Signature,
     },
     sys::fork::Process,
@@ -35,10 +38,12 @@ pub struct Session {
 
 impl Session {
     /// Loads a model, to run on so many threads; 0 is one for each core.
-    pub fn new(model: &Model, threads: u32) -> Result<Self> {
+    pub fn new(model: &Model, threads: u32, reseed: Reseed) -> Result<Self> {
         static FIRST: Once = Once::new();
         let runtime = Runtime::get(None)?;
         let _permit = Permit::get()?;
+        let reseeded = seeds::reseeded(model, reseed)?;
+        let model = reseeded.as_ref().unwrap_or(model);
         let guarded = division::guarded(model)?;
         let bytes = guarded.as_deref().unwrap_or(model.bytes().bytes());
         let session = (runtime.load_model(bytes, threads, guarded.is_some()))
@@ -72,9 +77,24 @@ impl Session {
         Halt::new(self.runtime.api)
     }
 
-    /// An optional input that is `None` keeps the value that the model gives it.
-    pub fn run(&self, inputs: &[Option<&Tensor>], halt: &Halt) -> Result<Vec<Tensor>> {
+    /// An optional input that is `None` keeps the value that the model gives it. An output goes into its entry
+    /// of `out`, if it has one.
+    pub fn run(
+        &self,
+        inputs: &[Option<&Tensor>],
+        out: &[Option<&Tensor>],
+        halt: &Halt,
+    ) -> Result<Vec<Tensor>> {
         self.signature.check_given(inputs)?;
+        if out.len() > self.signature.outputs.len() {
+            bail!(
+                Invalid,
+                "out has {} tensors, but the plan gives {}: {}",
+                out.len(),
+                self.signature.outputs.len(),
+                self.signature
+            );
+        }
         let (output_names, input_names) = self.names.split_at(self.signature.outputs.len());
         let given = input_names
             .iter()
@@ -90,6 +110,21 @@ impl Session {
         let bound = bound.collect::<Result<Vec<_>>>()?;
         let values: Vec<_> = bound.iter().map(|value| value.raw.cast_const()).collect();
         let mut outputs = vec![ptr::null_mut(); output_names.len()];
+        let mut direct = Vec::new();
+        for (index, &target) in out.iter().enumerate() {
+            let Some(target) = target else { continue };
+            target.strided().check_writable("out")?;
+            if self.can_write(
+                index,
+                target,
+                inputs.iter().chain(out[..index].iter().copied().flatten()),
+            ) {
+                direct.push((index, self.bind(target)?));
+            }
+        }
+        direct
+            .iter()
+            .for_each(|(index, value)| outputs[*index] = value.raw);
 
         // SAFETY: the arrays have the lengths given, and the inputs' memory outlives the call.
         let outcome = halt.during(|options| unsafe {
@@ -106,12 +141,66 @@ impl Session {
             check(self.runtime.api, status, ErrorKind::Invalid)
         });
 
+        direct
+            .iter()
+            .for_each(|(index, _)| outputs[*index] = ptr::null_mut());
         // SAFETY: each is a value that the run has given us, or NULL.
         let own = |raw| unsafe { Owned::new(raw, self.runtime.api.ReleaseValue) };
         let outputs = Vec::from_iter(outputs.into_iter().map(own));
         outcome?;
-        let adopt = |value| self.adopt(value, &inputs);
-        heap::try_collect(outputs.into_iter().map(adopt))
+        let adopt = |(index, value): (usize, _)| match out.get(index) {
+            Some(&Some(target)) if direct.iter().any(|(written, _)| *written == index) => {
+                target.share()
+            }
+            _ => self.adopt(value, &inputs),
+        };
+        let mut outputs = heap::try_collect(outputs.into_iter().enumerate().map(adopt))?;
+        let targets = || {
+            out.iter()
+                .enumerate()
+                .filter_map(|(index, &target)| Some((index, target?)))
+        };
+        if let Some((index, target)) =
+            targets().find(|&(index, target)| target.shape() != outputs[index].shape())
+        {
+            bail!(
+                Invalid,
+                "out has the shape {:?}, and the output {} has {:?}",
+                target.shape(),
+                self.signature.outputs[index],
+                outputs[index].shape()
+            );
+        }
+        for (index, target) in targets() {
+            crate::copy(target, &outputs[index])?;
+            outputs[index] = target.share()?;
+        }
+        Ok(outputs)
+    }
+
+    /// Whether ONNX Runtime can write an output straight into a tensor, while it uses the `others`.
+    fn can_write<'a>(
+        &self,
+        index: usize,
+        target: &Tensor,
+        mut others: impl Iterator<Item = &'a Tensor>,
+    ) -> bool {
+        let (port, start) = (&self.signature.outputs[index], target.data().addr());
+        let overlaps = |other: &Tensor| {
+            !other.is_contiguous()
+                || other.data().addr() < start + target.nbytes() as usize
+                    && start < other.data().addr() + other.nbytes() as usize
+        };
+        port.dtype == Some(target.dtype())
+            && target.dtype().bits() >= 8
+            && target.numel() != 0
+            && target.is_contiguous()
+            && start.is_multiple_of(target.dtype().size())
+            && !self
+                .signature
+                .all_inputs()
+                .any(|input| input.name == port.name)
+            && !others.any(overlaps)
     }
 
     fn prepare(&self, index: usize, input: &Tensor) -> Result<Tensor> {
@@ -135,7 +224,7 @@ impl Session {
             .ok_or_else(|| error!(Unsupported, "ONNX Runtime cannot take {}", tensor.dtype()))?;
         let (data, len) = (tensor.data().cast(), tensor.nbytes() as usize);
         let (shape, rank) = (tensor.shape().as_ptr(), tensor.shape().len());
-        // SAFETY: the memory is compact and is only read, and the shape is copied.
+        // SAFETY: the memory is compact, and is written only if it is an output's, and the shape is copied.
         unsafe {
             let value = ort_get!(
                 api,

@@ -8,16 +8,20 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use crate::{
-    DType, Flags,
+    DType, Flags, Tensor,
     copy::Compact,
     error::{Error, Result},
     plan::Signature,
     remote::id::Id,
+    tensor::Blank,
     wait::Deadline,
 };
 
@@ -52,11 +56,12 @@ pub(in crate::remote) struct Descriptor {
     pub nbytes: u64,
     pub signature: Option<Arc<Signature>>,
     pub is_bundle: bool,
+    /// The worker that has the elements, if the location has only this description.
+    pub holder: Option<Arc<str>>,
 }
 
 impl Descriptor {
-    pub fn of(data: &Compact, signature: Option<&Arc<Signature>>) -> Self {
-        let tensor = data.tensor();
+    pub fn of(tensor: &Tensor, signature: Option<&Arc<Signature>>) -> Self {
         Self {
             dtype: tensor.dtype(),
             flags: tensor.flags().without(Flags::READ_ONLY),
@@ -64,6 +69,7 @@ impl Descriptor {
             nbytes: tensor.nbytes(),
             signature: signature.cloned(),
             is_bundle: false,
+            holder: None,
         }
     }
 }
@@ -83,6 +89,26 @@ pub(in crate::remote) struct Call {
     pub results: Vec<Id>,
     /// A worker of 0.1.0 would fail it, whatever the format of its operands.
     pub is_new_kind: bool,
+    /// The worker that holds some of its inputs, and alone can run it.
+    pub holder: Option<Arc<str>>,
+}
+
+/// The most bytes of inputs that come with a call.
+pub(in crate::remote) const MOST_GIVEN: u64 = 64 << 10;
+
+/// What became of a call.
+pub(in crate::remote) enum Called {
+    /// The operand at this position is not there.
+    Missing(usize),
+    /// With how its first result ended, if that was waited for and came.
+    Recorded(Option<Progress>),
+}
+
+/// What a location knows of a tensor that a worker holds.
+pub(in crate::remote) struct Notice {
+    pub id: Id,
+    pub descriptor: Arc<Descriptor>,
+    pub tags: Vec<String>,
 }
 
 impl Call {
@@ -149,6 +175,14 @@ pub(in crate::remote) struct WorkerSpec {
     pub lease: Duration,
     /// It takes calls only while the location has no other kind of worker.
     pub stand_in: bool,
+    /// Whether it has ever held a tensor. It then leaves the calls on no such tensor to any other kind of worker.
+    pub has_held: AtomicBool,
+}
+
+impl WorkerSpec {
+    pub fn is_holder(&self) -> bool {
+        self.has_held.load(Ordering::Acquire)
+    }
 }
 
 /// One delivery of a call to a worker.
@@ -179,6 +213,16 @@ pub(in crate::remote) trait Engine: Queue {
         None
     }
 
+    /// The URL that opened it, less its password.
+    fn public_url(&self) -> Option<&str> {
+        None
+    }
+
+    /// The digits that end the ids of what this client sends, by which an access list can tell them from others'.
+    fn mark(&self) -> &str {
+        ""
+    }
+
     fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, deadline: &Deadline) -> Result<()>;
 
     /// An object's record, if it is there. A call that can no longer finish is failed on the way.
@@ -191,8 +235,15 @@ pub(in crate::remote) trait Engine: Queue {
     /// Waits for any of these results' calls to end, for up to `limit`, and gives those that may have.
     fn wait_any(&self, ids: &[Id], limit: Duration) -> Result<HashSet<Id>>;
 
-    /// The whole of an object, hidden or not, or `None` if it went away meanwhile.
-    fn read(&self, id: &Id, content: Content, deadline: &Deadline) -> Result<Option<Compact>>;
+    /// The whole of an object, hidden or not, or `None` if it went away meanwhile. It may be put in `room`, which is
+    /// then of its size.
+    fn read(
+        &self,
+        id: &Id,
+        content: Content,
+        room: Option<Blank>,
+        deadline: &Deadline,
+    ) -> Result<Option<Compact>>;
 
     /// The objects that have all the tags, in any order.
     fn search(&self, tags: &[String], deadline: &Deadline) -> Result<Vec<Record>>;
@@ -215,8 +266,16 @@ pub(in crate::remote) trait Engine: Queue {
     /// Changes an object's terms, if it is there.
     fn set_terms(&self, id: &Id, terms: &Terms, deadline: &Deadline) -> Result<bool>;
 
-    /// Records a call. If an operand is missing, it gives that position.
-    fn call(&self, call: &Call, terms: &Terms, deadline: &Deadline) -> Result<Option<usize>>;
+    /// Records a call, with those of its operands that are `given` as hidden objects. If it `waits`, it may go on
+    /// as [`Engine::wait`] does for the first result.
+    fn call(
+        &self,
+        call: &Call,
+        given: &[(Id, Compact)],
+        terms: &Terms,
+        waits: bool,
+        deadline: &Deadline,
+    ) -> Result<Called>;
 }
 
 /// What only workers ask of a location.
@@ -237,6 +296,17 @@ pub(in crate::remote) trait Queue: Send + Sync {
 
     /// Commits a call's outputs, or its failure, unless another worker did or nobody wants them.
     fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()>;
+
+    /// Describes tensors that a worker holds, for its lease, in place of whatever has their ids.
+    fn advertise(
+        &self,
+        worker: &WorkerSpec,
+        held: &[Arc<Notice>],
+        deadline: &Deadline,
+    ) -> Result<()>;
+
+    /// Removes such descriptions, and fails the calls that need them.
+    fn retract(&self, held: &[Arc<Notice>], deadline: &Deadline) -> Result<()>;
 
     fn leave(&self, worker: &WorkerSpec) -> Result<()>;
 }

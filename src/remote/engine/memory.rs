@@ -13,8 +13,8 @@ use std::{
 };
 
 use super::contract::{
-    Abilities, Call, Chunking, Content, Delivery, Descriptor, Engine, Job, Parcel, Progress, Queue,
-    Record, SLICE, Service, Terms, WorkerSpec,
+    Abilities, Call, Called, Chunking, Content, Delivery, Descriptor, Engine, Job, Notice, Parcel,
+    Progress, Queue, Record, SLICE, Service, Terms, WorkerSpec,
 };
 use crate::{
     copy::Compact,
@@ -23,6 +23,7 @@ use crate::{
     remote::id::Id,
     sync::{lock, wait_while},
     sys::fork::PerProcess,
+    tensor::Blank,
     wait::{Deadline, TICK},
 };
 
@@ -38,19 +39,20 @@ pub(super) struct Memory {
     queued: Condvar,
 }
 
-/// Deleting an object and ending a call cannot fail, so `queue` and `ended` have room for every call.
+/// Deleting an object and ending a call cannot fail, so `queues` and `ended` have room for every call.
 #[derive(Default)]
 struct Holdings {
     objects: HashMap<Id, Object>,
     tagged: HashMap<String, HashSet<Id>>,
     /// Each with the number of its distinct operands that are still pending.
     calls: HashMap<u64, (Call, usize)>,
-    /// The calls that are ready and that no worker has, oldest first. One that has ended is skipped.
-    queue: BinaryHeap<Reverse<u64>>,
+    /// The calls that are ready and that no worker has, oldest first, by the worker that holds their inputs. One
+    /// that has ended is skipped.
+    queues: HashMap<Option<Arc<str>>, BinaryHeap<Reverse<u64>>>,
     /// The calls whose operands are yet to be swept.
     ended: Vec<Call>,
     calls_made: u64,
-    /// The names of the workers that are not stand-ins.
+    /// The names of the workers that are not stand-ins, and hold no tensor.
     workers: HashSet<String>,
 }
 
@@ -130,6 +132,15 @@ impl Holdings {
         }
     }
 
+    fn insert(&mut self, id: &Id, object: Object, tags: &[String]) -> Result<()> {
+        self.objects.grow(1)?.insert(id.clone(), object);
+        let outcome = tags.iter().try_for_each(|tag| {
+            let ids = self.tagged.grow(1)?.entry(tag.clone()).or_default();
+            ids.grow(1).map(|ids| _ = ids.insert(id.clone()))
+        });
+        outcome.inspect_err(|_| _ = self.delete(id))
+    }
+
     fn delete(&mut self, id: &Id) -> bool {
         let Some(object) = self.visible(id) else {
             return false;
@@ -172,7 +183,11 @@ impl Holdings {
     /// Takes the memory for a new call, and for ending it.
     fn make_room(&mut self, call: &Call) -> Result<()> {
         let count = self.calls.grow(1)?.len() + 1;
-        self.queue.grow(count)?;
+        self.queues
+            .grow(1)?
+            .entry(call.holder.clone())
+            .or_default()
+            .grow(count)?;
         self.ended.grow(count)?;
         self.objects.grow(call.results.len())?;
         for id in &call.operands {
@@ -205,10 +220,10 @@ impl Holdings {
             };
             result.record.progress = output;
             for &next in &result.needed_by {
-                if let Some((_, waiting)) = self.calls.get_mut(&next) {
+                if let Some((call, waiting)) = self.calls.get_mut(&next) {
                     *waiting -= 1;
-                    if *waiting == 0 {
-                        self.queue.push(Reverse(next));
+                    if let (0, Some(queue)) = (*waiting, self.queues.get_mut(&call.holder)) {
+                        queue.push(Reverse(next));
                     }
                 }
             }
@@ -250,13 +265,7 @@ impl Engine for Memory {
     fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, _: &Deadline) -> Result<()> {
         let progress = ready(parcel.descriptor.clone(), parcel.data);
         let object = Object::new(id, progress, heap::strings(&parcel.tags)?, terms);
-        let mut table = lock(&self.table);
-        table.objects.grow(1)?.insert(id.clone(), object);
-        let outcome = parcel.tags.iter().try_for_each(|tag| {
-            let ids = table.tagged.grow(1)?.entry(tag.clone()).or_default();
-            ids.grow(1).map(|ids| _ = ids.insert(id.clone()))
-        });
-        outcome.inspect_err(|_| _ = table.delete(id))
+        lock(&self.table).insert(id, object, &parcel.tags)
     }
 
     fn look_up(&self, id: &Id, _: bool, _: &Deadline) -> Result<Option<Record>> {
@@ -281,7 +290,13 @@ impl Engine for Memory {
         Ok((ids.iter().filter(|id| !is_pending(&mut table, id)).cloned()).collect())
     }
 
-    fn read(&self, _: &Id, content: Content, _: &Deadline) -> Result<Option<Compact>> {
+    fn read(
+        &self,
+        _: &Id,
+        content: Content,
+        _: Option<Blank>,
+        _: &Deadline,
+    ) -> Result<Option<Compact>> {
         Ok(content.data)
     }
 
@@ -325,13 +340,37 @@ impl Engine for Memory {
         Ok(true)
     }
 
-    fn call(&self, call: &Call, terms: &Terms, _: &Deadline) -> Result<Option<usize>> {
+    fn call(
+        &self,
+        call: &Call,
+        given: &[(Id, Compact)],
+        terms: &Terms,
+        _: bool,
+        _: &Deadline,
+    ) -> Result<Called> {
         let (operands, results) = (&call.operands, &call.results);
         let mut table = lock(&self.table);
-        if let Some(missing) = operands.iter().position(|id| table.visible(id).is_none()) {
-            return Ok(Some(missing));
+        let is_given = |id: &Id| given.iter().any(|(own, _)| own == id);
+        if let Some(missing) = operands
+            .iter()
+            .position(|id| table.visible(id).is_none() && !is_given(id))
+        {
+            return Ok(Called::Missing(missing));
         }
-        table.make_room(call)?;
+        let added = given.iter().try_for_each(|(id, data)| {
+            let progress = ready(Descriptor::of(data.tensor(), None).into(), data);
+            table.insert(
+                id,
+                Object {
+                    hidden: true,
+                    ..Object::new(id, progress, Vec::new(), terms)
+                },
+                &[],
+            )
+        });
+        added
+            .and_then(|()| table.make_room(call))
+            .inspect_err(|_| given.iter().for_each(|(id, _)| table.remove_if_unused(id)))?;
         table.calls_made += 1;
         let number = table.calls_made;
         let (mut waiting, mut failure) = (0, None);
@@ -354,12 +393,12 @@ impl Engine for Memory {
         table.calls.insert(number, (call.clone(), waiting));
         if let Some(error) = failure {
             table.fail(number, &error);
-        } else if waiting == 0 {
-            table.queue.push(Reverse(number));
+        } else if let (0, Some(queue)) = (waiting, table.queues.get_mut(&call.holder)) {
+            queue.push(Reverse(number));
             drop(table);
             self.queued.notify_all();
         }
-        Ok(None)
+        Ok(Called::Recorded(None))
     }
 }
 
@@ -370,7 +409,10 @@ impl Queue for Memory {
 
     fn heartbeat(&self, worker: &WorkerSpec, running: &str, _: &Deadline) -> Result<bool> {
         let mut table = lock(&self.table);
-        if !worker.stand_in {
+        if worker.is_holder() {
+            table.workers.remove(&worker.name);
+            self.queued.notify_all();
+        } else if !worker.stand_in {
             table.workers.insert(worker.name.clone());
         }
         let is_running = |(call, _): &(Call, _)| running.ends_with(call.results[0].digits());
@@ -379,8 +421,10 @@ impl Queue for Memory {
 
     fn next(&self, worker: &WorkerSpec, _: bool, stop: &AtomicBool) -> Result<Option<Job>> {
         let stopping = || stop.load(Ordering::Acquire);
+        let own = || worker.is_holder().then(|| worker.name.as_str().into());
         let idle = |table: &Holdings| {
-            table.queue.is_empty() || (worker.stand_in && !table.workers.is_empty())
+            table.queues.get(&own()).is_none_or(BinaryHeap::is_empty)
+                || (worker.stand_in && !table.workers.is_empty())
         };
         let mut table = wait_while(&self.queued, &self.table, SLICE, |table| {
             idle(table) && !stopping()
@@ -388,7 +432,7 @@ impl Queue for Memory {
         if idle(&table) || stopping() {
             return Ok(None);
         }
-        let oldest = table.queue.pop();
+        let oldest = table.queues.get_mut(&own()).and_then(BinaryHeap::pop);
         Ok(oldest.and_then(|Reverse(number)| {
             let (call, _) = table.calls.get(&number)?;
             let input = |id: &Id| {
@@ -415,7 +459,8 @@ impl Queue for Memory {
 
     fn finish(&self, delivery: &Delivery, outcome: Result<&[Compact], &Error>) -> Result<()> {
         let number = delivery.entry.parse().unwrap_or_default();
-        let content = |output| ready(Arc::new(Descriptor::of(output, None)), output);
+        let content =
+            |output: &Compact| ready(Arc::new(Descriptor::of(output.tensor(), None)), output);
         let outcome = match outcome {
             Ok(outputs) => Ok(heap::collect(outputs.iter().map(content))?),
             Err(error) => Err(Arc::new(error.clone())),
@@ -425,7 +470,7 @@ impl Queue for Memory {
             Ok(outputs) => table.succeed(number, outputs),
             Err(error) => table.fail(number, &error),
         }
-        let more = !table.queue.is_empty();
+        let more = table.queues.values().any(|queue| !queue.is_empty());
         drop(table);
         self.settled.notify_all();
         if more {
@@ -434,8 +479,59 @@ impl Queue for Memory {
         Ok(())
     }
 
+    fn advertise(&self, worker: &WorkerSpec, held: &[Arc<Notice>], _: &Deadline) -> Result<()> {
+        let (mut table, terms) = (
+            lock(&self.table),
+            Terms {
+                owner: &worker.name,
+                lease: worker.lease,
+                published: false,
+            },
+        );
+        for Notice {
+            id,
+            descriptor,
+            tags,
+        } in held.iter().map(Arc::as_ref)
+        {
+            if !table.objects.contains_key(id) {
+                let content = Content {
+                    descriptor: descriptor.clone(),
+                    data: None,
+                    chunking: Chunking::default(),
+                };
+                table.insert(
+                    id,
+                    Object::new(id, Progress::Ready(content), heap::strings(tags)?, &terms),
+                    tags,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn retract(&self, held: &[Arc<Notice>], _: &Deadline) -> Result<()> {
+        let mut table = lock(&self.table);
+        for Notice { id, .. } in held.iter().map(Arc::as_ref) {
+            let error = Arc::new(error!(Remote, "its input {id} is no longer held"));
+            for number in table
+                .objects
+                .get_mut(id)
+                .map(|object| mem::take(&mut object.needed_by))
+                .unwrap_or_default()
+            {
+                table.fail(number, &error);
+            }
+            table.delete(id);
+        }
+        self.settled.notify_all();
+        Ok(())
+    }
+
     fn leave(&self, worker: &WorkerSpec) -> Result<()> {
-        lock(&self.table).workers.remove(&worker.name);
+        let mut table = lock(&self.table);
+        table.workers.remove(&worker.name);
+        table.queues.remove(&Some(worker.name.as_str().into()));
         self.queued.notify_all();
         Ok(())
     }

@@ -11,12 +11,14 @@ use std::{
 
 use super::{options::LocationOptions, watcher::Results};
 use crate::{
+    Tensor,
+    copy::Compact,
     error::{Error, ErrorKind, Result, bail, error},
     plan::name,
     remote::{
         engine::{
             self,
-            contract::{Engine, Parcel, Record, Terms},
+            contract::{Descriptor, Engine, Parcel, Record, Terms},
         },
         id::{Id, Kind, unique},
         renewer::LeaseRenewer,
@@ -42,6 +44,8 @@ pub(in crate::remote) struct Client {
     pub engine: Arc<dyn Engine>,
     pub renewer: Arc<LeaseRenewer>,
     pub(super) results: Arc<Results>,
+    /// The plans that were sent for being called, each with its hash. The most recently used is last.
+    pub(super) plans: Mutex<Vec<(String, Id, Arc<Descriptor>)>>,
     /// Runs the calls of a location in this process, which has nothing to start.
     stand_in: Mutex<Option<Arc<Runner>>>,
     closed: AtomicBool,
@@ -77,6 +81,7 @@ impl Client {
             renewer: LeaseRenewer::start(engine.clone(), lease)?,
             results: Arc::new(Results(engine.clone())),
             engine,
+            plans: Mutex::default(),
             stand_in: Mutex::default(),
             closed: AtomicBool::new(false),
             process: Process::current(),
@@ -140,6 +145,18 @@ impl Client {
         }
     }
 
+    /// A tensor's elements, as the engine needs them.
+    ///
+    /// # Safety
+    /// Nothing writes them until the engine has been given them.
+    pub unsafe fn outgoing(&self, tensor: &Tensor) -> Result<Compact> {
+        match self.engine.abilities().shares_memory {
+            // SAFETY: such an engine is done with the bytes when its call returns.
+            false => unsafe { Compact::view(tensor) },
+            true => Compact::copy(tensor),
+        }
+    }
+
     /// Stores an object under a new id.
     pub fn put(&self, parcel: &Parcel, keep: bool, timeout: Option<Duration>) -> Result<Id> {
         use ErrorKind::{Cancelled, Timeout, Unavailable};
@@ -151,7 +168,7 @@ impl Client {
         let deadline = &Deadline::for_transfer(timeout, self.cancel.as_ref());
         self.making_room(deadline, || {
             self.renewer.make_room()?;
-            let id = Id::new(kind);
+            let id = Id::marked(kind, self.engine.mark());
             let outcome = self.engine.put(&id, parcel, &self.terms(keep), deadline);
             // Part of it may have arrived, or all of it with only the answer lost.
             if let Err(error) = &outcome

@@ -1,6 +1,6 @@
 //! The handle of a location: opening and closing it.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     client::{Client, DROP_LIMIT},
@@ -41,6 +41,13 @@ impl Location {
     /// The server's URL without credentials or options; `None` inside this process.
     pub fn url(&self) -> Option<&str> {
         self.0.engine.url()
+    }
+
+    /// What opens it again: the URL with its user and options but no password, the network timeout and the lease.
+    /// This is for this project's bindings, and may change.
+    #[doc(hidden)]
+    pub fn settings(&self) -> (Option<&str>, Duration, Duration) {
+        (self.0.engine.public_url(), self.0.network, self.0.lease)
     }
 
     /// What was found on opening that the user should be told, such as a server that evicts objects.

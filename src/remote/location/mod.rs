@@ -1,12 +1,18 @@
 //! Locations, and the pointers that sending to one or searching it gives.
 
+mod argument;
 mod bundle;
+mod call;
 mod client;
+mod compute;
 mod handle;
 mod options;
 mod pointer;
 mod watcher;
 
+pub use argument::{Argument, Operand};
+pub(super) use client::Client;
+pub use compute::{Arithmetic, Reduction};
 pub use handle::Location;
 pub use options::{LocationOptions, SendOptions};
 pub use pointer::{Info, Pointer, State};
@@ -14,7 +20,6 @@ pub use pointer::{Info, Pointer, State};
 use super::{engine::contract::Descriptor, id::Id};
 use crate::{
     Tensor, Tree,
-    copy::Compact,
     error::{Result, bail},
     heap,
     plan::{Plan, name},
@@ -24,16 +29,12 @@ impl Location {
     /// Copies a tensor to the location, under a new id.
     pub fn send(&self, tensor: &Tensor, options: &SendOptions) -> Result<Pointer> {
         let tags = name::tags(&options.tags)?;
-        let data = match self.0.engine.abilities().shares_memory {
-            // SAFETY: the engine is done with the bytes when this call returns. Until then, the
-            // crate's rules for shared memory forbid a write.
-            false => unsafe { Compact::view(tensor)? },
-            true => Compact::copy(tensor)?,
-        };
+        // SAFETY: until this call returns, the crate's rules for shared memory forbid a write.
+        let data = unsafe { self.0.outgoing(tensor)? };
         Pointer::sent(
             &self.0,
             &data,
-            Descriptor::of(&data, None),
+            Descriptor::of(data.tensor(), None),
             tags,
             options.keep,
             None,
@@ -52,7 +53,7 @@ impl Location {
         );
         let descriptor = Descriptor {
             is_bundle: true,
-            ..Descriptor::of(&data, None)
+            ..Descriptor::of(data.tensor(), None)
         };
         Pointer::sent(&self.0, &data, descriptor, tags, options.keep, None)
     }
@@ -61,7 +62,7 @@ impl Location {
     pub fn send_plan(&self, plan: &Plan, options: &SendOptions) -> Result<Pointer> {
         let tags = name::tags(plan.tags().iter().chain(&options.tags))?;
         let (model, signature) = (plan.model().bytes(), plan.model().signature());
-        let descriptor = Descriptor::of(model, Some(signature));
+        let descriptor = Descriptor::of(model.tensor(), Some(signature));
         Pointer::sent(&self.0, model, descriptor, tags, options.keep, None)
     }
 

@@ -1,7 +1,7 @@
 //! A pointer to one object at a location: owning it, waiting for it, getting it and calling it.
 
 use std::{
-    fmt, iter, slice,
+    fmt, slice,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
@@ -13,18 +13,14 @@ use super::{bundle, client::Client, handle::Location};
 use crate::{
     Bundle, DType, Tensor,
     copy::Compact,
-    error::{Error, Result, bail, error},
-    heap,
-    plan::{
-        Plan, Signature,
-        onnx::{Model, onnx_element_type},
-        runtime::load_runtime,
-    },
+    error::{Error, Result, bail},
+    plan::{Plan, Signature, onnx::Model},
     remote::{
-        engine::contract::{Call, Content, Descriptor, Parcel, Progress, Record, Service},
+        engine::contract::{Content, Descriptor, Parcel, Progress, Record, Service},
         id::{Id, Kind},
     },
     sync::lock,
+    tensor::Blank,
     wait::Deadline,
     watch::Try,
 };
@@ -66,21 +62,25 @@ pub struct Info {
 /// had no worker, or its server has been out of reach, for the whole network timeout, the error is
 /// [`Unavailable`](crate::ErrorKind::Unavailable) instead.
 pub struct Pointer {
-    client: Arc<Client>,
-    id: Id,
+    pub(super) client: Arc<Client>,
+    pub(in crate::remote) id: Id,
     tags: Vec<String>,
     collects: AtomicBool,
     /// Held while `collects` and the object's terms change together.
     changing: Mutex<()>,
     /// Known once the object has been seen ready.
-    descriptor: OnceLock<Arc<Descriptor>>,
-    waiting: Mutex<Waiting>,
+    pub(super) descriptor: OnceLock<Arc<Descriptor>>,
+    /// For a result: the signature of its plan, and which output it is.
+    pub(super) source: Option<(Arc<Signature>, usize)>,
+    pub(super) waiting: Mutex<Waiting>,
 }
 
 /// What one wait leaves for the next.
 #[derive(Default)]
-struct Waiting {
-    called: Option<Instant>,
+pub(super) struct Waiting {
+    pub called: Option<Instant>,
+    /// What came with the answer to its call.
+    pub announced: Option<Progress>,
     unserved_since: Option<Instant>,
 }
 
@@ -93,12 +93,13 @@ impl Pointer {
             collects: AtomicBool::new(false),
             changing: Mutex::default(),
             descriptor: OnceLock::new(),
+            source: None,
             waiting: Mutex::default(),
         }
     }
 
     /// For an object that nobody else knows of yet, and that goes if it cannot be owned.
-    fn collecting(client: &Arc<Client>, id: Id, tags: Vec<String>) -> Result<Self> {
+    pub(super) fn collecting(client: &Arc<Client>, id: Id, tags: Vec<String>) -> Result<Self> {
         (client.renewer.own(&id)).inspect_err(|_| client.renewer.discard(&id))?;
         let mut pointer = Self::new(client, id, tags);
         pointer.collects = true.into();
@@ -126,6 +127,18 @@ impl Pointer {
         };
         pointer.descriptor = parcel.descriptor.into();
         Ok(pointer)
+    }
+
+    /// One that owns nothing.
+    pub(in crate::remote) fn described(
+        client: &Arc<Client>,
+        id: Id,
+        tags: Vec<String>,
+        descriptor: Arc<Descriptor>,
+    ) -> Self {
+        let mut pointer = Self::new(client, id, tags);
+        pointer.descriptor = descriptor.into();
+        pointer
     }
 
     pub(super) fn found(client: &Arc<Client>, record: Record) -> Self {
@@ -176,13 +189,30 @@ impl Pointer {
         self.descriptor.get()?.signature.as_deref()
     }
 
-    fn tensor(&self) -> Option<&Arc<Descriptor>> {
+    pub(super) fn tensor(&self) -> Option<&Arc<Descriptor>> {
         (self.descriptor.get()).filter(|known| self.kind() != Kind::Plan && !known.is_bundle)
     }
 
     /// Whether it refers to a tree. Its kind is then that of a tensor, but it has no dtype or shape.
     pub fn is_bundle(&self) -> bool {
         self.descriptor.get().is_some_and(|known| known.is_bundle)
+    }
+
+    /// The name of the worker that [holds](crate::remote::Worker::hold) the tensor, if one does. It cannot then be
+    /// got, moved, deleted or owned.
+    pub fn holder(&self) -> Option<&str> {
+        self.descriptor.get()?.holder.as_deref()
+    }
+
+    fn check_not_held(&self) -> Result<()> {
+        match self.holder() {
+            Some(holder) => bail!(
+                Denied,
+                "{} is held by {holder}, and stays there; only the plans that its owner allows can use it",
+                self.id
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Whether dropping this pointer deletes the object.
@@ -209,6 +239,7 @@ impl Pointer {
             return Ok(());
         }
         client.check_present(&self.id)?;
+        self.check_not_held()?;
         let (terms, deadline) = (client.terms(!collect), Deadline::new(None, None));
         // Owning takes memory, and so comes first.
         let is_new = collect && client.renewer.own(&self.id)?;
@@ -249,6 +280,7 @@ impl Pointer {
     /// Deletes the object, whoever owns it. Calls that are already queued on it still run.
     pub fn delete(&self) -> Result<()> {
         self.client.check_present(&self.id)?;
+        self.check_not_held()?;
         let (ids, deadline) = (slice::from_ref(&self.id), self.client.deadline(None));
         let deleted = self.client.engine.delete(ids, &deadline)?;
         self.client.renewer.disown(&self.id);
@@ -258,7 +290,7 @@ impl Pointer {
         }
     }
 
-    fn check_plan(&self) -> Result<()> {
+    pub(super) fn check_plan(&self) -> Result<()> {
         if self.kind() != Kind::Plan {
             bail!(Invalid, "{} is a tensor, not a plan", self.id);
         }
@@ -280,12 +312,16 @@ impl Pointer {
         let deadline = &mut client.deadline(timeout);
         deadline.repeatable = true;
         let this = Try::of(deadline);
-        let called = lock(&self.waiting).called.take();
+        let mut waiting = lock(&self.waiting);
+        let (called, mut early) = (waiting.called.take(), waiting.announced.take());
+        drop(waiting);
         let mut expected = this.is_none() && called.is_some_and(|at| at.elapsed() < FRESH);
         loop {
-            let announced = match expected && !deadline.remaining().is_zero() {
-                true => client.engine.wait(id, deadline)?,
-                false => None,
+            let announced = match early.take() {
+                None if expected && !deadline.remaining().is_zero() => {
+                    client.engine.wait(id, deadline)?
+                }
+                early => early,
             };
             let progress = match announced {
                 None => (client.engine.look_up(id, with_data, deadline)?).map(|it| it.progress),
@@ -348,6 +384,37 @@ impl Pointer {
 impl Pointer {
     /// A copy of the tensor, which stays at its location.
     pub fn get(&self, timeout: Option<Duration>) -> Result<Tensor> {
+        self.check_tensor()?;
+        self.read_own(timeout).map(Compact::into_tensor)
+    }
+
+    /// As [`Self::get`], into a tensor of its shape, with any strides and dtype. One that is compact and of the same
+    /// dtype is filled straight from the network, and so may be partly written after a failure.
+    pub fn get_into(&self, out: &Tensor, timeout: Option<Duration>) -> Result<()> {
+        self.check_tensor()?;
+        out.strided().check_writable("out")?;
+        let content = self.readable(timeout)?;
+        let known = &content.descriptor;
+        if out.shape() != known.shape {
+            bail!(
+                Invalid,
+                "out has the shape {:?}, and {} has {:?}",
+                out.shape(),
+                self.id,
+                known.shape
+            );
+        }
+        let fits = out.is_contiguous()
+            && out.dtype() == known.dtype
+            && known.dtype.bits().is_multiple_of(8);
+        // SAFETY: that was just checked, and the crate's rules for shared memory forbid any other use meanwhile.
+        let room = fits
+            .then(|| out.share().map(|out| unsafe { Blank::over(out) }))
+            .transpose()?;
+        crate::copy(out, self.transfer(content, room, timeout)?.tensor())
+    }
+
+    pub(super) fn check_tensor(&self) -> Result<()> {
         if self.kind() == Kind::Plan {
             let id = &self.id;
             bail!(Invalid, "{id} is a plan, not a tensor; fetch it instead");
@@ -355,7 +422,7 @@ impl Pointer {
         if self.is_bundle() {
             bail!(Invalid, "{} is a bundle, not a tensor", self.id);
         }
-        self.read_own(timeout).map(Compact::into_tensor)
+        Ok(())
     }
 
     /// A copy of the tree that was sent, as a bundle whose members share one allocation.
@@ -393,7 +460,7 @@ impl Pointer {
         to.0.check_open()?;
         let data = self.read(timeout)?;
         let known = self.descriptor.get().map(|known| Descriptor::clone(known));
-        let descriptor = known.unwrap_or_else(|| Descriptor::of(&data, None));
+        let descriptor = known.unwrap_or_else(|| Descriptor::of(data.tensor(), None));
         let (tags, keep) = (self.tags().to_vec(), !self.garbage_collect());
         let moved = Self::sent(&to.0, &data, descriptor, tags, keep, timeout)?;
         self.remove_exclusively(timeout)
@@ -412,9 +479,23 @@ impl Pointer {
 
     /// The whole object, which may be the engine's own memory.
     fn read(&self, timeout: Option<Duration>) -> Result<Compact> {
-        let (client, content) = (&self.client, self.content(timeout, true)?);
+        self.transfer(self.readable(timeout)?, None, timeout)
+    }
+
+    fn readable(&self, timeout: Option<Duration>) -> Result<Content> {
+        let content = self.content(timeout, true)?;
+        self.check_not_held().map(|()| content)
+    }
+
+    fn transfer(
+        &self,
+        content: Content,
+        room: Option<Blank>,
+        timeout: Option<Duration>,
+    ) -> Result<Compact> {
+        let client = &self.client;
         let deadline = Deadline::for_transfer(timeout, client.cancel.as_ref());
-        let data = client.engine.read(&self.id, content, &deadline)?;
+        let data = client.engine.read(&self.id, content, room, &deadline)?;
         data.ok_or_else(|| client.missing(&self.id))
     }
 
@@ -430,96 +511,6 @@ impl Pointer {
             Err(_) => client.renewer.discard(id),
         }
         Ok(())
-    }
-}
-
-/// Whether a plan takes or gives an element type that 0.1.0 lacks.
-fn has_new_types(signature: &Signature) -> bool {
-    let ports = signature.inputs.iter().chain(&signature.outputs);
-    (ports.filter_map(|port| onnx_element_type(port.dtype?))).any(|code| code > 23)
-}
-
-// Whatever is known to be wrong with a call is refused before it is queued.
-impl Pointer {
-    /// Queues a call of this plan, and returns at once with a collecting pointer to each output.
-    /// Inputs may be results that are not ready yet, and may be dropped straight away.
-    /// [Optional inputs](Signature::optional_inputs) may follow the others.
-    pub fn call(&self, inputs: &[&Self]) -> Result<Vec<Self>> {
-        self.call_with_gaps(&heap::collect(inputs.iter().copied().map(Some))?)
-    }
-
-    /// As [`Self::call`], where any optional input may be left out. This is for this project's
-    /// bindings, and may change.
-    #[doc(hidden)]
-    pub fn call_with_gaps(&self, inputs: &[Option<&Self>]) -> Result<Vec<Self>> {
-        let client = &self.client;
-        client.check_present(&self.id)?;
-        self.check_plan()?;
-        if self.signature().is_none() {
-            self.wait(None)?;
-        }
-        let unsigned = || error!(Format, "{} has no signature", self.id);
-        let signature = self.signature().ok_or_else(unsigned)?;
-        signature.check_given(inputs)?;
-        for (index, input) in inputs.iter().enumerate() {
-            let Some(input) = input else { continue };
-            self.check_input(index, input)?;
-            if let Some(known) = input.tensor() {
-                signature.check_input(index, known.dtype, &known.shape)?;
-            }
-        }
-        if !client.engine.abilities().has_outside_workers {
-            load_runtime(None)?;
-            client.ensure_served()?;
-        }
-        let or_plan = |index: usize| inputs[index].unwrap_or(self);
-        let operands = iter::once(self).chain((0..inputs.len()).map(or_plan));
-        let call = Call {
-            operands: operands.map(|operand| operand.id.clone()).collect(),
-            results: heap::collect(signature.outputs.iter().map(|_| Id::new(Kind::Result)))?,
-            is_new_kind: inputs.len() > signature.inputs.len() || has_new_types(signature),
-        };
-        // A failure drops these. That deletes a call that arrived, with only the answer lost.
-        let pointer = |id: &Id| Self::collecting(client, id.clone(), Vec::new());
-        let results = heap::try_collect(call.results.iter().map(pointer))?;
-        let (terms, deadline) = (&client.terms(false), &client.deadline(None));
-        match client.making_room(deadline, || client.engine.call(&call, terms, deadline))? {
-            None => {}
-            Some(0) => return Err(client.missing(&self.id)),
-            Some(position) => return Err(self.absent_input(position - 1, or_plan(position - 1))),
-        }
-        let called = Some(Instant::now());
-        for result in &results {
-            lock(&result.waiting).called = called;
-        }
-        Ok(results)
-    }
-
-    fn check_input(&self, index: usize, input: &Self) -> Result<()> {
-        if input.kind() == Kind::Plan {
-            bail!(Invalid, "inputs[{index}] is a plan, not a tensor");
-        } else if input.is_bundle() {
-            bail!(Invalid, "inputs[{index}] is a bundle, not a tensor");
-        }
-        // Two URLs may lead to one server, so only the engine can tell those apart.
-        let (ours, theirs) = (&self.client, &input.client);
-        if ours.name != theirs.name {
-            return Err(self.absent_input(index, input));
-        }
-        let check = |client: &Client| client.check_present(&input.id);
-        (check(theirs).and_then(|()| check(ours)))
-            .map_err(|error| error.context(format_args!("inputs[{index}]")))
-    }
-
-    fn absent_input(&self, index: usize, input: &Self) -> Error {
-        let (ours, theirs) = (&self.client, &input.client);
-        if ours.name == theirs.name && ours.engine.url() == theirs.engine.url() {
-            return (ours.missing(&input.id)).context(format_args!("inputs[{index}]"));
-        }
-        error!(
-            Invalid,
-            "inputs[{index}] is at {theirs}, but the plan is at {ours}; move one of them first"
-        )
     }
 }
 

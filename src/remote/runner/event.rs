@@ -26,6 +26,17 @@ pub enum Event<'a> {
         /// How long fetching and loading took.
         elapsed: Duration,
     },
+    /// It holds data, and is about to run a plan that is allowed. One that it refuses is [`Event::Finished`], with
+    /// an error of the kind [`Denied`](crate::ErrorKind::Denied).
+    #[non_exhaustive]
+    Allowed {
+        /// The call's id.
+        call: &'a str,
+        /// The plan's hash.
+        sha256: &'a str,
+        /// The ids of the held tensors that it takes.
+        held: &'a [&'a str],
+    },
     /// It is done with a call.
     #[non_exhaustive]
     Finished {
@@ -69,6 +80,9 @@ impl fmt::Display for Event<'_> {
                 signature,
                 elapsed,
             } => write!(f, "{plan} loaded in {elapsed:.1?}: {signature}"),
+            Self::Allowed { call, sha256, held } => {
+                write!(f, "{call} runs the plan {sha256} on [{}]", held.join(", "))
+            }
             Self::Finished {
                 call,
                 elapsed,

@@ -6,13 +6,16 @@
 //! keeps the first thread after a call was cut short, the worker is stuck. The second thread then
 //! ends the call and leaves the location, until the first comes back or the worker is stopped.
 
+mod call;
 mod event;
+mod held;
 mod options;
 mod status;
 
 use std::{
+    mem,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    process,
+    process, slice,
     sync::{
         Arc, Condvar, Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -21,22 +24,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::{event::Event, options::WorkerOptions};
+pub(super) use self::held::Held;
 use self::{
+    call::{Cache, Host, Setback},
+    held::HeldTensors,
     options::Log,
     status::{Running, Status},
 };
+pub use self::{event::Event, held::Allowance, options::WorkerOptions};
 use crate::{
     copy::Compact,
     error::{Error, ErrorKind, Result, bail, error, formatted},
-    heap::{self, Grow},
-    plan::{
-        onnx::Model,
-        runtime::{Halt, Session, is_exiting},
-    },
+    heap::Grow,
+    plan::runtime::{Halt, is_exiting},
     remote::{
         background::spawn,
-        engine::contract::{Content, Delivery, Engine, Job, SLICE, WorkerSpec},
+        engine::contract::{Delivery, Engine, Job, Notice, SLICE, WorkerSpec},
         id::{Id, unique},
     },
     sync::{lock, wait_while},
@@ -60,10 +63,10 @@ pub(super) struct Runner {
     status: Mutex<Status>,
     /// Signalled as the worker stops, and as it gets over being stuck.
     changed: Condvar,
+    held: Mutex<HeldTensors>,
+    /// Held while the engine is told of those, so that a heartbeat never brings back one that was withdrawn.
+    advertising: Mutex<()>,
 }
-
-/// Loaded plans, the most recently used last. An id never comes to mean another plan.
-type Cache = Vec<(Id, Arc<Session>)>;
 
 impl Runner {
     /// Announces the worker, so that a server that refuses it does so now, and starts its threads.
@@ -78,6 +81,7 @@ impl Runner {
             name: format!("worker-{}-{}", process::id(), &unique()[14..]),
             lease: lease.min(LONGEST_LEASE),
             stand_in,
+            has_held: false.into(),
         };
         engine.heartbeat(&worker, "", deadline)?;
         let runner = Arc::new(Self {
@@ -89,6 +93,8 @@ impl Runner {
             calls: AtomicU64::new(0),
             status: Mutex::default(),
             changed: Condvar::new(),
+            held: Mutex::default(),
+            advertising: Mutex::default(),
         });
         let thread = runner.launch().inspect_err(|_| runner.end(Vec::new()))?;
         lock(&runner.status).thread = Some(thread);
@@ -116,6 +122,8 @@ impl Runner {
         for helper in helpers {
             let _ = helper.join();
         }
+        let held = mem::take(&mut *lock(&self.held)).notices();
+        let _ = held.and_then(|held| self.retract(&held, &Deadline::for_retries(SLICE)));
         let _ = self.engine.leave(&self.worker);
         lock(&self.status).stopped = true;
         self.changed.notify_all();
@@ -148,6 +156,59 @@ impl Runner {
         drop(status);
         drop(thread.map(JoinHandle::join));
         Ok(stopped)
+    }
+
+    /// Starts to hold a tensor, and tells the location.
+    pub fn hold(&self, held: Held, deadline: &Deadline) -> Result<()> {
+        let (notice, status) = (held.notice.clone(), lock(&self.status));
+        if status.ended || self.is_stopping() {
+            bail!(Unavailable, "{} has been stopped", self.worker.name);
+        }
+        let is_first = !self.worker.has_held.swap(true, Ordering::AcqRel);
+        lock(&self.held).0.grow(1)?.insert(notice.id.clone(), held);
+        drop(status);
+        let announced = if is_first {
+            self.engine.heartbeat(&self.worker, "", deadline).map(drop)
+        } else {
+            Ok(())
+        };
+        let outcome = announced.and_then(|()| {
+            self.engine
+                .advertise(&self.worker, slice::from_ref(&notice), deadline)
+        });
+        outcome.inspect_err(|_| drop(self.take_held(&notice.id)))
+    }
+
+    /// Changes what may run on a held tensor.
+    pub fn change(&self, id: &Id, change: impl FnOnce(&mut Held) -> Result<()>) -> Result<()> {
+        lock(&self.held)
+            .0
+            .get_mut(id)
+            .map_or_else(|| Err(self.not_held(id)), change)
+    }
+
+    /// Lets go of a held tensor. If the location cannot be told, it forgets within the worker's lease.
+    pub fn withdraw(&self, id: &Id) -> Result<()> {
+        let notice = self.take_held(id)?.notice;
+        let _ = self.retract(&[notice], &Deadline::for_retries(SLICE));
+        Ok(())
+    }
+
+    /// Freeing a tensor runs its owner's code, so no lock is held by then.
+    fn take_held(&self, id: &Id) -> Result<Held> {
+        lock(&self.held)
+            .0
+            .remove(id)
+            .ok_or_else(|| self.not_held(id))
+    }
+
+    fn not_held(&self, id: &Id) -> Error {
+        error!(NotFound, "{} does not hold {id}", self.worker.name)
+    }
+
+    fn retract(&self, held: &[Arc<Notice>], deadline: &Deadline) -> Result<()> {
+        let _alone = lock(&self.advertising);
+        self.engine.retract(held, deadline)
     }
 
     fn log(&self, event: Event<'_>) {
@@ -189,6 +250,11 @@ impl Runner {
                 && Some(&running.delivery) == delivery.as_ref()
             {
                 running.cut(error!(Cancelled, "its results are no longer wanted"));
+            }
+            if self.worker.is_holder() {
+                let _alone = lock(&self.advertising);
+                let held = lock(&self.held).notices();
+                let _ = held.and_then(|held| self.engine.advertise(&self.worker, &held, &deadline));
             }
         }
     }
@@ -267,13 +333,13 @@ impl Runner {
                 recovered = Instant::now();
             }
             let next = self.engine.next(&self.worker, recover, &self.stopping);
-            if next.is_ok() && std::mem::take(&mut troubled) {
+            if next.is_ok() && mem::take(&mut troubled) {
                 self.log(Event::Recovered);
             }
             let outcome =
                 next.and_then(|job| job.map_or(Ok(()), |job| self.handle(job, &mut cache)));
             if let Err(error) = outcome {
-                if !std::mem::replace(&mut troubled, true) {
+                if !mem::replace(&mut troubled, true) {
                     self.log(Event::Trouble { error: &error });
                 }
                 self.pause(SLICE);
@@ -293,7 +359,16 @@ impl Runner {
             cut: None,
         });
         self.log(Event::Started { call, plan });
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&job.plan, job.inputs, cache)))
+        let held = self.worker.is_holder().then_some(&self.held);
+        let run = call::Run {
+            host: self,
+            engine: &*self.engine,
+            options: &self.options,
+            held,
+            call,
+            plan: &job.plan,
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| run.outputs(job.inputs, cache)))
             .unwrap_or_else(|_| Err(Setback::Call(error!(Internal, "a bug in dlferry ended it"))));
         let Some(running) = lock(&self.status).running.take() else {
             // The worker was stuck, and the call has been dealt with.
@@ -304,17 +379,28 @@ impl Runner {
         }
         self.calls.fetch_add(1, Ordering::Release);
         let commit = |outputs: &[Compact]| self.engine.finish(delivery, Ok(outputs));
+        let is_secret = matches!((&running.cut, &outcome), (None, Err(Setback::OnHeld(_))));
         let failure = match (running.cut.map(|cut| cut.why), outcome) {
-            (Some(error), _) | (None, Err(Setback::Call(error))) => Some(error),
+            (Some(error), _) | (None, Err(Setback::Call(error) | Setback::OnHeld(error))) => {
+                Some(error)
+            }
             (None, Err(Setback::Server(error))) => return Err(error),
             (None, Ok(outputs)) => match commit(&outputs).map_err(Setback::from_engine) {
                 Ok(()) => None,
-                Err(Setback::Call(error)) => Some(error.context("its results cannot be stored")),
                 Err(Setback::Server(error)) => return Err(error),
+                Err(Setback::Call(error) | Setback::OnHeld(error)) => {
+                    Some(error.context("its results cannot be stored"))
+                }
             },
         };
         if let Some(error) = &failure {
-            self.fail(delivery, error)?;
+            let vague = || {
+                error!(
+                    Remote,
+                    "the plan failed on held data; only the log of its worker says why"
+                )
+            };
+            self.fail(delivery, is_secret.then(vague).as_ref().unwrap_or(error))?;
         }
         self.log(Event::Finished {
             call,
@@ -328,40 +414,20 @@ impl Runner {
     fn fail(&self, delivery: &Delivery, cause: &Error) -> Result<()> {
         // Other kinds would read as faults of the get that they reach.
         let kind = match cause.kind() {
-            kind @ (ErrorKind::Unavailable | ErrorKind::Full) => kind,
+            kind @ (ErrorKind::Unavailable | ErrorKind::Full | ErrorKind::Denied) => kind,
             _ => ErrorKind::Remote,
         };
         let (call, worker) = (&delivery.call, &self.worker.name);
         let error = formatted(kind, format_args!("{call} failed on {worker}: {cause}"));
         self.engine.finish(delivery, Err(&error))
     }
+}
 
-    fn run(
-        &self,
-        plan: &Id,
-        inputs: Vec<(Id, Result<Content>)>,
-        cache: &mut Cache,
-    ) -> Result<Vec<Compact>, Setback> {
-        let session = self.session(plan, cache)?;
-        let halt = session.halt()?;
-        let mut tensors = Vec::new();
-        for (id, content) in inputs {
-            // The plan stands in the place of an optional input that was left out.
-            let read = || self.read(&id, Some(content?));
-            tensors.grow(1)?.push((id != *plan).then(read).transpose()?);
-        }
-        let tensors: Vec<_> = tensors
-            .iter()
-            .map(|input| input.as_ref().map(Compact::tensor))
-            .collect();
-        let outputs = self.in_runtime(Some(&halt), || session.run(&tensors, &halt))?;
-        // SAFETY: the outputs are new, and go nowhere else.
-        let view = |output| unsafe { Compact::view(output) };
-        Ok(heap::try_collect(outputs.iter().map(view))?)
+impl Host for Runner {
+    fn tell(&self, event: Event<'_>) {
+        self.log(event);
     }
 
-    /// Does work in ONNX Runtime for the current call, which the other threads may meanwhile end
-    /// through `halt`, or take away.
     fn in_runtime<T>(&self, halt: Option<&Halt>, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut status = lock(&self.status);
         match &mut status.running {
@@ -379,59 +445,5 @@ impl Runner {
             drop(self.pause_while(|status| status.stuck && !status.stopped));
         }
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
-    }
-
-    fn read(&self, id: &Id, content: Option<Content>) -> Result<Compact, Setback> {
-        let deadline = Deadline::new(None, None);
-        let data = content.map_or(Ok(None), |content| self.engine.read(id, content, &deadline));
-        let data = data.map_err(Setback::from_engine)?;
-        Ok(data.ok_or_else(|| error!(NotFound, "its input {id} was lost"))?)
-    }
-
-    fn session(&self, id: &Id, cache: &mut Cache) -> Result<Arc<Session>, Setback> {
-        let session = match cache.iter().rposition(|entry| entry.0 == *id) {
-            Some(position) => cache.remove(position).1,
-            None => {
-                let start = Instant::now();
-                let content = self.engine.plan(id).map_err(Setback::from_engine)?;
-                let model = Model::new(self.read(id, content)?)?;
-                let session =
-                    self.in_runtime(None, || Session::new(&model, self.options.threads))?;
-                self.log(Event::Loaded {
-                    plan: id.as_str(),
-                    signature: session.signature(),
-                    elapsed: start.elapsed(),
-                });
-                Arc::new(session)
-            }
-        };
-        cache.push((id.clone(), session.clone()));
-        if cache.len() > self.options.cached_plans {
-            cache.remove(0);
-        }
-        Ok(session)
-    }
-}
-
-/// Why a call has no outputs.
-enum Setback {
-    /// It fails.
-    Call(Error),
-    /// The server is out of reach, which is no fault of the call's.
-    Server(Error),
-}
-
-impl Setback {
-    fn from_engine(error: Error) -> Self {
-        match error.kind() {
-            ErrorKind::Unavailable => Self::Server(error),
-            _ => Self::Call(error),
-        }
-    }
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        Self::Call(error)
     }
 }

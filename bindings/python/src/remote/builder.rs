@@ -196,6 +196,13 @@ impl PyPlanBuilder {
         Ok(this)
     }
 
+    /// Adds all that another plan does, on the values named `inputs`, and gives its outputs these new names.
+    #[pyo3(signature = (plan, inputs, outputs, /))]
+    fn call<'py>(mut this: PyRefMut<'py, Self>, plan: &Bound<'_, PyPlan>, inputs: Texts, outputs: Texts) -> PyResult<This<'py>> {
+        this.0.call(&plan.get().0, &inputs.as_strs()?, &outputs.as_strs()?).or_raise()?;
+        Ok(this)
+    }
+
     /// Makes a value the next output. A declared dtype and shape show in the signature.
     #[pyo3(signature = (name, dtype=None, shape=None))]
     fn output<'py>(

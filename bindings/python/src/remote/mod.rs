@@ -2,6 +2,7 @@
 //!
 //! Nothing here waits with the GIL held, and no finalizer waits at all.
 
+mod arguments;
 mod builder;
 mod convert;
 mod exit;
@@ -21,6 +22,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<location::PyPointer>()?;
     module.add_class::<signature::PyPort>()?;
     module.add_class::<signature::PySignature>()?;
+    module.add_class::<worker::PyAllowance>()?;
     module.add_class::<worker::PyWorker>()?;
     module.add_function(wrap_pyfunction!(runtime::load_runtime, module)?)?;
     let at_exit = wrap_pyfunction!(exit::wind_down, module)?;

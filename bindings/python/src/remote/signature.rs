@@ -1,4 +1,4 @@
-//! What a plan takes and gives, and matching a Python call's arguments to it.
+//! What a plan takes and gives.
 
 use std::fmt::Display;
 
@@ -8,9 +8,8 @@ use dlferry::{
 };
 use pyo3::{
     IntoPyObjectExt,
-    exceptions::PyTypeError,
     prelude::*,
-    types::{PyDict, PyString, PyTuple},
+    types::{PyString, PyTuple},
 };
 
 use super::convert::printed;
@@ -37,15 +36,7 @@ impl PyPort {
     /// The axes, if the plan declares them. A dynamic one is its name, or None.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        let Some(dims) = &self.0.shape else {
-            return Ok(None);
-        };
-        let dims = dims.iter().map(|dim| match dim {
-            Dim::Fixed(extent) => extent.into_py_any(py),
-            Dim::Named(name) => bulk::str(py, name)?.into_py_any(py),
-            _ => Ok(py.None()),
-        });
-        PyTuple::new(py, dims.collect::<PyResult<Vec<_>>>()?).map(Some)
+        self.0.shape.as_ref().map(|dims| axes(py, dims)).transpose()
     }
 
     fn __str__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
@@ -115,40 +106,12 @@ impl PySignature {
     }
 }
 
-/// A call's arguments, given by position or by name, in the order of the plan's inputs. They end
-/// with the last that is given, and an optional one that is left out before it is `None`.
-pub fn arrange<'py>(
-    signature: &Signature,
-    positional: &Bound<'py, PyTuple>,
-    named: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
-    let refuse =
-        |cause: String| match printed(positional.py(), format_args!("{cause}: {signature}")) {
-            Ok(message) => PyTypeError::new_err(message.unbind()),
-            Err(error) => error,
-        };
-    let (given, wanted) = (positional.len(), signature.inputs.len());
-    let most = wanted + signature.optional_inputs.len();
-    if given > most {
-        let at_most = if most > wanted { "at most " } else { "" };
-        return Err(refuse(format!(
-            "{given} inputs were given, but the plan takes {at_most}{most}"
-        )));
-    }
-    let mut slots: Vec<_> = positional.iter().map(Some).collect();
-    slots.resize(given.max(wanted), None);
-    for (name, value) in named.into_iter().flatten() {
-        let name: &str = name.extract()?;
-        let mut ports = signature.inputs.iter().chain(&signature.optional_inputs);
-        let index = ports.position(|port| port.name == name);
-        let index = index.ok_or_else(|| refuse(format!("the plan has no input {name:?}")))?;
-        slots.resize(slots.len().max(index + 1), None);
-        if slots[index].replace(value).is_some() {
-            return Err(refuse(format!("the input {name:?} was given twice")));
-        }
-    }
-    match (slots.iter().zip(&signature.inputs)).find(|(slot, _)| slot.is_none()) {
-        Some((_, port)) => Err(refuse(format!("the input {:?} is missing", port.name))),
-        None => Ok(slots),
-    }
+/// A dynamic axis is its name, or None.
+pub fn axes<'py>(py: Python<'py>, dims: &[Dim]) -> PyResult<Bound<'py, PyTuple>> {
+        let dims = dims.iter().map(|dim| match dim {
+            Dim::Fixed(extent) => extent.into_py_any(py),
+            Dim::Named(name) => bulk::str(py, name)?.into_py_any(py),
+            _ => Ok(py.None()),
+        });
+        PyTuple::new(py, dims.collect::<PyResult<Vec<_>>>()?)
 }

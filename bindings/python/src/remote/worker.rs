@@ -2,13 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use dlferry::remote::{Event, Worker, WorkerOptions};
+use dlferry::remote::{Allowance, Event, Worker, WorkerOptions};
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyTuple};
 
-use super::{convert::quoted, exit, location::PyLocation, runtime};
+use super::{convert::{Texts, quoted}, exit, location::{PyLocation, PyPointer}, plan::PyPlan, runtime};
 use crate::{
     args::Timeout,
+    bulk,
     error::type_name,
+    tensor::AnyTensor,
     wait::{exchange, without_gil},
 };
 
@@ -17,7 +19,22 @@ use crate::{
 /// A call that takes more than `time_limit` seconds fails. `threads` is how many one call may use,
 /// and 0 is one for each core. `log` is called with each line of the log, on the worker's threads.
 #[pyclass(name = "Worker", module = "dlferry", frozen, weakref)]
-pub struct PyWorker(Arc<Worker>);
+pub struct PyWorker(Arc<Worker>, Py<PyLocation>);
+
+/// Leave for a plan to take a held tensor as the `input` of that name, by default its first, for `max_calls` calls.
+#[pyclass(name = "Allowance", module = "dlferry.remote", frozen)]
+pub struct PyAllowance(Allowance);
+
+#[pymethods]
+impl PyAllowance {
+    #[new]
+    #[pyo3(signature = (plan, /, *, input=None, max_calls=None))]
+    fn new(plan: &Bound<'_, PyPlan>, input: Option<String>, max_calls: Option<u64>) -> Self {
+        let core = &plan.get().0;
+        let allowance = input.into_iter().fold(plan.py().detach(|| Allowance::new(core)), Allowance::input);
+        Self(max_calls.into_iter().fold(allowance, Allowance::max_calls))
+    }
+}
 
 fn report(log: &Py<PyAny>, event: &Event<'_>) {
     // A line that an exit cut short could keep the lock of a stream, which Python must then flush.
@@ -62,7 +79,7 @@ impl PyWorker {
         runtime::prefer_pip_package(py);
         let worker = Arc::new(exchange(py, || Worker::start(core, &options))?);
         exit::employ(py, &worker);
-        Ok(Self(worker))
+        Ok(Self(worker, location.clone().unbind()))
     }
 
     /// The name that the worker has in the errors of its calls.
@@ -75,6 +92,41 @@ impl PyWorker {
     #[getter]
     fn calls(&self) -> u64 {
         self.0.calls()
+    }
+
+    /// Keeps a tensor in this process, with no copy, for the plans in `allow`, and returns its pointer.
+    ///
+    /// The location gets only its tags, dtype and shape. Each of `allow` is an Allowance, or a Plan that may take it as
+    /// its first input. From then on the worker runs only allowed plans. What those give may reveal the data.
+    #[pyo3(signature = (value, /, *, tags=Texts::default(), allow=Vec::new()), text_signature = "($self, value, /, *, tags=(), allow=())")]
+    fn hold(&self, py: Python<'_>, value: AnyTensor, tags: Texts, allow: Vec<Bound<'_, PyAny>>) -> PyResult<PyPointer> {
+        let allowance = |entry: &Bound<'_, PyAny>| match (entry.cast::<PyAllowance>(), entry.cast::<PyPlan>()) {
+            (Ok(allowance), _) => Ok(allowance.get().0.clone()),
+            (_, Ok(plan)) => Ok(PyAllowance::new(plan, None, None).0),
+            _ => Err(PyTypeError::new_err(format!("allow takes Plans and Allowances, not {}; fetch a plan's pointer, and review it", type_name(entry)))),
+        };
+        let (tags, allowed) = (tags.as_strs()?, bulk::collect(allow.iter().map(allowance))?);
+        let pointer = exchange(py, || self.0.hold(&value.0, &tags, &allowed))?;
+        Ok(PyPointer::new(self.1.bind(py), pointer))
+    }
+
+    /// Allows one more plan on a held tensor, in place of any allowance for the same plan and input.
+    #[pyo3(signature = (held, plan, /, *, input=None, max_calls=None))]
+    fn allow(&self, held: &PyPointer, plan: &Bound<'_, PyPlan>, input: Option<String>, max_calls: Option<u64>) -> PyResult<()> {
+        let allowance = PyAllowance::new(plan, input, max_calls).0;
+        exchange(plan.py(), || self.0.allow(&held.core, &allowance))
+    }
+
+    /// Ends every allowance of a plan on a held tensor. A call that is running goes on.
+    #[pyo3(signature = (held, plan, /))]
+    fn revoke(&self, py: Python<'_>, held: &PyPointer, plan: &PyPlan) -> PyResult<()> {
+        exchange(py, || self.0.revoke(&held.core, &plan.0))
+    }
+
+    /// Stops holding a tensor. The calls that wait for it fail.
+    #[pyo3(signature = (held, /))]
+    fn withdraw(&self, py: Python<'_>, held: &PyPointer) -> PyResult<()> {
+        exchange(py, || self.0.withdraw(&held.core))
     }
 
     /// Asks the worker to stop after its current call, waits up to `timeout` seconds for that, and

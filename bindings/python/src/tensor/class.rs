@@ -59,3 +59,12 @@ impl FromPyObject<'_, '_> for AnyTensor {
         view_of(&object).map(Self)
     }
 }
+
+/// A view that is to be written. A write into a copy would be lost.
+#[cfg(feature = "remote")]
+pub fn writable_view(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(ours) => ours.get().tensor.share().or_raise(),
+        Err(_) => import::foreign(object, None, Some(false)),
+    }
+}

@@ -16,3 +16,5 @@ pub use {
     index::entries as index_entries,
     values::{number_of, source},
 };
+#[cfg(feature = "remote")]
+pub use class::writable_view;

@@ -1,7 +1,8 @@
 //! Descriptors and errors as a server holds them. docs/remote-format.md gives the layout.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
+use super::escape::escape;
 use crate::{
     DType, Flags,
     error::{Error, ErrorKind, Result, error},
@@ -15,15 +16,16 @@ use crate::{
 };
 
 const MAGIC: &[u8; 4] = b"DLFR";
-/// Each object has the earliest version that will do. The second has parts, and bundles.
+/// Each object has the earliest version that will do. The second has parts, bundles and held tensors.
 const ONE_KEY: u8 = 1;
 const IN_PARTS: u8 = 2;
 const TENSOR: u8 = 1;
 const PLAN: u8 = 2;
 const BUNDLE: u8 = 3;
+const HELD: u8 = 4;
 
 pub(super) fn encode(descriptor: &Descriptor, chunking: Chunking) -> Result<Vec<u8>> {
-    let version = if chunking.in_parts || descriptor.is_bundle {
+    let version = if chunking.in_parts || descriptor.is_bundle || descriptor.holder.is_some() {
         IN_PARTS
     } else {
         ONE_KEY
@@ -32,6 +34,7 @@ pub(super) fn encode(descriptor: &Descriptor, chunking: Chunking) -> Result<Vec<
     let kind = match signature {
         Some(_) => PLAN,
         None if descriptor.is_bundle => BUNDLE,
+        None if descriptor.holder.is_some() => HELD,
         None => TENSOR,
     };
     let flags = descriptor.flags.bits() as u8;
@@ -42,6 +45,7 @@ pub(super) fn encode(descriptor: &Descriptor, chunking: Chunking) -> Result<Vec<
     bytes.extend(chunking.bytes.to_le_bytes());
     bytes.extend(descriptor.nbytes.to_le_bytes());
     bytes.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
+    bytes.extend(descriptor.holder.iter().flat_map(|name| name.bytes()));
     match signature {
         Some(signature) => heap::concat(&[&bytes, &ports::encode(signature)?]),
         None => Ok(bytes),
@@ -81,7 +85,7 @@ pub(super) fn decode(id: &Id, bytes: &[u8], data: Option<&[u8]>) -> Result<Conte
     } else if !rest.is_empty() {
         return Err(damaged(id, "its descriptor goes on past its end"));
     }
-    let data = match data.filter(|_| chunking.bytes == 0) {
+    let data = match data.filter(|_| chunking.bytes == 0 && descriptor.holder.is_none()) {
         Some(data) if data.len() as u64 != descriptor.nbytes => {
             let problem = format!("it has {} of its {} bytes", data.len(), descriptor.nbytes);
             return Err(damaged(id, problem));
@@ -105,7 +109,7 @@ fn parse(id: &Id, rest: &mut &[u8]) -> Result<(Descriptor, Chunking), String> {
     let (magic, [version, kind, flags, rank]) = (take(rest)?, take(rest)?);
     let expected = match id.kind {
         Kind::Plan => PLAN,
-        Kind::Tensor if (version, kind) == (IN_PARTS, BUNDLE) => BUNDLE,
+        Kind::Tensor if version == IN_PARTS && matches!(kind, BUNDLE | HELD) => kind,
         _ => TENSOR,
     };
     let known_flags = u64::from(flags) & !Flags::SUBBYTE_PADDED.bits() == 0;
@@ -132,7 +136,15 @@ fn parse(id: &Id, rest: &mut &[u8]) -> Result<(Descriptor, Chunking), String> {
             "its descriptor gives {nbytes} bytes for {dtype}{shape:?}"
         ));
     }
+    let mut holder = None;
+    if kind == HELD {
+        let name = str::from_utf8(mem::take(rest))
+            .ok()
+            .filter(|name| (1..=64).contains(&name.len()) && escape(name) == *name);
+        holder = Some(name.ok_or("its descriptor names no worker")?.into());
+    }
     let descriptor = Descriptor {
+        holder,
         dtype,
         flags: Flags::from_bits_truncate(flags.into()),
         shape,
@@ -152,6 +164,7 @@ pub(super) fn decode_error(text: &str) -> Result<Arc<Error>> {
     let kind = match status.parse::<i32>() {
         Ok(status) if status == ErrorKind::Unavailable as i32 => ErrorKind::Unavailable,
         Ok(status) if status == ErrorKind::Full as i32 => ErrorKind::Full,
+        Ok(status) if status == ErrorKind::Denied as i32 => ErrorKind::Denied,
         _ => ErrorKind::Remote,
     };
     // A string takes up to twice its length as it grows.

@@ -72,7 +72,11 @@ pub fn descriptors() -> [Vec<u8>; 2] {
         .unwrap();
     let (model, signature) = (plan.model().bytes(), plan.model().signature());
     [(&tensor, None), (model, Some(signature))].map(|(data, signature)| {
-        descriptor::encode(&Descriptor::of(data, signature), Chunking::default()).unwrap()
+        descriptor::encode(
+            &Descriptor::of(data.tensor(), signature),
+            Chunking::default(),
+        )
+        .unwrap()
     })
 }
 

@@ -1,14 +1,17 @@
 //! A worker's side of the engine: heartbeats, taking a call, and committing its results.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use super::{
     Valkey,
     chunks::{Split, Staging},
-    descriptor, milliseconds,
+    descriptor, escape_each, in_batches, milliseconds,
     resp::{Connection, Fault, Reply},
     script,
 };
@@ -18,7 +21,10 @@ use crate::{
     heap::{self, Grow},
     plan::name,
     remote::{
-        engine::contract::{Content, Delivery, Descriptor, Job, Queue, SLICE, WorkerSpec},
+        engine::contract::{
+            Chunking, Content, Delivery, Descriptor, Job, Notice, Queue, SLICE, WorkerSpec,
+            lifetime,
+        },
         id::{Id, unique},
     },
     wait::Deadline,
@@ -27,6 +33,11 @@ use crate::{
 /// A worker's name on the server, which says that it reads format 2.
 fn listed(worker: &WorkerSpec) -> String {
     format!("{}{}", worker.name, script::SUFFIXES[1])
+}
+
+/// What ends the name of the queue for calls on a worker's own tensors.
+pub fn own_suffix(worker: &str) -> String {
+    format!(":{worker}{}", script::SUFFIXES[1])
 }
 
 /// Each input is an id, a descriptor and data. A damaged one fails its call, and not the exchange.
@@ -68,7 +79,14 @@ impl Queue for Valkey {
 
     fn next(&self, worker: &WorkerSpec, mut recover: bool, _: &AtomicBool) -> Result<Option<Job>> {
         let (name, block) = (listed(worker), self.block(SLICE));
-        let queues = script::SUFFIXES.map(|suffix| format!("{}call:queue{suffix}", self.prefix));
+        let (own, stem) = (
+            own_suffix(&worker.name),
+            format!("{}call:queue", self.prefix),
+        );
+        let queues = [script::SUFFIXES[0], script::SUFFIXES[1], &own]
+            .map(|suffix| format!("{stem}{suffix}"));
+        let leaves_others =
+            || worker.is_holder() && self.notes.has_ordinary_worker.load(Ordering::Relaxed);
         let (deadline, second_queue) = (&Deadline::for_retries(SLICE), &self.notes.second_queue);
         // The second queue comes with the first call that needs it.
         let look_for_second = |connection: &mut Connection| {
@@ -83,11 +101,23 @@ impl Queue for Valkey {
                 look_for_second(connection)?;
             }
             let mut command = vec!["XREADGROUP", "GROUP", "workers", &name, "COUNT", "1"];
-            command.extend(["BLOCK", &block, "STREAMS", &queues[0]]);
-            if second_queue.load(Ordering::Relaxed) {
-                command.extend([&queues[1], ">"]);
-            }
-            command.push(">");
+            let wanted = [
+                !leaves_others(),
+                !leaves_others() && second_queue.load(Ordering::Relaxed),
+                worker.is_holder(),
+            ];
+            let read = || {
+                queues
+                    .iter()
+                    .zip(wanted)
+                    .filter(|(_, is_wanted)| *is_wanted)
+            };
+            command.extend(["BLOCK", &block, "STREAMS"]);
+            command.extend(
+                read()
+                    .map(|(queue, _)| queue.as_str())
+                    .chain(read().map(|_| ">")),
+            );
             let reply =
                 match connection.ask(&Vec::from_iter(command.iter().map(|word| word.as_bytes()))) {
                     Err(Fault::Refused(text)) if text.starts_with("NOGROUP") => {
@@ -101,8 +131,10 @@ impl Queue for Valkey {
             }
             let mut entries = Vec::new();
             for stream in reply.list()? {
-                let suffix =
-                    script::SUFFIXES[usize::from(stream.items::<2>()?[0].text() == queues[1])];
+                let suffix = stream.items::<2>()?[0]
+                    .text()
+                    .strip_prefix(&stem)
+                    .ok_or(Fault::Garbled)?;
                 let (entry, fields) = stream.stream_entry()?;
                 entries.push((format!("{entry}{suffix}"), fields));
             }
@@ -111,6 +143,15 @@ impl Queue for Valkey {
             let (entry, fields) = entries.pop().ok_or(Fault::Garbled)?;
             for (later, _) in entries {
                 self.run(connection, &script::REQUEUE, &[later], deadline)?;
+            }
+            // Another worker may have come since the last heartbeat, and would not have to refuse the call.
+            if worker.is_holder() && !entry.ends_with(&own) {
+                self.beat(connection, worker, "", "", deadline)?;
+                if leaves_others() {
+                    return self
+                        .run(connection, &script::REQUEUE, &[entry], deadline)
+                        .map(|_| None);
+                }
             }
             let call = fields.get(1).map_or("", Reply::text);
             let call = &call[..call.floor_char_boundary(name::MAX_BYTES)];
@@ -150,7 +191,8 @@ impl Queue for Valkey {
                     }
                     staging.upload(connection, &format!("{}{name}", self.prefix), &split)?;
                 }
-                let descriptor = descriptor::encode(&Descriptor::of(output, None), split.chunking)?;
+                let descriptor =
+                    descriptor::encode(&Descriptor::of(output.tensor(), None), split.chunking)?;
                 results
                     .grow(1)?
                     .push((descriptor, split.inline, &*name, split.counts()));
@@ -185,6 +227,24 @@ impl Queue for Valkey {
         outcome
     }
 
+    fn advertise(
+        &self,
+        worker: &WorkerSpec,
+        held: &[Arc<Notice>],
+        deadline: &Deadline,
+    ) -> Result<()> {
+        self.describe(
+            &worker.name,
+            &milliseconds(lifetime(worker.lease)),
+            held,
+            deadline,
+        )
+    }
+
+    fn retract(&self, held: &[Arc<Notice>], deadline: &Deadline) -> Result<()> {
+        self.describe("", "", held, deadline)
+    }
+
     fn leave(&self, worker: &WorkerSpec) -> Result<()> {
         let deadline = Deadline::for_retries(SLICE);
         (self.count(&script::LEAVE, &[&listed(worker)], &deadline)).map(drop)
@@ -201,9 +261,44 @@ impl Valkey {
         deadline: &Deadline,
     ) -> Result<bool, Fault> {
         let lease = milliseconds(worker.lease);
-        let arguments = [&listed(worker), &lease, running, recover];
-        let wanted = self.run(connection, &script::HEARTBEAT, &arguments, deadline)?;
+        let holds = if worker.is_holder() { "holds" } else { "" };
+        let arguments = [&listed(worker), &lease, running, recover, holds];
+        let reply = self.run(connection, &script::HEARTBEAT, &arguments, deadline)?;
+        let [wanted, has_other] = reply.items()?;
+        if !holds.is_empty() {
+            self.notes
+                .has_ordinary_worker
+                .store(has_other.integer()? != 0, Ordering::Relaxed);
+        }
         Ok(wanted.integer()? != 0)
+    }
+
+    /// Gives the descriptions of held tensors a lifetime, or with none, removes them.
+    fn describe(
+        &self,
+        owner: &str,
+        lifetime: &str,
+        held: &[Arc<Notice>],
+        deadline: &Deadline,
+    ) -> Result<()> {
+        in_batches(held, |batch| {
+            let mut arguments = vec![owner.into(), lifetime.into()];
+            for notice in batch {
+                let (id, tags) = (
+                    notice.id.as_str().into(),
+                    escape_each(&notice.tags).join(" ").into_bytes(),
+                );
+                arguments.extend([
+                    id,
+                    tags,
+                    descriptor::encode(&notice.descriptor, Chunking::default())?,
+                ]);
+            }
+            self.link.run(deadline, |connection| {
+                self.run(connection, &script::ADVERTISE, &arguments, deadline)?
+                    .integer()
+            })
+        })
     }
 
     /// A caller of 0.1.0 gets its results in one key, however large.

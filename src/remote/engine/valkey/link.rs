@@ -33,7 +33,7 @@ const SHORTEST_SOCKET_LIMIT: Duration = Duration::from_millis(250);
 const MOST_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Link {
-    url: Url,
+    pub url: Url,
     pub shown: String,
     tls: Option<Tls>,
     pub network: Duration,

@@ -30,10 +30,12 @@ use chunks::{Split, Staging};
 use escape::{escape, unescape};
 use link::Link;
 use resp::{Connection, Fault, Reply};
+use ring::digest::SHA256;
 use script::Script;
 
 use super::contract::{
-    Abilities, Call, Content, Engine, Parcel, Progress, Record, SLICE, Service, Terms, lifetime,
+    Abilities, Call, Called, Chunking, Content, Descriptor, Engine, Parcel, Progress, Record,
+    SLICE, Service, Terms, lifetime,
 };
 use crate::{
     copy::Compact,
@@ -61,6 +63,7 @@ pub(super) struct Valkey {
     gate: String,
     notes: Arc<Notes>,
     warning: Option<String>,
+    mark: String,
 }
 
 /// What this client has learnt about the location.
@@ -70,6 +73,8 @@ struct Notes {
     behind: AtomicBool,
     /// The queue of format 2 exists, so that a worker can wait on it.
     second_queue: AtomicBool,
+    /// A worker that holds no tensor was there, when one that does last looked.
+    has_ordinary_worker: AtomicBool,
 }
 
 fn milliseconds(duration: Duration) -> String {
@@ -97,7 +102,7 @@ fn with_ids<'a>(first: &[&'a str], ids: &'a [Id]) -> Vec<&'a str> {
 }
 
 /// Offers `step` the ids in batches, until it has done them all. It gives how many it did.
-fn in_batches(mut ids: &[Id], mut step: impl FnMut(&[Id]) -> Result<i64>) -> Result<()> {
+fn in_batches<T>(mut ids: &[T], mut step: impl FnMut(&[T]) -> Result<i64>) -> Result<()> {
     while !ids.is_empty() {
         let batch = &ids[..ids.len().min(BATCH)];
         ids = &ids[step(batch)?.clamp(1, batch.len() as i64) as usize..];
@@ -108,6 +113,18 @@ fn in_batches(mut ids: &[Id], mut step: impl FnMut(&[Id]) -> Result<i64>) -> Res
 fn settled(id: &Id, descriptor: &[u8], data: Option<&[u8]>) -> Result<Progress> {
     let content = Error::confine(descriptor::decode(id, descriptor, data))?;
     Ok(content.map_or_else(|error| Progress::Failed(error.into()), Progress::Ready))
+}
+
+/// What the reply to [`Valkey::waiting_for`] says.
+fn announced(id: &Id, reply: &Reply) -> Result<Option<Progress>, Fault> {
+    if reply.is_nil() {
+        return Ok(None);
+    }
+    Ok(match reply.items::<1>()?[0].stream_entry()?.1 {
+        [_, error] => Some(Progress::Failed(descriptor::decode_error(error.text())?)),
+        [_, Reply::Bytes(descriptor), _, data] => Some(settled(id, descriptor, data.bytes())?),
+        _ => None,
+    })
 }
 
 fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
@@ -142,8 +159,17 @@ fn record(id: &Id, reply: &Reply) -> Result<Option<Record>, Fault> {
 impl Valkey {
     pub fn open(url: &str, name: &str, network: Duration, deadline: &Deadline) -> Result<Self> {
         let prefix = format!("dlferry:{{{}}}:", escape(name));
+        let link = Link::new(url, network)?;
+        let user = link
+            .url
+            .user
+            .as_ref()
+            .filter(|_| !link.url.user_may_be_password);
         let mut engine = Self {
-            link: Link::new(url, network)?.into(),
+            mark: user.map_or(String::new(), |user| {
+                name::digest(&SHA256, user)[..8].into()
+            }),
+            link: link.into(),
             gate: format!("{prefix}gate"),
             notes: Arc::default(),
             prefix,
@@ -167,10 +193,19 @@ impl Valkey {
         arguments: &[impl AsRef<[u8]>],
         deadline: &Deadline,
     ) -> Result<Reply, Fault> {
-        let (answer, mut left) = script.run(connection, &self.gate, arguments)?;
+        let step = script.run(connection, &self.gate, arguments, None)?;
+        self.do_chores(connection, step, deadline)
+    }
+
+    fn do_chores(
+        &self,
+        connection: &mut Connection,
+        (answer, mut left): (Reply, bool),
+        deadline: &Deadline,
+    ) -> Result<Reply, Fault> {
         let mut outcome = Ok(answer);
         while left && !deadline.remaining().is_zero() {
-            match script::CHORES.run(connection, &self.gate, &[""; 0]) {
+            match script::CHORES.run(connection, &self.gate, &[""; 0], None) {
                 Ok(step) => left = step.1,
                 // The change itself is made, and must not be reported as failed, or be repeated.
                 Err(fault) => {
@@ -218,6 +253,15 @@ impl Valkey {
     /// How long a command may block, well inside the limit on an exchange.
     fn block(&self, limit: Duration) -> String {
         milliseconds(limit.min(self.link.network / 4))
+    }
+
+    /// The command that waits for a result's call to end.
+    fn waiting_for(&self, id: &Id, deadline: &Deadline) -> [String; 8] {
+        let (key, block) = (
+            format!("{}{id}:done", self.prefix),
+            self.block(deadline.remaining().min(SLICE)),
+        );
+        ["XREAD", "COUNT", "1", "BLOCK", &block, "STREAMS", &key, "0"].map(String::from)
     }
 
     /// Ends a claim that got no answer, and that would hold up other takers until it lapsed.
@@ -269,6 +313,14 @@ impl Engine for Valkey {
         self.warning.as_deref()
     }
 
+    fn public_url(&self) -> Option<&str> {
+        Some(&self.link.url.public)
+    }
+
+    fn mark(&self) -> &str {
+        &self.mark
+    }
+
     fn put(&self, id: &Id, parcel: &Parcel, terms: &Terms, deadline: &Deadline) -> Result<()> {
         let split = Split::of(parcel.data.bytes());
         let descriptor = descriptor::encode(&parcel.descriptor, split.chunking)?;
@@ -290,22 +342,12 @@ impl Engine for Valkey {
     }
 
     fn wait(&self, id: &Id, deadline: &Deadline) -> Result<Option<Progress>> {
-        let limit = deadline.remaining().min(SLICE);
-        let (key, block) = (format!("{}{id}:done", self.prefix), self.block(limit));
-        let command =
-            ["XREAD", "COUNT", "1", "BLOCK", &block, "STREAMS", &key, "0"].map(str::as_bytes);
+        let command = self.waiting_for(id, deadline);
         self.link.run(deadline, |connection| {
-            let reply = connection.ask(&command)?;
-            if reply.is_nil() {
-                return Ok(None);
-            }
-            Ok(match reply.items::<1>()?[0].stream_entry()?.1 {
-                [_, error] => Some(Progress::Failed(descriptor::decode_error(error.text())?)),
-                [_, Reply::Bytes(descriptor), _, data] => {
-                    Some(settled(id, descriptor, data.bytes())?)
-                }
-                _ => None,
-            })
+            announced(
+                id,
+                &connection.ask(&command.each_ref().map(String::as_bytes))?,
+            )
         })
     }
 
@@ -327,7 +369,13 @@ impl Engine for Valkey {
             })
     }
 
-    fn read(&self, id: &Id, content: Content, deadline: &Deadline) -> Result<Option<Compact>> {
+    fn read(
+        &self,
+        id: &Id,
+        content: Content,
+        room: Option<Blank>,
+        deadline: &Deadline,
+    ) -> Result<Option<Compact>> {
         if content.data.is_some() {
             return Ok(content.data);
         }
@@ -336,7 +384,10 @@ impl Engine for Valkey {
             return Err(descriptor::damaged(id, "it has no data"));
         }
         let key = self.key(id);
-        let mut target = Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags)?;
+        let mut target = room.map_or_else(
+            || Blank::new(descriptor.dtype, &descriptor.shape, descriptor.flags),
+            Ok,
+        )?;
         let whole = self.link.run(deadline, |connection| {
             let Some(faulty) = chunks::download(connection, &key, chunking, &mut target)? else {
                 return Ok(true);
@@ -449,13 +500,53 @@ impl Engine for Valkey {
         Ok(found == 1)
     }
 
-    fn call(&self, call: &Call, terms: &Terms, deadline: &Deadline) -> Result<Option<usize>> {
+    fn call(
+        &self,
+        call: &Call,
+        given: &[(Id, Compact)],
+        terms: &Terms,
+        waits: bool,
+        deadline: &Deadline,
+    ) -> Result<Called> {
         let (operands, results) = (&call.operands, &call.results);
         let [inputs, outputs] = [operands, results].map(|ids| with_ids(&[], ids).join(" "));
         let (name, owner, lifetime) = (call.name(), escape(terms.owner), lifetime_of(terms));
-        let queue = script::SUFFIXES[usize::from(call.is_new_kind)];
-        let arguments = [name.as_str(), &owner, &lifetime, &inputs, &outputs, queue];
-        let missing = usize::try_from(self.count(&script::CALL, &arguments, deadline)?).ok();
-        Ok(missing.map(|position| position.min(operands.len() - 1)))
+        let own_queue = call.holder.as_deref().map(jobs::own_suffix);
+        let queue = own_queue
+            .as_deref()
+            .unwrap_or(script::SUFFIXES[usize::from(call.is_new_kind)]);
+        let describe = |(_, data): &(Id, Compact)| {
+            descriptor::encode(&Descriptor::of(data.tensor(), None), Chunking::default())
+        };
+        let descriptors = heap::try_collect(given.iter().map(describe))?;
+        let mut arguments = [name.as_str(), &owner, &lifetime, &inputs, &outputs, queue]
+            .map(str::as_bytes)
+            .to_vec();
+        for ((id, data), descriptor) in given.iter().zip(&descriptors) {
+            arguments.extend([id.as_str().as_bytes(), descriptor, data.bytes()]);
+        }
+        let wait = waits.then(|| self.waiting_for(&results[0], deadline));
+        let wait = wait
+            .as_ref()
+            .map(|words| words.each_ref().map(String::as_bytes));
+        self.link.run(deadline, |connection| {
+            let step = script::CALL.run(
+                connection,
+                &self.gate,
+                &arguments,
+                wait.as_ref().map(|words| &words[..]),
+            )?;
+            let progress = if waits {
+                announced(&results[0], &connection.receive()?)?
+            } else {
+                None
+            };
+            Ok(
+                match usize::try_from(self.do_chores(connection, step, deadline)?.integer()?) {
+                    Ok(position) => Called::Missing(position.min(operands.len() - 1)),
+                    Err(_) => Called::Recorded(progress),
+                },
+            )
+        })
     }
 }

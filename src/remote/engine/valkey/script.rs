@@ -4,9 +4,10 @@
 
 use std::sync::OnceLock;
 
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use ring::digest::SHA1_FOR_LEGACY_USE_ONLY;
 
 use super::resp::{Connection, Fault, Reply};
+use crate::plan::name;
 
 /// What ends the name of each format's queue, and of an entry there.
 pub const SUFFIXES: [&str; 2] = ["", ":2"];
@@ -47,6 +48,7 @@ scripts! {
     FINISH_WHEN_FULL = "finish.lua", " flags=allow-oom";
     REQUEUE = "requeue.lua", " flags=allow-oom";
     CHORES = "chores.lua", " flags=allow-oom";
+    ADVERTISE = "advertise.lua", " flags=allow-oom";
     LEAVE = "leave.lua", " flags=allow-oom";
 }
 
@@ -61,23 +63,32 @@ impl Script {
         }
     }
 
-    /// Gives its answer, and whether it left chores.
+    /// Gives its answer, and whether it left chores. The command `next` goes out with it, and is still owed its reply
+    /// after a success.
     pub fn run(
         &self,
         connection: &mut Connection,
         gate: &str,
         arguments: &[impl AsRef<[u8]>],
+        next: Option<&[&[u8]]>,
     ) -> Result<(Reply, bool), Fault> {
-        let digest = self.digest.get_or_init(|| {
-            let digest = digest(&SHA1_FOR_LEGACY_USE_ONLY, self.source.as_bytes());
-            String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")))
-        });
+        let digest = self
+            .digest
+            .get_or_init(|| name::digest(&SHA1_FOR_LEGACY_USE_ONLY, self.source.as_bytes()));
         let mut command = vec![b"EVALSHA", digest.as_bytes(), b"1", gate.as_bytes()];
         command.extend(arguments.iter().map(AsRef::as_ref));
-        let reply = match connection.ask(&command) {
+        let mut ask = |command: &[&[u8]]| {
+            connection.send(&Vec::from_iter([command].into_iter().chain(next)))?;
+            connection.receive().inspect_err(|fault| {
+                if matches!(fault, Fault::Refused(_)) {
+                    connection.drain()
+                }
+            })
+        };
+        let reply = match ask(&command) {
             Err(Fault::Refused(text)) if text.starts_with("NOSCRIPT") => {
                 command[..2].copy_from_slice(&[b"EVAL", self.source.as_bytes()]);
-                connection.ask(&command)
+                ask(&command)
             }
             outcome => outcome,
         };

@@ -47,6 +47,8 @@ pub(super) struct Url {
     pub client_name: Option<Vec<u8>>,
     pub socket_timeout: Option<Duration>,
     pub tls: Option<TlsOptions>,
+    /// As it was given, less whatever may be a password.
+    pub public: String,
 }
 
 fn invalid(problem: &str) -> crate::Error {
@@ -192,6 +194,10 @@ impl Url {
             client_name: None,
             socket_timeout: None,
             tls: tls.then(TlsOptions::default),
+            public: match credentials.contains(':') && !user.is_empty() {
+                true => format!("{scheme}://{user}:@{rest}"),
+                false => format!("{scheme}://{rest}"),
+            },
         };
         // An unknown option may be the rest of a password that has a ? or an &.
         let mut may_be_secret = query.contains('@');
@@ -206,6 +212,10 @@ impl Url {
                 });
             }
             may_be_secret |= name == "password";
+            if name != "password" {
+                url.public
+                    .extend([if url.public.contains('?') { "&" } else { "?" }, option]);
+            }
         }
         Ok(url)
     }

@@ -6,13 +6,14 @@ mod pointer;
 use std::{ffi::CString, time::Duration};
 
 use dlferry::remote::{Location, LocationOptions, SendOptions};
-use pyo3::{exceptions::PyRuntimeWarning, prelude::*, types::PyList, types::PyTuple};
+use pyo3::{exceptions::PyRuntimeWarning, prelude::*, types::{PyDict, PyList, PyTuple}};
 
 pub use self::{
     class::PyLocation,
     pointer::{PyInfo, PyPointer},
 };
 use super::{
+    arguments::arrange,
     convert::{Texts, quoted},
     exit::Held,
     plan::PyPlan,
@@ -115,6 +116,19 @@ impl PyLocation {
         let found = exchange(this.py(), || core.search(&tags))?;
         let wrap = |pointer| Ok(PyPointer::new(this, pointer));
         bulk::list(this.py(), found.into_iter().map(wrap))
+    }
+
+    /// Calls a plan that is here as its pointer would be called. It is sent on its first call.
+    #[pyo3(signature = (plan, /, *inputs, **named))]
+    fn call<'py>(this: &Bound<'py, Self>, plan: &Bound<'py, PyPlan>, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+        let plan = &plan.get().0;
+        pointer::call_at(this, plan, &arrange(plan.signature(), inputs, named)?)
+    }
+
+    /// The URL with its user and options but no password, the network timeout and the lease.
+    fn _settings(&self) -> (Option<&str>, f64, f64) {
+        let (url, network, lease) = self.core().settings();
+        (url, network.as_secs_f64(), lease.as_secs_f64())
     }
 
     /// Deletes the objects that this client owns. Its pointers raise ConnectionError afterwards.

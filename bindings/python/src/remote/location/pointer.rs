@@ -2,10 +2,10 @@
 
 use dlferry::{
     heap,
-    remote::{Kind, Pointer, State},
+    remote::{Kind, Operand, Plan, Pointer, Signature, State},
 };
 use pyo3::{
-    exceptions::{PyTypeError, PyValueError},
+    exceptions::PyValueError,
     prelude::*,
     types::{PyDict, PyString, PyTuple},
 };
@@ -15,12 +15,14 @@ use crate::{
     args::Timeout,
     bundle,
     dtype::PyDType,
-    error::{OrRaise, type_name},
+    bulk,
+    error::OrRaise,
     remote::{
         convert::{Undelivered, printed, quoted, returned},
         plan::PyPlan,
         runtime,
-        signature::{PySignature, arrange},
+        arguments::{arrange, tensor_of},
+        signature::{PySignature, axes},
     },
     tensor,
     wait::exchange,
@@ -52,14 +54,14 @@ impl PyInfo {
     }
 }
 
-/// Refers to a tensor or a plan at a location. A plan's pointer is called with pointers to its
-/// inputs, and returns at once with a pointer to its output, or a tuple of them.
+/// Refers to a tensor or a plan at a location. A plan's pointer is called with pointers, tensors,
+/// numbers and trees of them, and returns at once with a pointer to its output, or a tuple of them.
 ///
 /// A `timeout` is the seconds to wait for a result's call, or for a transfer that has stopped
 /// moving; None has no limit.
 #[pyclass(name = "Pointer", module = "dlferry", frozen, weakref)]
 pub struct PyPointer {
-    core: Pointer,
+    pub core: Pointer,
     location: Py<PyLocation>,
     taken: Undelivered<Py<PyAny>>,
     moved: Undelivered<Box<Self>>,
@@ -74,6 +76,42 @@ impl PyPointer {
             moved: Undelivered::new(),
         }
     }
+
+    fn plan_signature(&self, py: Python<'_>) -> PyResult<&Signature> {
+        if let (Kind::Plan, None) = (self.core.kind(), self.core.signature()) {
+            // The plan is damaged, and this says how.
+            self.wait(py, Timeout(None))?;
+        }
+        (self.core.signature()).ok_or_else(|| PyValueError::new_err(format!("{} is a tensor, not a plan", self.id())))
+    }
+}
+
+/// Makes a call, without the GIL, on pointers, tensors and numbers.
+fn with_operands<T: Send>(location: &Bound<'_, PyLocation>, signature: &Signature, given: &[Option<Bound<'_, PyAny>>], call: impl Send + FnOnce(&[Option<Operand<'_>>]) -> dlferry::Result<T>) -> PyResult<T> {
+    let plain = |(index, object): (usize, &Option<Bound<'_, PyAny>>)| {
+        let object = object.as_ref().filter(|object| !object.is_exact_instance_of::<PyPointer>());
+        object.map(|object| tensor_of(signature, index, object)).transpose()
+    };
+    let tensors = bulk::collect(given.iter().enumerate().map(plain))?;
+    let operands = Vec::from_iter(given.iter().zip(&tensors).map(|(object, tensor)| match tensor {
+        Some(tensor) => Some(tensor.into()),
+        None => Some((&object.as_ref()?.cast_exact::<PyPointer>().ok()?.get().core).into()),
+    }));
+    if !location.get().core().abilities().has_outside_workers {
+        runtime::prefer_pip_package(location.py());
+    }
+    exchange(location.py(), || call(&operands))
+}
+
+fn pointers<'py>(location: &Bound<'py, PyLocation>, results: Vec<Pointer>) -> PyResult<Bound<'py, PyAny>> {
+    let wrap = |result| Bound::new(location.py(), PyPointer::new(location, result));
+    returned(location.py(), bulk::collect(results.into_iter().map(wrap))?)
+}
+
+/// Calls a plan that is here at a location, on inputs in its order.
+pub fn call_at<'py>(location: &Bound<'py, PyLocation>, plan: &Plan, given: &[Option<Bound<'py, PyAny>>]) -> PyResult<Bound<'py, PyAny>> {
+    let core = location.get().core();
+    pointers(location, with_operands(location, plan.signature(), given, |inputs| core.call_with_gaps(plan, inputs))?)
 }
 
 #[pymethods]
@@ -162,8 +200,14 @@ impl PyPointer {
     }
 
     /// A copy of the tensor, or of a tree as a Bundle. It stays at its location.
-    #[pyo3(signature = (timeout=Timeout(None)), text_signature = "($self, timeout=None)")]
-    fn get<'py>(&self, py: Python<'py>, timeout: Timeout) -> PyResult<Bound<'py, PyAny>> {
+    ///
+    /// With `out`, a tensor of its shape, it fills and returns that.
+    #[pyo3(signature = (timeout=Timeout(None), *, out=None), text_signature = "($self, timeout=None, *, out=None)")]
+    fn get<'py>(&self, py: Python<'py>, timeout: Timeout, out: Option<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(out) = out {
+            let target = tensor::writable_view(&out)?;
+            return exchange(py, || self.core.get_into(&target, timeout.0)).map(|()| out);
+        }
         match self.core.is_bundle() {
             true => bundle::wrap(py, exchange(py, || self.core.get_bundle(timeout.0))?),
             false => {
@@ -215,43 +259,37 @@ impl PyPointer {
         exchange(py, || self.core.delete())
     }
 
+    /// The name of the worker that holds the tensor, if one does. Only allowed plans can then use it.
+    #[getter]
+    fn holder(&self) -> Option<&str> {
+        self.core.holder()
+    }
+
+    /// The dtype and the axes. It waits only for a result whose plan does not declare them.
+    fn _layout<'py>(&self, py: Python<'py>) -> PyResult<(PyDType, Bound<'py, PyTuple>)> {
+        let (dtype, dims) = exchange(py, || self.core.layout())?;
+        Ok((PyDType(dtype), axes(py, &dims)?))
+    }
+
+    /// Calls a plan that is here on inputs in its order, among which is this pointer.
+    fn _call_plan<'py>(&self, plan: &Bound<'py, PyPlan>, inputs: Vec<Option<Bound<'py, PyAny>>>) -> PyResult<Bound<'py, PyAny>> {
+        call_at(self.location.bind(plan.py()), &plan.get().0, &inputs)
+    }
+
     #[pyo3(signature = (*inputs, **named))]
-    fn __call__<'py>(
-        &self,
-        inputs: &Bound<'py, PyTuple>,
-        named: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let py = inputs.py();
-        if self.core.kind() != Kind::Plan {
-            let message = format!("{} is a tensor, not a plan", self.id());
-            return Err(PyValueError::new_err(message));
-        }
-        let inputs = match self.core.signature() {
-            Some(signature) => arrange(signature, inputs, named)?,
-            // The plan is damaged, and the call says how.
-            None => inputs.iter().map(Some).collect(),
-        };
-        let pointer = |index, input: Bound<'py, PyAny>| match input.cast::<Self>() {
-            Ok(pointer) => Ok(pointer.clone()),
-            Err(_) => Err(PyTypeError::new_err(format!(
-                "inputs[{index}] is {}, not a Pointer; send it to the plan's location first",
-                type_name(&input)
-            ))),
-        };
-        let inputs: Vec<_> = (inputs.into_iter().enumerate())
-            .map(|(index, input)| input.map(|input| pointer(index, input)).transpose())
-            .collect::<PyResult<_>>()?;
-        let location = self.location.bind(py);
-        if !location.get().core().abilities().has_outside_workers {
-            runtime::prefer_pip_package(py);
-        }
-        let inputs: Vec<_> = inputs
-            .iter()
-            .map(|input| Some(&input.as_ref()?.get().core))
-            .collect();
-        let results = exchange(py, || self.core.call_with_gaps(&inputs))?;
-        let wrap = |result| Bound::new(py, Self::new(location, result));
-        returned(py, results.into_iter().map(wrap).collect::<PyResult<_>>()?)
+    fn __call__<'py>(&self, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+        let (location, signature) = (self.location.bind(inputs.py()), self.plan_signature(inputs.py())?);
+        let given = arrange(signature, inputs, named)?;
+        pointers(location, with_operands(location, signature, &given, |inputs| self.core.call_with_gaps(inputs, false))?)
+    }
+
+    /// Calls this plan and gets its output, or a tuple of them. If all is small, that is one round trip.
+    #[pyo3(signature = (*inputs, timeout=Timeout(None), **named), text_signature = "($self, /, *inputs, timeout=None, **named)")]
+    fn run<'py>(&self, inputs: &Bound<'py, PyTuple>, timeout: Timeout, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, signature) = (inputs.py(), self.plan_signature(inputs.py())?);
+        let given = arrange(signature, inputs, named)?;
+        let outputs = with_operands(self.location.bind(py), signature, &given, |inputs| self.core.run_with_gaps(inputs, timeout.0))?;
+        returned(py, bulk::collect(outputs.into_iter().map(|output| tensor::wrap(py, output)))?)
     }
 
     fn __repr__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {

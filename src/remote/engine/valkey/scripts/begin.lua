@@ -3,7 +3,7 @@
 -- if the call is not to be run.
 local MOST_ATTEMPTS = 3
 local id, entry = unpack(ARGV)
-local record = call("HMGET", prefix .. id, "inputs", "outputs", "entry" .. select(3, locate(entry)), "version")
+local record = call("HMGET", prefix .. id, "inputs", "outputs", entry_field(select(3, locate(entry))), "version")
 if record[3] ~= entry then
     dequeue(entry)
     return false

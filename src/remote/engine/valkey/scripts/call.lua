@@ -1,11 +1,19 @@
 --# selene: allow(undefined_variable, unused_variable)
 -- Records a call, and queues it if its inputs, the first of which is the plan, are ready. Gives the
 -- position of an input that is missing, or -1. `queue` is the suffix that it needs whatever its inputs.
+-- The further arguments are inputs that come with it, each an id, a descriptor and data.
 local LARGEST_CARRIED = 4096
-local id, owner, lifetime, inputs, outputs, queue = unpack(ARGV)
+local id, owner, lifetime, inputs, outputs, queue = unpack(ARGV, 1, 6)
+local given = {}
+for base = 7, #ARGV, 3 do
+    given[ARGV[base]] = { descriptor = ARGV[base + 1], data = ARGV[base + 2] }
+end
 local operands, descriptors, waiting, suffix, failure = {}, {}, 0, queue, nil
 for input in words(inputs) do
-    local state, detail, hidden, descriptor = state_of(input)
+    local state, detail, hidden, descriptor = "ready", nil, nil, given[input] and given[input].descriptor
+    if not descriptor then
+        state, detail, hidden, descriptor = state_of(input)
+    end
     if not state or hidden then
         -- An earlier run of this script may have got further.
         return call("EXISTS", prefix .. words(outputs)()) == 1 and -1 or #operands
@@ -13,7 +21,7 @@ for input in words(inputs) do
         failure = detail
     elseif state == "pending" and descriptors[input] == nil then
         waiting = waiting + 1
-    elseif is_format_2(descriptor) then
+    elseif suffix == FORMAT_1 and is_format_2(descriptor) then
         suffix = FORMAT_2
     end
     operands[#operands + 1], descriptors[input] = input, descriptor
@@ -25,6 +33,10 @@ for output in words(outputs) do
         return -1
     end
     expire(prefix .. output, at)
+end
+for input, it in pairs(given) do
+    call("HSET", prefix .. input, "descriptor", it.descriptor, "data", it.data, "deleted", "1")
+    expire(prefix .. input, at)
 end
 local alone
 for position, input in ipairs(operands) do
@@ -38,7 +50,7 @@ local function carrying_entry()
     local fields, size = { "call", id, "plan", operands[1] }, 0
     for position = 2, #operands do
         local input = operands[position]
-        local data = call("HGET", prefix .. input, "data") or ""
+        local data = given[input] and given[input].data or call("HGET", prefix .. input, "data") or ""
         size = size + #descriptors[input] + #data
         if size > LARGEST_CARRIED then
             return nil
@@ -52,9 +64,9 @@ end
 local key, ready = prefix .. id, waiting == 0 and not failure
 local entry = ready and alone and carrying_entry()
 if ready then
-    local attempts = entry and "1" or "0"
+    local attempts, field = entry and "1" or "0", entry_field(suffix)
     entry = entry or append(suffix, at, "call", id)
-    call("HSET", key, "entry" .. suffix, entry, "attempts", attempts, "outputs", outputs, "inputs", inputs, "reads", "2")
+    call("HSET", key, field, entry, "attempts", attempts, "outputs", outputs, "inputs", inputs, "reads", "2")
 else
     call("HSET", key, "waiting", countdown(waiting, suffix), "outputs", outputs, "inputs", inputs, "reads", "2")
 end

@@ -36,7 +36,7 @@ end
 local function commit(output, descriptor, data, staging, counts)
     local key = prefix .. output
     local left = call("PTTL", key)
-    if left == -2 then
+    if left == -2 or not is_result(output) then
         return false
     end
     if counts ~= "" then

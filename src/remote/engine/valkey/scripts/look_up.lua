@@ -12,11 +12,11 @@ local function service(suffix)
     end
     local workers = call("ZRANGEBYSCORE", WORKERS, integer(now()), "+inf")
     for _, worker in ipairs(workers) do
-        if string.sub(worker, -#suffix) == suffix then
+        if string.sub(":" .. worker, -#suffix) == suffix then
             return SERVED
         end
     end
-    return #workers > 0 and SERVED_IN_FORMAT_1 or UNSERVED
+    return #workers > 0 and suffix == FORMAT_2 and SERVED_IN_FORMAT_1 or UNSERVED
 end
 
 -- Follows a call up its chain. Gives why it cannot finish, its service, and a call that needs a review.

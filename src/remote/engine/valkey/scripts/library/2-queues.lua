@@ -3,10 +3,16 @@
 -- own, which workers that cannot read it know nothing of.
 --
 -- A format's suffix ends the name of its queue, the field that has a call's entry there, that entry,
--- and the name of a worker that reads it.
+-- and the name of a worker that reads it. A call on held tensors goes to their worker's own queue, whose
+-- suffix is a colon and that worker's name, and which otherwise counts as of format 2.
 local FORMAT_1, FORMAT_2 = "", ":2"
 local SUFFIXES = { FORMAT_1, FORMAT_2 }
 local QUEUE, WORKERS, GROUP = prefix .. "call:queue", prefix .. "call:workers", "workers"
+local HOLDERS = prefix .. "call:holders"
+
+local function entry_field(suffix)
+    return suffix == FORMAT_1 and "entry" or "entry:2"
+end
 
 local function is_format_2(descriptor)
     return descriptor and string.sub(descriptor, 1, 5) == "DLFR\2"
@@ -46,7 +52,7 @@ local function append(suffix, at, ...)
 end
 
 local function enqueue(id, suffix, at)
-    call("HSET", prefix .. id, "entry" .. suffix, append(suffix, at, "call", id))
+    call("HSET", prefix .. id, entry_field(suffix), append(suffix, at, "call", id))
 end
 
 local function dequeue(entry)

@@ -46,6 +46,11 @@ local function announce(id, left, ...)
     end
 end
 
+-- Whoever may call may write a call's record, and must not have a worker change another kind of key for it.
+local function is_result(id)
+    return string.sub(id, 1, #"result:") == "result:"
+end
+
 -- When the last of a call's results expires. Negative if nobody wants any.
 local function wanted_until(outputs)
     local at = -1
@@ -85,7 +90,7 @@ end
 local function fail(id, message)
     for output in words(call("HGET", prefix .. id, "outputs")) do
         local left = call("PTTL", prefix .. output)
-        if left ~= -2 then
+        if left ~= -2 and is_result(output) then
             call("HSET", prefix .. output, "error", message)
             if call("HEXISTS", prefix .. output, "deleted") == 0 then
                 announce(output, left, "error", message)
@@ -108,7 +113,7 @@ local function examine(id)
         -- Each distinct input, with its source if it is hidden, or true if it has none.
         inputs = {},
         waiting = 0,
-        suffix = record[7] and FORMAT_2 or FORMAT_1,
+        suffix = record[7] or FORMAT_1,
     }
     for input in words(record[1]) do
         if it.inputs[input] == nil then
@@ -120,7 +125,7 @@ local function examine(id)
                 it.failure = failure
             elseif state == "pending" then
                 it.waiting, it.upstream = it.waiting + 1, it.upstream or source
-            elseif is_format_2(descriptor) then
+            elseif it.suffix == FORMAT_1 and is_format_2(descriptor) then
                 it.suffix = FORMAT_2
             end
         end
@@ -172,7 +177,9 @@ local function review(id)
         remove_call(id)
         return close_unused_queues()
     elseif it.failure and it.is_holder then
-        call("UNLINK", prefix .. it.outputs)
+        if call("HGET", prefix .. it.outputs, "call") == id then
+            call("UNLINK", prefix .. it.outputs)
+        end
         return remove_call(id)
     elseif it.failure then
         return fail(id, it.failure)
