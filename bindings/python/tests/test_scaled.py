@@ -80,7 +80,7 @@ def test_gathers(row, indices):
 def test_a_mapped_data_set_is_shuffled_into_a_store(tmp_path):
     data, order = frame(50, 8, 8, 3), np.random.default_rng(1).permutation(50)[:16]
     np.save(tmp_path / "data.npy", data)
-    with dlferry.Store(tmp_path / "store", capacity=1 << 20) as store:
+    with dlferry.Store(capacity=1 << 20) as store:
         with store.create("batch", (16, 3, 8, 8), "float32") as batch:
             dlferry.gather(
                 dlferry.load(tmp_path / "data.npy"), order, out=batch.permute(0, 2, 3, 1), scale=2
