@@ -23,7 +23,7 @@ from files import MANY, Job, measure, report
 Kind = gguf.GGMLQuantizationType
 
 
-def write_gguf(path: Path, arrays: dict[str, Any], kind: Kind, tokenizer: Any = None) -> None:
+def write_gguf(path: Path, arrays: dict[str, Any], kind: Any, tokenizer: Any = None) -> None:
     writer = gguf.GGUFWriter(path, "gpt2")
     if tokenizer:
         writer.add_token_list(sorted(tokenizer["vocab"], key=tokenizer["vocab"].get))

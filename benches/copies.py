@@ -195,7 +195,8 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, float]:
     dst, src = prepare(case, options.small_pages)
     ours = to_dlferry(dst), to_dlferry(src)
     others = {} if options.alone else native_peers.ways(dst, src)
-    for name, way in [("dlferry", lambda: dlferry.copy(*ours)), *others.items()]:
+    ways: dict[str, Action] = {"dlferry": lambda: dlferry.copy(*ours), **others}
+    for name, way in ways.items():
         dst[...] = 0
         way()
         # oneDNN's narrowing casts can be a step from NumPy's.
@@ -207,11 +208,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, float]:
     to, source = (allocate([size], "u8", options.small_pages) for _ in range(2))
     source.fill(1)
     addresses = to.ctypes.data, source.ctypes.data
-    actions: dict[str, Action] = {
-        "memcpy": lambda: ctypes.memmove(*addresses, size),
-        "dlferry": lambda: dlferry.copy(*ours),
-        **others,
-    }
+    actions: dict[str, Action] = {"memcpy": lambda: ctypes.memmove(*addresses, size), **ways}
     torch_dst, torch_src = to_torch(dst), to_torch(src)
     if not options.alone:
         actions["NumPy"] = lambda: np.copyto(dst, src, casting="unsafe")

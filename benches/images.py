@@ -50,6 +50,7 @@ def moves(image: Array) -> Iterator[Job]:
     def rows(*images: Array, flips: bool = False) -> Action:
         return yuv("CopyPlane", [one.reshape(len(one), -1) for one in images], flips=flips)
 
+    ways: dict[str, Action]
     ways = {"OpenCV": partial(cv2.copyTo, cropped, None, part), "libyuv": rows(cropped, part)}
     yield "crop", part, cropped, ways
     ways = {"OpenCV": partial(cv2.flip, image, 0, same), "libyuv": rows(image, same, flips=True)}
@@ -219,6 +220,7 @@ def gathering(count: int, shape: tuple[int, ...]) -> tuple[float, float]:
 
 def joining() -> None:
     heading("Job", "Into new memory", "With `out=`")
+    shape: tuple[int, ...]
     for count, shape in (
         (2, (16,)),
         (32, (64,)),

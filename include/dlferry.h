@@ -2022,7 +2022,7 @@ dlf_status dlf_concat_into(const dlf_tensor *dst,
                            int32_t axis,
                            const struct dlf_scaling *scaling);
 
-// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy. Those are integers of any
+// Copies the rows of `src` that `indices` name, as `numpy.take` does along axis 0. Those are integers of any
 // shape, and a negative one counts from the end. The rest is as in `dlf_stack`.
 dlf_status dlf_gather(const dlf_tensor *src,
                       const dlf_tensor *indices,

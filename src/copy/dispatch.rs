@@ -42,7 +42,7 @@ pub fn check(dst: &Tensor, dtype: crate::DType, name: &str) -> Result<()> {
     plan.fill(&dst, &dst)?;
     match dst.numel {
         0 => Ok(()),
-        _ => overlap::check_distinct(&plan, &dst),
+        _ => overlap::check_distinct(&plan, &dst, name),
     }
 }
 
@@ -63,7 +63,7 @@ pub fn copy_with(dst: &Strided<'_>, src: &Strided<'_>, settings: &Settings) -> R
     if dst.numel == 0 {
         return Ok(());
     }
-    overlap::check_distinct(&plan, dst)?;
+    overlap::check_distinct(&plan, dst, "dst")?;
     if overlap::may_share(&plan, dst, src) {
         let unconverted = cast.is_none() && plan.dst_size == plan.src_size;
         if unconverted && dst.first == src.first && plan.axes.iter().all(|a| a.dst == a.src) {

@@ -32,7 +32,7 @@ const BUFFER: usize = 8 << 10;
 /// A row that is one run, and is not converted, is long from this many bytes.
 const LONGEST_CELL: u64 = 32 << 10;
 
-/// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy.
+/// Copies the rows of `src` that `indices` name, as `numpy.take` does along axis 0.
 ///
 /// The indices are integers of any shape, and a negative one counts from the end. The result has their shape
 /// and then that of a row. The rest is as in [`stack`](crate::stack).
@@ -136,7 +136,18 @@ impl Gather<'_> {
                 && is_run(row.strides)
                 && is_run(&dst.strides[rank..])
         };
-        if is_packed || rank == 0 || row.nbytes() > BUFFER as u64 / 4 && !is_cell() {
+        // Where the rows interleave, as the columns of a matrix do, one at a time would read each line many times.
+        let apart = src.strides[0].unsigned_abs();
+        let interleave = || {
+            is_direct
+                && row
+                    .shape
+                    .iter()
+                    .zip(row.strides)
+                    .all(|(&extent, stride)| extent == 1 || stride.unsigned_abs() > apart)
+        };
+        if is_packed || rank == 0 || row.nbytes() > BUFFER as u64 / 4 && !is_cell() && !interleave()
+        {
             return self
                 .indices
                 .each(0..blocks, &target.settings, |indices, start| {
@@ -197,7 +208,7 @@ impl Gather<'_> {
             all,
             self.src.element_bits(),
             |positions, settings| {
-                let (this, mut start) = (&*self, Dims::from_iter(first.iter().copied()));
+                let (this, mut start) = (self, Dims::from_iter(first.iter().copied()));
                 let src = Strided {
                     shape: &shape,
                     strides: &strides,

@@ -86,7 +86,7 @@ impl<'a> Target<'a> {
         if dst.numel != 0 && !layout::is_contiguous(dst.shape, dst.strides) {
             let mut plan = CopyPlan::default();
             plan.fill(&dst, &dst)?;
-            overlap::check_distinct(&plan, &dst)?;
+            overlap::check_distinct(&plan, &dst, name)?;
         }
         let mut target = Self {
             dst,

@@ -85,3 +85,13 @@ pub fn type_name(object: &Bound<'_, PyAny>) -> String {
     let name = object.get_type().fully_qualified_name();
     name.map_or_else(|_| "an unknown type".into(), |name| name.to_string())
 }
+
+/// A wrong type, or a wrong value, with the name of the argument that has it.
+#[cold]
+pub fn blamed(py: Python<'_>, error: PyErr, argument: impl std::fmt::Display) -> PyErr {
+    let kind = error.get_type(py);
+    match error.is_instance_of::<PyTypeError>(py) || kind.is(py.get_type::<PyValueError>()) {
+        true => PyErr::from_type(kind, format!("{argument}: {}", error.value(py))),
+        false => error,
+    }
+}

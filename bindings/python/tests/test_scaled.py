@@ -77,6 +77,22 @@ def test_gathers(row, indices):
     )
 
 
+def test_tensors_in_a_list_keep_their_axes():
+    weights = dlferry.from_dlpack(np.array([[1.0, 2], [10, 20]]))
+    scales = [dlferry.from_dlpack(np.array([scale])) for scale in (1.0, 0.5)]
+    assert weights.require(scale=scales).tolist() == [[1, 2], [5, 10]]
+    assert weights.require(scale=[np.float32(2), 3]).tolist() == [[2, 6], [20, 60]]
+    assert dlferry.gather(weights, list(np.array([[1], [0]]))).shape == (2, 1, 2)
+
+
+@pytest.mark.parametrize("shape", [(3000, 8), (5, 700, 300)])
+def test_gathers_along_the_last_axis(shape):
+    table, order = frame(*shape), np.random.default_rng(1).integers(0, shape[-1], 300)
+    out = np.empty((*shape[:-1], 300), "uint8")
+    dlferry.gather(table.T, order, out=out.T)
+    assert np.array_equal(out, table.take(order, -1))
+
+
 def test_a_mapped_data_set_is_shuffled_into_a_store(tmp_path):
     data, order = frame(50, 8, 8, 3), np.random.default_rng(1).permutation(50)[:16]
     np.save(tmp_path / "data.npy", data)
@@ -89,6 +105,18 @@ def test_a_mapped_data_set_is_shuffled_into_a_store(tmp_path):
 
 
 REFUSED = [
+    (lambda out: dlferry.stack([out[0], None], out=out), TypeError, r"parts\[1\]: .* not NoneType"),
+    (
+        lambda out: dlferry.gather(out, list(np.ones(2, bool)), out=out),
+        TypeError,
+        "indices: .*mask",
+    ),
+    (lambda out: dlferry.gather(out, list(np.ones(2)), out=out), TypeError, "not float64"),
+    (
+        lambda out: dlferry.gather(out.astype(">f8"), [0, 1], out=out),
+        BufferError,
+        "byte order|endian",
+    ),
     (
         lambda out: dlferry.copy(out, out, scale=[1, 2]),
         ValueError,

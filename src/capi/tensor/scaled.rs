@@ -233,7 +233,7 @@ pub unsafe extern "C" fn dlf_concat_into(
     unsafe { Place::Into(dst).join(count, parts, axis, false, scaling) }
 }
 
-/// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy. Those are integers of any
+/// Copies the rows of `src` that `indices` name, as `numpy.take` does along axis 0. Those are integers of any
 /// shape, and a negative one counts from the end. The rest is as in `dlf_stack`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_gather(

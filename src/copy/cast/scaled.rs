@@ -11,7 +11,10 @@ use crate::{
     DType,
     copy::{
         arch::Isa,
-        kernels::affine::{Arithmetic, FromBytes, Kernel, nearest_byte},
+        kernels::{
+            affine::{Arithmetic, FromBytes, Kernel},
+            vector::nearest_byte,
+        },
     },
     error::{Result, bail},
 };

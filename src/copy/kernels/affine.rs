@@ -29,7 +29,7 @@ pub struct Factors {
 pub trait Arithmetic {
     type From: Copy;
     type Work: Copy + Mul<Output = Self::Work> + Add<Output = Self::Work>;
-    /// If it is a byte, the working type is float32, and `finish` is [`nearest_byte`].
+    /// If it is a byte, the working type is float32, and `finish` is [`nearest_byte`](super::vector::nearest_byte).
     type To: Copy;
     fn widen(number: Self::From) -> Self::Work;
     fn finish(number: Self::Work) -> Self::To;
@@ -99,15 +99,6 @@ impl<A: Arithmetic> Arithmetic for Unfinished<A> {
     fn finish(number: A::Work) -> A::Work {
         number
     }
-}
-
-/// Rounds to even and saturates, and gives 0 for NaN.
-#[inline(always)]
-pub fn nearest_byte(number: f32) -> u8 {
-    // In a sum with this, the last bit is worth 1.
-    const LARGE: f32 = 8_388_608.0;
-    let inside = if number > 0.0 { number } else { 0.0 };
-    (if inside < 255.0 { inside } else { 255.0 } + LARGE).to_bits() as u8
 }
 
 /// `factors` gives those of the number at a position.

@@ -3,8 +3,6 @@
 //! Every method needs the vector's instruction set, and those that take a pointer need the bytes
 //! that they name to be readable or writable. Nothing has to be aligned unless it says so.
 
-use super::affine::nearest_byte;
-
 /// The bytes of a cache line.
 pub const LINE: usize = 64;
 
@@ -102,4 +100,13 @@ pub trait Streaming: Vector {
 
     /// Stores to an aligned address, past the caches.
     unsafe fn stream(self, to: *mut u8);
+}
+
+/// Rounds to even and saturates, and gives 0 for NaN.
+#[inline(always)]
+pub fn nearest_byte(number: f32) -> u8 {
+    // In a sum with this, the last bit is worth 1.
+    const LARGE: f32 = 8_388_608.0;
+    let inside = if number > 0.0 { number } else { 0.0 };
+    (if inside < 255.0 { inside } else { 255.0 } + LARGE).to_bits() as u8
 }

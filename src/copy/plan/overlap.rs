@@ -41,12 +41,12 @@ pub fn tangled(plan: &CopyPlan) -> usize {
 
 /// Refuses a destination in which two indices name one element.
 #[inline]
-pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>) -> Result<()> {
+pub fn check_distinct(plan: &CopyPlan, dst: &Strided<'_>, name: &str) -> Result<()> {
     let tangled = tangled(plan);
     if tangled != 0 && collide(&plan.axes[..tangled], plan.dst_size)? {
         bail!(
             Invalid,
-            "dst overlaps itself: shape {:?} has strides {:?}",
+            "{name} overlaps itself: shape {:?} has strides {:?}",
             dst.shape,
             dst.strides
         );

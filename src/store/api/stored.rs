@@ -18,6 +18,10 @@ use crate::{
 /// What a key holds.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a box would cost every get of a bundle"
+)]
 pub enum Object {
     /// One tensor.
     Tensor(Tensor),

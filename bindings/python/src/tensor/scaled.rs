@@ -4,14 +4,20 @@ use dlferry::{DType, Factor, Output, Scaling, Tensor};
 use pyo3::{
     exceptions::{PyIndexError, PyValueError},
     prelude::*,
-    types::{PyFloat, PyInt, PyList, PyTuple},
+    types::{PyFloat, PyInt, PyList},
 };
 
 use super::{
-    class::{Object, PyTensor, elements_of, wrap},
+    class::{Object, PyTensor, elements_of, view_of, wrap},
     values::{self, source},
 };
-use crate::{args::AnyDType, bulk, error::OrRaise, gil, protocol::import};
+use crate::{
+    args::AnyDType,
+    bulk,
+    error::{OrRaise, blamed},
+    gil,
+    protocol::import,
+};
 
 /// A number, a tensor, or nested lists of numbers.
 pub enum AnyFactor {
@@ -25,7 +31,15 @@ impl FromPyObject<'_, '_> for AnyFactor {
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         match object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>() {
             true => object.extract().map(Self::Number),
-            false => values::listed::<f64>(&object).map(Self::Tensor),
+            false => values::listed::<f64>(&object)
+                .map(Self::Tensor)
+                .map_err(|error| {
+                    blamed(
+                        object.py(),
+                        error,
+                        "a scale or a shift is a number, a tensor or lists of them",
+                    )
+                }),
         }
     }
 }
@@ -132,10 +146,12 @@ fn join<'py>(
     keywords: &Keywords,
 ) -> Object<'py> {
     let py = parts.py();
-    let parts = match (parts.cast::<PyList>(), parts.cast::<PyTuple>()) {
-        (Ok(list), _) => bulk::collect(list.iter().map(|part| elements_of(&part))),
-        (_, Ok(tuple)) => bulk::collect(tuple.iter().map(|part| elements_of(&part))),
-        _ => bulk::collect(parts.try_iter()?.map(|part| elements_of(&part?))),
+    let part = |(at, part): (usize, PyResult<Bound<'py, PyAny>>)| {
+        elements_of(&part?).map_err(|error| blamed(py, error, format_args!("parts[{at}]")))
+    };
+    let parts = match parts.cast::<PyList>() {
+        Ok(list) => bulk::collect(list.iter().map(Ok).enumerate().map(part)),
+        _ => bulk::collect(parts.try_iter()?.enumerate().map(part)),
     }?;
     let (nbytes, scaling) = (
         parts
@@ -192,7 +208,7 @@ fn concat<'py>(
     )
 }
 
-/// Copies the rows of `src` that `indices` name, as `src[indices]` does in NumPy. The rest is as in `stack`.
+/// Copies the rows of `src` that `indices` name, as `numpy.take` does along axis 0. The rest is as in `stack`.
 #[pyfunction(signature = (src, indices, /, *, out = None, dtype = None, scale = None, shift = None, round = false))]
 fn gather<'py>(
     src: &Bound<'py, PyAny>,
@@ -205,8 +221,8 @@ fn gather<'py>(
 ) -> Object<'py> {
     let (py, src, indices, keywords) = (
         src.py(),
-        elements_of(src)?,
-        values::listed::<i64>(indices)?,
+        view_of(src)?,
+        values::listed::<i64>(indices).map_err(|error| blamed(src.py(), error, "indices"))?,
         Keywords(scale, shift, round),
     );
     let (row, scaling) = (

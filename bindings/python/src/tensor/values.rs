@@ -1,7 +1,7 @@
 //! Elements as Python numbers, and Python numbers as tensors.
 
 use dlferry::{
-    DType, Element, Scalar, Tensor,
+    DType, Element, Output, Scalar, Tensor,
     heap::{self, Grow},
 };
 use pyo3::{
@@ -111,7 +111,7 @@ pub fn source(object: &Bound<'_, PyAny>, target: DType) -> PyResult<Tensor> {
     }
 }
 
-/// A tensor, or a number or nested lists of numbers as one.
+/// A tensor, or a number or nested lists of numbers and tensors as one.
 pub fn listed<T: Element + for<'py> FromPyObjectOwned<'py>>(
     object: &Bound<'_, PyAny>,
 ) -> PyResult<Tensor> {
@@ -140,12 +140,39 @@ pub fn listed<T: Element + for<'py> FromPyObjectOwned<'py>>(
         level = next;
         shape.push(len as i64);
     }
-    // A mask would pass for the indices 0 and 1.
-    let number = |item: &Bound<'_, PyAny>| match item.is_instance_of::<PyBool>() {
-        true => Err(PyTypeError::new_err("expected a number, not a boolean")),
-        false => item.extract::<T>().map_err(Into::into),
+    let is_number = |item: &Bound<'_, PyAny>| {
+        item.is_exact_instance_of::<PyInt>() || item.is_exact_instance_of::<PyFloat>()
     };
-    Tensor::from_vec(bulk::collect(level.iter().map(number))?, &shape).or_raise()
+    let number = |item: &Bound<'_, PyAny>| item.extract::<T>().map_err(Into::into);
+    if level.iter().all(is_number) {
+        return Tensor::from_vec(bulk::collect(level.iter().map(number))?, &shape).or_raise();
+    }
+    // A tensor of one element would pass for a number and lose its axes, and a mask for the indices 0 and 1.
+    let part = |item: &Bound<'_, PyAny>| {
+        let part = if is_number(item) {
+            scalar(number(item)?)
+        } else {
+            source(item, T::DTYPE)
+        }?;
+        let is_integer =
+            |dtype: DType| [DType::INT8.code(), DType::UINT8.code()].contains(&dtype.code());
+        if item.is_instance_of::<PyBool>() || part.dtype() == DType::BOOL {
+            return Err(PyTypeError::new_err(
+                "expected numbers, not booleans; numpy.flatnonzero gives a mask's indices",
+            ));
+        } else if is_integer(T::DTYPE) && !is_integer(part.dtype()) {
+            return Err(PyTypeError::new_err(format!(
+                "expected integers, not {}",
+                part.dtype()
+            )));
+        }
+        Ok(part)
+    };
+    let parts = bulk::collect(level.iter().map(part))?;
+    shape.extend(parts[0].shape());
+    dlferry::stack(&parts, 0, Output::Cast(T::DTYPE), None)
+        .and_then(|all| all.reshape(&shape))
+        .or_raise()
 }
 
 /// Copies a tensor or a number into `dst`.
