@@ -1,5 +1,7 @@
-"""PyTorch fed through a store. Importing this module imports PyTorch."""
+"""PyTorch fed through a store, and exported to plans. Importing this module imports PyTorch."""
 
 from ._loader import DataLoader
+from ._plan import to_plan
+from ._training import training_step
 
-__all__ = ["DataLoader"]
+__all__ = ["DataLoader", "to_plan", "training_step"]
