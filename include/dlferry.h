@@ -247,6 +247,29 @@ struct DLManagedTensorVersioned;
 // `count` of const char *.
 #define DLF_ATTRIBUTE_TEXTS 7
 
+// What dlf_pointer_combine does. For integers, a quotient and a power are float64.
+#define DLF_ADD 1
+
+#define DLF_SUBTRACT 2
+
+#define DLF_MULTIPLY 3
+
+#define DLF_DIVIDE 4
+
+#define DLF_POWER 5
+
+// As NumPy's `@`.
+#define DLF_MATMUL 6
+
+// What dlf_pointer_reduce gives. For integers, a sum is an int64 and a mean a float64.
+#define DLF_REDUCE_SUM 1
+
+#define DLF_REDUCE_MEAN 2
+
+#define DLF_REDUCE_MAX 3
+
+#define DLF_REDUCE_MIN 4
+
 // Publish: the object outlives its pointer and its sender.
 #define DLF_SEND_KEEP 1
 
@@ -460,7 +483,8 @@ typedef struct dlf_plan_builder dlf_plan_builder;
 // ends one that is moving, so 0 gets a ready object of any size. After DLF_E_TIMEOUT the object is
 // where it was. Once the location has had no worker, or its server has been out of reach, for the
 // whole of `network_ms`, the status is DLF_E_UNAVAILABLE instead. A call that failed gives
-// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, or DLF_E_FULL.
+// DLF_E_REMOTE, or DLF_E_UNAVAILABLE if its worker lacks ONNX Runtime, DLF_E_FULL, or DLF_E_DENIED if
+// a worker that holds data refused it.
 typedef struct dlf_pointer dlf_pointer;
 
 // The pointers that a search found.
@@ -699,6 +723,36 @@ typedef struct dlf_port {
   const char *const *dim_names;
 } dlf_port;
 
+typedef struct dlf_run_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  // A run that takes longer ends with DLF_E_TIMEOUT, after its current operator. By default there is no limit.
+  int64_t timeout_ms;
+  // NULL, or for each output NULL or any producer's tensor of its shape, with any strides and dtype. The output goes
+  // there, and its entry of `outputs` is NULL. One that is compact and of the declared dtype is written directly,
+  // and so may be partly written after a failure.
+  const dlf_tensor *const *into;
+  // The threads that the run may use. The default is one for each core.
+  uint32_t threads;
+} dlf_run_options;
+
+// An argument of a call. It is the first of `pointer`, `tensor` and `nodes` that is not NULL, and otherwise `number`.
+// All but a pointer go with the call. A number takes its input's dtype, which must hold it.
+typedef struct dlf_argument {
+  // The input that it is for, or NULL for the next one.
+  const char *name;
+  const struct dlf_pointer *pointer;
+  // It is borrowed, and may be any producer's.
+  const dlf_tensor *tensor;
+  // A tree, which may be one number. Its tensors and numbers are for the inputs that are named after their paths:
+  // "weights.fc.bias" for "fc.bias" in the argument "weights". One with no name takes that of the next input up to
+  // its first dot, and its paths may also be whole names.
+  const struct dlf_tree_node *nodes;
+  size_t node_count;
+  // A whole one counts as an integer.
+  double number;
+} dlf_argument;
+
 typedef struct dlf_location_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -753,6 +807,15 @@ typedef struct dlf_worker_options {
   // fails for any reason but a `struct_size` or a byte that it does not know.
   dlf_release_fn log_release;
 } dlf_worker_options;
+
+// Leave for one plan to take a held tensor as one of its inputs.
+typedef struct dlf_allowance {
+  const struct dlf_plan *plan;
+  // The input's name, or NULL for the first.
+  const char *input;
+  // 0 has no limit. A call that fails while it runs counts too.
+  uint64_t max_calls;
+} dlf_allowance;
 
 // What is known about an object without getting it. Later versions may add fields at its end.
 typedef struct dlf_store_entry {
@@ -1300,6 +1363,15 @@ dlf_status dlf_plan_builder_state(struct dlf_plan_builder *builder,
                                   const char *name,
                                   const dlf_tensor *t);
 
+// Adds all that another plan does, with a copy of its state. `inputs` name the values for its inputs, and may go on to
+// its optional ones. `outputs` are new names for its outputs. An empty name leaves out an optional input or an output.
+dlf_status dlf_plan_builder_call(struct dlf_plan_builder *builder,
+                                 const struct dlf_plan *plan,
+                                 size_t input_count,
+                                 const char *const *inputs,
+                                 size_t output_count,
+                                 const char *const *outputs);
+
 // Adds an ONNX operator, such as "Add", or "ai.onnx.ml.Scaler" for one of another domain. An empty
 // name leaves out an optional input or output.
 dlf_status dlf_plan_builder_op(struct dlf_plan_builder *builder,
@@ -1325,6 +1397,24 @@ dlf_status dlf_plan_builder_build(const struct dlf_plan_builder *builder, struct
 
 // Frees a builder.
 void dlf_plan_builder_free(struct dlf_plan_builder *builder);
+
+// The SHA-256 of the plan's bytes in hexadecimal, by which a worker that holds data knows it; NULL for NULL.
+const char *dlf_plan_sha256(const struct dlf_plan *plan);
+
+// The signature, the hash, the state and every operator, as lines for someone to review.
+dlf_status dlf_plan_listing(const struct dlf_plan *plan, const char **out);
+
+// The plan's named tensors, which are read-only. Sparse ones are not among them, nor the constants of a trace.
+dlf_status dlf_plan_state(const struct dlf_plan *plan,
+                          struct dlf_bundle **out);
+
+// The same plan with copies of these in place of some of its state. Each has the shape of the one that it replaces,
+// and is cast to its dtype.
+dlf_status dlf_plan_with_state(const struct dlf_plan *plan,
+                               size_t count,
+                               const char *const *names,
+                               const dlf_tensor *const *tensors,
+                               struct dlf_plan **out);
 
 // Loads ONNX Runtime now rather than when a plan first runs. With a NULL `path` it is the library
 // that ORT_DYLIB_PATH names, or else the first in the usual places, those of its pip, conda and
@@ -1356,15 +1446,6 @@ const char *dlf_plan_tag(const struct dlf_plan *plan, size_t index);
 // What the plan takes and gives; NULL for NULL.
 const struct dlf_signature *dlf_plan_signature(const struct dlf_plan *plan);
 
-// Runs the plan in this process, on ONNX Runtime. Compact inputs are not copied, and nor are the
-// outputs. `output_count` must be that of the plan's signature. Values for the state that a model
-// lists among its inputs may follow the signature's inputs, here and in dlf_pointer_call.
-dlf_status dlf_plan_run(const struct dlf_plan *plan,
-                        size_t input_count,
-                        const dlf_tensor *const *inputs,
-                        size_t output_count,
-                        dlf_tensor **outputs);
-
 // Frees a plan.
 void dlf_plan_free(struct dlf_plan *plan);
 
@@ -1386,6 +1467,104 @@ const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature
 
 // An output; NULL past the last one.
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+
+// Runs the plan in this process, on ONNX Runtime. Compact inputs are not copied, and nor are the
+// outputs. `output_count` must be that of the plan's signature. Values for the state that a model
+// lists among its inputs may follow the signature's inputs, here and in dlf_pointer_call.
+dlf_status dlf_plan_run(const struct dlf_plan *plan,
+                        size_t input_count,
+                        const dlf_tensor *const *inputs,
+                        size_t output_count,
+                        dlf_tensor **outputs);
+
+// As dlf_plan_run, with options, which may be NULL. A dlf_cancel flag ends it after its current operator.
+dlf_status dlf_plan_run_with(const struct dlf_plan *plan,
+                             size_t input_count,
+                             const dlf_tensor *const *inputs,
+                             const struct dlf_run_options *options,
+                             size_t output_count,
+                             dlf_tensor **outputs);
+
+// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
+// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
+// `output_count` must be that of the plan's signature.
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+
+// As dlf_pointer_call, with tensors, numbers and trees too, in order or by name.
+dlf_status dlf_pointer_call_with(const struct dlf_pointer *plan,
+                                 size_t count,
+                                 const struct dlf_argument *arguments,
+                                 size_t output_count,
+                                 struct dlf_pointer **outputs);
+
+// Calls a plan and gets its outputs, which leaves nothing at the location. With small arguments and one small output,
+// that is one round trip. After DLF_E_TIMEOUT the call is dropped.
+dlf_status dlf_pointer_run(const struct dlf_pointer *plan,
+                           size_t count,
+                           const struct dlf_argument *arguments,
+                           int64_t timeout_ms,
+                           size_t output_count,
+                           dlf_tensor **outputs);
+
+// As dlf_pointer_call_with, for a plan that is here. It is sent on its first call, and the last 256 such plans stay
+// until the location is closed.
+dlf_status dlf_location_call(struct dlf_location *at,
+                             const struct dlf_plan *plan,
+                             size_t count,
+                             const struct dlf_argument *arguments,
+                             size_t output_count,
+                             struct dlf_pointer **outputs);
+
+// Arithmetic at a location, on two operands that broadcast, and whose names are ignored. At least one is a pointer.
+// Tensors must be of one dtype, and a number takes that, except that a float makes integers float64.
+//
+// This and the functions after it queue a call and return at once, unless an operand is a result whose plan does not
+// declare its dtype and rank. Shapes that do not fit are an error of the result.
+dlf_status dlf_pointer_combine(int32_t operation,
+                               const struct dlf_argument *left,
+                               const struct dlf_argument *right,
+                               struct dlf_pointer **out);
+
+// Reduces along these axes, or along all if `axes` is NULL. `keep_axes` leaves each with an extent of 1.
+dlf_status dlf_pointer_reduce(const struct dlf_pointer *pointer,
+                              int32_t reduction,
+                              size_t axis_count,
+                              const int32_t *axes,
+                              bool keep_axes,
+                              struct dlf_pointer **out);
+
+// As dlf_slice, into a new object.
+dlf_status dlf_pointer_slice(const struct dlf_pointer *pointer,
+                             int32_t axis,
+                             int64_t start,
+                             int64_t stop,
+                             int64_t step,
+                             struct dlf_pointer **out);
+
+// As dlf_select, into a new object.
+dlf_status dlf_pointer_select(const struct dlf_pointer *pointer,
+                              int32_t axis,
+                              int64_t index,
+                              struct dlf_pointer **out);
+
+// As dlf_transpose, into a new object.
+dlf_status dlf_pointer_transpose(const struct dlf_pointer *pointer,
+                                 int32_t first,
+                                 int32_t second,
+                                 struct dlf_pointer **out);
+
+// The elements in another dtype, by ONNX's rules.
+dlf_status dlf_pointer_cast(const struct dlf_pointer *pointer,
+                            dlf_dtype dtype,
+                            struct dlf_pointer **out);
+
+// The rank of a tensor, for counting its axes. It waits only for a result whose plan does not declare it.
+dlf_status dlf_pointer_rank(const struct dlf_pointer *pointer,
+                            int32_t *out);
 
 // Opens a location. With a NULL `url` it is inside this process, where all that are opened under
 // one name hold the same objects, and calls run without a worker being started. Otherwise `url` is
@@ -1515,6 +1694,16 @@ dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
                            int64_t timeout_ms,
                            dlf_tensor **out);
 
+// As dlf_pointer_get, into any producer's tensor of its shape, with any strides and dtype. One that is compact and of
+// the same dtype is filled straight from the network, and so may be partly written after a failure.
+dlf_status dlf_pointer_get_into(const struct dlf_pointer *pointer,
+                                const dlf_tensor *dst,
+                                int64_t timeout_ms);
+
+// The name of the worker that holds the tensor, or NULL if none does. To get, move, delete or own a held tensor is
+// DLF_E_DENIED.
+const char *dlf_pointer_holder(const struct dlf_pointer *pointer);
+
 // Whether it refers to a tree; false for NULL. Its kind is then that of a tensor, but it has no dtype or
 // shape, and dlf_pointer_get refuses it.
 bool dlf_pointer_is_bundle(const struct dlf_pointer *pointer);
@@ -1539,15 +1728,6 @@ dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
 // Deletes the object, whoever owns it. Calls that are already queued on it still run.
 dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
 
-// Queues a call, and returns at once with a collecting pointer for each output; getting one waits
-// for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
-// `output_count` must be that of the plan's signature.
-dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
-                            size_t input_count,
-                            const struct dlf_pointer *const *inputs,
-                            size_t output_count,
-                            struct dlf_pointer **outputs);
-
 // Frees a pointer, and has its object deleted if it collects. It never waits for the network.
 void dlf_pointer_free(struct dlf_pointer *pointer);
 
@@ -1562,6 +1742,31 @@ const char *dlf_worker_name(const struct dlf_worker *worker);
 
 // How many calls the worker has run, failed ones included; 0 for NULL.
 uint64_t dlf_worker_calls(const struct dlf_worker *worker);
+
+// Keeps a share of a tensor, which must be ours, for the plans that are allowed to run on it. The location gets only
+// its tags, dtype and shape. It stays until it is withdrawn or the worker stops, and must not be written during a call
+// on it. From then on the worker runs only allowed plans. WHAT THOSE GIVE MAY REVEAL THE DATA. The location that the
+// worker was started on must still be open.
+dlf_status dlf_worker_hold(struct dlf_worker *worker,
+                           const dlf_tensor *t,
+                           size_t tag_count,
+                           const char *const *tags,
+                           size_t allowance_count,
+                           const struct dlf_allowance *allowances,
+                           struct dlf_pointer **out);
+
+// Allows one more plan on a held tensor, in place of any allowance for the same plan and input.
+dlf_status dlf_worker_allow(struct dlf_worker *worker,
+                            const struct dlf_pointer *held,
+                            const struct dlf_allowance *allowance);
+
+// Ends every allowance of a plan on a held tensor. A call that is running goes on.
+dlf_status dlf_worker_revoke(struct dlf_worker *worker,
+                             const struct dlf_pointer *held,
+                             const struct dlf_plan *plan);
+
+// Stops holding a tensor. The calls that wait for it fail.
+dlf_status dlf_worker_withdraw(struct dlf_worker *worker, const struct dlf_pointer *held);
 
 // Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT or
 // DLF_E_CANCELLED it is still stopping, and this may be repeated.

@@ -30,6 +30,11 @@ thread_local! {
     static BOUND: Cell<*const dlf_cancel> = const { Cell::new(ptr::null()) };
 }
 
+#[cfg(feature = "remote")]
+pub(super) fn is_bound() -> bool {
+    !BOUND.get().is_null()
+}
+
 /// Whether this thread's flag ends its wait.
 pub(super) fn is_triggered() -> bool {
     // SAFETY: the header requires a flag, and its context, to live while it is bound.

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{failure::{Failure, Result}, text};
+use super::{
+    failure::{Failure, Result},
+    text,
+};
 use crate::{
     Tensor, file,
     remote::{Allowance, Plan, Worker},
@@ -39,12 +42,21 @@ pub struct Holding {
 pub struct Held(Tensor, String, Vec<Allowance>);
 
 fn members(path: &Path) -> Result<Vec<Held>> {
-    let (bundle, stem) = (file::open(path, file::Mode::default())?, path.file_stem().unwrap_or_default().to_string_lossy());
-    let held = |name: &str| Ok(Held(bundle.get(name)?, if name.is_empty() { &stem } else { name }.into(), Vec::new()));
+    let (bundle, stem) = (
+        file::open(path, file::Mode::default())?,
+        path.file_stem().unwrap_or_default().to_string_lossy(),
+    );
+    let held = |name: &str| {
+        Ok(Held(
+            bundle.get(name)?,
+            if name.is_empty() { &stem } else { name }.into(),
+            Vec::new(),
+        ))
+    };
     if bundle.is_empty() {
         return Err(Failure::new(format!("{path:?} has no tensor to hold")));
     }
-    bundle.names().filter(|name| *name != crate::tensor::tree::DESCRIPTION).map(held).collect()
+    bundle.names().map(held).collect()
 }
 
 impl Holding {
@@ -58,16 +70,34 @@ impl Holding {
             let (signature, mut fits) = (plan.signature(), false);
             let is_input = |name: &str| signature.all_inputs().any(|port| port.name == name);
             let by_name = all.iter().any(|Held(_, name, _)| is_input(name));
-            let any = self.max_calls.into_iter().fold(Allowance::new(&plan), Allowance::max_calls);
+            let any = self
+                .max_calls
+                .into_iter()
+                .fold(Allowance::new(&plan), Allowance::max_calls);
             for Held(tensor, name, allowed) in &mut all {
-                let takes_first = || !signature.inputs.is_empty() && signature.check_input(0, tensor.dtype(), tensor.shape()).is_ok();
-                if if by_name { is_input(name) } else { takes_first() } {
-                    allowed.push(if by_name { any.clone().input(&*name) } else { any.clone() });
+                let takes_first = || {
+                    !signature.inputs.is_empty()
+                        && signature
+                            .check_input(0, tensor.dtype(), tensor.shape())
+                            .is_ok()
+                };
+                if if by_name {
+                    is_input(name)
+                } else {
+                    takes_first()
+                } {
+                    allowed.push(if by_name {
+                        any.clone().input(&*name)
+                    } else {
+                        any.clone()
+                    });
                     fits = true;
                 }
             }
             if !fits {
-                return Err(Failure::new(format!("no held tensor fits {path:?}, which is {signature}")));
+                return Err(Failure::new(format!(
+                    "no held tensor fits {path:?}, which is {signature}"
+                )));
             }
         }
         Ok(all)
@@ -77,8 +107,13 @@ impl Holding {
     pub fn start(&self, all: &[Held], worker: &Worker, log: impl Fn(String)) -> Result {
         for Held(tensor, name, allowed) in all {
             let tags = Vec::from_iter(self.tags.iter().chain([name]).map(String::as_str));
-            let (title, plans) = (text::title(name, tensor.dtype(), tensor.shape()), text::counted(allowed.len() as u64, "plan"));
-            let pointer = worker.hold(tensor, &tags, allowed).map_err(|error| error.context(&title))?;
+            let (title, plans) = (
+                text::title(name, tensor.dtype(), tensor.shape()),
+                text::counted(allowed.len() as u64, "plan"),
+            );
+            let pointer = worker
+                .hold(tensor, &tags, allowed)
+                .map_err(|error| error.context(&title))?;
             log(format!("{} is {title}, held for {plans}", pointer.id()));
         }
         Ok(())

@@ -6,6 +6,8 @@ mod convert;
 mod destination;
 mod diff;
 mod failure;
+#[cfg(feature = "remote")]
+mod held;
 mod info;
 mod input;
 mod json;
@@ -16,8 +18,6 @@ mod parse;
 #[cfg(fuzzing)]
 #[allow(missing_docs, reason = "only the fuzzer sees it")]
 pub mod parse;
-#[cfg(feature = "remote")]
-mod held;
 #[cfg(feature = "remote")]
 mod plan;
 mod progress;

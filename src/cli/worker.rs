@@ -159,8 +159,10 @@ fn serve(worker: &Worker, was_stuck: &AtomicBool, may_restart: bool) -> Result {
         // It may have resumed and taken another call, which it then finishes.
         if was_stuck.load(Ordering::Acquire) && worker.stop(None) {
             if !may_restart {
- return Err(Failure::new("a run does not end, and a restart would forget the calls that were counted"));
-}
+                return Err(Failure::new(
+                    "a run does not end, and a restart would forget the calls that were counted",
+                ));
+            }
             log("restarting, to end that run");
             stop::restart().map_err(|cause| Failure::new(format!("cannot restart: {cause}")))?;
         }

@@ -78,6 +78,16 @@ static const int DLF_ATTRIBUTE_TENSOR = 4;
 static const int DLF_ATTRIBUTE_INTS = 5;
 static const int DLF_ATTRIBUTE_FLOATS = 6;
 static const int DLF_ATTRIBUTE_TEXTS = 7;
+static const int DLF_ADD = 1;
+static const int DLF_SUBTRACT = 2;
+static const int DLF_MULTIPLY = 3;
+static const int DLF_DIVIDE = 4;
+static const int DLF_POWER = 5;
+static const int DLF_MATMUL = 6;
+static const int DLF_REDUCE_SUM = 1;
+static const int DLF_REDUCE_MEAN = 2;
+static const int DLF_REDUCE_MAX = 3;
+static const int DLF_REDUCE_MIN = 4;
 static const int DLF_SEND_KEEP = 1;
 static const int DLF_KIND_TENSOR = 1;
 static const int DLF_KIND_PLAN = 2;
@@ -254,6 +264,21 @@ typedef struct dlf_port {
   const int64_t *shape;
   const char *const *dim_names;
 } dlf_port;
+typedef struct dlf_run_options {
+  uint32_t struct_size;
+  uint32_t flags;
+  int64_t timeout_ms;
+  const dlf_tensor *const *into;
+  uint32_t threads;
+} dlf_run_options;
+typedef struct dlf_argument {
+  const char *name;
+  const struct dlf_pointer *pointer;
+  const dlf_tensor *tensor;
+  const struct dlf_tree_node *nodes;
+  size_t node_count;
+  double number;
+} dlf_argument;
 typedef struct dlf_location_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -284,6 +309,11 @@ typedef struct dlf_worker_options {
   void *log_context;
   dlf_release_fn log_release;
 } dlf_worker_options;
+typedef struct dlf_allowance {
+  const struct dlf_plan *plan;
+  const char *input;
+  uint64_t max_calls;
+} dlf_allowance;
 typedef struct dlf_store_entry {
   const char *key;
   size_t key_size;
@@ -532,6 +562,12 @@ dlf_status dlf_plan_builder_input(struct dlf_plan_builder *builder,
 dlf_status dlf_plan_builder_state(struct dlf_plan_builder *builder,
                                   const char *name,
                                   const dlf_tensor *t);
+dlf_status dlf_plan_builder_call(struct dlf_plan_builder *builder,
+                                 const struct dlf_plan *plan,
+                                 size_t input_count,
+                                 const char *const *inputs,
+                                 size_t output_count,
+                                 const char *const *outputs);
 dlf_status dlf_plan_builder_op(struct dlf_plan_builder *builder,
                                const char *op_type,
                                size_t input_count,
@@ -548,6 +584,14 @@ dlf_status dlf_plan_builder_output(struct dlf_plan_builder *builder,
                                    const char *const *dim_names);
 dlf_status dlf_plan_builder_build(const struct dlf_plan_builder *builder, struct dlf_plan **out);
 void dlf_plan_builder_free(struct dlf_plan_builder *builder);
+const char *dlf_plan_sha256(const struct dlf_plan *plan);
+dlf_status dlf_plan_listing(const struct dlf_plan *plan, const char **out);
+dlf_status dlf_plan_state(const struct dlf_plan *plan, struct dlf_bundle **out);
+dlf_status dlf_plan_with_state(const struct dlf_plan *plan,
+                               size_t count,
+                               const char *const *names,
+                               const dlf_tensor *const *tensors,
+                               struct dlf_plan **out);
 dlf_status dlf_load_runtime(const char *path, const char **version);
 dlf_status dlf_plan_load(const char *onnx_path, struct dlf_plan **out);
 dlf_status dlf_plan_from_bytes(const void *bytes, size_t size, struct dlf_plan **out);
@@ -559,11 +603,6 @@ dlf_status dlf_plan_with_tags(const struct dlf_plan *plan,
 size_t dlf_plan_tag_count(const struct dlf_plan *plan);
 const char *dlf_plan_tag(const struct dlf_plan *plan, size_t index);
 const struct dlf_signature *dlf_plan_signature(const struct dlf_plan *plan);
-dlf_status dlf_plan_run(const struct dlf_plan *plan,
-                        size_t input_count,
-                        const dlf_tensor *const *inputs,
-                        size_t output_count,
-                        dlf_tensor **outputs);
 void dlf_plan_free(struct dlf_plan *plan);
 const char *dlf_signature_name(const struct dlf_signature *signature);
 const char *dlf_signature_text(const struct dlf_signature *signature);
@@ -571,6 +610,67 @@ size_t dlf_signature_input_count(const struct dlf_signature *signature);
 size_t dlf_signature_output_count(const struct dlf_signature *signature);
 const struct dlf_port *dlf_signature_input(const struct dlf_signature *signature, size_t index);
 const struct dlf_port *dlf_signature_output(const struct dlf_signature *signature, size_t index);
+dlf_status dlf_plan_run(const struct dlf_plan *plan,
+                        size_t input_count,
+                        const dlf_tensor *const *inputs,
+                        size_t output_count,
+                        dlf_tensor **outputs);
+dlf_status dlf_plan_run_with(const struct dlf_plan *plan,
+                             size_t input_count,
+                             const dlf_tensor *const *inputs,
+                             const struct dlf_run_options *options,
+                             size_t output_count,
+                             dlf_tensor **outputs);
+dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
+                            size_t input_count,
+                            const struct dlf_pointer *const *inputs,
+                            size_t output_count,
+                            struct dlf_pointer **outputs);
+dlf_status dlf_pointer_call_with(const struct dlf_pointer *plan,
+                                 size_t count,
+                                 const struct dlf_argument *arguments,
+                                 size_t output_count,
+                                 struct dlf_pointer **outputs);
+dlf_status dlf_pointer_run(const struct dlf_pointer *plan,
+                           size_t count,
+                           const struct dlf_argument *arguments,
+                           int64_t timeout_ms,
+                           size_t output_count,
+                           dlf_tensor **outputs);
+dlf_status dlf_location_call(struct dlf_location *at,
+                             const struct dlf_plan *plan,
+                             size_t count,
+                             const struct dlf_argument *arguments,
+                             size_t output_count,
+                             struct dlf_pointer **outputs);
+dlf_status dlf_pointer_combine(int32_t operation,
+                               const struct dlf_argument *left,
+                               const struct dlf_argument *right,
+                               struct dlf_pointer **out);
+dlf_status dlf_pointer_reduce(const struct dlf_pointer *pointer,
+                              int32_t reduction,
+                              size_t axis_count,
+                              const int32_t *axes,
+                              bool keep_axes,
+                              struct dlf_pointer **out);
+dlf_status dlf_pointer_slice(const struct dlf_pointer *pointer,
+                             int32_t axis,
+                             int64_t start,
+                             int64_t stop,
+                             int64_t step,
+                             struct dlf_pointer **out);
+dlf_status dlf_pointer_select(const struct dlf_pointer *pointer,
+                              int32_t axis,
+                              int64_t index,
+                              struct dlf_pointer **out);
+dlf_status dlf_pointer_transpose(const struct dlf_pointer *pointer,
+                                 int32_t first,
+                                 int32_t second,
+                                 struct dlf_pointer **out);
+dlf_status dlf_pointer_cast(const struct dlf_pointer *pointer,
+                            dlf_dtype dtype,
+                            struct dlf_pointer **out);
+dlf_status dlf_pointer_rank(const struct dlf_pointer *pointer, int32_t *out);
 dlf_status dlf_location_open(const char *url,
                              const char *name,
                              const struct dlf_location_options *options,
@@ -625,6 +725,10 @@ dlf_status dlf_pointer_get(const struct dlf_pointer *pointer,
                            uint32_t flags,
                            int64_t timeout_ms,
                            dlf_tensor **out);
+dlf_status dlf_pointer_get_into(const struct dlf_pointer *pointer,
+                                const dlf_tensor *dst,
+                                int64_t timeout_ms);
+const char *dlf_pointer_holder(const struct dlf_pointer *pointer);
 bool dlf_pointer_is_bundle(const struct dlf_pointer *pointer);
 dlf_status dlf_pointer_get_bundle(const struct dlf_pointer *pointer,
                                   uint32_t flags,
@@ -636,17 +740,26 @@ dlf_status dlf_pointer_move(const struct dlf_pointer *pointer,
                             int64_t timeout_ms,
                             struct dlf_pointer **out);
 dlf_status dlf_pointer_delete(const struct dlf_pointer *pointer);
-dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
-                            size_t input_count,
-                            const struct dlf_pointer *const *inputs,
-                            size_t output_count,
-                            struct dlf_pointer **outputs);
 void dlf_pointer_free(struct dlf_pointer *pointer);
 dlf_status dlf_worker_start(struct dlf_location *location,
                             const struct dlf_worker_options *options,
                             struct dlf_worker **out);
 const char *dlf_worker_name(const struct dlf_worker *worker);
 uint64_t dlf_worker_calls(const struct dlf_worker *worker);
+dlf_status dlf_worker_hold(struct dlf_worker *worker,
+                           const dlf_tensor *t,
+                           size_t tag_count,
+                           const char *const *tags,
+                           size_t allowance_count,
+                           const struct dlf_allowance *allowances,
+                           struct dlf_pointer **out);
+dlf_status dlf_worker_allow(struct dlf_worker *worker,
+                            const struct dlf_pointer *held,
+                            const struct dlf_allowance *allowance);
+dlf_status dlf_worker_revoke(struct dlf_worker *worker,
+                             const struct dlf_pointer *held,
+                             const struct dlf_plan *plan);
+dlf_status dlf_worker_withdraw(struct dlf_worker *worker, const struct dlf_pointer *held);
 dlf_status dlf_worker_stop(struct dlf_worker *worker, int64_t timeout_ms);
 void dlf_worker_free(struct dlf_worker *worker);
 void dlf_worker_release(struct dlf_worker *worker);

@@ -1,7 +1,11 @@
 """Remote tensors and plans, and the types that their methods return."""
 
+import os
+from typing import Any
+
 from . import _async
 from ._native.remote import (
+    Allowance,
     Info,
     Location,
     Plan,
@@ -15,6 +19,7 @@ from ._native.remote import (
 from ._trace import plan
 
 __all__ = [
+    "Allowance",
     "Info",
     "Location",
     "Plan",
@@ -27,4 +32,34 @@ __all__ = [
     "plan",
 ]
 
+_PICKLE_FORMAT = 1
+
+
+def _open_pickled(
+    version: int, name: str, url: str | None, timeout: float, lease: float
+) -> Location:
+    """Pickles call this by name. They hold no password, so that comes from the environment."""
+    if version != _PICKLE_FORMAT:
+        raise ValueError(
+            f"the location was pickled in format {version}; this dlferry reads format {_PICKLE_FORMAT}"
+        )
+    if url and (password := os.environ.get("DLFERRY_PASSWORD")):
+        from urllib.parse import quote
+
+        url += f"{'&' if '?' in url else '?'}password={quote(password, safe='')}"
+    return Location(name, url, timeout=timeout, lease=lease)
+
+
+class _PickledLocation:
+    def __reduce__(self: Any) -> tuple[object, ...]:
+        return _open_pickled, (_PICKLE_FORMAT, self.name, *self._settings())
+
+
+class _PickledPointer:
+    def __reduce__(self: Any) -> tuple[object, ...]:
+        return self.location.pointer, (self.id,)
+
+
 _async.add_methods(_async.PointerMethods, to=Pointer)
+_async.add_methods(_PickledLocation, to=Location)
+_async.add_methods(_PickledPointer, to=Pointer)

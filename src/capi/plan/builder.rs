@@ -203,12 +203,21 @@ pub unsafe extern "C" fn dlf_plan_builder_state(
 /// Adds all that another plan does, with a copy of its state. `inputs` name the values for its inputs, and may go on to
 /// its optional ones. `outputs` are new names for its outputs. An empty name leaves out an optional input or an output.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_plan_builder_call(builder: *mut dlf_plan_builder, plan: *const dlf_plan, input_count: usize, inputs: *const *const c_char, output_count: usize, outputs: *const *const c_char) -> dlf_status {
+pub unsafe extern "C" fn dlf_plan_builder_call(
+    builder: *mut dlf_plan_builder,
+    plan: *const dlf_plan,
+    input_count: usize,
+    inputs: *const *const c_char,
+    output_count: usize,
+    outputs: *const *const c_char,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
         let inputs = args::each(inputs, input_count, "inputs", args::text)?;
         let outputs = args::each(outputs, output_count, "outputs", args::text)?;
-        locked(builder)?.call(&args::reference(plan, "plan")?.plan, &inputs, &outputs).map(drop)
+        locked(builder)?
+            .call(&args::reference(plan, "plan")?.plan, &inputs, &outputs)
+            .map(drop)
     })
 }
 

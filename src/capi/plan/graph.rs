@@ -107,7 +107,8 @@ impl dlf_plan {
         Ok(Self {
             tags: heap::try_collect(plan.tags().iter().map(|tag| to_c(tag)))?,
             signature: dlf_signature::new(plan.signature())?,
-            sha256: OnceLock::new(), listing: OnceLock::new(),
+            sha256: OnceLock::new(),
+            listing: OnceLock::new(),
             plan,
         })
     }

@@ -104,7 +104,10 @@ impl dlf_pointer {
     }
 }
 
-pub(super) unsafe fn pointer_of<'a>(pointer: *const dlf_pointer, name: &str) -> Result<&'a Pointer> {
+pub(super) unsafe fn pointer_of<'a>(
+    pointer: *const dlf_pointer,
+    name: &str,
+) -> Result<&'a Pointer> {
     // SAFETY: the caller vouches for it.
     Ok(&unsafe { args::reference(pointer, name) }?.pointer)
 }
@@ -311,10 +314,17 @@ pub unsafe extern "C" fn dlf_pointer_get(
 /// As dlf_pointer_get, into any producer's tensor of its shape, with any strides and dtype. One that is compact and of
 /// the same dtype is filled straight from the network, and so may be partly written after a failure.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_pointer_get_into(pointer: *const dlf_pointer, dst: *const dlf_tensor, timeout_ms: i64) -> dlf_status {
+pub unsafe extern "C" fn dlf_pointer_get_into(
+    pointer: *const dlf_pointer,
+    dst: *const dlf_tensor,
+    timeout_ms: i64,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
-        pointer_of(pointer, "pointer")?.get_into(&*args::borrow(dst, "dst")?, args::timeout(timeout_ms, "timeout_ms")?)
+        pointer_of(pointer, "pointer")?.get_into(
+            &*args::borrow(dst, "dst")?,
+            args::timeout(timeout_ms, "timeout_ms")?,
+        )
     })
 }
 

@@ -8,13 +8,17 @@ use std::{
     time::Duration,
 };
 
-use super::{location::{dlf_location, limit}, pointer::{dlf_pointer, pointer_of}};
+use super::{
+    location::{dlf_location, limit},
+    pointer::{dlf_pointer, pointer_of},
+};
 use crate::{
     capi::{
         args,
- desc::dlf_tensor, plan::graph::dlf_plan,
+        desc::dlf_tensor,
         gate::dlf_log_fn,
         lent::{name_to_c, to_c},
+        plan::graph::dlf_plan,
         status::{catch, dlf_status, guard},
         tensor::create::{Callback, dlf_release_fn},
     },
@@ -143,9 +147,20 @@ pub struct dlf_allowance {
 impl dlf_allowance {
     unsafe fn read(&self) -> Result<Allowance> {
         // SAFETY: the caller vouches for both pointers.
-        let (plan, input) = unsafe { (&args::reference(self.plan, "plan")?.plan, args::optional_text(self.input, "input")?) };
-        let allowance = input.into_iter().fold(Allowance::new(plan), Allowance::input);
-        Ok(if self.max_calls == 0 { allowance } else { allowance.max_calls(self.max_calls) })
+        let (plan, input) = unsafe {
+            (
+                &args::reference(self.plan, "plan")?.plan,
+                args::optional_text(self.input, "input")?,
+            )
+        };
+        let allowance = input
+            .into_iter()
+            .fold(Allowance::new(plan), Allowance::input);
+        Ok(if self.max_calls == 0 {
+            allowance
+        } else {
+            allowance.max_calls(self.max_calls)
+        })
     }
 }
 
@@ -154,40 +169,79 @@ impl dlf_allowance {
 /// on it. From then on the worker runs only allowed plans. WHAT THOSE GIVE MAY REVEAL THE DATA. The location that the
 /// worker was started on must still be open.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_worker_hold(worker: *mut dlf_worker, t: *const dlf_tensor, tag_count: usize, tags: *const *const c_char, allowance_count: usize, allowances: *const dlf_allowance, out: *mut *mut dlf_pointer) -> dlf_status {
+pub unsafe extern "C" fn dlf_worker_hold(
+    worker: *mut dlf_worker,
+    t: *const dlf_tensor,
+    tag_count: usize,
+    tags: *const *const c_char,
+    allowance_count: usize,
+    allowances: *const dlf_allowance,
+    out: *mut *mut dlf_pointer,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     unsafe {
         args::output_boxed(out, || {
-            let allowed = heap::try_collect(args::array(allowances, allowance_count, "allowances")?.iter().map(|one| one.read()))?;
-            let (t, tags) = (args::ours(t, "t")?, args::each(tags, tag_count, "tags", args::text)?);
-            args::reference(worker, "worker")?.worker.hold(&t, &tags, &allowed).and_then(dlf_pointer::new)
+            let allowed = heap::try_collect(
+                args::array(allowances, allowance_count, "allowances")?
+                    .iter()
+                    .map(|one| one.read()),
+            )?;
+            let (t, tags) = (
+                args::ours(t, "t")?,
+                args::each(tags, tag_count, "tags", args::text)?,
+            );
+            args::reference(worker, "worker")?
+                .worker
+                .hold(&t, &tags, &allowed)
+                .and_then(dlf_pointer::new)
         })
     }
 }
 
 /// Allows one more plan on a held tensor, in place of any allowance for the same plan and input.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_worker_allow(worker: *mut dlf_worker, held: *const dlf_pointer, allowance: *const dlf_allowance) -> dlf_status {
+pub unsafe extern "C" fn dlf_worker_allow(
+    worker: *mut dlf_worker,
+    held: *const dlf_pointer,
+    allowance: *const dlf_allowance,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
-        args::reference(worker, "worker")?.worker.allow(pointer_of(held, "held")?, &args::reference(allowance, "allowance")?.read()?)
+        args::reference(worker, "worker")?.worker.allow(
+            pointer_of(held, "held")?,
+            &args::reference(allowance, "allowance")?.read()?,
+        )
     })
 }
 
 /// Ends every allowance of a plan on a held tensor. A call that is running goes on.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_worker_revoke(worker: *mut dlf_worker, held: *const dlf_pointer, plan: *const dlf_plan) -> dlf_status {
+pub unsafe extern "C" fn dlf_worker_revoke(
+    worker: *mut dlf_worker,
+    held: *const dlf_pointer,
+    plan: *const dlf_plan,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
     guard(|| unsafe {
-        args::reference(worker, "worker")?.worker.revoke(pointer_of(held, "held")?, &args::reference(plan, "plan")?.plan)
+        args::reference(worker, "worker")?.worker.revoke(
+            pointer_of(held, "held")?,
+            &args::reference(plan, "plan")?.plan,
+        )
     })
 }
 
 /// Stops holding a tensor. The calls that wait for it fail.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlf_worker_withdraw(worker: *mut dlf_worker, held: *const dlf_pointer) -> dlf_status {
+pub unsafe extern "C" fn dlf_worker_withdraw(
+    worker: *mut dlf_worker,
+    held: *const dlf_pointer,
+) -> dlf_status {
     // SAFETY: the header's rules cover each pointer.
-    guard(|| unsafe { args::reference(worker, "worker")?.worker.withdraw(pointer_of(held, "held")?) })
+    guard(|| unsafe {
+        args::reference(worker, "worker")?
+            .worker
+            .withdraw(pointer_of(held, "held")?)
+    })
 }
 
 /// Asks the worker to stop after its current call, and waits for that. After DLF_E_TIMEOUT or

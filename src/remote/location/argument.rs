@@ -145,7 +145,9 @@ fn add_leaves<'a>(
             .iter()
             .try_for_each(|(key, value)| add(&key.step(), value)),
         leaf => {
-            leaves.grow(1)?.push((path.into(), Operand::of_leaf(leaf, path)?));
+            leaves
+                .grow(1)?
+                .push((path.into(), Operand::of_leaf(leaf, path)?));
             Ok(())
         }
     }

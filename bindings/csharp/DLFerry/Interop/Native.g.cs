@@ -174,6 +174,25 @@ internal unsafe struct dlf_port
     internal byte** dim_names;
 }
 
+internal unsafe struct dlf_run_options
+{
+    internal uint struct_size;
+    internal uint flags;
+    internal long timeout_ms;
+    internal DLManagedTensorVersioned** into;
+    internal uint threads;
+}
+
+internal unsafe struct dlf_argument
+{
+    internal byte* name;
+    internal dlf_pointer* pointer;
+    internal DLManagedTensorVersioned* tensor;
+    internal dlf_tree_node* nodes;
+    internal nuint node_count;
+    internal double number;
+}
+
 internal unsafe struct dlf_location_options
 {
     internal uint struct_size;
@@ -211,6 +230,13 @@ internal unsafe struct dlf_worker_options
     internal nint log;
     internal void* log_context;
     internal nint log_release;
+}
+
+internal unsafe struct dlf_allowance
+{
+    internal dlf_plan* plan;
+    internal byte* input;
+    internal ulong max_calls;
 }
 
 internal unsafe struct dlf_store_entry
@@ -409,6 +435,16 @@ internal static unsafe partial class Native
     internal const int DLF_ATTRIBUTE_INTS = 5;
     internal const int DLF_ATTRIBUTE_FLOATS = 6;
     internal const int DLF_ATTRIBUTE_TEXTS = 7;
+    internal const int DLF_ADD = 1;
+    internal const int DLF_SUBTRACT = 2;
+    internal const int DLF_MULTIPLY = 3;
+    internal const int DLF_DIVIDE = 4;
+    internal const int DLF_POWER = 5;
+    internal const int DLF_MATMUL = 6;
+    internal const int DLF_REDUCE_SUM = 1;
+    internal const int DLF_REDUCE_MEAN = 2;
+    internal const int DLF_REDUCE_MAX = 3;
+    internal const int DLF_REDUCE_MIN = 4;
     internal const uint DLF_SEND_KEEP = 1;
     internal const int DLF_KIND_TENSOR = 1;
     internal const int DLF_KIND_PLAN = 2;
@@ -655,6 +691,9 @@ internal static unsafe partial class Native
     internal static extern int dlf_plan_builder_state(dlf_plan_builder* builder, byte* name, DLManagedTensorVersioned* t);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_builder_call(dlf_plan_builder* builder, dlf_plan* plan, nuint input_count, byte** inputs, nuint output_count, byte** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_plan_builder_op(dlf_plan_builder* builder, byte* op_type, nuint input_count, byte** inputs, nuint output_count, byte** outputs, nuint attribute_count, dlf_attribute* attributes);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -665,6 +704,18 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_plan_builder_free(dlf_plan_builder* builder);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_plan_sha256(dlf_plan* plan);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_listing(dlf_plan* plan, byte** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_state(dlf_plan* plan, dlf_bundle** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_with_state(dlf_plan* plan, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_plan** @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_load_runtime(byte* path, byte** version);
@@ -691,9 +742,6 @@ internal static unsafe partial class Native
     internal static extern dlf_signature* dlf_plan_signature(dlf_plan* plan);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_plan_run(dlf_plan* plan, nuint input_count, DLManagedTensorVersioned** inputs, nuint output_count, DLManagedTensorVersioned** outputs);
-
-    [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_plan_free(dlf_plan* plan);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -713,6 +761,45 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern dlf_port* dlf_signature_output(dlf_signature* signature, nuint index);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_run(dlf_plan* plan, nuint input_count, DLManagedTensorVersioned** inputs, nuint output_count, DLManagedTensorVersioned** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_plan_run_with(dlf_plan* plan, nuint input_count, DLManagedTensorVersioned** inputs, dlf_run_options* options, nuint output_count, DLManagedTensorVersioned** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_call_with(dlf_pointer* plan, nuint count, dlf_argument* arguments, nuint output_count, dlf_pointer** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_run(dlf_pointer* plan, nuint count, dlf_argument* arguments, long timeout_ms, nuint output_count, DLManagedTensorVersioned** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_location_call(dlf_location* at, dlf_plan* plan, nuint count, dlf_argument* arguments, nuint output_count, dlf_pointer** outputs);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_combine(int operation, dlf_argument* left, dlf_argument* right, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_reduce(dlf_pointer* pointer, int reduction, nuint axis_count, int* axes, [MarshalAs(UnmanagedType.U1)] bool keep_axes, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_slice(dlf_pointer* pointer, int axis, long start, long stop, long step, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_select(dlf_pointer* pointer, int axis, long index, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_transpose(dlf_pointer* pointer, int first, int second, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_cast(dlf_pointer* pointer, uint dtype, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_rank(dlf_pointer* pointer, int* @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_location_open(byte* url, byte* name, dlf_location_options* options, dlf_location** @out);
@@ -812,6 +899,12 @@ internal static unsafe partial class Native
     internal static extern int dlf_pointer_get(dlf_pointer* pointer, uint flags, long timeout_ms, DLManagedTensorVersioned** @out);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_pointer_get_into(dlf_pointer* pointer, DLManagedTensorVersioned* dst, long timeout_ms);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern byte* dlf_pointer_holder(dlf_pointer* pointer);
+
+    [DllImport(Library, ExactSpelling = true)]
     [return: MarshalAs(UnmanagedType.U1)]
     internal static extern bool dlf_pointer_is_bundle(dlf_pointer* pointer);
 
@@ -828,9 +921,6 @@ internal static unsafe partial class Native
     internal static extern int dlf_pointer_delete(dlf_pointer* pointer);
 
     [DllImport(Library, ExactSpelling = true)]
-    internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
-
-    [DllImport(Library, ExactSpelling = true)]
     internal static extern void dlf_pointer_free(dlf_pointer* pointer);
 
     [DllImport(Library, ExactSpelling = true)]
@@ -841,6 +931,18 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern ulong dlf_worker_calls(dlf_worker* worker);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_hold(dlf_worker* worker, DLManagedTensorVersioned* t, nuint tag_count, byte** tags, nuint allowance_count, dlf_allowance* allowances, dlf_pointer** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_allow(dlf_worker* worker, dlf_pointer* held, dlf_allowance* allowance);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_revoke(dlf_worker* worker, dlf_pointer* held, dlf_plan* plan);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_worker_withdraw(dlf_worker* worker, dlf_pointer* held);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_worker_stop(dlf_worker* worker, long timeout_ms);

@@ -198,8 +198,15 @@ impl PyPlanBuilder {
 
     /// Adds all that another plan does, on the values named `inputs`, and gives its outputs these new names.
     #[pyo3(signature = (plan, inputs, outputs, /))]
-    fn call<'py>(mut this: PyRefMut<'py, Self>, plan: &Bound<'_, PyPlan>, inputs: Texts, outputs: Texts) -> PyResult<This<'py>> {
-        this.0.call(&plan.get().0, &inputs.as_strs()?, &outputs.as_strs()?).or_raise()?;
+    fn call<'py>(
+        mut this: PyRefMut<'py, Self>,
+        plan: &Bound<'_, PyPlan>,
+        inputs: Texts,
+        outputs: Texts,
+    ) -> PyResult<This<'py>> {
+        this.0
+            .call(&plan.get().0, &inputs.as_strs()?, &outputs.as_strs()?)
+            .or_raise()?;
         Ok(this)
     }
 

@@ -1,6 +1,9 @@
 //! `dlferry.Plan`.
 
-use dlferry::{heap, remote::{Plan, RunOptions}};
+use dlferry::{
+    heap,
+    remote::{Plan, RunOptions},
+};
 use pyo3::{
     buffer::PyBuffer,
     prelude::*,
@@ -8,18 +11,18 @@ use pyo3::{
 };
 
 use super::{
+    arguments::{arrange, tensor_of},
     convert::{Texts, printed, returned},
     runtime,
-    arguments::{arrange, tensor_of},
     signature::PySignature,
 };
 use crate::{
     args::Timeout,
-    wait::{exchange, signalled},
     bulk,
     error::OrRaise,
     file::{AnyPath, file_error},
     tensor,
+    wait::{exchange, signalled},
 };
 
 /// An ONNX graph with its state. Calling it runs it here, and returns its output, or a tuple of
@@ -81,23 +84,44 @@ impl PyPlan {
     fn state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (state, dict) = (py.detach(|| self.0.state()).or_raise()?, PyDict::new(py));
         for name in state.names() {
-            dict.set_item(bulk::str(py, name)?, tensor::wrap(py, state.get(name).or_raise()?)?)?;
+            dict.set_item(
+                bulk::str(py, name)?,
+                tensor::wrap(py, state.get(name).or_raise()?)?,
+            )?;
         }
         Ok(dict)
     }
 
     /// The same plan with copies of these in place of some of its state. Each is cast to the dtype that it had.
     #[pyo3(signature = (state=None, /, **named))]
-    fn with_state(&self, py: Python<'_>, state: Option<Bound<'_, PyMapping>>, named: Option<Bound<'_, PyDict>>) -> PyResult<Self> {
-        let (all, named) = (PyDict::new(py), named.as_ref().map(Bound::as_mapping));
-        state.iter().chain(named).try_for_each(|some| all.update(some))?;
-        let all = bulk::collect(all.iter().map(|(name, value)| Ok((bulk::string(&name)?, tensor::elements_of(&value)?))))?;
+    fn with_state(
+        &self,
+        py: Python<'_>,
+        state: Option<Bound<'_, PyMapping>>,
+        named: Option<Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let (all, named) = (
+            PyDict::new(py),
+            named.as_ref().map(PyDictMethods::as_mapping),
+        );
+        state
+            .iter()
+            .chain(named)
+            .try_for_each(|some| all.update(some))?;
+        let all = bulk::collect(
+            all.iter()
+                .map(|(name, value)| Ok((bulk::string(&name)?, tensor::elements_of(&value)?))),
+        )?;
         let all = bulk::collect(all.iter().map(|(name, value)| Ok((name.as_str(), value))))?;
         py.detach(|| self.0.with_state(&all)).map(Self).or_raise()
     }
 
     #[pyo3(signature = (*inputs, **named))]
-    fn __call__<'py>(this: &Bound<'py, Self>, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         run(this, inputs, named, &[], RunOptions::new())
     }
 
@@ -109,12 +133,30 @@ impl PyPlan {
         signature = (*inputs, out=None, threads=0, timeout=Timeout(None), **named),
         text_signature = "($self, /, *inputs, out=None, threads=0, timeout=None, **named)"
     )]
-    fn run<'py>(this: &Bound<'py, Self>, inputs: &Bound<'py, PyTuple>, out: Option<Bound<'py, PyAny>>, threads: u32, timeout: Timeout, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn run<'py>(
+        this: &Bound<'py, Self>,
+        inputs: &Bound<'py, PyTuple>,
+        out: Option<Bound<'py, PyAny>>,
+        threads: u32,
+        timeout: Timeout,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let out = match out {
-            Some(all) if all.is_instance_of::<PyTuple>() || all.is_instance_of::<PyList>() => all.extract()?,
+            Some(all) if all.is_instance_of::<PyTuple>() || all.is_instance_of::<PyList>() => {
+                all.extract()?
+            }
             one => vec![one],
         };
-        run(this, inputs, named, &out, RunOptions::new().threads(threads).timeout(timeout.0).interrupt(signalled))
+        run(
+            this,
+            inputs,
+            named,
+            &out,
+            RunOptions::new()
+                .threads(threads)
+                .timeout(timeout.0)
+                .interrupt(signalled),
+        )
     }
 
     fn __bytes__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
@@ -131,25 +173,51 @@ impl PyPlan {
     }
 }
 
-fn run<'py>(plan: &Bound<'py, PyPlan>, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>, out: &[Option<Bound<'py, PyAny>>], options: RunOptions<'static>) -> PyResult<Bound<'py, PyAny>> {
+fn run<'py>(
+    plan: &Bound<'py, PyPlan>,
+    inputs: &Bound<'py, PyTuple>,
+    named: Option<&Bound<'py, PyDict>>,
+    out: &[Option<Bound<'py, PyAny>>],
+    options: RunOptions<'static>,
+) -> PyResult<Bound<'py, PyAny>> {
     let (py, core) = (plan.py(), &plan.get().0);
     let given = arrange(core.signature(), inputs, named)?;
-    let input = |(index, object): (usize, &Option<_>)| object.as_ref().map(|object| tensor_of(core.signature(), index, object)).transpose();
+    let input = |(index, object): (usize, &Option<_>)| {
+        object
+            .as_ref()
+            .map(|object| tensor_of(core.signature(), index, object))
+            .transpose()
+    };
     let inputs = match bulk::collect(given.iter().enumerate().map(input)) {
         Ok(inputs) => inputs,
         // A placeholder of a trace takes the plan in, and a pointer has it called at its location.
         Err(error) => {
-            let taker = given.iter().flatten().find_map(|object| object.getattr("_call_plan").ok());
-            return taker.filter(|_| out.iter().all(Option::is_none)).ok_or(error)?.call1((plan, given));
+            let taker = given
+                .iter()
+                .flatten()
+                .find_map(|object| object.getattr("_call_plan").ok());
+            return taker
+                .filter(|_| out.iter().all(Option::is_none))
+                .ok_or(error)?
+                .call1((plan, given));
         }
     };
-    let targets = bulk::collect(out.iter().map(|target| target.as_ref().map(tensor::writable_view).transpose()))?;
-    let (inputs, targets) = (Vec::from_iter(inputs.iter().map(Option::as_ref)), Vec::from_iter(targets.iter().map(Option::as_ref)));
+    let targets = bulk::collect(
+        out.iter()
+            .map(|target| target.as_ref().map(tensor::writable_view).transpose()),
+    )?;
+    let (inputs, targets) = (
+        Vec::from_iter(inputs.iter().map(Option::as_ref)),
+        Vec::from_iter(targets.iter().map(Option::as_ref)),
+    );
     runtime::prefer_pip_package(py);
     let outputs = exchange(py, || core.run_with_gaps(&inputs, &options.out(&targets)))?;
     let wrap = |(index, output)| match out.get(index) {
         Some(Some(given)) => Ok(Bound::clone(given)),
         _ => tensor::wrap(py, output).map(Bound::into_any),
     };
-    returned(py, bulk::collect(outputs.into_iter().enumerate().map(wrap))?)
+    returned(
+        py,
+        bulk::collect(outputs.into_iter().enumerate().map(wrap))?,
+    )
 }

@@ -108,10 +108,10 @@ impl PySignature {
 
 /// A dynamic axis is its name, or None.
 pub fn axes<'py>(py: Python<'py>, dims: &[Dim]) -> PyResult<Bound<'py, PyTuple>> {
-        let dims = dims.iter().map(|dim| match dim {
-            Dim::Fixed(extent) => extent.into_py_any(py),
-            Dim::Named(name) => bulk::str(py, name)?.into_py_any(py),
-            _ => Ok(py.None()),
-        });
-        PyTuple::new(py, dims.collect::<PyResult<Vec<_>>>()?)
+    let dims = dims.iter().map(|dim| match dim {
+        Dim::Fixed(extent) => extent.into_py_any(py),
+        Dim::Named(name) => bulk::str(py, name)?.into_py_any(py),
+        _ => Ok(py.None()),
+    });
+    PyTuple::new(py, dims.collect::<PyResult<Vec<_>>>()?)
 }

@@ -5,7 +5,13 @@ use std::{sync::Arc, time::Duration};
 use dlferry::remote::{Allowance, Event, Worker, WorkerOptions};
 use pyo3::{exceptions::PyTypeError, prelude::*, types::PyTuple};
 
-use super::{convert::{Texts, quoted}, exit, location::{PyLocation, PyPointer}, plan::PyPlan, runtime};
+use super::{
+    convert::{Texts, quoted},
+    exit,
+    location::{PyLocation, PyPointer},
+    plan::PyPlan,
+    runtime,
+};
 use crate::{
     args::Timeout,
     bulk,
@@ -31,7 +37,9 @@ impl PyAllowance {
     #[pyo3(signature = (plan, /, *, input=None, max_calls=None))]
     fn new(plan: &Bound<'_, PyPlan>, input: Option<String>, max_calls: Option<u64>) -> Self {
         let core = &plan.get().0;
-        let allowance = input.into_iter().fold(plan.py().detach(|| Allowance::new(core)), Allowance::input);
+        let allowance = input
+            .into_iter()
+            .fold(plan.py().detach(|| Allowance::new(core)), Allowance::input);
         Self(max_calls.into_iter().fold(allowance, Allowance::max_calls))
     }
 }
@@ -99,11 +107,23 @@ impl PyWorker {
     /// The location gets only its tags, dtype and shape. Each of `allow` is an Allowance, or a Plan that may take it as
     /// its first input. From then on the worker runs only allowed plans. What those give may reveal the data.
     #[pyo3(signature = (value, /, *, tags=Texts::default(), allow=Vec::new()), text_signature = "($self, value, /, *, tags=(), allow=())")]
-    fn hold(&self, py: Python<'_>, value: AnyTensor, tags: Texts, allow: Vec<Bound<'_, PyAny>>) -> PyResult<PyPointer> {
-        let allowance = |entry: &Bound<'_, PyAny>| match (entry.cast::<PyAllowance>(), entry.cast::<PyPlan>()) {
+    fn hold(
+        &self,
+        py: Python<'_>,
+        value: AnyTensor,
+        tags: Texts,
+        allow: Vec<Bound<'_, PyAny>>,
+    ) -> PyResult<PyPointer> {
+        let allowance = |entry: &Bound<'_, PyAny>| match (
+            entry.cast::<PyAllowance>(),
+            entry.cast::<PyPlan>(),
+        ) {
             (Ok(allowance), _) => Ok(allowance.get().0.clone()),
             (_, Ok(plan)) => Ok(PyAllowance::new(plan, None, None).0),
-            _ => Err(PyTypeError::new_err(format!("allow takes Plans and Allowances, not {}; fetch a plan's pointer, and review it", type_name(entry)))),
+            _ => Err(PyTypeError::new_err(format!(
+                "allow takes Plans and Allowances, not {}; fetch a plan's pointer, and review it",
+                type_name(entry)
+            ))),
         };
         let (tags, allowed) = (tags.as_strs()?, bulk::collect(allow.iter().map(allowance))?);
         let pointer = exchange(py, || self.0.hold(&value.0, &tags, &allowed))?;
@@ -112,7 +132,13 @@ impl PyWorker {
 
     /// Allows one more plan on a held tensor, in place of any allowance for the same plan and input.
     #[pyo3(signature = (held, plan, /, *, input=None, max_calls=None))]
-    fn allow(&self, held: &PyPointer, plan: &Bound<'_, PyPlan>, input: Option<String>, max_calls: Option<u64>) -> PyResult<()> {
+    fn allow(
+        &self,
+        held: &PyPointer,
+        plan: &Bound<'_, PyPlan>,
+        input: Option<String>,
+        max_calls: Option<u64>,
+    ) -> PyResult<()> {
         let allowance = PyAllowance::new(plan, input, max_calls).0;
         exchange(plan.py(), || self.0.allow(&held.core, &allowance))
     }

@@ -9,6 +9,8 @@ mod pickle;
 mod scaled;
 mod values;
 
+#[cfg(feature = "remote")]
+pub use class::writable_view;
 pub use class::{AnyTensor, PyTensor, elements_of, wrap};
 pub use functions::register;
 #[cfg(feature = "files")]
@@ -16,5 +18,3 @@ pub use {
     index::entries as index_entries,
     values::{number_of, source},
 };
-#[cfg(feature = "remote")]
-pub use class::writable_view;

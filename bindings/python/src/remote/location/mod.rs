@@ -6,7 +6,11 @@ mod pointer;
 use std::{ffi::CString, time::Duration};
 
 use dlferry::remote::{Location, LocationOptions, SendOptions};
-use pyo3::{exceptions::PyRuntimeWarning, prelude::*, types::{PyDict, PyList, PyTuple}};
+use pyo3::{
+    exceptions::PyRuntimeWarning,
+    prelude::*,
+    types::{PyDict, PyList, PyTuple},
+};
 
 pub use self::{
     class::PyLocation,
@@ -120,7 +124,12 @@ impl PyLocation {
 
     /// Calls a plan that is here as its pointer would be called. It is sent on its first call.
     #[pyo3(signature = (plan, /, *inputs, **named))]
-    fn call<'py>(this: &Bound<'py, Self>, plan: &Bound<'py, PyPlan>, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn call<'py>(
+        this: &Bound<'py, Self>,
+        plan: &Bound<'py, PyPlan>,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let plan = &plan.get().0;
         pointer::call_at(this, plan, &arrange(plan.signature(), inputs, named)?)
     }

@@ -13,15 +13,14 @@ use pyo3::{
 use super::class::PyLocation;
 use crate::{
     args::Timeout,
-    bundle,
+    bulk, bundle,
     dtype::PyDType,
-    bulk,
     error::OrRaise,
     remote::{
+        arguments::{arrange, tensor_of},
         convert::{Undelivered, printed, quoted, returned},
         plan::PyPlan,
         runtime,
-        arguments::{arrange, tensor_of},
         signature::{PySignature, axes},
     },
     tensor,
@@ -82,36 +81,60 @@ impl PyPointer {
             // The plan is damaged, and this says how.
             self.wait(py, Timeout(None))?;
         }
-        (self.core.signature()).ok_or_else(|| PyValueError::new_err(format!("{} is a tensor, not a plan", self.id())))
+        (self.core.signature())
+            .ok_or_else(|| PyValueError::new_err(format!("{} is a tensor, not a plan", self.id())))
     }
 }
 
 /// Makes a call, without the GIL, on pointers, tensors and numbers.
-fn with_operands<T: Send>(location: &Bound<'_, PyLocation>, signature: &Signature, given: &[Option<Bound<'_, PyAny>>], call: impl Send + FnOnce(&[Option<Operand<'_>>]) -> dlferry::Result<T>) -> PyResult<T> {
+fn with_operands<T: Send>(
+    location: &Bound<'_, PyLocation>,
+    signature: &Signature,
+    given: &[Option<Bound<'_, PyAny>>],
+    call: impl Send + FnOnce(&[Option<Operand<'_>>]) -> dlferry::Result<T>,
+) -> PyResult<T> {
     let plain = |(index, object): (usize, &Option<Bound<'_, PyAny>>)| {
-        let object = object.as_ref().filter(|object| !object.is_exact_instance_of::<PyPointer>());
-        object.map(|object| tensor_of(signature, index, object)).transpose()
+        let object = object
+            .as_ref()
+            .filter(|object| !object.is_exact_instance_of::<PyPointer>());
+        object
+            .map(|object| tensor_of(signature, index, object))
+            .transpose()
     };
     let tensors = bulk::collect(given.iter().enumerate().map(plain))?;
-    let operands = Vec::from_iter(given.iter().zip(&tensors).map(|(object, tensor)| match tensor {
-        Some(tensor) => Some(tensor.into()),
-        None => Some((&object.as_ref()?.cast_exact::<PyPointer>().ok()?.get().core).into()),
-    }));
+    let operands = Vec::from_iter(given.iter().zip(&tensors).map(
+        |(object, tensor)| match tensor {
+            Some(tensor) => Some(tensor.into()),
+            None => Some((&object.as_ref()?.cast_exact::<PyPointer>().ok()?.get().core).into()),
+        },
+    ));
     if !location.get().core().abilities().has_outside_workers {
         runtime::prefer_pip_package(location.py());
     }
     exchange(location.py(), || call(&operands))
 }
 
-fn pointers<'py>(location: &Bound<'py, PyLocation>, results: Vec<Pointer>) -> PyResult<Bound<'py, PyAny>> {
+fn pointers<'py>(
+    location: &Bound<'py, PyLocation>,
+    results: Vec<Pointer>,
+) -> PyResult<Bound<'py, PyAny>> {
     let wrap = |result| Bound::new(location.py(), PyPointer::new(location, result));
     returned(location.py(), bulk::collect(results.into_iter().map(wrap))?)
 }
 
 /// Calls a plan that is here at a location, on inputs in its order.
-pub fn call_at<'py>(location: &Bound<'py, PyLocation>, plan: &Plan, given: &[Option<Bound<'py, PyAny>>]) -> PyResult<Bound<'py, PyAny>> {
+pub fn call_at<'py>(
+    location: &Bound<'py, PyLocation>,
+    plan: &Plan,
+    given: &[Option<Bound<'py, PyAny>>],
+) -> PyResult<Bound<'py, PyAny>> {
     let core = location.get().core();
-    pointers(location, with_operands(location, plan.signature(), given, |inputs| core.call_with_gaps(plan, inputs))?)
+    pointers(
+        location,
+        with_operands(location, plan.signature(), given, |inputs| {
+            core.call_with_gaps(plan, inputs)
+        })?,
+    )
 }
 
 #[pymethods]
@@ -203,7 +226,12 @@ impl PyPointer {
     ///
     /// With `out`, a tensor of its shape, it fills and returns that.
     #[pyo3(signature = (timeout=Timeout(None), *, out=None), text_signature = "($self, timeout=None, *, out=None)")]
-    fn get<'py>(&self, py: Python<'py>, timeout: Timeout, out: Option<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        timeout: Timeout,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         if let Some(out) = out {
             let target = tensor::writable_view(&out)?;
             return exchange(py, || self.core.get_into(&target, timeout.0)).map(|()| out);
@@ -272,24 +300,50 @@ impl PyPointer {
     }
 
     /// Calls a plan that is here on inputs in its order, among which is this pointer.
-    fn _call_plan<'py>(&self, plan: &Bound<'py, PyPlan>, inputs: Vec<Option<Bound<'py, PyAny>>>) -> PyResult<Bound<'py, PyAny>> {
+    fn _call_plan<'py>(
+        &self,
+        plan: &Bound<'py, PyPlan>,
+        inputs: Vec<Option<Bound<'py, PyAny>>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         call_at(self.location.bind(plan.py()), &plan.get().0, &inputs)
     }
 
     #[pyo3(signature = (*inputs, **named))]
-    fn __call__<'py>(&self, inputs: &Bound<'py, PyTuple>, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
-        let (location, signature) = (self.location.bind(inputs.py()), self.plan_signature(inputs.py())?);
+    fn __call__<'py>(
+        &self,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (location, signature) = (
+            self.location.bind(inputs.py()),
+            self.plan_signature(inputs.py())?,
+        );
         let given = arrange(signature, inputs, named)?;
-        pointers(location, with_operands(location, signature, &given, |inputs| self.core.call_with_gaps(inputs, false))?)
+        pointers(
+            location,
+            with_operands(location, signature, &given, |inputs| {
+                self.core.call_with_gaps(inputs, false)
+            })?,
+        )
     }
 
     /// Calls this plan and gets its output, or a tuple of them. If all is small, that is one round trip.
     #[pyo3(signature = (*inputs, timeout=Timeout(None), **named), text_signature = "($self, /, *inputs, timeout=None, **named)")]
-    fn run<'py>(&self, inputs: &Bound<'py, PyTuple>, timeout: Timeout, named: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn run<'py>(
+        &self,
+        inputs: &Bound<'py, PyTuple>,
+        timeout: Timeout,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, signature) = (inputs.py(), self.plan_signature(inputs.py())?);
         let given = arrange(signature, inputs, named)?;
-        let outputs = with_operands(self.location.bind(py), signature, &given, |inputs| self.core.run_with_gaps(inputs, timeout.0))?;
-        returned(py, bulk::collect(outputs.into_iter().map(|output| tensor::wrap(py, output)))?)
+        let outputs = with_operands(self.location.bind(py), signature, &given, |inputs| {
+            self.core.run_with_gaps(inputs, timeout.0)
+        })?;
+        returned(
+            py,
+            bulk::collect(outputs.into_iter().map(|output| tensor::wrap(py, output)))?,
+        )
     }
 
     fn __repr__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
