@@ -25,6 +25,7 @@ local PARTS = {
   "dlferry.store_queue",
   "dlferry.plan_builder",
   "dlferry.location",
+  "dlferry.computing",
 }
 
 -- The parts that a build of the library can leave out, each with a function that it needs.
@@ -36,6 +37,7 @@ local OPTIONAL = {
   ["dlferry.jobs"] = "dlf_diff",
   ["dlferry.plan_builder"] = "dlf_plan_free",
   ["dlferry.location"] = "dlf_location_open",
+  ["dlferry.computing"] = "dlf_pointer_combine",
 }
 
 local function is_built(part)

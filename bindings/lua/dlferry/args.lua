@@ -97,6 +97,19 @@ function args.length(list, name)
   return length
 end
 
+--- The same for a table that must have no other key, since one might be an option in the wrong place.
+function args.strict_length(list, name)
+  if type(list) ~= "table" or args.class_of(list) then
+    args.refuse(list, name, "a list")
+  end
+  for key in pairs(list) do
+    if type(key) ~= "number" then
+      fail("%s has the key %s, but it must be a list", name, args.show(key))
+    end
+  end
+  return args.length(list, name)
+end
+
 --- A list of integers as its length and a C array.
 function args.integers(list, name)
   if type(list) ~= "table" or (rawget(list, 1) == nil and next(list) ~= nil) then

@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local args = require("dlferry.args")
+local arguments = require("dlferry.arguments")
 local class = require("dlferry.class")
 local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
@@ -97,6 +98,24 @@ function Location:search(...)
     found[at] = pointer.adopt(pointer.box(C.dlf_pointer_list_next(list)), C.DLF_OK)
   end
   return keeping(found, list)
+end
+
+local function call(self, callee, list)
+  return plan.returned(arguments.with(list, "input", function(count, raw)
+    return plan.outputs(pointer, C.dlf_plan_signature(plan.handle(callee, "plan")), function(...)
+      return keeping(wait.C.dlf_location_call(handle(self), plan.handle(callee), count, raw, ...), self, callee)
+    end)
+  end))
+end
+
+--- As a pointer's `call`, for a plan that is here. It is sent on its first call.
+function Location:call(callee, ...)
+  return call(self, callee, arguments.listed(...))
+end
+
+--- The same for one table of arguments, whose string keys name inputs.
+function Location:call_with(callee, given)
+  return call(self, callee, arguments.keyed(given))
 end
 
 --- Moves the object, and returns a pointer to it at its new location.

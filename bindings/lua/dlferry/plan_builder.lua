@@ -149,6 +149,17 @@ function Builder:op(op_type, inputs, outputs, attributes)
   return self
 end
 
+--- Adds all that another plan does. `inputs` name the values for its inputs, and `outputs` are new names for its
+--- outputs. Each is a list of names, or one name.
+function Builder:call(inner, inputs, outputs)
+  inputs, outputs = args.list(inputs), args.list(outputs)
+  local input_count, from = args.texts(inputs, "inputs")
+  local output_count, to = args.texts(outputs, "outputs")
+  local status = C.dlf_plan_builder_call(handle(self), plan.handle(inner, "plan"), input_count, from, output_count, to)
+  check(status, inner, inputs, outputs)
+  return self
+end
+
 --- Makes a value the next output. Its dtype, and then its shape, may be given to show in the signature.
 function Builder:output(name, dtype, shape)
   local ndim, extents, names = -1, nil, nil

@@ -2,10 +2,12 @@
 
 local ffi = require("ffi")
 local args = require("dlferry.args")
+local arguments = require("dlferry.arguments")
 local bundle = require("dlferry.bundle")
 local class = require("dlferry.class")
 local native = require("dlferry.native")
 local plan = require("dlferry.plan")
+local scaling = require("dlferry.scaling")
 local tensor = require("dlferry.tensor")
 local wait = require("dlferry.wait")
 
@@ -32,6 +34,11 @@ end
 --- Whether it refers to a tree. Its kind is then "tensor", but it has no dtype or shape.
 function Pointer:is_bundle()
   return keeping(C.dlf_pointer_is_bundle(handle(self)), self)
+end
+
+--- The name of the worker that holds the tensor, or nil if none does.
+function Pointer:holder()
+  return keeping(native.string(C.dlf_pointer_holder(handle(self))), self)
 end
 
 --- The object's tags, sorted.
@@ -127,6 +134,18 @@ for name, flags in pairs({ get = 0, take = C.DLF_GET_TAKE }) do
   end
 end
 
+--- As `get`, into a tensor of its shape with any strides and dtype, which it returns.
+function Pointer:get_into(target, options)
+  local outcome = scaling.with_made(function(made)
+    local raw = tensor.handle(scaling.bridged(target, made), "the target")
+    return { wait.outcome(keeping(wait.C.dlf_pointer_get_into(handle(self), raw, wait.timeout(options)), self)) }
+  end)
+  if outcome[1] then
+    return target
+  end
+  return nil, outcome[2]
+end
+
 --- A copy of the plan, which stays at its location.
 function Pointer:fetch()
   local box = plan.box()
@@ -138,12 +157,42 @@ function Pointer:delete()
   check(wait.C.dlf_pointer_delete(handle(self)), self)
 end
 
+local function call(self, list)
+  return plan.returned(arguments.with(list, "input", function(count, raw)
+    return plan.outputs(pointer, C.dlf_pointer_signature(handle(self)), function(...)
+      return keeping(wait.C.dlf_pointer_call_with(handle(self), count, raw, ...), self)
+    end)
+  end))
+end
+
 --- Queues a call of this plan, and returns at once with a pointer for each output. Calling the
 --- pointer does the same.
 function Pointer:call(...)
-  return plan.call(pointer, pointer.adopt, C.dlf_pointer_signature(handle(self)), function(...)
-    return keeping(wait.C.dlf_pointer_call(handle(self), ...), self)
-  end, ...)
+  return call(self, arguments.listed(...))
+end
+
+--- The same for one table of arguments, whose string keys name inputs.
+function Pointer:call_with(given)
+  return call(self, arguments.keyed(given))
+end
+
+local function run(self, list, timeout)
+  local results = arguments.with(list, "input", function(count, raw)
+    return plan.outputs(tensor, C.dlf_pointer_signature(handle(self)), function(...)
+      return keeping(wait.C.dlf_pointer_run(handle(self), count, raw, timeout, ...), self)
+    end)
+  end)
+  return plan.returned(results, true)
+end
+
+--- Calls this plan, and returns a tensor for each output. Nothing is left at the location.
+function Pointer:run(...)
+  return run(self, arguments.listed(...), C.DLF_FOREVER)
+end
+
+--- The same for a table of arguments, as in `call_with`. After a timeout the call is dropped.
+function Pointer:run_with(given, options)
+  return run(self, arguments.keyed(given), wait.timeout(options))
 end
 
 Pointer.free = pointer.close

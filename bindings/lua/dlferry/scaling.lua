@@ -27,6 +27,15 @@ local function is_torch_tensor(value)
   return type(value) == "userdata" and type(torch) == "table" and torch.isTensor(value)
 end
 
+--- A Torch7 tensor as one of ours, which is added to the list `made`. Any other value is returned as it is.
+function scaling.bridged(value, made)
+  if is_torch_tensor(value) then
+    value = require("dlferry.torch").from_torch(value)
+    made[#made + 1] = value
+  end
+  return value
+end
+
 -- `from_table` takes them for 0 and 1, and so a mask would pass for a list of indices.
 local function has_boolean(list)
   for _, entry in ipairs(list) do
@@ -71,7 +80,7 @@ local function factor(value, name, default, made)
   return default, tensor.handle(t, name), t
 end
 
-local function run(options, action, made)
+local function run(made, options, action)
   local raw, scales, shifts
   if scaling.is_asked(options) then
     raw = new_scaling()
@@ -82,15 +91,20 @@ local function run(options, action, made)
   return native.keeping(action(raw, made), raw, scales, shifts)
 end
 
---- The result of `action(raw, made)`. `raw` is the options' `dlf_scaling`, or nil if they ask for none,
---- and is valid until the action returns. The tensors in the list `made` are then freed.
-function scaling.with(options, action)
+--- The result of `action(made, ...)`, which must not be nil. The tensors in the list `made` are then freed.
+function scaling.with_made(action, ...)
   local made = {}
-  local ok, result = pcall(run, options, action, made)
+  local ok, result = pcall(action, made, ...)
   for _, t in ipairs(made) do
     t:free()
   end
   return ok and result or error(result, 0)
+end
+
+--- The same for `action(raw, made)`. `raw` is the options' `dlf_scaling`, or nil if they ask for none,
+--- and is valid until the action returns.
+function scaling.with(options, action)
+  return scaling.with_made(run, options, action)
 end
 
 return scaling

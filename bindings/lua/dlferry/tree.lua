@@ -36,7 +36,7 @@ end
 
 -- The route to a node, as Lua would spell it. A dict's key has no entry in `found.keys`.
 local function route(found, at)
-  return at == 0 and "value" or route(found, found.parents[at]) .. args.step(found.keys[at])
+  return at == 0 and found.name or route(found, found.parents[at]) .. args.step(found.keys[at])
 end
 
 -- A table's keys in order, and whether they are those of a list.
@@ -67,6 +67,9 @@ end
 -- Numbers a value and all that is in it. `found.open` has the place of each table that it is inside.
 local function survey(found, value, parent, key, depth)
   local at = found.count
+  if found.convert then
+    value = found.convert(value)
+  end
   found.count, found.values[at], found.parents[at], found.keys[at] = at + 1, value, parent, key
   if not tree.is_table(value) then
     return
@@ -115,20 +118,27 @@ local function describe(node, found, at)
   end
 end
 
+--- A table of a value's `nodes`, their `count` and its tensors' `nbytes`, which keeps alive all that the nodes point
+--- to. Messages call the value `name`. If there is a `convert`, its result stands for each value.
+function tree.flatten(root, name, convert)
+  local found = { count = 0, nbytes = 0, values = {}, parents = {}, keys = {}, sizes = {}, lists = {}, open = {} }
+  found.name, found.convert = name, convert
+  survey(found, root, nil, nil, 0)
+  found.nodes = node_array(found.count)
+  for at = 0, found.count - 1 do
+    describe(found.nodes[at], found, at)
+  end
+  return found
+end
+
 --- Calls `use(count, nodes)` with the nodes of a tensor or a table, and raises the failure that it
 --- returns. The result is the number of bytes in the tensors.
 function tree.pack(root, use)
   if not (tensor.is(root) or tree.is_table(root)) then
     args.refuse(root, "value", "a tensor or a table of data, such as a bundle's unpack()")
   end
-  local found = { count = 0, nbytes = 0, values = {}, parents = {}, keys = {}, sizes = {}, lists = {}, open = {} }
-  survey(found, root, nil, nil, 0)
-  local nodes = node_array(found.count)
-  for at = 0, found.count - 1 do
-    describe(nodes[at], found, at)
-  end
-  -- `found` holds every string and tensor that the nodes point to.
-  if native.keeping(use(found.count, nodes), found, nodes) ~= C.DLF_OK then
+  local found = tree.flatten(root, "value")
+  if native.keeping(use(found.count, found.nodes), found) ~= C.DLF_OK then
     local message = native.last_error():gsub("^dlferry: nodes%[(%d+)%]", function(at)
       return "dlferry: " .. route(found, tonumber(at))
     end)
