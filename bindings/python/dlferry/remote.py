@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from . import _async
+from . import _async, _compute
 from ._native.remote import (
     Allowance,
     Info,
@@ -41,7 +41,8 @@ def _open_pickled(
     """Pickles call this by name. They hold no password, so that comes from the environment."""
     if version != _PICKLE_FORMAT:
         raise ValueError(
-            f"the location was pickled in format {version}; this dlferry reads format {_PICKLE_FORMAT}"
+            f"the location was pickled in format {version}; "
+            f"this dlferry reads format {_PICKLE_FORMAT}"
         )
     if url and (password := os.environ.get("DLFERRY_PASSWORD")):
         from urllib.parse import quote
@@ -63,3 +64,6 @@ class _PickledPointer:
 _async.add_methods(_async.PointerMethods, to=Pointer)
 _async.add_methods(_PickledLocation, to=Location)
 _async.add_methods(_PickledPointer, to=Pointer)
+_async.add_methods(_compute.PointerMethods, to=Pointer)
+for _name, _attribute in _compute.ATTRIBUTES.items():
+    setattr(Pointer, _name, _attribute)

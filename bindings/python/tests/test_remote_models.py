@@ -177,3 +177,97 @@ def test_plans_share_their_threads_and_a_forked_child_has_its_own():
     """
     with python("import warnings; warnings.simplefilter('ignore')" + PLANS + script) as process:
         assert finish(process) == ""
+
+
+def test_mean_pooling_is_added_to_a_loaded_model(download):
+    model = dlferry.Plan.load(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+    def pool(hidden, mask):
+        weights = mask[..., None].astype("float32")
+        mean = (hidden * weights).sum(axis=1) / weights.sum(axis=1)
+        return mean / np.linalg.norm(mean, axis=1, keepdims=True)
+
+    @dlferry.plan(inputs=[("int64", ("batch", "tokens"))] * 2)
+    def embed(ids, mask):
+        return pool(model(ids, attention_mask=mask, token_type_ids=np.zeros_like(ids)), mask)
+
+    assert embed.signature.outputs[0].shape == ("batch", 384)
+    ids = np.array([[101, 7592, 2088, 999, 102], [101, 4937, 102, 0, 0]])
+    mask = np.sign(ids)
+    apart = pool(np.from_dlpack(model(ids, mask, np.zeros_like(ids))), mask)
+    np.testing.assert_allclose(np.from_dlpack(embed(ids, mask)), apart, atol=1e-5)
+
+
+def test_optional_inputs_may_be_left_out_in_a_trace():
+    affine = load(parse(AFFINE))
+    plan = dlferry.plan(inputs=[("int64", ())])(
+        lambda x: (affine(x), affine(x, 3), affine(x, b=x), affine(24, a=x))
+    )
+    assert [y.tolist() for y in plan(12)] == [7, 5, 18, 3]
+
+
+def changed_operators(opset):
+    """A model of the operators whose form has changed, as that operator set writes them."""
+
+    def node(kind, outputs, since, source="x", fixed=None, **settings):
+        """The settings are attributes before the set `since`, and inputs from then on."""
+        if opset < since:
+            return [helper.make_node(kind, [source], outputs, **settings, **(fixed or {}))]
+        names, nodes = [f"{outputs[0]}_{key}" for key in settings], []
+        for name, value in zip(names, settings.values(), strict=True):
+            value = np.array([value] if isinstance(value, int) else value)
+            tensor = numpy_helper.from_array(value.astype("int64" if value.ndim else "float32"))
+            nodes.append(helper.make_node("Constant", [], [name], value=tensor))
+        return [*nodes, helper.make_node(kind, [source, *names], outputs, **(fixed or {}))]
+
+    def port(name, rank=3):
+        code = TensorProto.INT64 if name == "where" else TensorProto.FLOAT
+        return helper.make_tensor_value_info(name, code, [None] * rank)
+
+    def branch(name, nodes):
+        return helper.make_graph(nodes, name, [], [port(name)])
+
+    halves = {"axis": 2} | ({"num_outputs": 2} if opset >= 18 else {})
+    true = numpy_helper.from_array(np.array(True))
+    inner = node("Clip", ["inner"], 11, min=0.0) + node("Softmax", ["yes"], 99, "inner", axis=1)
+    branches = {
+        "then_branch": branch("yes", inner),
+        "else_branch": branch("no", node("ReduceSum", ["no"], 13, axes=[1])),
+    }
+    nodes = [
+        *node("Slice", ["slice"], 10, starts=[1, 0], ends=[3, -1], axes=[1, 2]),
+        *node("Clip", ["clip"], 11, min=-0.5, max=0.25),
+        *node("Pad", ["pad"], 11, pads=[0, 1, 0, 0, 0, 2], value=1.5),
+        *node("Pad", ["mirror"], 11, fixed={"mode": "reflect"}, pads=[0, 1, 0, 0, 0, 2]),
+        *node("TopK", ["top", "where"], 10, k=2),
+        *node("Unsqueeze", ["wide"], 13, axes=[0, 3]),
+        *node("Squeeze", ["squeeze"], 13, "wide", axes=[0, 3]),
+        *node("Split", ["one", "two"], 13, fixed={"axis": 1}, split=[1, 2]),
+        *node("Split", ["left", "right"], 0, fixed=halves),
+        *node("Softmax", ["softmax"], 99, axis=1),
+        *node("LogSoftmax", ["log_softmax"], 99),
+        *node("ReduceMean", ["mean"], 18, axes=[0, 2]),
+        *node("ReduceMean", ["whole"], 18),
+        *node("ReduceSum", ["sum"], 13, axes=[1]),
+        *node("Dropout", ["dropout"], 12, ratio=0.5),
+        helper.make_node("Constant", [], ["true"], value=true),
+        helper.make_node("If", ["true"], ["chosen"], **branches),
+    ]
+    made = [name for each in nodes if each.op_type != "Constant" for name in each.output]
+    outputs = [port(name, 5 if name == "wide" else 3) for name in made]
+    graph = helper.make_graph(nodes, "changed", [port("x")], outputs)
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+    onnx.checker.check_model(model, full_check=True)
+    return load(model)
+
+
+@pytest.mark.parametrize("opsets", [[9], [10], [11], [13], [17], [21], [25], [9, 23, 12]], ids=str)
+def test_a_model_of_any_operator_set_gives_in_a_trace_what_it_gives_alone(opsets):
+    models = [changed_operators(opset) for opset in opsets]
+    x = np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")
+    plan = dlferry.plan(inputs=[("float32", ("batch", 3, 4))])(
+        lambda x: [y[::-1] for model in models for y in model(x - x.max())]
+    )
+    alone = [np.from_dlpack(y)[::-1] for model in models for y in model(x - x.max())]
+    for got, wanted in zip(plan(x), alone, strict=True):
+        np.testing.assert_allclose(np.from_dlpack(got), wanted, rtol=1e-5, strict=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -294,3 +295,148 @@ def test_a_value_cannot_cross_into_another_trace():
     trace(lambda x: kept.append(x) or x, sample(2))
     with pytest.raises(ValueError, match="another plan"):
         trace(lambda x: x + kept[0], sample(2))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_log1p_is_accurate_near_zero(dtype):
+    small = np.array([1e-30, 1e-17, 3e-16, -1e-9, 1e-7, 1e-4, -0.999, np.finfo(dtype).max], dtype)
+    check(lambda x: np.log1p(x), np.concatenate([small, edges(dtype)]))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_running_sums_and_norms(dtype, dynamic):
+    def everything(x):
+        norm = np.linalg.norm
+        results = [x.cumsum(), np.cumsum(x, 1), x.cumsum(axis=-1), x[0, 0, 0].cumsum(), np.log1p(x)]
+        results += [norm(x), norm(x, keepdims=True), norm(x[0], "fro"), norm(x[0, 0], 1)]
+        results += [norm(x, axis=(2, 0), keepdims=True), x[:, :0].cumsum(1), norm(x[:0], axis=0)]
+        return results + [norm(x, order, 1) for order in (None, 0, 1, 2, 3, -1, np.inf, -np.inf)]
+
+    check(everything, sample((2, 3, 4), dtype), dynamic=dynamic, atol=20)
+
+
+def test_running_sums_keep_every_digit():
+    check(lambda x: (x.cumsum(), x.astype("uint64").cumsum()), np.array([2**62 + 1, 2**63 - 1, -3]))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64"])
+def test_indexing_by_several_arrays(dtype, dynamic):
+    def everything(x, i, j):
+        results = [x[i, j], x[:, i, j], x[i, :, j], x[..., i, j], x[1:, i, ::-1, j], x[i, j, j, i]]
+        results += [x[0, j], x[0, :, j], x[:, i, -1], x[:, i, None, j], x[None, i, j]]
+        return [*results, x[:, i, ..., j, :], x[j, np.array([0, 1, 1])], x[i[:0], j], x[i, j, :0]]
+
+    i, j = np.array([[1], [-2]]), np.array([0, -1, 1], "int8")
+    check(everything, sample((2, 3, 4, 5), dtype), i, j, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_taking_along_an_axis(dynamic):
+    def everything(x, i):
+        along = np.take_along_axis
+        results = [along(x, i, 1), along(x, i[:1], -1), along(x[:1], i, 1), along(x, i[0], None)]
+        results += [along(x, x.argmax(0, keepdims=True), axis=0), along(x[:0], i[:0], 1)]
+        return [*results, along(sample((2, 3)), i, 1), along(x, i[:, :0], 1)]
+
+    check(everything, sample((2, 3)), np.array([[2, 0, -1, 1], [1, 1, 0, -3]]), dynamic=dynamic)
+
+
+def test_an_index_out_of_bounds_fails_the_run():
+    x, i = sample((2, 3)), np.array([0, 3])
+    with pytest.raises(ValueError, match="index"):
+        trace(lambda x, i: x[i * 0, i], x, i)(x, i)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int8"])
+def test_draws_have_their_distribution_and_differ_on_each_call(dtype):
+    @dlferry.plan(inputs=[(dtype, ("rows", 2))])
+    def draw(x):
+        sized = x.random_normal(x[:, :1] + 3, 2, size=(x.shape[0], 2))
+        return x.random_uniform(-1, 3), sized, x.random_normal(), x.random_normal()
+
+    wanted = dtype if dtype in FLOATS else "float64"
+    assert {(port.dtype.name, port.shape) for port in draw.signature.outputs} == {
+        (wanted, ("rows", 2))
+    }
+    x = np.zeros((20_000, 2), dtype)
+    uniform, normal, first, second = (np.from_dlpack(y).astype("float64") for y in draw(x))
+    assert -1 <= uniform.min() < -0.99 < 2.99 < uniform.max() <= 3
+    moments = [uniform.mean(), normal.mean(), normal.std(), first.std(), (first * second).mean()]
+    np.testing.assert_allclose(moments, [1, 3, 2, 1, 0], atol=0.1)
+    assert draw(x[:0])[1].shape == (0, 2)
+
+
+def test_a_draw_of_a_fixed_shape_is_not_folded():
+    plan = dlferry.plan(inputs=[("float32", ())])(lambda x: x.random_uniform(size=8))
+    again = dlferry.Plan.load(bytes(plan))
+    assert len({tuple(each(0).tolist()) for each in (plan, plan, again)}) == 3
+
+
+def test_a_draw_from_numpy_gives_a_warning():
+    generator = np.random.default_rng(0)
+    for function in (lambda x: x + np.random.rand(), lambda x: x + generator.normal(size=2)):
+        with pytest.warns(RuntimeWarning, match="as a constant") as caught:
+            trace(function, sample(2))
+        assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        trace(lambda x: x.random_normal() if generator else x, sample(2))
+
+
+@dlferry.plan(inputs=[("float32", ("n", 3)), ("float32", ("n",)), ("int32", ())])
+def scaled(x, by, shift):
+    return x * by[:, None], x[1:].astype("int32") + shift
+
+
+def test_a_plan_in_a_trace_is_taken_in_and_keeps_named_axes():
+    def twice(x):
+        first, _ = scaled(x, x[:, 0], 2)
+        return (*scaled(first, shift=x.shape[0], by=x[:, 1]), *scaled(x[:1], 0.5, np.int32(1)))
+
+    def apart(x):
+        first = x * x[:, :1]
+        results = [first * x[:, 1:2], first[1:].astype("int32") + len(x)]
+        return [*results, x[:1] / 2, np.zeros((0, 3), "int32")]
+
+    check(twice, sample((4, 3)), dynamic=True, reference=apart)
+    plan = dlferry.plan(inputs=[("float32", ("batch", 3))])(twice)
+    assert [port.shape for port in plan.signature.outputs[:2]] == [("batch", 3), (None, 3)]
+
+
+def test_a_dynamic_axis_for_a_fixed_one_is_checked_when_the_plan_runs():
+    plan = trace(lambda x: scaled(x, x[:, 0], 0), sample((2, 3)), dynamic=True)
+    with pytest.raises(ValueError, match="Reshape"):
+        plan(sample((2, 4)))
+
+
+def undeclared(*port):
+    builder = dlferry.PlanBuilder("vague").input("x", "float32", [2, 3])
+    return builder.op("Neg", ["x"], ["y"]).output("y", *port).build()
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda x: scaled(x > 0, x[:, 0], 0), ValueError, r"is bool\[2, 3\], but the plan takes x"),
+        (lambda x: scaled(x, x, 0), ValueError, r"inputs\[1\] is float32\[2, 3\]"),
+        (lambda x: scaled(x.T, x[0], 0), ValueError, r"inputs\[0\] is float32\[3, 2\]"),
+        (lambda x: scaled(x, x[0], 0), ValueError, "n is already 2"),
+        (lambda x: scaled(x, x[:, 0], 0.5), ValueError, "0.5 does not fit"),
+        (lambda x: scaled(x), TypeError, "missing"),
+        (lambda x: undeclared()(x), TypeError, "the dtype of its output 'y'"),
+        (lambda x: undeclared("float32")(x), TypeError, "the rank of its output 'y'"),
+        (lambda x: x[np.arange(2), np.arange(3)], IndexError, "do not broadcast"),
+        (lambda x: x[np.arange(2), 3], IndexError, "index 3 is out of bounds"),
+        (lambda x: x[np.arange(2), x[0] > 0], TypeError, "for a mask"),
+        (lambda x: np.take_along_axis(x, np.arange(2), 0), ValueError, "differ in rank"),
+        (lambda x: np.linalg.norm(x, 2), TypeError, "only the Frobenius norm"),
+        (lambda x: np.linalg.norm(x[0], "fro"), ValueError, "no norm of a vector"),
+        (lambda x: x[0].random_normal(x), ValueError, "but the draw has"),
+        (lambda x: x.random_normal(0, -1), ValueError, "scale is -1"),
+        (lambda x: x.random_uniform(size=-1), ValueError, "at least 0"),
+    ],
+)
+def test_calls_indices_norms_and_draws_that_do_not_fit_are_refused(function, error, message):
+    with pytest.raises(error, match=message):
+        trace(function, sample((2, 3)))

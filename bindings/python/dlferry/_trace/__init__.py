@@ -1,7 +1,8 @@
 """The `@dlferry.plan` decorator: a function of arrays becomes an ONNX graph.
 
 Each operation has NumPy's values, dtype and shape, or raises. `value` is what the function sees;
-`arithmetic`, `activations`, `reductions` and `shapes` write operators into a `graph`.
+`arithmetic`, `activations`, `reductions`, `shapes`, `draws` and `calls` write operators into a
+`graph`. `function` traces a whole function, and `pointers` one operation on pointers.
 """
 
 from __future__ import annotations

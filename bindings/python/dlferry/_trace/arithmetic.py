@@ -1,5 +1,6 @@
 """Elementwise operations and the matrix product. Each table is keyed by NumPy's names."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -134,6 +135,16 @@ def _real(kind: str, x: Node) -> Node:
     return in_floats(x, lambda x: x.op(kind))
 
 
+def _log1p(x: Node) -> Node:
+    # The sum is rounded, and the ratio of what was to be added to what was added undoes that.
+    wide = x.cast("float64")
+    rounded = wide.op("Add", 1)
+    added = rounded.op("Sub", 1)
+    corrected = rounded.op("Log").op("Mul", wide.op("Div", added))
+    is_itself = added.test("Equal", 0).op("Or", wide.test("Equal", math.inf))
+    return is_itself.pick(wide, corrected).cast(dtypes.inexact(x.dtype))
+
+
 def _whole(kind: str, x: Node) -> Node:
     return _real(kind, x) if dtypes.category(x.dtype) == 2 else x
 
@@ -213,6 +224,7 @@ UNARY: dict[str, Callable[[Node], Node]] = {
     "sqrt": partial(_real, "Sqrt"),
     "exp": partial(_real, "Exp"),
     "log": partial(_real, "Log"),
+    "log1p": _log1p,
     "sin": partial(_real, "Sin"),
     "cos": partial(_real, "Cos"),
     "tanh": partial(_real, "Tanh"),

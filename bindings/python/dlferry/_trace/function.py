@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .._native.remote import PlanBuilder
 from .._native.tensor import DType, from_dlpack
+from .draws import warning_of_constants
 from .graph import Dim, Graph, Node, as_node
 from .value import Value, operand
 
@@ -40,7 +41,9 @@ def trace(
             values[label] = Value(Node(graph, label, tensor.dtype.name, tensor.shape))
         arguments.append(MappingProxyType(values))
 
-    for label, result in _outputs(function(*arguments)).items():
+    with warning_of_constants(function):
+        returned = function(*arguments)
+    for label, result in _outputs(returned).items():
         node = as_node(graph, operand(graph, result))
         graph.builder.op("Identity", [node.name], [label]).output(label, node.dtype, node.shape)
     return graph.builder

@@ -51,6 +51,16 @@ def product(x: Node, axis: Axes, keepdims: bool) -> Node:
     return _reduce("ReduceProd", widened(x.dtype, x)[0], x.axes(axis), keepdims).cast(x.dtype)
 
 
+def running_total(x: Node, axis: int | None) -> Node:
+    if axis is None or not x.ndim:
+        x = shapes.reshape(x, [-1])
+    dtype = x.dtype
+    if dtypes.category(dtype) != 2:
+        dtype = "uint64" if dtype in dtypes.UNSIGNED else "int64"
+    along = x.graph.number(x.axis(axis or 0), "int64")
+    return x.cast(dtypes.working(dtype)).op("CumSum", along).cast(dtype)
+
+
 def _average_type(x: Node) -> str:
     return x.dtype if dtypes.category(x.dtype) == 2 else "float64"
 
@@ -113,3 +123,25 @@ def position(kind: str, x: Node, axis: int | None, keepdims: bool) -> Node:
         nan = wide.test("IsNaN")
         found = any_true(nan, at, keepdims).pick(position("Max", nan, at, keepdims), found)
     return found
+
+
+def norm(x: Node, order: float | str | None, axis: Axes, keepdims: bool) -> Node:
+    axes = x.axes(axis)
+    if len(axes) not in (1, 2) and (axis is not None or order is not None):
+        raise ValueError(f"a norm is over one axis or two, not {len(axes)}")
+    if len(axes) == 2 and order not in (None, "fro"):
+        raise TypeError(f"a plan traces only the Frobenius norm of a matrix, not ord={order!r}")
+    if len(axes) == 1 and isinstance(order, str):
+        raise ValueError(f"ord is {order!r}, which is no norm of a vector")
+    sizes = x.cast("float64").op("Abs")
+    if order is None or isinstance(order, str) or order == 2:
+        result = total(sizes.op("Mul", sizes), axes, keepdims).op("Sqrt")
+    elif math.isinf(order):
+        result = extreme("Max" if order > 0 else "Min", sizes, axes, keepdims)
+    elif order == 0:
+        result = total(sizes.cast("bool"), axes, keepdims)
+    elif order == 1:
+        result = total(sizes, axes, keepdims)
+    else:
+        result = total(sizes.op("Pow", order), axes, keepdims).op("Pow", 1 / order)
+    return result.cast(_average_type(x))

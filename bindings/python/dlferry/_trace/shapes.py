@@ -1,5 +1,6 @@
 """Operations that rearrange elements: reshapes, transposes, indexing and joins."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -55,6 +56,14 @@ def reshape(x: Node, target: Sequence[Node | int]) -> Node:
     return x.op("Reshape", _vector(x, target), shape=shape, allowzero=1)
 
 
+def expand(x: Node, target: Sequence[Node | int]) -> Node:
+    """A scalar, repeated to a shape."""
+    shape = tuple(dim.extent_of if isinstance(dim, Node) else dim for dim in target)
+    if any(isinstance(dim, int) and dim < 0 for dim in shape):
+        raise ValueError(f"the shape is {shape}; extents must be at least 0")
+    return x.op("Expand", _vector(x, target), shape=shape)
+
+
 def transpose(x: Node, axes: Sequence[int] | None) -> Node:
     order = x.axes(axes) if axes is not None else list(reversed(range(x.ndim)))
     if len(order) != x.ndim:
@@ -105,8 +114,7 @@ def concatenate(parts: Sequence[Operand], axis: int) -> Node:
     return first.op("Concat", *others, shape=tuple(shape), axis=at)
 
 
-def take(x: Node, indices: Operand, axis: int) -> Node:
-    axis = x.axis(axis)
+def _indices(x: Node, indices: Operand, axis: int) -> Node:
     dim = x.shape[axis]
     if dtypes.category(dtype_of(indices)) != 1:
         raise TypeError(
@@ -114,9 +122,47 @@ def take(x: Node, indices: Operand, axis: int) -> Node:
         )
     if isinstance(indices, int) and isinstance(dim, int) and not -dim <= indices < dim:
         raise IndexError(f"index {indices} is out of bounds for axis {axis} with size {dim}")
-    found = as_node(x.graph, indices, "int64")
+    return as_node(x.graph, indices, "int64")
+
+
+def take(x: Node, indices: Operand, axis: int) -> Node:
+    axis = x.axis(axis)
+    found = _indices(x, indices, axis)
     shape = (*x.shape[:axis], *found.shape, *x.shape[axis + 1 :])
     return x.op("Gather", found, shape=shape, axis=axis)
+
+
+def _take_points(x: Node, indices: dict[int, Operand], at: int) -> Node:
+    """Indexes several axes by arrays that broadcast. Their shape comes after `at` other axes."""
+    found = [_indices(x, entry, axis) for axis, entry in indices.items()]
+    try:
+        together = functools.reduce(lambda a, b: a.op("Add", b), found)
+    except ValueError:
+        shapes = " and ".join(str(node.shape) for node in found)
+        raise IndexError(f"indices of the shapes {shapes} do not broadcast") from None
+    zeros = together.op("Sub", together)
+    points = concatenate([expand_dims(node.op("Add", zeros), -1) for node in found], -1)
+    x = transpose(x, [*indices, *(axis for axis in range(x.ndim) if axis not in indices)])
+    x = x.op("GatherND", points, shape=(*zeros.shape, *x.shape[len(found) :]))
+    others = range(zeros.ndim, x.ndim)
+    return transpose(x, [*others[:at], *range(zeros.ndim), *others[at:]])
+
+
+def take_along_axis(x: Node, indices: Node, axis: int | None) -> Node:
+    if axis is None:
+        x, axis = reshape(x, [-1]), 0
+    along = x.axis(axis)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"the indices {indices.shape} and the array {x.shape} differ in rank")
+
+    def positions(at: int) -> Node:
+        extent = as_node(x.graph, x.extent(at), "int64")
+        every = x.graph.number(0, "int64").op("Range", extent, 1, shape=(x.shape[at],))
+        return expand_dims(every, [other for other in range(x.ndim) if other != at])
+
+    return _take_points(
+        x, {at: indices if at == along else positions(at) for at in range(x.ndim)}, 0
+    )
 
 
 def _slice(x: Node, axis: int, entry: "slice[Any, Any, Any]") -> Node:
@@ -147,10 +193,11 @@ def _slice(x: Node, axis: int, entry: "slice[Any, Any, Any]") -> Node:
 
 
 def index(x: Node, key: Sequence[Any]) -> Node:
-    """Integers, slices, None and an ellipsis, or one array in place of all the integers."""
-    arrays = [entry for entry in key if isinstance(entry, Node) and entry.shape]
-    if arrays and sum(isinstance(entry, Node | int) for entry in key) > 1:
-        raise TypeError("an array of indices cannot be mixed with other indices; use take()")
+    """Integers, arrays of them, slices, None and an ellipsis."""
+    places = [at for at, entry in enumerate(key) if isinstance(entry, Node | int)]
+    # Beside an array, an integer counts as one too.
+    jointly = len(places) > 1 and any(isinstance(entry, Node) and entry.shape for entry in key)
+    points: dict[int, Operand] = {}
     spare = x.ndim - sum(entry is not None and entry is not ... for entry in key)
     if spare < 0 or sum(entry is ... for entry in key) > 1:
         raise IndexError(f"too many indices for the shape {x.shape}")
@@ -162,6 +209,12 @@ def index(x: Node, key: Sequence[Any]) -> Node:
             x, axis = expand_dims(x, axis), axis + 1
         elif isinstance(entry, slice):
             x, axis = _slice(x, axis, entry), axis + 1
+        elif jointly:
+            points[axis], axis = entry, axis + 1
         else:
             x, axis = take(x, entry, axis), axis + (entry.ndim if isinstance(entry, Node) else 0)
-    return x
+    if not points:
+        return x
+    # NumPy leaves the indices' axes in their place if nothing parts them, and else puts them first.
+    adjacent = places[-1] - places[0] == len(places) - 1
+    return _take_points(x, points, min(points) if adjacent else 0)

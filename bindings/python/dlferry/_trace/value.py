@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._native.tensor import DType, from_dlpack
-from . import activations, arithmetic, reductions, shapes
+from . import activations, arithmetic, calls, draws, reductions, shapes
 from .arithmetic import BINARY, UNARY, in_floats
 from .graph import Graph, Node, Operand, as_node, is_weak
 from .reductions import Axes
 
 if TYPE_CHECKING:
+    from .._native.remote import Plan
     from .._native.tensor import DTypeLike
 
 
@@ -121,6 +122,7 @@ class Value:
     sqrt = _operator("sqrt")
     exp = _operator("exp")
     log = _operator("log")
+    log1p = _operator("log1p")
     tanh = _operator("tanh")
 
     def _in_place(self, *_: object) -> Any:
@@ -170,12 +172,15 @@ class Value:
     def astype(self, dtype: DTypeLike) -> Value:
         return Value(self._node.cast(DType(dtype).name))
 
-    def reshape(self, *shape: Any) -> Value:
+    def _extents(self, shape: tuple[Any, ...]) -> list[Node | int]:
         target: list[Node | int] = []
         for dim in _unpacked(shape):
             found = operand(self._node.graph, dim) if isinstance(dim, Value) else dim
             target.append(found if isinstance(found, Node) else operator.index(dim))
-        return Value(shapes.reshape(self._node, target))
+        return target
+
+    def reshape(self, *shape: Any) -> Value:
+        return Value(shapes.reshape(self._node, self._extents(shape)))
 
     def ravel(self) -> Value:
         return self.reshape(-1)
@@ -215,6 +220,9 @@ class Value:
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return Value(reductions.product(self._node, axis, keepdims))
+
+    def cumsum(self, axis: int | None = None) -> Value:
+        return Value(reductions.running_total(self._node, axis))
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return Value(reductions.mean(self._node, axis, keepdims))
@@ -270,6 +278,25 @@ class Value:
     def log_softmax(self, axis: int = -1) -> Value:
         return Value(in_floats(self._node, lambda x: x.op("LogSoftmax", axis=x.axis(axis))))
 
+    def _draw(self, kind: str, first: object, second: object, size: object) -> Value:
+        extents = None if size is None else self._extents((size,))
+        return Value(draws.draw(kind, self._node, extents, *_operands([self, first, second])[1:]))
+
+    def random_uniform(self, low: object = 0.0, high: object = 1.0, size: object = None) -> Value:
+        """New draws on each call, of this shape or `size`, and this dtype if it is a float."""
+        return self._draw("Uniform", low, high, size)
+
+    def random_normal(self, loc: object = 0.0, scale: object = 1.0, size: object = None) -> Value:
+        """New draws on each call, of this shape or `size`, and this dtype if it is a float."""
+        return self._draw("Normal", loc, scale, size)
+
+    def _call_plan(self, plan: Plan, inputs: Sequence[object]) -> Value | tuple[Value, ...]:
+        """A plan that is called on this placeholder calls this, with its inputs in order."""
+        graph = self._node.graph
+        given = [None if x is None else operand(graph, x) for x in inputs]
+        outputs = tuple(map(Value, calls.inline(graph, plan, given)))
+        return outputs[0] if len(outputs) == 1 else outputs
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Value:
         name = ufunc.__name__
         if method != "__call__" or (name not in UNARY and name not in BINARY):
@@ -283,6 +310,8 @@ class Value:
         self, function: Any, _types: object, arguments: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
         name = function.__name__
+        if (function.__module__, name) == ("numpy.linalg", "norm"):
+            return _norm(*arguments, **options)
         if function.__module__ == "numpy" and name in _FUNCTIONS:
             return _FUNCTIONS[name](*arguments, **options)
         if function.__module__ != "numpy" or name not in _METHODS or not arguments:
@@ -314,6 +343,18 @@ def _where(*values: object) -> Value:
     return Value(arithmetic.where(*_operands(values)))
 
 
+def _norm(
+    x: Value, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
+) -> Value:
+    return Value(reductions.norm(x._node, ord, axis, keepdims))
+
+
+def _take_along_axis(arr: object, indices: object, axis: int | None = -1) -> Value:
+    beside = next(x for x in (arr, indices) if isinstance(x, Value))
+    source, found = (_lifted(beside, x)._node for x in (arr, indices))
+    return Value(shapes.take_along_axis(source, found, axis))
+
+
 def _filled(value: int) -> Callable[..., Value]:
     def fill(a: Value, dtype: DTypeLike = None) -> Value:
         x = a._node
@@ -325,12 +366,13 @@ def _filled(value: int) -> Callable[..., Value]:
 
 # NumPy's functions that are the method of the same name.
 _METHODS = {"sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all"}
-_METHODS |= {"ravel", "squeeze", "swapaxes", "take", "astype"}
+_METHODS |= {"ravel", "squeeze", "swapaxes", "take", "astype", "cumsum"}
 
 _FUNCTIONS: dict[str, Callable[..., object]] = {
     "where": _where,
     "dot": _dot,
     "stack": _stack,
+    "take_along_axis": _take_along_axis,
     "concatenate": lambda arrays, axis=0: Value(shapes.concatenate(_operands(arrays), axis)),
     "expand_dims": lambda a, axis: Value(shapes.expand_dims(a._node, axis)),
     "reshape": lambda a, shape: a.reshape(shape),
