@@ -5,6 +5,7 @@
 #define DLFERRY_HPP
 
 #include "dlferry/appender.hpp"
+#include "dlferry/arithmetic.hpp"
 #include "dlferry/async.hpp"
 #include "dlferry/bundle.hpp"
 #include "dlferry/file.hpp"

@@ -5,7 +5,8 @@
 C_TESTS ?= $(basename $(notdir $(wildcard ctest/test_*.c ctest/test_*.cpp))) remote_abi
 # It steps through every instruction of the library as it is shipped.
 C_RELEASE_ONLY := test_store_steps
-C_NO_VALGRIND := test_allocations test_remote_wrapper test_store_steps test_store_system remote_abi
+C_NO_VALGRIND := test_allocations test_computing test_computing_wrapper \
+	test_remote_wrapper test_store_steps test_store_system remote_abi
 
 C_HEADERS := $(wildcard include/*.h include/*.hpp include/dlferry/*.hpp)
 C_COMMON := $(WARNINGS) -pedantic -g -pthread -Iinclude -isystem $(TOOLS)/dlpack/include $(C_FLAGS)

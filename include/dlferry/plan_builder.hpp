@@ -98,6 +98,14 @@ class PlanBuilder {
                                     detail::c_strings(outputs).data(), raw.size(), raw.data()));
   }
 
+  /// All that another plan does, with a copy of its state. `outputs` are new names for its outputs.
+  PlanBuilder &call(const Plan &plan, const std::vector<std::string> &inputs,
+                    const std::vector<std::string> &outputs) {
+    return step(dlf_plan_builder_call(handle_.get(), plan.handle(), inputs.size(),
+                                      detail::c_strings(inputs).data(), outputs.size(),
+                                      detail::c_strings(outputs).data()));
+  }
+
   /// Makes a value the next output. A dtype and a shape show in the signature.
   PlanBuilder &output(const Text &name, dlf_dtype dtype = 0) {
     return step(dlf_plan_builder_output(handle_.get(), name.c_str(), dtype, -1, nullptr, nullptr));

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "argument.hpp"
 #include "bundle.hpp"
 #include "plan.hpp"
 #include "wait.hpp"
@@ -69,6 +70,20 @@ struct PointerInfo {
   std::uint64_t nbytes;
 };
 
+/// What a reduction goes along: `1`, `{0, -1}` or a vector. `{}` is every axis, and an empty vector none.
+class Axes {
+ public:
+  Axes() noexcept = default;
+  Axes(std::int32_t axis) : list_(std::in_place, 1, axis) {}
+  Axes(std::initializer_list<std::int32_t> axes) : list_(axes) {}
+  Axes(std::vector<std::int32_t> axes) noexcept : list_(std::move(axes)) {}
+
+ private:
+  friend class Pointer;
+
+  std::optional<std::vector<std::int32_t>> list_;
+};
+
 class Location;
 
 /// Refers to one tensor, tree or plan at a location. Destroying it never waits for the network.
@@ -80,6 +95,12 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
   std::string location() const { return dlf_pointer_location(live()); }
   PointerKind kind() const { return static_cast<PointerKind>(dlf_pointer_kind(live())); }
   std::vector<std::string> tags() const { return detail::strings_of(dlf_pointer_tag, live()); }
+
+  /// The name of the worker that holds the tensor, if one does. It then cannot be got, moved or deleted.
+  std::optional<std::string> holder() const {
+    if (const char *name = dlf_pointer_holder(live())) return name;
+    return std::nullopt;
+  }
 
   /// 0 for a plan and a tree, and for a result until a wait or a get has succeeded.
   dlf_dtype dtype() const { return dlf_pointer_dtype(live()); }
@@ -125,6 +146,11 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
     return Tensor::from_call(dlf_pointer_get, live(), 0u, timeout.milliseconds());
   }
 
+  /// As `get`, into a tensor of its shape, which may have any dtype and strides.
+  void get_into(const Tensor &out, Timeout timeout = forever) const {
+    check(dlf_pointer_get_into(live(), out.get(), timeout.milliseconds()));
+  }
+
   /// As `get`, and deletes it there. Of several takers, one succeeds.
   Tensor take(Timeout timeout = forever) const {
     return Tensor::from_call(dlf_pointer_get, live(), std::uint32_t{DLF_GET_TAKE}, timeout.milliseconds());
@@ -158,6 +184,80 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
   std::vector<Pointer> call(const Inputs &inputs) const {
     return detail::call<Pointer>(dlf_pointer_call, live(), dlf_pointer_signature(live()), inputs);
   }
+
+  /// As `call`, with tensors, numbers and trees too, in order or by name: `{x, 3, {"rate", 0.1}}`, or
+  /// a container of anything that makes an `Argument`.
+  template <class Arguments = std::initializer_list<Argument>>
+  std::vector<Pointer> call_with(const Arguments &arguments) const {
+    const detail::RawArguments raw(arguments);
+    return detail::outputs_of<Pointer>(dlf_pointer_signature(live()), dlf_pointer_call_with, live(), raw.size(),
+                                       raw.data());
+  }
+
+  /// As `call_with`, and gets the outputs, which leaves nothing at the location. A timeout drops the call.
+  template <class Arguments = std::initializer_list<Argument>>
+  std::vector<Tensor> run(const Arguments &arguments, Timeout timeout = forever) const {
+    const detail::RawArguments raw(arguments);
+    return detail::outputs_of<Tensor>(dlf_pointer_signature(live()), dlf_pointer_run, live(), raw.size(),
+                                      raw.data(), timeout.milliseconds());
+  }
+
+  /// This and all below queue a call, and point to its result. `keep_axes` leaves each with an extent
+  /// of 1. For integers, a sum is an int64 and a mean a float64.
+  [[nodiscard]] Pointer sum(const Axes &axes = {}, bool keep_axes = false) const {
+    return reduce(DLF_REDUCE_SUM, axes, keep_axes);
+  }
+  [[nodiscard]] Pointer mean(const Axes &axes = {}, bool keep_axes = false) const {
+    return reduce(DLF_REDUCE_MEAN, axes, keep_axes);
+  }
+  // windows.h defines max and min.
+  [[nodiscard]] Pointer (max)(const Axes &axes = {}, bool keep_axes = false) const {
+    return reduce(DLF_REDUCE_MAX, axes, keep_axes);
+  }
+  [[nodiscard]] Pointer (min)(const Axes &axes = {}, bool keep_axes = false) const {
+    return reduce(DLF_REDUCE_MIN, axes, keep_axes);
+  }
+
+  /// These three are as a tensor's, into a new object.
+  [[nodiscard]] Pointer slice(std::int32_t axis, std::int64_t start, std::int64_t stop,
+                              std::int64_t step = 1) const {
+    return from_call(dlf_pointer_slice, live(), axis, start, stop, step);
+  }
+  [[nodiscard]] Pointer select(std::int32_t axis, std::int64_t index) const {
+    return from_call(dlf_pointer_select, live(), axis, index);
+  }
+  [[nodiscard]] Pointer transpose(std::int32_t first, std::int32_t second) const {
+    return from_call(dlf_pointer_transpose, live(), first, second);
+  }
+
+  /// The elements in another dtype, by ONNX's rules.
+  [[nodiscard]] Pointer cast(dlf_dtype to) const { return from_call(dlf_pointer_cast, live(), to); }
+
+ private:
+  Pointer reduce(std::int32_t reduction, const Axes &axes, bool keep_axes) const {
+    // NULL is every axis, and an empty vector's data may be NULL.
+    const std::int32_t none = 0;
+    const auto &list = axes.list_;
+    const std::int32_t *first = !list ? nullptr : list->empty() ? &none : list->data();
+    return from_call(dlf_pointer_reduce, live(), reduction, list ? list->size() : 0, first, keep_axes);
+  }
+};
+
+/// Leave for one plan, which it borrows, to take a held tensor as one of its inputs.
+class Allowance {
+ public:
+  /// An empty `input` is the plan's first. A `max_calls` of 0 has no limit.
+  Allowance(const Plan &plan, Text input = "", std::uint64_t max_calls = 0)
+      : plan_(plan.handle()), input_(std::move(input)), max_calls_(max_calls) {}
+
+ private:
+  friend class Worker;
+
+  dlf_allowance raw() const noexcept { return {plan_, *input_.c_str() ? input_.c_str() : nullptr, max_calls_}; }
+
+  const dlf_plan *plan_;
+  Text input_;
+  std::uint64_t max_calls_;
 };
 
 /// Runs a location's calls on a thread of this process. Destroying it waits for its current call.
@@ -168,6 +268,29 @@ class Worker : public detail::Object<Worker, dlf_worker, dlf_worker_free> {
   std::uint64_t calls() const { return dlf_worker_calls(live()); }
   /// Asks it to stop after its current call, and waits for that.
   void stop(Timeout timeout = forever) { check(dlf_worker_stop(live(), timeout.milliseconds())); }
+
+  /// Keeps a share of a tensor, for the plans that are allowed: `{plan, {other, "rows", 100}}`. The
+  /// location gets only its tags, dtype and shape, and from then on this worker runs no other plans.
+  /// WHAT THOSE GIVE MAY REVEAL THE DATA. The location that it serves must still be open.
+  Pointer hold(const Tensor &tensor, const std::vector<std::string> &tags = {},
+               const std::vector<Allowance> &allowances = {}) {
+    std::vector<dlf_allowance> raw;
+    for (const Allowance &allowance : allowances) raw.push_back(allowance.raw());
+    return Pointer::from_call(dlf_worker_hold, live(), tensor.get(), tags.size(), detail::c_strings(tags).data(),
+                              raw.size(), raw.data());
+  }
+
+  /// Allows one more plan, in place of any allowance for the same plan and input.
+  void allow(const Pointer &held, const Allowance &allowance) {
+    const dlf_allowance raw = allowance.raw();
+    check(dlf_worker_allow(live(), held.handle(), &raw));
+  }
+
+  /// Ends every allowance of a plan on a held tensor. A call that is running goes on.
+  void revoke(const Pointer &held, const Plan &plan) { check(dlf_worker_revoke(live(), held.handle(), plan.handle())); }
+
+  /// Stops holding a tensor. The calls that wait for it fail.
+  void withdraw(const Pointer &held) { check(dlf_worker_withdraw(live(), held.handle())); }
 };
 
 /// A named place that holds objects and runs plans. Its pointers keep it open, unless it is closed.
@@ -206,6 +329,14 @@ class Location : public detail::Object<Location, dlf_location, dlf_location_rele
   /// Sends a tree as one object. One that is a single tensor is sent as that.
   Pointer send(const Tree &tree, const SendOptions &options = {}) const {
     return tree.with_nodes([&](auto... nodes) { return send_with(dlf_send_tree, options, nodes...); });
+  }
+
+  /// As `Pointer::call_with`, for a plan that is here, which is sent on its first call.
+  template <class Arguments = std::initializer_list<Argument>>
+  std::vector<Pointer> call(const Plan &plan, const Arguments &arguments) const {
+    const detail::RawArguments raw(arguments);
+    return detail::outputs_of<Pointer>(dlf_plan_signature(plan.handle()), dlf_location_call, live(), plan.handle(),
+                                       raw.size(), raw.data());
   }
 
   /// A pointer to the object with this id. It owns nothing unless asked to.
