@@ -6,7 +6,7 @@ using DLFerry.Remote;
 
 namespace DLFerry.Tests;
 
-internal static class RemoteTests
+internal static partial class RemoteTests
 {
     private static readonly string? s_url = Environment.GetEnvironmentVariable("DLFERRY_TEST_URL");
 

@@ -21,19 +21,15 @@ public unsafe partial class DLTensor
     /// </summary>
     public DLTensor Slice(int axis, long? start = null, long? stop = null, long step = 1)
     {
-        (long first, long last) = step < 0 ? (long.MaxValue, long.MinValue) : (long.MinValue, long.MaxValue);
+        (long first, long last) = Bounds(start, stop, step);
         using var tensor = Hold();
         DLManagedTensorVersioned* made;
-        Native.Check(Native.dlf_slice(tensor, axis, start ?? first, stop ?? last, step, &made));
+        Native.Check(Native.dlf_slice(tensor, axis, first, last, step, &made));
         return Adopt(made, Handle);
     }
 
     /// <summary>A range along one axis, such as <c>1..^1</c>. One that reaches past an end is cut short.</summary>
-    public DLTensor Slice(int axis, Range range)
-    {
-        static long Position(Index index) => !index.IsFromEnd ? index.Value : index.Value > 0 ? -index.Value : long.MaxValue;
-        return Slice(axis, Position(range.Start), Position(range.End));
-    }
+    public DLTensor Slice(int axis, Range range) => Slice(axis, Position(range.Start), Position(range.End));
 
     /// <summary>One position along an axis, which the result no longer has. Negative values count from the end.</summary>
     public DLTensor Select(int axis, long index)
@@ -142,6 +138,13 @@ public unsafe partial class DLTensor
         Native.Check(Native.dlf_read_only(tensor, &made));
         return Adopt(made, Handle);
     }
+
+    /// <summary>A slice's start and stop, as the library takes them.</summary>
+    internal static (long First, long Last) Bounds(long? start, long? stop, long step) =>
+        step < 0 ? (start ?? long.MaxValue, stop ?? long.MinValue) : (start ?? long.MinValue, stop ?? long.MaxValue);
+
+    /// <summary>One end of a range, as a slice's start or stop.</summary>
+    internal static long Position(Index index) => !index.IsFromEnd ? index.Value : index.Value > 0 ? -index.Value : long.MaxValue;
 
     private DLTensor WithShape(Shaper view, long[] shape)
     {

@@ -159,6 +159,29 @@ public sealed unsafe class Location : IDisposable
     public RemotePointer[] Search(CancellationToken cancellationToken, params string[] tags) =>
         Cancellation.Run(() => Search(tags), cancellationToken);
 
+    /// <summary>
+    /// As <see cref="RemotePointer.CallWith(PlanArgument[])"/>, for a plan that is here. It is sent on its first call,
+    /// and the last 256 such plans stay until the location is closed.
+    /// </summary>
+    public RemotePointer[] Call(Plan plan, params PlanArgument[] arguments)
+    {
+        ThrowIfNull(plan);
+        using var location = Handle.Hold();
+        using var held = plan.Handle.Hold();
+        using var list = new ArgumentList(arguments);
+        var outputs = new dlf_pointer*[plan.Signature.Outputs.Count];
+        fixed (dlf_argument* given = list)
+        fixed (dlf_pointer** made = outputs)
+        {
+            Native.Check(Native.dlf_location_call(location, held, list.Count, given, (nuint)outputs.Length, made));
+        }
+        return RemotePointer.AdoptEach(outputs);
+    }
+
+    /// <inheritdoc cref="Call(Plan, PlanArgument[])"/>
+    public RemotePointer[] Call(Plan plan, CancellationToken cancellationToken, params PlanArgument[] arguments) =>
+        Cancellation.Run(() => Call(plan, arguments), cancellationToken);
+
     /// <summary>Starts a worker in this process. It outlasts this location, and serves until it is stopped or disposed.</summary>
     public Worker Serve(WorkerOptions? options = null) => new(this, options ?? new());
 

@@ -68,6 +68,23 @@ public sealed unsafe class PlanBuilder : IDisposable
         return this;
     }
 
+    /// <summary>Adds all that another plan does, with a copy of its state.</summary>
+    /// <param name="plan">The other plan.</param>
+    /// <param name="inputs">The values for its inputs, and then for any of its optional ones. An empty name leaves out an optional one.</param>
+    /// <param name="outputs">New names for its outputs. An empty name leaves one out.</param>
+    public PlanBuilder Call(Plan plan, IEnumerable<string> inputs, IEnumerable<string> outputs)
+    {
+        ThrowIfNull(plan);
+        using Utf8Array reads = new(inputs), defines = new(outputs);
+        using var builder = _handle.Hold();
+        using var called = plan.Handle.Hold();
+        fixed (byte** from = reads, to = defines)
+        {
+            Native.Check(Native.dlf_plan_builder_call(builder, called, reads.Count, from, defines.Count, to));
+        }
+        return this;
+    }
+
     /// <summary>Makes a value the next output. Its dtype, and then its shape, may be given to show in the signature.</summary>
     public PlanBuilder Output(string name, DType? dtype = null, Dimension[]? shape = null) =>
         AddPort(Native.dlf_plan_builder_output, name, dtype, shape);

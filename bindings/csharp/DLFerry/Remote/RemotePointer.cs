@@ -9,7 +9,7 @@ namespace DLFerry.Remote;
 /// A timeout ends the wait for a result's call, or a transfer that has stopped moving, and null has no
 /// limit. A wait that times out, is cancelled, or ends because the pointer was disposed, has lost nothing.
 /// </remarks>
-public sealed unsafe class RemotePointer : IDisposable
+public sealed unsafe partial class RemotePointer : IDisposable
 {
     private readonly NativeHandle<dlf_pointer> _handle;
 
@@ -19,6 +19,7 @@ public sealed unsafe class RemotePointer : IDisposable
         Id = Utf8.Decode(Native.dlf_pointer_id(pointer));
         Owner = Utf8.Decode(Native.dlf_pointer_owner(pointer));
         LocationName = Utf8.Decode(Native.dlf_pointer_location(pointer));
+        Holder = Utf8.DecodeOptional(Native.dlf_pointer_holder(pointer));
         Kind = (PointerKind)Native.dlf_pointer_kind(pointer);
         Tags = Utf8.DecodeEach(pointer, Native.dlf_pointer_tag);
         dlf_signature* signature = Native.dlf_pointer_signature(pointer);
@@ -34,6 +35,9 @@ public sealed unsafe class RemotePointer : IDisposable
 
     /// <summary>The name of the location that has the object.</summary>
     public string LocationName { get; }
+
+    /// <summary>The name of the worker that holds the tensor; null if none does. A held tensor cannot be got, moved, deleted or owned.</summary>
+    public string? Holder { get; }
 
     /// <summary>What it refers to.</summary>
     public PointerKind Kind { get; }
@@ -90,6 +94,8 @@ public sealed unsafe class RemotePointer : IDisposable
         }
     }
 
+    internal NativeHandle<dlf_pointer> Handle => _handle;
+
     /// <inheritdoc cref="GarbageCollect"/>
     public void SetGarbageCollect(bool value, CancellationToken cancellationToken) =>
         Cancellation.Run(() => GarbageCollect = value, cancellationToken);
@@ -135,6 +141,16 @@ public sealed unsafe class RemotePointer : IDisposable
 
     /// <summary>A copy of the tensor, which stays at its location.</summary>
     public DLTensor Get(TimeSpan? timeout = null, CancellationToken cancellationToken = default) => Read(0, timeout, cancellationToken)!;
+
+    /// <summary>As <see cref="Get"/>, into a tensor of its shape, with any strides and dtype. After a failure that may be partly written.</summary>
+    public void GetInto(DLTensor destination, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
+    {
+        ThrowIfNull(destination);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
+        using var pointer = _handle.Hold();
+        using var into = destination.Hold();
+        Native.Check(Native.dlf_pointer_get_into(pointer, into, wait.Milliseconds));
+    }
 
     /// <summary>As <see cref="Get"/>, and deletes it there. Of several takers, one succeeds.</summary>
     public DLTensor Take(TimeSpan? timeout = null, CancellationToken cancellationToken = default) =>
@@ -201,18 +217,65 @@ public sealed unsafe class RemotePointer : IDisposable
         {
             Native.Check(Native.dlf_pointer_call(plan, held.Count, given, (nuint)outputs.Length, made));
         }
-        return [.. Enumerable.Range(0, outputs.Length).Select(index => new RemotePointer(outputs[index]))];
+        return AdoptEach(outputs);
     }
 
     /// <inheritdoc cref="Call(RemotePointer[])"/>
     public RemotePointer[] Call(CancellationToken cancellationToken, params RemotePointer[] inputs) =>
         Cancellation.Run(() => Call(inputs), cancellationToken);
 
+    /// <summary>As <see cref="Call(RemotePointer[])"/>, with tensors, numbers and trees too, in order or by name.</summary>
+    public RemotePointer[] CallWith(params PlanArgument[] arguments)
+    {
+        using var plan = _handle.Hold();
+        using var list = new ArgumentList(arguments);
+        var outputs = new dlf_pointer*[Signature?.Outputs.Count ?? 0];
+        fixed (dlf_argument* given = list)
+        fixed (dlf_pointer** made = outputs)
+        {
+            Native.Check(Native.dlf_pointer_call_with(plan, list.Count, given, (nuint)outputs.Length, made));
+        }
+        return AdoptEach(outputs);
+    }
+
+    /// <inheritdoc cref="CallWith(PlanArgument[])"/>
+    public RemotePointer[] CallWith(CancellationToken cancellationToken, params PlanArgument[] arguments) =>
+        Cancellation.Run(() => CallWith(arguments), cancellationToken);
+
+    /// <summary>Calls this plan and gets its outputs, which leaves nothing at the location.</summary>
+    public DLTensor[] Run(params PlanArgument[] arguments) => Run(arguments, null);
+
+    /// <summary>As <see cref="Run(PlanArgument[])"/>. If the wait times out or is cancelled, the call is dropped.</summary>
+    public DLTensor[] Run(PlanArgument[] arguments, TimeSpan? timeout = null, CancellationToken cancellationToken = default)
+    {
+        using var list = new ArgumentList(arguments);
+        using var wait = new Cancellation(timeout, _handle, token: cancellationToken);
+        using var plan = _handle.Hold();
+        var outputs = new DLManagedTensorVersioned*[Signature?.Outputs.Count ?? 0];
+        fixed (dlf_argument* given = list)
+        fixed (DLManagedTensorVersioned** made = outputs)
+        {
+            Native.Check(Native.dlf_pointer_run(plan, list.Count, given, wait.Milliseconds, (nuint)outputs.Length, made));
+        }
+        return [.. Enumerable.Range(0, outputs.Length).Select(index => DLTensor.Adopt(outputs[index]))];
+    }
+
     /// <summary>The kind, the id and the location.</summary>
     public override string ToString() => $"{Kind} {Id} at {LocationName}";
 
     /// <summary>Frees the pointer, and has its object deleted if it collects. It never waits for the network.</summary>
     public void Dispose() => _handle.Dispose();
+
+    /// <summary>Takes over the outputs of a call.</summary>
+    internal static RemotePointer[] AdoptEach(dlf_pointer*[] outputs)
+    {
+        var pointers = new RemotePointer[outputs.Length];
+        for (int index = 0; index < pointers.Length; index++)
+        {
+            pointers[index] = new RemotePointer(outputs[index]);
+        }
+        return pointers;
+    }
 
     /// <summary>Null for a try of an <see cref="AsyncWait"/> that must be made again.</summary>
     private DLTensor? Read(uint flags, TimeSpan? timeout, CancellationToken token)

@@ -36,6 +36,9 @@ public sealed unsafe partial class Worker : IDisposable
 
     private readonly NativeHandle<dlf_worker> _handle;
 
+    // Holding a tensor needs it open, so it must not be collected first.
+    private readonly Location _location;
+
     internal Worker(Location location, WorkerOptions options)
     {
         ThrowIfNegative(options.Threads);
@@ -59,6 +62,7 @@ public sealed unsafe partial class Worker : IDisposable
         dlf_worker* made;
         Native.Check(Native.dlf_worker_start(held, &raw, &made));
         _handle = new(made, Native.dlf_worker_free, nameof(Worker), Native.dlf_worker_release);
+        _location = location;
         Name = Utf8.Decode(Native.dlf_worker_name(made));
         s_serving[this] = true;
     }
