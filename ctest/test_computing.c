@@ -295,7 +295,7 @@ static void a_worker_keeps_a_share_of_what_it_holds_until_that_is_withdrawn(void
   dlf_worker *worker;
   dlf_tensor *foreign = produce(on_cpu(values, DLF_FLOAT32, 1, DIMS(2)), &releases), *rows;
   dlf_pointer *held = STALE;
-  const dlf_allowance allowance = {.plan = plan}, no_plan = {.input = "x"};
+  const dlf_allowance allowance = {.plan = plan, .max_calls = DLF_NO_LIMIT}, no_plan = {.input = "x"};
   CHECK_OK(dlf_worker_start(alice, NULL, &worker));
   CHECK_FAILS(dlf_worker_hold(worker, foreign, 0, NULL, 0, NULL, &held), DLF_E_INVALID, "dlf_import");
   CHECK(!held);
@@ -311,6 +311,7 @@ static void a_worker_keeps_a_share_of_what_it_holds_until_that_is_withdrawn(void
   CHECK(!dlf_pointer_holder(NULL) && !dlf_pointer_holder(pair_there));
   CHECK_FAILS(dlf_pointer_get_into(held, pair, 0), DLF_E_DENIED, "");
   CHECK_FAILS(dlf_pointer_delete(held), DLF_E_DENIED, "");
+  CHECK_FAILS(dlf_worker_allow(worker, held, &(dlf_allowance){.plan = plan}), DLF_E_INVALID, "max_calls is 0");
   CHECK_FAILS(dlf_worker_allow(worker, held, NULL), DLF_E_INVALID, "allowance");
   CHECK_FAILS(dlf_worker_allow(worker, pair_there, &allowance), DLF_E_NOT_FOUND, "");
   CHECK_FAILS(dlf_worker_revoke(worker, held, NULL), DLF_E_INVALID, "plan");

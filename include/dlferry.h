@@ -290,6 +290,9 @@ struct DLManagedTensorVersioned;
 // Write the log to standard error.
 #define DLF_WORKER_LOG 1
 
+// Any number of calls.
+#define DLF_NO_LIMIT -1
+
 // A `timeout_ms` with no limit.
 #define DLF_FOREVER -1
 
@@ -813,8 +816,8 @@ typedef struct dlf_allowance {
   const struct dlf_plan *plan;
   // The input's name, or NULL for the first.
   const char *input;
-  // 0 has no limit. A call that fails while it runs counts too.
-  uint64_t max_calls;
+  // At least 1, or DLF_NO_LIMIT. It has no default. A call that fails while it runs counts too.
+  int64_t max_calls;
 } dlf_allowance;
 
 // What is known about an object without getting it. Later versions may add fields at its end.
@@ -1401,8 +1404,10 @@ void dlf_plan_builder_free(struct dlf_plan_builder *builder);
 // The SHA-256 of the plan's bytes in hexadecimal, by which a worker that holds data knows it; NULL for NULL.
 const char *dlf_plan_sha256(const struct dlf_plan *plan);
 
-// The signature, the hash, the state and every operator, as lines for someone to review.
-dlf_status dlf_plan_listing(const struct dlf_plan *plan, const char **out);
+// The signature, the hash, the state and every operator, as lines for someone to review. The text is
+// valid until the plan is freed.
+dlf_status dlf_plan_listing(const struct dlf_plan *plan,
+                            const char **out);
 
 // The plan's named tensors, which are read-only. Sparse ones are not among them, nor the constants of a trace.
 dlf_status dlf_plan_state(const struct dlf_plan *plan,

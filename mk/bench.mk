@@ -1,7 +1,7 @@
 # The benchmarks, one at a time, on release builds. docs/performance has their figures.
 
 BENCHES := bench-core bench-copy bench-images bench-neon bench-files bench-checkpoints bench-python \
-	bench-remote-python bench-remote bench-store bench-tensorflow
+	bench-remote bench-store bench-tensorflow
 
 .PHONY: $(BENCHES) bench-store-c bench-store-python bench-store-growth bench-store-frames \
 	bench-store-broadcast lint-broadcast
@@ -49,11 +49,15 @@ bench-checkpoints: $(FRAMEWORKS) $(call tools,ggml)
 bench-python: $(FRAMEWORKS)
 	$(RUN_FRAMEWORKS) benches/python_calls.py
 
-bench-remote-python: $(FRAMEWORKS) $(REMOTE_TOOLS)
-	$(WITH_REMOTE_TOOLS) $(RUN_FRAMEWORKS) benches/remote_python.py
+# The first release's Python package, optimised.
+$(BUILD)/benches/0.1.0/dlferry:
+	@rm -rf "$(@D)" && mkdir -p "$(@D)/source" && git archive $(COMMIT_OF_0.1.0) | tar -x -C "$(@D)/source"
+	cd "$(@D)/source" && $(TEST_CARGO) build --locked --release --package dlferry-python
+	@cd "$(@D)" && mv source/target/release/libdlferry_python.so source/bindings/python/dlferry/_native.abi3.so \
+		&& mv source/bindings/python/dlferry . && rm -rf source
 
-bench-remote: $(REMOTE_TOOLS)
-	$(WITH_REMOTE_TOOLS) $(CARGO) bench $(CARGO_FLAGS) --bench remote -- "$(PYTHON)"
+bench-remote: $(FRAMEWORKS) $(REMOTE_TOOLS) $(BUILD)/benches/0.1.0/dlferry
+	$(WITH_REMOTE_TOOLS) $(RUN_FRAMEWORKS) benches/remote.py "$(BUILD)/benches/0.1.0"
 
 C_BENCHES := copies store
 $(C_BENCHES:%=$(BUILD)/benches/%): $(BUILD)/benches/%: benches/%.c benches/timing.h $(C_HEADERS) | lib

@@ -40,8 +40,8 @@ train: lib $(FRAMEWORKS) $(TRAIN_PRODUCER) $(call tools,dotnet lua)
 		LD_PRELOAD="$(TOOLS)/frameworks/lib/libstdc++.so.6" \
 		$(RUN_FRAMEWORKS) examples/train/train.py $(TRAIN_PRODUCER)
 
-federated: python
-	PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)" examples/federated/main.py $(if $(URL),--url "$$URL")
+federated: $(FRAMEWORKS)
+	$(RUN_FRAMEWORKS) examples/federated/main.py $(if $(URL),--url "$$URL")
 
 example-lua-numpy: lib python
 	$(LIBRARY_ENV) $(LUA_ENV) PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)" examples/lua_numpy/main.py

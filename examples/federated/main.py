@@ -1,7 +1,10 @@
-"""Federated averaging: three locations keep their own data, and fit one linear model together.
+"""Three owners hold their rows, and an analyst trains one PyTorch network on all of them.
 
-One plan goes to each location. It takes the weights, and gives the gradient and the loss averaged
-over that location's rows. Only those averages come back.
+Each owner allows one plan, which gives the loss and the gradients over its rows. The rows never
+leave their owner's worker, and every other use of them is refused.
+
+THE GRADIENTS CAN STILL REVEAL THE ROWS, above all if the analyst chooses the weights to that end.
+And on a shared server, callers can read, forge and delete each other's calls and results.
 
     make federated                       # the locations are in this process
     make federated URL=redis://HOST      # or on a Valkey or Redis server
@@ -9,72 +12,80 @@ over that location's rows. Only those averages come back.
 
 import argparse
 from contextlib import ExitStack
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
 
 import dlferry
+import dlferry.torch
+from dlferry.remote import Allowance
 
 ROWS = {"alice": 200, "bob": 500, "charlie": 300}
-TRUE_WEIGHTS = np.array([2.0, -3.0, 0.5], "float32")
-ROUNDS = 40
-RATE = 0.25
+ROUNDS = 150
 
 
-def host(name: str, url: str | None, stack: ExitStack) -> None:
-    """What a data owner runs on its own machine: it tags its data, and serves calls."""
-    random = np.random.default_rng(list(name.encode()))
-    features = random.standard_normal((ROWS[name], 3), "float32")
-    targets = features @ TRUE_WEIGHTS + 0.1 * random.standard_normal(ROWS[name], "float32")
+def rows(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Points, and whether each lies outside a circle, which no straight line can tell."""
+    points = torch.randn(count, 2)
+    return points, (points.norm(dim=1) > 1.2).long()
+
+
+def hold(name: str, url: str | None, step: dlferry.Plan, stack: ExitStack) -> None:
+    """What an owner runs on its own machine, once it has read `step.listing()`."""
     location = stack.enter_context(dlferry.Location(name, url, owner=name))
-    stack.enter_context(dlferry.Worker(location))
-    for tag, data in (("features", features), ("targets", targets)):
-        stack.callback(location.send(data, tags=["federated", tag]).delete)
+    worker = stack.enter_context(dlferry.Worker(location))
+    for tag, data in zip(("x", "y"), rows(ROWS[name]), strict=True):
+        allowance = Allowance(step, input=tag, max_calls=ROUNDS)
+        worker.hold(data, tags=["federated", tag], allow=[allowance])
 
 
-@dlferry.plan(inputs=[("float32", (3,)), ("float32", ("rows", 3)), ("float32", ("rows",))])
-def step(weights: Any, features: Any, targets: Any) -> dict[str, Any]:
-    errors = features @ weights - targets
-    return {"gradient": 2 * (features * errors[:, None]).mean(0), "loss": (errors**2).mean()}
-
-
-def train(url: str | None) -> NDArray[np.float32]:
-    """What the analyst runs. It holds pointers to the data, and never the data."""
-    sites, rows = [], []
+def train(model: torch.nn.Module, step: dlferry.Plan, url: str | None) -> None:
+    """What the analyst runs. It has pointers to the rows, and never the rows."""
+    sites, counts = [], []
     for name in ROWS:
         location = dlferry.Location(name, url, owner="analyst")
-        (features,) = location.search("federated", "features")
-        (targets,) = location.search("federated", "targets")
-        assert targets.shape is not None
-        rows.append(targets.shape[0])
-        sites.append((location, location.send(step), features, targets))
-        print(f"{name} keeps {rows[-1]} rows")
+        (x,), (y,) = location.search("federated", "x"), location.search("federated", "y")
+        assert y.shape is not None
+        sites.append((x, y))
+        counts.append(y.shape[0])
+        try:
+            x.get()
+        except PermissionError as refusal:
+            print(f"{name} holds {counts[-1]} rows, and get is refused: {refusal}")
 
-    weights = np.zeros(3, "float32")
+    optimiser = torch.optim.Adam(model.parameters(), lr=0.05)
     for number in range(ROUNDS):
-        # A call returns at once, so the three locations work at the same time.
-        calls = [plan(location.send(weights), *data) for location, plan, *data in sites]
-        gradients = [gradient.get().to_numpy() for gradient, _ in calls]
-        weights -= RATE * np.average(gradients, axis=0, weights=rows)
-        if number % 10 == 0:
-            loss = np.average([loss.get().item() for _, loss in calls], weights=rows)
-            print(f"round {number:2}: loss {loss:.4f}")
-    return weights
+        # A call returns at once, so the three owners work at the same time.
+        calls = [step(x, y, weights=model.state_dict()) for x, y in sites]
+        loss, *gradients = (
+            sum(part.get().to_torch() * count for part, count in zip(parts, counts, strict=True))
+            / sum(counts)
+            for parts in zip(*calls, strict=True)
+        )
+        for parameter, gradient in zip(model.parameters(), gradients, strict=True):
+            parameter.grad = gradient
+        optimiser.step()
+        if number % 30 == 0:
+            print(f"round {number:3}: loss {loss:.4f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Federated averaging over three locations.")
+    parser = argparse.ArgumentParser(description="Federated training over three owners.")
     parser.add_argument("--url", help="a Valkey or Redis server; the default is this process")
     url = parser.parse_args().url
-    print(step.signature)
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(2, 16), torch.nn.ReLU(), torch.nn.Linear(16, 2))
+    step = dlferry.torch.training_step(model, torch.nn.functional.cross_entropy, rows(8))
+    print(f"the owners allow the plan {step.sha256}")
     with ExitStack() as stack:
         for name in ROWS:
-            host(name, url, stack)
-        weights = train(url)
-    print("weights:", *(f"{weight:.2f}" for weight in weights))
-    if not np.allclose(weights, TRUE_WEIGHTS, atol=0.02):
-        raise SystemExit(f"the weights should be near {TRUE_WEIGHTS}")
+            hold(name, url, step, stack)
+        train(model, step, url)
+    points, outside = rows(1000)
+    accuracy = (model(points).argmax(dim=1) == outside).float().mean()
+    print(f"accuracy on new points: {accuracy:.3f}")
+    print("The rows stayed with their owners, but gradients can reveal them: see docs/held.md.")
+    if accuracy < 0.95:
+        raise SystemExit("the network should have reached 0.95")
 
 
 if __name__ == "__main__":

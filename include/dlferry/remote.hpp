@@ -246,8 +246,8 @@ class Pointer : public detail::Object<Pointer, dlf_pointer, dlf_pointer_free> {
 /// Leave for one plan, which it borrows, to take a held tensor as one of its inputs.
 class Allowance {
  public:
-  /// An empty `input` is the plan's first. A `max_calls` of 0 has no limit.
-  Allowance(const Plan &plan, Text input = "", std::uint64_t max_calls = 0)
+  /// An empty `input` is the plan's first.
+  Allowance(const Plan &plan, Text input = "", std::int64_t max_calls = DLF_NO_LIMIT)
       : plan_(plan.handle()), input_(std::move(input)), max_calls_(max_calls) {}
 
  private:
@@ -257,7 +257,7 @@ class Allowance {
 
   const dlf_plan *plan_;
   Text input_;
-  std::uint64_t max_calls_;
+  std::int64_t max_calls_;
 };
 
 /// Runs a location's calls on a thread of this process. Destroying it waits for its current call.

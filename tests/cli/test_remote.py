@@ -1,6 +1,7 @@
 """`worker` and `remote`, against a valkey-server of the tests' own."""
 
 import ctypes
+import hashlib
 import os
 import signal
 import socket
@@ -306,3 +307,59 @@ def test_no_message_holds_a_password(url, command):
     for cause, message in messages.items():
         assert cause in message
         assert PASSWORD not in message
+
+
+def test_a_worker_holds_a_file_for_the_plans_that_it_allows(client):
+    np.savez("rows.npz", x=np.arange(3, dtype="float32"), other=np.ones(3, "float32"))
+    Path("bias.onnx").write_bytes(model(ADD_BIAS))
+    digest = hashlib.sha256(model(ADD_BIAS)).hexdigest()
+    assert output("plan", "show", "bias.onnx").splitlines() == [
+        "add_bias(x: float32[n]) -> (y: float32[n])",
+        f"sha256 {digest}",
+        "operators ai.onnx 17",
+        "state bias: float32[1] [1]",
+        "y = Add(x, bias)",
+    ]
+    with Worker(
+        "--hold",
+        "rows.npz",
+        "--allow",
+        "bias.onnx",
+        "--max-calls",
+        "1",
+        "--tag",
+        "study",
+        "--quiet",
+    ) as worker:
+        worker.awaits("held for 0 plans")
+        (x,), (other,) = objects("--tag", "x", "--tag", "study"), objects("--tag", "other")
+        assert objects()[x]["holder"].startswith("worker-")
+
+        def call(held):
+            one, pointer = (
+                ctypes.c_size_t(1),
+                client.make("dlf_pointer_create", client.location, held.encode(), False),
+            )
+            plan = client.send_plan(ADD_BIAS)
+            return client.id(client.make("dlf_pointer_call", plan, one, ctypes.byref(pointer), one))
+
+        assert "[1 2 3]" in output("remote", "get", call(x))
+        assert "all the calls" in refusal("remote", "get", call(x))
+        assert "not allowed" in refusal("remote", "get", call(other))
+        assert "is held by" in refusal("remote", "get", x)
+        worker.awaits(f"runs the plan {digest} on [{x}]")
+        worker.awaits(f"refused: the owner of {other}")
+
+
+def test_a_plan_that_fits_nothing_that_is_held_is_an_error(client):
+    np.save("rows.npy", np.arange(3))
+    Path("bias.onnx").write_bytes(model(ADD_BIAS))
+    assert "no held tensor fits" in refusal("worker", "--hold", "rows.npy", "--allow", "bias.onnx")
+
+
+def test_a_name_cannot_pass_for_more_of_a_listing(own_folder):
+    graph = onnx.parser.parse_model(PREAMBLE + ADD_BIAS)
+    graph.graph.node[0].input[1] = "a)\x1b[2K\ny = Mean(x"
+    Path("sly.onnx").write_bytes(graph.SerializeToString())
+    last = output("plan", "show", "sly.onnx").splitlines()[-1]
+    assert last == r'y = Add(x, "a)\u{1b}[2K\ny = Mean(x")'

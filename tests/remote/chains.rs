@@ -109,6 +109,22 @@ fn a_renewal_walks_a_chain_once_in_short_steps() {
 
 #[test]
 #[ignore = "needs valkey-server: make test-remote"]
+fn a_long_chain_is_not_walked_for_every_renewal() {
+    let (server, length) = (Server::start(&[]), 9000);
+    let options = LocationOptions::new().lease(Duration::from_secs(8));
+    let alice = Location::open(Some(&server.url()), "alice", &options).unwrap();
+    let plan = send_plan(&alice, &bias_plan());
+    let first = call(&plan, &send(&alice, &floats(&[0.0])));
+    let key = format!("dlferry:{{alice}}:{}", first.id().replace("result", "call"));
+    let _last = (1..length).fold(first, |x, _| call(&plan, &x));
+    // A renewal comes every 2 s, and reaches the far end only when it passes a multiple of 16 s.
+    eventually("the first call has a coarse time", || {
+        server.ask(&["PEXPIRETIME", &key]).parse::<u64>().unwrap() % (1 << 14) == 0
+    });
+}
+
+#[test]
+#[ignore = "needs valkey-server: make test-remote"]
 fn a_chain_is_published_reclaimed_and_dropped_in_short_steps() {
     let server = Server::start(&[]);
     let (alice, monitor) = (open(&server.url()), Monitor::start(&server));

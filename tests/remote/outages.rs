@@ -210,6 +210,38 @@ fn a_lost_answer_does_nothing_twice() {
 }
 
 #[test]
+#[ignore = "needs valkey-server and ONNX Runtime: make test-remote"]
+fn a_small_run_is_one_round_trip_and_runs_once() {
+    let server = Server::start(&[]);
+    let relay = Relay::start(&server);
+    let (alice, worker) = (open(&relay.url()), serve(&open(&server.url())));
+    let plan = send_plan(&alice, &bias_plan());
+    let run = || {
+        plan.run(&[1.into()], LONG).unwrap()[0]
+            .to_vec::<f32>()
+            .unwrap()
+    };
+    assert_eq!(
+        (run(), ids(alice.search(&[]))),
+        (vec![2.0], vec![plan.id().into()])
+    );
+    // The server is asked for the result although none of its answers gets through.
+    server.order(&["CONFIG", "RESETSTAT"]);
+    relay.set(Fault::Mute(0));
+    thread::scope(|scope| {
+        let running = scope.spawn(run);
+        eventually("the read", || {
+            server
+                .ask(&["INFO", "commandstats"])
+                .contains("cmdstat_xread:")
+        });
+        relay.set(Fault::None);
+        assert_eq!(running.join().unwrap(), [2.0]);
+    });
+    assert_eq!(worker.calls(), 2);
+}
+
+#[test]
 #[ignore = "needs valkey-server: make test-remote"]
 fn a_delete_whose_answer_is_lost_succeeds() {
     let server = Server::start(&[]);

@@ -96,6 +96,7 @@ static const int DLF_POINTER_PENDING = 1;
 static const int DLF_POINTER_READY = 2;
 static const int DLF_POINTER_FAILED = 3;
 static const int DLF_WORKER_LOG = 1;
+static const int DLF_NO_LIMIT = -1;
 static const int DLF_FOREVER = -1;
 static const int DLF_ABI_VERSION = 3;
 static const int DLF_STATE_UNSEALED = 1;
@@ -312,7 +313,7 @@ typedef struct dlf_worker_options {
 typedef struct dlf_allowance {
   const struct dlf_plan *plan;
   const char *input;
-  uint64_t max_calls;
+  int64_t max_calls;
 } dlf_allowance;
 typedef struct dlf_store_entry {
   const char *key;

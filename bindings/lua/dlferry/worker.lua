@@ -53,8 +53,8 @@ local ALLOWANCE = args.extended(LIMITS, { plan = true })
 
 local function describe_allowance(raw, allowed, limits, name)
   raw.plan, raw.input = plan.handle(allowed, name), args.optional_text(limits.input, "input")
+  raw.max_calls = C.DLF_NO_LIMIT
   if limits.max_calls ~= nil then
-    -- To the library, 0 is no limit.
     if args.integer(limits.max_calls, "max_calls") < 1 then
       args.refuse(limits.max_calls, "max_calls", "at least 1, or nil for no limit")
     end

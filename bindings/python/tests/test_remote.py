@@ -162,7 +162,7 @@ def test_bad_calls_name_the_cause(here):
         (lambda: plan(here.send(np.ones(1))), ValueError, r"is float64\[1\], but the plan takes"),
         (lambda: plan(here.send(np.ones(2, "float32"))), ValueError, r"is float32\[2\]"),
         (lambda: plan(elsewhere), ValueError, "move one of them"),
-        (lambda: plan(ONE), TypeError, "send it to the plan's location"),
+        (lambda: plan("x"), TypeError, r"inputs\[0\]: .*not str"),
         (plan, TypeError, '"x" is missing'),
         (lambda: plan(x, x), TypeError, "2 inputs were given"),
         (lambda: plan(x, x=x), TypeError, "given twice"),

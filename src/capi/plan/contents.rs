@@ -25,7 +25,8 @@ pub unsafe extern "C" fn dlf_plan_sha256(plan: *const dlf_plan) -> *const c_char
     })
 }
 
-/// The signature, the hash, the state and every operator, as lines for someone to review.
+/// The signature, the hash, the state and every operator, as lines for someone to review. The text is
+/// valid until the plan is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlf_plan_listing(
     plan: *const dlf_plan,

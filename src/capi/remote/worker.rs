@@ -133,6 +133,9 @@ pub unsafe extern "C" fn dlf_worker_calls(worker: *const dlf_worker) -> u64 {
     unsafe { worker.as_ref() }.map_or(0, |worker| worker.worker.calls())
 }
 
+/// Any number of calls.
+pub const DLF_NO_LIMIT: i64 = -1;
+
 /// Leave for one plan to take a held tensor as one of its inputs.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -140,8 +143,8 @@ pub struct dlf_allowance {
     pub plan: *const dlf_plan,
     /// The input's name, or NULL for the first.
     pub input: *const c_char,
-    /// 0 has no limit. A call that fails while it runs counts too.
-    pub max_calls: u64,
+    /// At least 1, or DLF_NO_LIMIT. It has no default. A call that fails while it runs counts too.
+    pub max_calls: i64,
 }
 
 impl dlf_allowance {
@@ -156,11 +159,14 @@ impl dlf_allowance {
         let allowance = input
             .into_iter()
             .fold(Allowance::new(plan), Allowance::input);
-        Ok(if self.max_calls == 0 {
-            allowance
-        } else {
-            allowance.max_calls(self.max_calls)
-        })
+        match self.max_calls {
+            DLF_NO_LIMIT => Ok(allowance),
+            count @ 1.. => Ok(allowance.max_calls(count as u64)),
+            count => bail!(
+                Invalid,
+                "max_calls is {count}; it must be at least 1, or DLF_NO_LIMIT"
+            ),
+        }
     }
 }
 

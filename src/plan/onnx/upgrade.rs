@@ -19,8 +19,8 @@ const KNOWN: RangeInclusive<i64> = 7..=26;
 enum Change {
     /// These attributes became the inputs after the first. An integer became a vector of one.
     ToInputs(&'static [&'static str]),
-    /// An attribute went, which says nothing about inference.
-    Dropped(&'static str),
+    /// It is for inference alone: an attribute went, and it has one output. A plan that uses another does not load.
+    Inference(&'static str),
     /// It works on one axis, where it worked on all from that one on.
     OneAxis,
     /// Without sizes, it must say how many outputs it has.
@@ -34,7 +34,7 @@ const CHANGES: &[(&str, i64, Change)] = &[
     ("TopK", 10, Change::ToInputs(&["k"])),
     ("Clip", 11, Change::ToInputs(&["min", "max"])),
     ("Pad", 11, Change::ToInputs(&["pads", "value"])),
-    ("Dropout", 12, Change::Dropped("ratio")),
+    ("Dropout", 12, Change::Inference("ratio")),
     (
         "ReduceSum Squeeze Unsqueeze",
         13,
@@ -48,7 +48,9 @@ const CHANGES: &[(&str, i64, Change)] = &[
         18,
         Change::ToInputs(&["axes"]),
     ),
-    ("BatchNormalization", 9, Change::Dropped("spatial")),
+    ("BatchNormalization", 9, Change::Inference("spatial")),
+    ("BatchNormalization", 14, Change::Inference("spatial")),
+    ("Upsample", 9, Change::Other),
     ("Scan", 9, Change::Other),
     ("Upsample", 10, Change::Other),
     ("Resize Scatter", 11, Change::Other),
@@ -70,7 +72,10 @@ pub fn node(message: &[u8], from: i64, to: i64) -> Result<Option<Vec<Message>>> 
         )
     };
     if !KNOWN.contains(&from) || !KNOWN.contains(&to) {
-        refuse()?;
+        bail!(
+            Unsupported,
+            "it has operator set {from}, which cannot be rewritten for set {to}"
+        );
     }
     let applies = |(kinds, since, _): &&(&str, i64, Change)| {
         (from + 1..=to).contains(since) && kinds.split(' ').any(|one| one == kind)
@@ -93,19 +98,39 @@ pub fn node(message: &[u8], from: i64, to: i64) -> Result<Option<Vec<Message>>> 
                 for name in &names[..given.map_or(0, |last| last + 1)] {
                     let mut input = Vec::new();
                     if let Some(entry) = attributes::named(message, name) {
+                        let value = constant(entry)?;
                         input = helper(name)?;
                         nodes.push(operator(
                             "Constant",
                             &[],
                             &input,
-                            &[("value", Attribute::Tensor(&constant(entry)?))],
+                            &[("value", Attribute::Tensor(&value))],
                         )?);
+                        if value.ndim() == 0 && to >= 15 {
+                            let like = heap::concat(&[&input, b"/%like"])?;
+                            nodes.push(operator(
+                                "CastLike",
+                                &[&input, wire::last(message, node::INPUT)?],
+                                &like,
+                                &[],
+                            )?);
+                            input = like;
+                        }
                     }
                     this = attributes::without(&this.0, name)?;
                     this.bytes(node::INPUT, input)?;
                 }
             }
-            Change::Dropped(name) => this = attributes::without(&this.0, name)?,
+            Change::Inference(name) => {
+                let is_off =
+                    |entry| *name == "spatial" && integer(entry, attribute::INT).unwrap_or(0) == 0;
+                let trains = kind != "Dropout" && each(message, node::OUTPUT).count() > 1;
+                if trains || attributes::named(message, name).is_some_and(is_off) {
+                    refuse()?;
+                }
+                this = wire::without(&attributes::without(&this.0, name)?.0, [node::OUTPUT; 2])?;
+                this.bytes(node::OUTPUT, output)?;
+            }
             Change::Counted
                 if each(&this.0, node::INPUT)
                     .flatten()
@@ -133,7 +158,13 @@ pub fn node(message: &[u8], from: i64, to: i64) -> Result<Option<Vec<Message>>> 
                 )?);
                 nodes.push(operator(kind, &[&flat], &made, &[])?);
                 nodes.push(operator("Shape", &[input], &shape, &[])?);
-                this = operator("Reshape", &[&made, &shape], output, &[])?;
+                let exact = [("allowzero", Attribute::Int(1))];
+                this = operator(
+                    "Reshape",
+                    &[&made, &shape],
+                    output,
+                    &exact[..usize::from(to >= 14)],
+                )?;
             }
             Change::Other => refuse()?,
         }

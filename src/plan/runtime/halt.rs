@@ -101,7 +101,7 @@ impl Halt {
                         "the run was ended after {:.0?}",
                         deadline.waited()
                     )),
-                    false => deadline.ask(true),
+                    false => deadline.ask(true).map_err(|error| error.context("the run")),
                 };
             }
             if verdict.is_err() {

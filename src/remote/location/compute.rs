@@ -35,9 +35,9 @@ pub enum Reduction {
     Sum = 1,
     /// The mean, which for integers is a float64.
     Mean = 2,
-    /// The largest, or NaN if there is one.
+    /// The largest, or NaN if there is one. There must be elements.
     Max = 3,
-    /// The smallest, or NaN if there is one.
+    /// The smallest, likewise.
     Min = 4,
 }
 
@@ -89,17 +89,24 @@ impl<'a> Expression<'a> {
         dtype: DType,
         rank: usize,
     ) -> Result<String> {
-        let name = self.name();
+        let name = format!("operand{}", self.operands.len());
         self.builder.input(&name, dtype, &vec![Dim::Any; rank])?;
         self.operands.push(Some(operand.into()));
         Ok(name)
     }
 
+    fn constant(&mut self, value: &Tensor) -> Result<String> {
+        let name = self.name();
+        self.builder.state(&name, value).map(|_| name.clone())
+    }
+
+    fn integer(&mut self, value: i64) -> Result<String> {
+        self.constant(&Tensor::from_vec(vec![value], &[])?)
+    }
+
     fn integers(&mut self, values: Vec<i64>) -> Result<String> {
-        let (name, shape) = (self.name(), [values.len() as i64]);
-        self.builder
-            .state(&name, &Tensor::from_vec(values, &shape)?)?;
-        Ok(name)
+        let shape = [values.len() as i64];
+        self.constant(&Tensor::from_vec(values, &shape)?)
     }
 
     fn op(&mut self, kind: &str, inputs: &[&str], attributes: &[(&str, i64)]) -> Result<String> {
@@ -279,32 +286,72 @@ impl Pointer {
         } else {
             dims.len() - axes.len()
         };
-        let (kind, for_integers) = match reduction {
-            Reduction::Sum => ("ReduceSum", DType::INT64),
-            Reduction::Mean => ("ReduceMean", DType::FLOAT64),
-            Reduction::Max => ("ReduceMax", given),
-            Reduction::Min => ("ReduceMin", given),
+        let (kind, dtype, work) = match (reduction, is_float(given)) {
+            (Reduction::Sum, false) => ("ReduceSum", DType::INT64, DType::INT64),
+            (Reduction::Mean, false) => ("ReduceSum", DType::FLOAT64, DType::FLOAT64),
+            // Adding float32 in order would lose digits.
+            (Reduction::Sum | Reduction::Mean, true) => ("ReduceSum", given, DType::FLOAT64),
+            (Reduction::Max, _) => ("ReduceMax", given, working(given)?),
+            (Reduction::Min, _) => ("ReduceMin", given, working(given)?),
         };
-        let dtype = if is_float(given) { given } else { for_integers };
-        let (mut expression, work) = (Expression::new(kind)?, working(dtype)?);
-        let (input, axes) = (
-            expression.input(self, given, dims.len())?,
-            expression.integers(axes)?,
-        );
-        let (input, attributes) = (
-            expression.cast(&input, work)?,
-            [("keepdims", keep_axes.into()), ("noop_with_empty_axes", 1)],
-        );
-        let mut result = expression.op(kind, &[&input, &axes], &attributes)?;
-        // ONNX Runtime's comparisons may pass over a NaN, and its sums do not.
-        if is_float(dtype) && matches!(reduction, Reduction::Max | Reduction::Min) {
-            let size = expression.op("Abs", &[&input], &[])?;
-            let total = expression.op("ReduceSum", &[&size, &axes], &attributes)?;
-            let is_nan = expression.op("IsNaN", &[&total], &[])?;
-            result = expression.op("Where", &[&is_nan, &total, &result], &[])?;
-        }
-        let result = expression.cast(&result, dtype)?;
-        expression.call(self, &result, dtype, rank)
+        let mut plan = Expression::new(kind)?;
+        let (input, axes) = (plan.input(self, given, dims.len())?, plan.integers(axes)?);
+        let attributes = [("keepdims", keep_axes.into()), ("noop_with_empty_axes", 1)];
+        let along = |plan: &mut Expression<'_>, kind, value: &str| {
+            plan.op(kind, &[value, &axes], &attributes)
+        };
+        let input = plan.cast(&input, work)?;
+        let result = match (reduction, is_float(given)) {
+            // ONNX Runtime adds integers as float64. The sums of 16-bit pieces stay exact in that.
+            (Reduction::Sum, false) => {
+                let (mut total, mut rest, mask, base) = (
+                    plan.integer(0)?,
+                    input,
+                    plan.integer(0xffff)?,
+                    plan.integer(1 << 16)?,
+                );
+                for shift in [0, 16, 32, 48] {
+                    let (piece, weight) = (
+                        plan.op("BitwiseAnd", &[&rest, &mask], &[])?,
+                        plan.integer(1 << shift)?,
+                    );
+                    let (above, sum) = (
+                        plan.op("Sub", &[&rest, &piece], &[])?,
+                        along(&mut plan, kind, &piece)?,
+                    );
+                    let sum = plan.op("Mul", &[&sum, &weight], &[])?;
+                    (total, rest) = (
+                        plan.op("Add", &[&total, &sum], &[])?,
+                        plan.op("Div", &[&above, &base], &[])?,
+                    );
+                }
+                total
+            }
+            // Its own mean of nothing is 0.
+            (Reduction::Mean, _) => {
+                let (shape, sum) = (
+                    plan.op("Shape", &[&input], &[])?,
+                    along(&mut plan, kind, &input)?,
+                );
+                let extents = plan.op("Gather", &[&shape, &axes], &[])?;
+                let extents = plan.cast(&extents, work)?;
+                let count = plan.op("ReduceProd", &[&extents], &[("keepdims", 0)])?;
+                plan.op("Div", &[&sum, &count], &[])?
+            }
+            // Its comparisons may pass over a NaN, and its sums do not.
+            (Reduction::Max | Reduction::Min, true) => {
+                let (size, found) = (
+                    plan.op("Abs", &[&input], &[])?,
+                    along(&mut plan, kind, &input)?,
+                );
+                let total = along(&mut plan, "ReduceSum", &size)?;
+                let is_nan = plan.op("IsNaN", &[&total], &[])?;
+                plan.op("Where", &[&is_nan, &total, &found], &[])?
+            }
+            _ => along(&mut plan, kind, &input)?,
+        };
+        let result = plan.cast(&result, dtype)?;
+        plan.call(self, &result, dtype, rank)
     }
 
     /// As [`Tensor::slice`], into a new object.

@@ -160,3 +160,33 @@ def test_a_new_kind_of_call_waits_for_a_worker_that_knows_it(old, new, url, leav
     assert client("y.get().tolist()") == 2
     stop(outdated, worker)
     leave(client)
+
+
+@both_sizes
+def test_an_earlier_worker_runs_a_call_with_plain_arguments(old, new, url, leave, tmp_path, x):
+    client, worker = caller(new, url), old.worker(url, tmp_path / "log")
+    assert_array_equal(client("step(step(x)[0])[0].get()", x=x), x + 2, strict=True)
+    assert_array_equal(client("step.run(x)[0]", x=x), x + 1, strict=True)
+    stop(worker)
+    leave(client)
+
+
+def test_an_earlier_release_shares_a_location_with_held_data(old, new, url, leave, tmp_path):
+    owner, earlier = caller(new, url), caller(old, url)
+    worker = old.worker(url, tmp_path / "log")
+    owner("""
+        both = dlferry.plan(inputs=[("int64", (3,))] * 2)(lambda x, w: x * w)
+        holder = dlferry.Worker(at)
+        held = holder.hold(np.arange(3), tags=["held"], allow=[both])
+    """)
+    # The earlier worker makes each call's input, and takes each one's result.
+    owner("w = at.send(np.zeros(3, 'int64'))")
+    owner("for _ in range(3): w = both(held, step(w)[0])")
+    assert_array_equal(owner("step(w)[0].get()"), [1, 4, 15])
+    assert owner("holder.calls") == 3
+    with pytest.raises(Exception, match="format version 2"):
+        earlier("at.search('held')[0].get()")
+    assert_array_equal(earlier("step(at.send(np.arange(3)))[0].get()"), [1, 2, 3])
+    owner("holder.stop()")
+    stop(worker)
+    leave(owner, earlier)

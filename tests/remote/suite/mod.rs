@@ -1,6 +1,7 @@
 //! One suite for every engine. After each test, the engine must hold nothing.
 
 mod calls;
+mod compute;
 mod objects;
 
 use dlferry::remote::{Location, LocationOptions};
@@ -72,22 +73,27 @@ macro_rules! tests {
 }
 
 macro_rules! suite {
-    (objects: $objects:tt, calls: $calls:tt) => {
+    (objects: $objects:tt, calls: $calls:tt, compute: $compute:tt) => {
         mod in_process {
             use super::{Servers, Site};
             tests!(Site::at(Servers::None), objects: $objects);
             tests!(Site::at(Servers::None), #[ignore = "needs ONNX Runtime: make test-remote"] calls: $calls);
+            tests!(Site::at(Servers::None), #[ignore = "needs ONNX Runtime: make test-remote"] compute: $compute);
         }
-        suite!(single: Servers::Single(super::Server::start(&[])), $objects, $calls);
-        suite!(cluster: Servers::Cluster(super::Cluster::shared()), $objects, $calls);
+        suite!(single: Servers::Single(super::Server::start(&[])), $objects, $calls, $compute);
+        suite!(cluster: Servers::Cluster(super::Cluster::shared()), $objects, $calls, $compute);
     };
-    ($name:ident: $servers:expr, $objects:tt, $calls:tt) => {
+    ($name:ident: $servers:expr, $objects:tt, $calls:tt, $compute:tt) => {
         mod $name {
             use super::{Servers, Site};
             tests!(Site::at($servers), #[ignore = "needs valkey-server: make test-remote"] objects: $objects);
             tests!(
                 Site::at($servers),
                 #[ignore = "needs valkey-server and ONNX Runtime: make test-remote"] calls: $calls
+            );
+            tests!(
+                Site::at($servers),
+                #[ignore = "needs valkey-server and ONNX Runtime: make test-remote"] compute: $compute
             );
         }
     };
@@ -131,5 +137,11 @@ suite! {
         a_stopped_worker_finishes_its_call,
         a_call_past_the_time_limit_fails,
         closing_ends_a_wait,
+    ],
+    compute: [
+        arguments_go_with_their_call,
+        pointers_compute,
+        a_plan_takes_another_in,
+        a_held_tensor_takes_only_allowed_plans,
     ]
 }

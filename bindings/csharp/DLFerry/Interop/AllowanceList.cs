@@ -39,7 +39,7 @@ internal readonly unsafe ref struct AllowanceList
                 {
                     plan = plans[index],
                     input = all[index].Input is null ? null : inputs[index],
-                    max_calls = (ulong)(all[index].MaxCalls ?? 0),
+                    max_calls = all[index].MaxCalls ?? Native.DLF_NO_LIMIT,
                 };
             }
         }

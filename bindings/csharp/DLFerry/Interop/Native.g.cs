@@ -236,7 +236,7 @@ internal unsafe struct dlf_allowance
 {
     internal dlf_plan* plan;
     internal byte* input;
-    internal ulong max_calls;
+    internal long max_calls;
 }
 
 internal unsafe struct dlf_store_entry
@@ -453,6 +453,7 @@ internal static unsafe partial class Native
     internal const int DLF_POINTER_READY = 2;
     internal const int DLF_POINTER_FAILED = 3;
     internal const uint DLF_WORKER_LOG = 1;
+    internal const long DLF_NO_LIMIT = -1;
     internal const int DLF_OK = 0;
     internal const int DLF_E_INVALID = 1;
     internal const int DLF_E_UNSUPPORTED = 2;

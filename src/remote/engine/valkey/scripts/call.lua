@@ -2,7 +2,7 @@
 -- Records a call, and queues it if its inputs, the first of which is the plan, are ready. Gives the
 -- position of an input that is missing, or -1. `queue` is the suffix that it needs whatever its inputs.
 -- The further arguments are inputs that come with it, each an id, a descriptor and data.
-local LARGEST_CARRIED = 4096
+local LARGEST_CARRIED, LARGEST_IN_BACKLOG = 4096, 256
 local id, owner, lifetime, inputs, outputs, queue = unpack(ARGV, 1, 6)
 local given = {}
 for base = 7, #ARGV, 3 do
@@ -45,14 +45,14 @@ for position, input in ipairs(operands) do
 end
 
 -- An entry that carries its small inputs saves the worker a round trip. Only a plan's sole call has
--- one, so that a backlog holds no copies.
+-- one, or a call whose inputs all came with it and are tiny, so that a backlog holds few copies.
 local function carrying_entry()
     local fields, size = { "call", id, "plan", operands[1] }, 0
     for position = 2, #operands do
         local input = operands[position]
         local data = given[input] and given[input].data or call("HGET", prefix .. input, "data") or ""
         size = size + #descriptors[input] + #data
-        if size > LARGEST_CARRIED then
+        if size > (alone and LARGEST_CARRIED or LARGEST_IN_BACKLOG) then
             return nil
         end
         local last = #fields
@@ -62,7 +62,7 @@ local function carrying_entry()
 end
 
 local key, ready = prefix .. id, waiting == 0 and not failure
-local entry = ready and alone and carrying_entry()
+local entry = ready and (alone or #ARGV == 3 + 3 * #operands) and carrying_entry()
 if ready then
     local attempts, field = entry and "1" or "0", entry_field(suffix)
     entry = entry or append(suffix, at, "call", id)

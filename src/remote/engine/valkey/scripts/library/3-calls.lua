@@ -6,6 +6,7 @@
 -- A result's announcement is only for those who were waiting for it, or called for it just now.
 local ANNOUNCEMENT_MS = 1000
 local WAKES_AT_ONCE = 16
+local LONG_BACKLOG = 2048
 
 -- Each announcement takes 4 KiB for a moment. Without one, a waiter finds out when it next looks.
 local announcing = true
@@ -106,6 +107,7 @@ local function examine(id)
     local record = call("HMGET", prefix .. id, "inputs", "outputs", "entry", "entry:2", "waiting", "holder", "queue")
     local it = {
         id = id,
+        plan = words(record[1])(),
         outputs = record[2],
         entry = record[3] or record[4],
         recorded_waiting = tonumber(record[5]),
@@ -166,6 +168,14 @@ local function keep(it, before, at)
     end
 end
 
+-- A renewal walks a whole chain. So where a plan has a long backlog, its calls' times are rounded up, by about a
+-- millisecond for each call, and the walks take a fixed share of the server's time however long that grows.
+local function coarse(at, plan)
+    local backlog = at < FOREVER and plan and call("ZCARD", needers(plan)) or 0
+    local step = backlog < LONG_BACKLOG and 1 or 2 ^ math.ceil(math.log(backlog) / math.log(2))
+    return math.ceil(at / step) * step
+end
+
 -- Brings a call into line with its inputs and its results.
 local function review(id)
     local it = examine(id)
@@ -187,6 +197,7 @@ local function review(id)
     -- To shorten one lease to another would walk a chain for little gain.
     local before = expiry_of(prefix .. id)
     if at > before or (at < FOREVER and before >= FOREVER) then
+        at = coarse(at, it.plan)
         keep(it, before, at)
     end
     if it.is_overdue then
