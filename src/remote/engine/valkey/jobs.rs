@@ -35,11 +35,6 @@ fn listed(worker: &WorkerSpec) -> String {
     format!("{}{}", worker.name, script::SUFFIXES[1])
 }
 
-/// What ends the name of the queue for calls on a worker's own tensors.
-pub fn own_suffix(worker: &str) -> String {
-    format!(":{worker}{}", script::SUFFIXES[1])
-}
-
 /// Each input is an id, a descriptor and data. A damaged one fails its call, and not the exchange.
 fn job<'a>(
     delivery: Delivery,
@@ -80,7 +75,7 @@ impl Queue for Valkey {
     fn next(&self, worker: &WorkerSpec, mut recover: bool, _: &AtomicBool) -> Result<Option<Job>> {
         let (name, block) = (listed(worker), self.block(SLICE));
         let (own, stem) = (
-            own_suffix(&worker.name),
+            script::own_suffix(&worker.name),
             format!("{}call:queue", self.prefix),
         );
         let queues = [script::SUFFIXES[0], script::SUFFIXES[1], &own]

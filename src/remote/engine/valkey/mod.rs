@@ -511,7 +511,7 @@ impl Engine for Valkey {
         let (operands, results) = (&call.operands, &call.results);
         let [inputs, outputs] = [operands, results].map(|ids| with_ids(&[], ids).join(" "));
         let (name, owner, lifetime) = (call.name(), escape(terms.owner), lifetime_of(terms));
-        let own_queue = call.holder.as_deref().map(jobs::own_suffix);
+        let own_queue = call.holder.as_deref().map(script::own_suffix);
         let queue = own_queue
             .as_deref()
             .unwrap_or(script::SUFFIXES[usize::from(call.is_new_kind)]);

@@ -12,6 +12,11 @@ use crate::plan::name;
 /// What ends the name of each format's queue, and of an entry there.
 pub const SUFFIXES: [&str; 2] = ["", ":2"];
 
+/// What ends the name of the queue for calls on a worker's own tensors.
+pub fn own_suffix(worker: &str) -> String {
+    format!(":{worker}{}", SUFFIXES[1])
+}
+
 pub(super) struct Script {
     source: &'static str,
     digest: OnceLock<String>,
