@@ -107,8 +107,10 @@ fn a_path_may_be_a_symlink_but_a_plain_name_may_not() {
 
 #[test]
 fn a_temporary_store_goes_with_its_last_client_or_tensor() {
-    let store = store_of(4096);
-    let path = store.path().to_owned();
+    // In the usual folder another test's sweep may be the one to delete it, a moment later.
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store");
+    let store = Store::open(path.to_str().unwrap(), &creating().temporary(true)).unwrap();
     put(&store, "x", 1, 1);
     let held = get(&reopen(&store), "x");
     drop(store);
