@@ -4,7 +4,7 @@ Importing this module imports onnx and onnxscript.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 from unittest import mock
@@ -32,16 +32,29 @@ _IGNORED = {
 
 # A deferred check is dropped later, so an axis that the model fixes would pass for dynamic.
 @mock.patch.object(_flags, "PREFER_DEFERRED_RUNTIME_ASSERTS_OVER_GUARDS", False, create=True)
-def convert(module: torch.nn.Module, examples: Sequence[torch.Tensor], axes: Axes) -> Any:
-    """An optimized model, in which those of `axes` are dynamic that the module allows to be."""
-    shapes = tuple(dict.fromkeys(labels, torch.export.Dim.AUTO) for labels in axes.values())
+def convert(
+    module: torch.nn.Module,
+    examples: Sequence[torch.Tensor],
+    axes: Axes,
+    weights: Iterable[torch.Tensor],
+) -> Any:
+    """An optimized model, in which those of `axes` are dynamic that the module allows to be.
+
+    The module takes the examples, and then the weights, whose axes are all fixed.
+    """
+    rest = [weight.new_empty(weight.shape) for weight in weights]
+    dynamic = *axes.values(), *([()] * len(rest))
+    shapes = tuple(dict.fromkeys(labels, torch.export.Dim.AUTO) for labels in dynamic)
     program = torch.onnx.export(
         module,
-        tuple(examples),
+        (*examples, *rest),
         dynamo=True,
         dynamic_shapes=(shapes,) if any(shapes) else None,
         opset_version=_OPSET,
         custom_translation_table={
+            torch.ops.aten.embedding.default: _embedding,
+            torch.ops.aten.gather.default: _gather,
+            torch.ops.aten.index_select.default: _index_select,
             torch.ops.aten.dropout.default: _dropout,
             torch.ops.aten.native_dropout.default: _dropout_and_mask,
             torch.ops.aten._native_batch_norm_legit_functional.default: _batch_norm,
@@ -56,6 +69,32 @@ def convert(module: torch.nn.Module, examples: Sequence[torch.Tensor], axes: Axe
     for value in (*program.model.graph.inputs, *program.model.graph.outputs):
         value.shape = ir.Shape([int(str(n)) if str(n).isdigit() else n for n in value.shape])
     return program.model
+
+
+def _from_the_start(indices: Any) -> Any:
+    """ONNX counts a negative index from the end, where PyTorch refuses it: a label of -1, say."""
+    indices = op.Cast(indices, to=ir.DataType.INT64)
+    return op.Where(op.Less(indices, 0), op.Constant(value_int=2**62), indices)
+
+
+def _embedding(
+    weight: Any,
+    indices: Any,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Any:
+    return op.Gather(weight, _from_the_start(indices))
+
+
+def _gather(x: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
+    checked = _from_the_start(index)
+    checked.shape = index.shape
+    return core.aten_gather(x, dim, checked)
+
+
+def _index_select(x: Any, dim: int, index: Any) -> Any:
+    return core.aten_index_select(x, dim, _from_the_start(index))
 
 
 def _dropout_and_mask(x: Any, p: float, train: bool = True) -> tuple[Any, Any]:
@@ -79,6 +118,22 @@ def _batch_norm(
         mean = var = None
     translation = core.aten__native_batch_norm_legit_functional
     return translation(x, weight, bias, mean, var, training, momentum, eps)
+
+
+def require_one_batch(model: Any, axes: Axes) -> None:
+    """Has a run fail if inputs differ along first axes of one name. One row would be broadcast."""
+    graph = model.graph
+    start, firsts = graph[0], dict[str, Any]()
+    for value, labels in zip(graph.inputs, axes.values(), strict=False):
+        first = firsts.setdefault(labels[0], value) if 0 in labels else value
+        if first is not value:
+            uses, tape = list(value.uses()), ir.tape.Tape()
+            extents = tape.op("Shape", [first], {"end": 1}), tape.op("Shape", [value], {"start": 1})
+            shape = tape.op("Concat", extents, {"axis": 0})
+            checked = tape.op("Reshape", [value, shape], {"allowzero": 1}, name="one_batch_size")
+            graph.insert_before(start, tape.nodes)
+            for node, index in uses:
+                node.replace_input_with(index, checked)
 
 
 def finish(

@@ -49,13 +49,22 @@ def to_plan(
 
     owner = _owner(function)
     name = name or getattr(function, "__name__", type(function).__name__)
+    call = Call(flat, owner)
+    state = dict([*call.named_parameters(), *call.named_buffers()])
+
+    # As inputs, weights keep their names: the optimizer would fold some, and merge equal ones.
+    def swapped(*inputs: torch.Tensor) -> Any:
+        given = {k: v.clone() for k, v in zip(state, inputs[len(examples) :], strict=True)}
+        return torch.func.functional_call(call, given, inputs[: len(examples)])
+
     with exporting(name, owner):
         from . import _onnx
 
-        model = _onnx.convert(Call(flat, owner), examples, axes)
+        model = _onnx.convert(Call(swapped), examples, axes, state.values())
     if dynamic is not True:
         require_dynamic(axes, [value.shape for value in model.graph.inputs])
-    return Plan.load(_onnx.finish(model, name, axes, outputs, {}), tags)
+    state = {key.removeprefix("owner."): value for key, value in state.items()}
+    return Plan.load(_onnx.finish(model, name, axes, outputs, state), tags)
 
 
 class Call(torch.nn.Module):  # type: ignore[misc]

@@ -83,11 +83,11 @@ def training_step(
     for labels, shape in zip(axes.values(), shapes, strict=True):
         if isinstance(shape[0] if shape else None, int):
             labels.pop(0, None)
-    axes |= {f"weights.{key}": {} for key in weights}
     with exporting(name):
-        rest = [value.new_empty(value.shape) for value in (weights | state).values()]
-        exported = _onnx.convert(Call(graph), batch + rest, axes | {f" {k}": {} for k in state})
+        exported = _onnx.convert(Call(graph), batch, axes, (weights | state).values())
+    axes |= {f"weights.{key}": {} for key in weights}
     require_dynamic(required, [value.shape for value in exported.graph.inputs])
+    _onnx.require_one_batch(exported, axes)
     outputs = ["loss", *(f"gradients.{key}" for key in weights)]
     return Plan.load(_onnx.finish(exported, name, axes, outputs, state), tags)
 

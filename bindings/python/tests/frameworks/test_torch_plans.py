@@ -181,6 +181,35 @@ def test_a_step_gives_the_loss_and_gradients_of_autograd(case):
         check_step(plan, make(), loss, batch(size))
 
 
+@pytest.mark.parametrize("case", STEPS)
+def test_trained_weights_load_into_a_plan_of_the_new_model(case):
+    make, _, batch = STEPS[case]
+    plan, trained, x = to_plan(make().eval(), batch(4)[0]), make().eval(), batch(7)[0]
+    for weight in trained.parameters():
+        weight.data += torch.randn_like(weight) / 10
+    weights = {key: value for key, value in trained.state_dict().items() if key in plan.state}
+    assert weights.keys() >= dict(trained.named_parameters()).keys()
+    close(run(plan.with_state(weights), x), [trained(x)])
+
+
+def test_a_step_refuses_the_labels_that_pytorch_refuses():
+    model, loss, x = nn.Linear(4, 3), nn.CrossEntropyLoss(), randn(5, 4)
+    step = training_step(model, loss, (x, randint(3, (5,))))
+    check_step(step, model, loss, (x, torch.tensor([0, 1, -100, 2, 0])))
+    for labels, cause in ([0, 1, -1, 2, 0], "range"), ([3] * 5, "range"), ([1], "one_batch_size"):
+        with pytest.raises(ValueError, match=cause):
+            run(step, x, torch.tensor(labels), *model.parameters())
+
+
+def test_a_negative_index_is_refused_where_pytorch_refuses_it():
+    table, rows = nn.Embedding(3, 2), randn(3, 2)
+    for function in table, lambda i: rows.index_select(0, i), lambda i: rows[:, 0].gather(0, i):
+        plan = to_plan(function, torch.tensor([0, 1]))
+        close(run(plan, torch.tensor([2, 0, 1])), [function(torch.tensor([2, 0, 1]))])
+        with pytest.raises(ValueError, match=r"[Oo]ut of"):
+            run(plan, torch.tensor([0, -1]))
+
+
 def test_a_step_names_its_ports_and_sees_a_penalty_in_the_loss(capfd):
     model = Pair()
 
