@@ -23,6 +23,12 @@ pub struct Holding {
     #[arg(long, value_name = "FILE")]
     hold: Vec<PathBuf>,
 
+    /// Read those files into memory, and do not map them
+    ///
+    /// Without this, a program that saves over one in place changes what is held, and can crash the worker.
+    #[arg(long, requires = "hold")]
+    read: bool,
+
     /// An ONNX file that may run on them; may be repeated
     ///
     /// A tensor may fill the input that has its name. If no tensor has one, each may fill the first input.
@@ -41,11 +47,12 @@ pub struct Holding {
 /// A tensor, its name, and what may run on it.
 pub struct Held(Tensor, String, Vec<Allowance>);
 
-fn members(path: &Path) -> Result<Vec<Held>> {
-    let (bundle, stem) = (
-        file::open(path, file::Mode::default())?,
-        path.file_stem().unwrap_or_default().to_string_lossy(),
-    );
+fn members(path: &Path, read: bool) -> Result<Vec<Held>> {
+    let mut bundle = file::open(path, file::Mode::default())?;
+    if read {
+        bundle = bundle.read_all(None)?;
+    }
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let held = |name: &str| {
         Ok(Held(
             bundle.get(name)?,
@@ -63,36 +70,30 @@ impl Holding {
     pub fn open(&self) -> Result<Vec<Held>> {
         let mut all = Vec::new();
         for path in &self.hold {
-            all.extend(members(path)?);
+            all.extend(members(path, self.read)?);
         }
         for path in &self.allow {
             let plan = Plan::load(path)?;
             let (signature, mut fits) = (plan.signature(), false);
             let is_input = |name: &str| signature.all_inputs().any(|port| port.name == name);
             let by_name = all.iter().any(|Held(_, name, _)| is_input(name));
+            let takes_first = |tensor: &Tensor| {
+                let (dtype, shape) = (tensor.dtype(), tensor.shape());
+                !signature.inputs.is_empty() && signature.check_input(0, dtype, shape).is_ok()
+            };
             let any = self
                 .max_calls
                 .into_iter()
                 .fold(Allowance::new(&plan), Allowance::max_calls);
             for Held(tensor, name, allowed) in &mut all {
-                let takes_first = || {
-                    !signature.inputs.is_empty()
-                        && signature
-                            .check_input(0, tensor.dtype(), tensor.shape())
-                            .is_ok()
-                };
-                if if by_name {
-                    is_input(name)
+                if is_input(name) {
+                    allowed.push(any.clone().input(&*name));
+                } else if !by_name && takes_first(tensor) {
+                    allowed.push(any.clone());
                 } else {
-                    takes_first()
-                } {
-                    allowed.push(if by_name {
-                        any.clone().input(&*name)
-                    } else {
-                        any.clone()
-                    });
-                    fits = true;
+                    continue;
                 }
+                fits = true;
             }
             if !fits {
                 return Err(Failure::new(format!(

@@ -309,6 +309,22 @@ def test_no_message_holds_a_password(url, command):
         assert PASSWORD not in message
 
 
+def add_bias_to(client, held):
+    one, plan = ctypes.c_size_t(1), client.send_plan(ADD_BIAS)
+    pointer = client.make("dlf_pointer_create", client.location, held.encode(), False)
+    return client.id(client.make("dlf_pointer_call", plan, one, ctypes.byref(pointer), one))
+
+
+def test_a_file_that_a_worker_has_read_may_be_saved_over(client):
+    np.save("rows.npy", np.arange(3, dtype="float32"))
+    Path("bias.onnx").write_bytes(model(ADD_BIAS))
+    with Worker("--hold", "rows.npy", "--read", "--allow", "bias.onnx") as worker:
+        worker.awaits("held for 1 plan")
+        np.save("rows.npy", np.zeros(1, "float32"))
+        (rows,) = objects("--tag", "rows")
+        assert "[1 2 3]" in output("remote", "get", add_bias_to(client, rows))
+
+
 def test_a_worker_holds_a_file_for_the_plans_that_it_allows(client):
     np.savez("rows.npz", x=np.arange(3, dtype="float32"), other=np.ones(3, "float32"))
     Path("bias.onnx").write_bytes(model(ADD_BIAS))
@@ -335,17 +351,9 @@ def test_a_worker_holds_a_file_for_the_plans_that_it_allows(client):
         (x,), (other,) = objects("--tag", "x", "--tag", "study"), objects("--tag", "other")
         assert objects()[x]["holder"].startswith("worker-")
 
-        def call(held):
-            one, pointer = (
-                ctypes.c_size_t(1),
-                client.make("dlf_pointer_create", client.location, held.encode(), False),
-            )
-            plan = client.send_plan(ADD_BIAS)
-            return client.id(client.make("dlf_pointer_call", plan, one, ctypes.byref(pointer), one))
-
-        assert "[1 2 3]" in output("remote", "get", call(x))
-        assert "all the calls" in refusal("remote", "get", call(x))
-        assert "not allowed" in refusal("remote", "get", call(other))
+        assert "[1 2 3]" in output("remote", "get", add_bias_to(client, x))
+        assert "all the calls" in refusal("remote", "get", add_bias_to(client, x))
+        assert "not allowed" in refusal("remote", "get", add_bias_to(client, other))
         assert "is held by" in refusal("remote", "get", x)
         worker.awaits(f"runs the plan {digest} on [{x}]")
         worker.awaits(f"refused: the owner of {other}")
