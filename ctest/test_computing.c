@@ -137,7 +137,8 @@ static void computing_refuses_nulls_unknown_codes_and_bad_axes(void) {
   CHECK_FAILS(dlf_pointer_combine(DLF_ADD, x, x, NULL), DLF_E_INVALID, "NULL");
   CHECK_FAILS(dlf_pointer_combine(DLF_ADD, ARGUMENT(.tensor = pair), ARGUMENT(.number = 1), &out), DLF_E_INVALID, "pointer");
   CHECK_FAILS(dlf_pointer_combine(DLF_ADD, x, ARGUMENT(.pointer = plan_there), &out), DLF_E_INVALID, "plan");
-  CHECK_FAILS(dlf_pointer_combine(DLF_ADD, x, ARGUMENT(.nodes = &list, .node_count = 1), &out), DLF_E_INVALID, "nodes");
+  CHECK_FAILS(dlf_pointer_combine(DLF_ADD, x, ARGUMENT(.nodes = &list, .node_count = 1), &out), DLF_E_INVALID,
+              "neither a tensor nor a number");
   CHECK_FAILS(dlf_pointer_reduce(pair_there, 0, 0, NULL, false, &out), DLF_E_INVALID, "reduction is 0");
   CHECK_FAILS(dlf_pointer_reduce(NULL, DLF_REDUCE_SUM, 0, NULL, false, &out), DLF_E_INVALID, "pointer");
   CHECK_FAILS(dlf_pointer_reduce(pair_there, DLF_REDUCE_SUM, 1, NULL, false, &out), DLF_E_INVALID, "axes");

@@ -70,7 +70,9 @@ impl Signature {
                     };
                     for (path, value) in leaves {
                         let names = [&heap::text(format_args!("{root}.{path}"))?, path.as_str()];
-                        put(&names[..if is_named { 1 } else { 2 }], value)?;
+                        put(&names[..if is_named { 1 } else { 2 }], value).map_err(|error| {
+                            error.context("each item of a list or a map is an input")
+                        })?;
                     }
                 }
             }

@@ -48,7 +48,11 @@ def _open_pickled(
         from urllib.parse import quote
 
         url += f"{'&' if '?' in url else '?'}password={quote(password, safe='')}"
-    return Location(name, url, timeout=timeout, lease=lease)
+    try:
+        return Location(name, url, timeout=timeout, lease=lease)
+    except PermissionError as error:
+        error.add_note("An unpickled location takes its password from DLFERRY_PASSWORD.")
+        raise
 
 
 class _PickledLocation:

@@ -114,6 +114,8 @@ def test_calls_are_counted_and_can_be_revoked(owner):
     assert result(total(x)) == ROWS.sum()
     owner.revoke(x, total)
     refused(total(x), "not allowed")
+    with pytest.raises(ValueError, match="max_calls is 0"):
+        owner.allow(x, total, max_calls=0)
     with pytest.raises(KeyError, match="does not allow"):
         owner.revoke(x, total)
 

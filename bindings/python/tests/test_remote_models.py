@@ -179,6 +179,7 @@ def test_plans_share_their_threads_and_a_forked_child_has_its_own():
         assert finish(process) == ""
 
 
+@pytest.mark.frameworks
 def test_mean_pooling_is_added_to_a_loaded_model(download):
     model = dlferry.Plan.load(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 

@@ -225,9 +225,10 @@ def test_a_forked_child_opens_its_own_location_and_deletes_nothing(server):
         assert finish(process) == "[0.0]\n[1.0]\n"
 
 
+@pytest.mark.frameworks
 def test_the_federated_example_runs_on_a_server(server):
     example = Path(__file__).resolve().parents[3] / "examples" / "federated" / "main.py"
     command = [sys.executable, example, "--url", server[0]]
     output = subprocess.check_output(command, text=True, timeout=PATIENCE)
-    weights = [float(word) for word in output.rpartition("weights:")[2].split()]
-    assert weights == pytest.approx([2, -3, 0.5], abs=0.02)
+    assert output.count("get is refused") == 3
+    assert float(output.partition("accuracy on new points:")[2].split()[0]) >= 0.95

@@ -70,7 +70,7 @@ impl Value<'_> {
         match self {
             Self::Ready(operand) => Ok(*operand),
             Self::Tensor(tensor) => Ok(Operand::Tensor(tensor)),
-            Self::Tree(leaf) => Operand::of_leaf(leaf, "an operand"),
+            Self::Tree(leaf) => Operand::of_leaf(leaf, "operand"),
         }
     }
 }

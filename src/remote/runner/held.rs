@@ -40,7 +40,7 @@ impl Allowance {
         }
     }
 
-    /// For this many calls. One that fails while it runs counts too.
+    /// For this many calls, at least 1. One that fails while it runs counts too.
     pub fn max_calls(self, count: u64) -> Self {
         Self {
             max_calls: Some(count),
@@ -76,6 +76,9 @@ impl Held {
             input,
             max_calls,
         } = allowance;
+        if *max_calls == Some(0) {
+            bail!(Invalid, "max_calls is 0; it must be at least 1");
+        }
         let position = signature
             .all_inputs()
             .position(|port| input.as_ref().is_none_or(|name| port.name == *name));

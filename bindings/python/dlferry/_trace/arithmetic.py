@@ -74,7 +74,9 @@ def _power(base: Operand, exponent: Operand) -> Node:
     if dtype in dtypes.FLOATS:
         return _plain("Pow", base, exponent)
     # ONNX Runtime raises integers to a power in floating point, which rounds them.
-    if not isinstance(exponent, int) or exponent < 0 or dtype_of(base) == "bool":
+    if dtype_of(base) == "bool":
+        raise TypeError("a boolean has no power; convert it to a number first")
+    if not isinstance(exponent, int) or exponent < 0:
         raise TypeError(
             "the power of an integer needs a Python integer of at least 0 as its exponent; "
             "convert the base to a float first"

@@ -70,7 +70,8 @@ def _form(x: Any, is_operand: bool, inputs: list[Any]) -> _Form:
         tensor = from_dlpack(x)
     except TypeError as cause:
         raise TypeError(
-            f"a pointer computes with pointers, numbers and tensors, not {type(x).__name__}"
+            f"a pointer computes with pointers, numbers and tensors, not {type(x).__name__}; "
+            "np.array makes a tensor of a list"
         ) from cause
     inputs.append(tensor)
     return _Input(name, tensor.dtype.name, tensor.shape)
