@@ -13,6 +13,9 @@ ON_POSIX := TEST_OUT="$(POSIX_TARGET)/debug" TEST_BUILD="$(POSIX_TARGET)/build" 
 	TEST_PACKAGES="$(TEST_PACKAGES) --features dlferry/posix-backend,dlferry/fault-injection" \
 	DLFERRY_TEST_STORES=/var/tmp
 
+# Under its own name it would run in a dry run too, and the suites' make hands on no --dry-run.
+POSIX_MAKE := $(MAKE)
+
 # The dependencies are those of the test build, so a copy of them saves compiling them again.
 $(POSIX_TARGET)/debug: | test-build
 	@mkdir -p $@ && cd "$(TEST_OUT)" && \
@@ -20,10 +23,10 @@ $(POSIX_TARGET)/debug: | test-build
 
 RELEASE_NEEDS += posix-build
 posix-build: | $(POSIX_TARGET)/debug
-	@$(MAKE) --no-print-directory $(ON_POSIX) test-package
+	@$(POSIX_MAKE) --no-print-directory $(ON_POSIX) test-package
 
 test-posix: posix-build $(if $(filter test-posix-c,$(POSIX_TESTS)),$(C_QUICK))
-	@$(MAKE) $(SIDE_BY_SIDE) $(ON_POSIX) POSIX_C="$(C_QUICK)" $(call done,test-build test-package) $(POSIX_TESTS)
+	@$(POSIX_MAKE) $(SIDE_BY_SIDE) $(ON_POSIX) POSIX_C="$(C_QUICK)" $(call done,test-build test-package) $(POSIX_TESTS)
 
 # The programs of the test build, given this library instead.
 test-posix-c: $(REMOTE_TOOLS)
