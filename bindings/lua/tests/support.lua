@@ -89,9 +89,9 @@ end
 --- Runs Lua source in a new process, in which `...` is the other arguments.
 function support.subprocess(source, ...)
   local script = support.write(("package.path = %q\n%s"):format(package.path, source))
-  local output, status = support.shell(arg[-1], script, ...)
+  local output = support.shell(arg[-1], script, ...)
   -- ONNX Runtime says this under Wine, which has no display.
-  return (output:gsub("Failed to create DXGI factory%.\r?\n", "")), status
+  return (output:gsub("Failed to create DXGI factory%.\r?\n", ""))
 end
 
 local deferred, scratch, made = {}, nil, 0
