@@ -1490,6 +1490,25 @@ dlf_status dlf_plan_run_with(const struct dlf_plan *plan,
                              size_t output_count,
                              dlf_tensor **outputs);
 
+// Finds the Python that is running in this process, or else starts one: the program that the variable
+// DLFERRY_PYTHON names, or the first on PATH. It runs that program once, to learn where its library
+// is; DLFERRY_LIBPYTHON overrides that. `started` tells whether this call started it, in which case
+// this thread is Python's main one, and does not hold the GIL. The library never shuts Python down.
+dlf_status dlf_python_start(bool *started);
+
+// The address of a function or a variable of that Python, such as "PyGILState_Ensure".
+dlf_status dlf_python_symbol(const char *name, void **out);
+
+// A new reference to a `PyObject`: a DLPack capsule named "dltensor_versioned", with a share of `t`.
+// The thread must hold the GIL.
+dlf_status dlf_python_export(const dlf_tensor *t,
+                             void **out);
+
+// Takes the tensor out of a borrowed `PyObject`: a DLPack capsule of either kind, as `__dlpack__` returns.
+// The thread must hold the GIL.
+dlf_status dlf_python_import(void *capsule,
+                             dlf_tensor **out);
+
 // Queues a call, and returns at once with a collecting pointer for each output; getting one waits
 // for the plan. Inputs may be results that are not ready yet, and may be freed straight away.
 // `output_count` must be that of the plan's signature.

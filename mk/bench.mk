@@ -1,7 +1,7 @@
 # The benchmarks, one at a time, on release builds. docs/performance has their figures.
 
 BENCHES := bench-core bench-copy bench-images bench-neon bench-files bench-checkpoints bench-python \
-	bench-remote bench-store bench-tensorflow
+	bench-lua bench-remote bench-store bench-tensorflow
 
 .PHONY: $(BENCHES) bench-store-c bench-store-python bench-store-growth bench-store-frames \
 	bench-store-broadcast lint-broadcast
@@ -48,6 +48,12 @@ bench-checkpoints: $(FRAMEWORKS) $(call tools,ggml)
 
 bench-python: $(FRAMEWORKS)
 	$(RUN_FRAMEWORKS) benches/python_calls.py
+
+# With Lua as the host, and then with Python.
+bench-lua: lib $(call tools,lua python)
+	$(LIBRARY_ENV) $(LUA_ENV) $(LUAJIT) benches/lua_python.lua
+	$(LIBRARY_ENV) $(LUA_ENV) "$(PYTHON)" -c \
+		'import lupa.luajit21 as lupa; lupa.LuaRuntime().globals().dofile("benches/lua_python.lua")'
 
 # The first release's Python package, optimised.
 $(BUILD)/benches/0.1.0/dlferry:

@@ -3,7 +3,7 @@
 #   make demo FILE=x.npy                  on your own file, which never changes
 #   make federated URL=redis://HOST       with its locations on a server
 
-.PHONY: demo federated train example-lua-numpy test-libtorch
+.PHONY: demo federated train example-lua-numpy example-embed-lua test-libtorch
 
 # One tensor through C, C# and LuaJIT in one process.
 DEMO_ASSEMBLY := $(call assembly,Demo)
@@ -46,6 +46,15 @@ federated: $(FRAMEWORKS)
 example-lua-numpy: lib python
 	$(LIBRARY_ENV) $(LUA_ENV) PYTHONPATH="$(PYTHON_PATH)" "$(PYTHON)" examples/lua_numpy/main.py
 
+$(BUILD)/examples/embed_lua: examples/embed_lua/main.cpp $(C_HEADERS) $(call tools,lua) | lib
+	@mkdir -p $(@D) && echo "c++ $<"
+	@$(CXX_COMPILE) -isystem $(TOOLS)/lua/include/luajit-2.1 $< -o $@ $(C_LINK) \
+		$(TOOLS)/lua/lib/libluajit-5.1.so -Wl,-rpath,$(TOOLS)/lua/lib
+
+example-embed-lua: $(BUILD)/examples/embed_lua lib
+	@$(LUA_ENV) $< examples/embed_lua/script.lua | tee $<.txt
+	@diff examples/embed_lua/output.txt $<.txt
+
 $(BUILD)/examples/%: examples/c/%.c $(C_HEADERS) | lib
 	@mkdir -p $(@D) && echo "cc $<"
 	@$(CC) -std=c99 $(WARNINGS) -pedantic -Iinclude $< -o $@ $(C_LINK)
@@ -58,9 +67,9 @@ test-libtorch: $(BUILD)/examples/libtorch lib
 	@echo "== $@"
 	@ctest/run.sh --examples $<
 
-RELEASE_NEEDS += $(TRAIN_PRODUCER) $(addprefix $(BUILD)/examples/,libtorch views show)
-test-examples: train federated test-libtorch $(BUILD)/examples/views $(BUILD)/examples/show \
-		$(call tools,valgrind)
+RELEASE_NEEDS += $(TRAIN_PRODUCER) $(addprefix $(BUILD)/examples/,libtorch embed_lua views show)
+test-examples: train federated test-libtorch example-embed-lua $(BUILD)/examples/views \
+		$(BUILD)/examples/show $(call tools,valgrind)
 	@echo "== $@"
 	@ctest/run.sh --examples "$(VALGRIND) $(BUILD)/examples/views" \
 		"$(VALGRIND) $(BUILD)/examples/show tests/data/files/big_endian.npy"

@@ -30,5 +30,5 @@ install uninstall:
 install-lua: installable
 	install -d "$${INSTALL_LUADIR:?give LUADIR}/dlferry" "$$INSTALL_LIBDIR"
 	install -m 644 bindings/lua/dlferry.lua "$$INSTALL_LUADIR"
-	install -m 644 bindings/lua/dlferry/*.lua "$$INSTALL_LUADIR/dlferry"
+	install -m 644 bindings/lua/dlferry/*.* "$$INSTALL_LUADIR/dlferry"
 	install -m 755 "$$INSTALL_FROM/libdlferry.so" "$$INSTALL_LIBDIR"

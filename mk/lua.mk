@@ -4,7 +4,7 @@
 #   make test-lua LUA_TESTS=view      only some files
 #   make test-lua TEST=reshape        only the cases with that in their names
 
-LUA_ENV = LUA_PATH="$(CURDIR)/bindings/lua/?.lua;$${LUA_PATH:-;}"
+LUA_ENV = LUA_PATH="$(CURDIR)/bindings/lua/?.lua;$${LUA_PATH:-;}" DLFERRY_PYTHON="$(PYTHON)"
 LUAJIT := $(TOOLS)/lua/bin/luajit
 LUA_RUNNER = $(LUA_ENV) $(LUAJIT) bindings/lua/tests/run.lua
 LUA_PEER := $(TEST_BUILD)/lua/libpeer.so
@@ -15,18 +15,26 @@ $(LUA_PEER): bindings/lua/tests/peer.c $(call tools,dlpack)
 		-isystem $(TOOLS)/dlpack/include $< -o $@
 
 TEST_NEEDS += $(LUA_PEER) $(call tools,lua)
-test-lua: $(LUA_PEER) test-build $(call tools,lua) $(REMOTE_TOOLS)
+test-lua: $(LUA_PEER) test-build $(call tools,lua python) $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(WITH_REMOTE_TOOLS) $(TEST_LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" \
 		$(LUA_RUNNER) $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
-test-lua-large: $(LUA_PEER) lib $(call tools,lua)
+# The large cases, and then the others with tensors as userdata.
+test-lua-large: $(LUA_PEER) lib $(call tools,lua python) $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" TEST="(large)" $(LUA_RUNNER)
+	@$(WITH_REMOTE_TOOLS) $(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" \
+		LUA_INIT='require("dlferry").use_userdata()' $(LUA_RUNNER)
 
-test-lua-numpy: test-package
+test-lua-numpy: test-package $(call tools,lua)
 	@echo "== $@"
-	@$(TEST_LIBRARY_ENV) $(LUA_ENV) $(PYTEST) bindings/lua/tests
+	@$(TEST_LIBRARY_ENV) $(LUA_ENV) LUAJIT="$(LUAJIT)" $(PYTEST) bindings/lua/tests
+
+test-lua-frameworks: lib $(call tools,lua frameworks)
+	@echo "== $@"
+	@$(LIBRARY_ENV) $(LUA_ENV) LUAJIT="$(LUAJIT)" "$(FRAMEWORKS_PYTHON)" -m pytest -m frameworks \
+		bindings/lua/tests/test_python.py
 
 test-minimal: minimal-build $(call tools,lua)
 	@echo "== $@"

@@ -19,7 +19,7 @@ $(API_READER): tools/api/csharp/ApiFacts.csproj tools/api/csharp/Program.cs | $(
 	$(dotnet_build)
 
 TEST_NEEDS += api-facts
-api-facts: test-build test-package $(CSHARP_LIBRARY) $(API_READER) $(call tools,lua)
+api-facts: test-build test-package $(CSHARP_LIBRARY) $(API_READER) $(call tools,lua python)
 	@rm -rf "$(API_BUILT)" && mkdir -p "$(API_BUILT)"
 	@$(API_TOOL) -m api.c include/dlferry.h "$(TEST_OUT)/libdlferry.so" > "$(API_BUILT)/c.txt"
 	@$(API_TOOL) -m api.cpp include/dlferry.hpp > "$(API_BUILT)/cpp.txt"

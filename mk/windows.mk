@@ -73,6 +73,7 @@ UNDER_WINE = PATH="$(TOOLS)/valkey/bin:$$PATH" PYTHONUTF8=1 WINEDLLOVERRIDES=ucr
 WINDOWS_ORT := ORT_DYLIB_PATH="Z:$(WINDOWS_PYTHON)/Lib/site-packages/onnxruntime/capi/onnxruntime.dll"
 WINDOWS_ENV := $(WINDOWS_ORT) DLFERRY_LIBRARY="Z:$(WINDOWS_OUT)/dlferry.dll" \
 	LUA_PATH="Z:$(CURDIR)/bindings/lua/?.lua;;" DLFERRY_TEST_PEER="Z:$(WINDOWS_BUILD)/peer.dll" \
+	DLFERRY_PYTHON="Z:$(WINDOWS_PYTHON)/python.exe" \
 	$(DOTNET_ENV) DOTNET_ROOT="Z:$(WINDOWS_DOTNET)"
 
 test-windows-rust: windows-build $(WINDOWS_RUNTIMES)

@@ -57,6 +57,7 @@ pub mod file;
 pub mod heap;
 #[cfg(feature = "remote")]
 mod plan;
+mod python;
 #[cfg(feature = "remote")]
 pub mod remote;
 pub mod store;

@@ -1,7 +1,7 @@
 -- dlferry for LuaJIT: one tensor, every runtime, no copies.
 --
--- This module and `dlferry.torch` are the public ones. Each part below returns its public functions,
--- and adds its methods to the tensor class.
+-- This module, `dlferry.python` and `dlferry.torch` are the public ones. Each part below returns its public
+-- functions, and adds its methods to the tensor class.
 
 local C = require("dlferry.native").C
 

@@ -16,6 +16,7 @@ mod gate;
 mod lent;
 #[cfg(feature = "remote")]
 mod plan;
+mod python;
 #[cfg(feature = "remote")]
 mod remote;
 mod status;

@@ -39,11 +39,11 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
+#[cfg(feature = "remote")]
+pub(crate) use system::socket;
 #[cfg(all(feature = "cli", feature = "remote"))]
 pub(crate) use system::stop;
-#[cfg(feature = "remote")]
-pub(crate) use system::{dylib, socket};
-pub(crate) use system::{flag, liveness, map, pipe, process, space, thread, wake};
+pub(crate) use system::{dylib, flag, liveness, map, pipe, process, space, thread, wake};
 pub(crate) use terms::Locking;
 
 /// Whether a name that a file gives is that of another in its folder or below, and means the same on

@@ -16,7 +16,7 @@ LAYERS = [
     {"device", "watch"},
     {"tensor"},
     {"copy"},
-    {"file", "store", "plan"},
+    {"file", "store", "plan", "python"},
     {"remote"},
     {"capi", "cli"},
 ]

@@ -27,7 +27,7 @@ end
 -- The bridge's names do not depend on Torch7, which need not be installed.
 package.loaded.torch = {}
 
-for _, module in ipairs({ "dlferry", "dlferry.torch" }) do
+for _, module in ipairs({ "dlferry", "dlferry.python", "dlferry.torch" }) do
   describe_fields(module .. ".", require(module))
 end
 for name, class in pairs(classes) do

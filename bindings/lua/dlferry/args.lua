@@ -26,7 +26,8 @@ end
 
 --- The name of the class of one of the binding's objects, or nil.
 function args.class_of(value)
-  return type(value) == "table" and type(rawget(value, "_box")) == "cdata" and getmetatable(value)._class or nil
+  local metatable = getmetatable(value)
+  return type(metatable) == "table" and rawget(metatable, "_dlferry_class") or nil
 end
 
 --- One step of a route through tables, as Lua would spell it. For nil, it is the step to a key.

@@ -17,7 +17,7 @@ local Bundle, handle = bundle.methods, bundle.handle
 tensor.warn_of_assignments(bundle, "a bundle's members cannot be replaced")
 
 local function lend(self, member)
-  return self._from_store and pins.add(member) or member
+  return rawget(self, "_from_store") and pins.add(member) or member
 end
 
 --- A bundle's first member, which may be one that is not listed.
@@ -107,7 +107,7 @@ end
 
 --- The metadata, as a new table.
 function Bundle:metadata()
-  return json.decode(ffi.string(C.dlf_bundle_metadata(handle(self))), self._from_store, self)
+  return json.decode(ffi.string(C.dlf_bundle_metadata(handle(self))), rawget(self, "_from_store"), self)
 end
 
 --- Closes the bundle now. Closing it again does nothing.
@@ -115,6 +115,17 @@ function Bundle:close()
   bundle.close(self)
   lifetime.drain()
 end
+
+-- A name is a method's if there is one, so that no file can change what a program calls.
+function bundle.metatable:__index(name)
+  local is_member = not Bundle[name] and type(name) == "string" and self._box[0] ~= nil
+  if is_member and not name:find("\0", 1, true) and Bundle.contains(self, name) then
+    return Bundle.get(self, name)
+  end
+  return Bundle[name]
+end
+
+bundle.metatable.__pairs = Bundle.pairs
 
 function bundle.metatable:__tostring()
   return self._box[0] == nil and "bundle (closed)" or ("bundle of %d"):format(self:count())

@@ -622,6 +622,10 @@ dlf_status dlf_plan_run_with(const struct dlf_plan *plan,
                              const struct dlf_run_options *options,
                              size_t output_count,
                              dlf_tensor **outputs);
+dlf_status dlf_python_start(bool *started);
+dlf_status dlf_python_symbol(const char *name, void **out);
+dlf_status dlf_python_export(const dlf_tensor *t, void **out);
+dlf_status dlf_python_import(void *capsule, dlf_tensor **out);
 dlf_status dlf_pointer_call(const struct dlf_pointer *plan,
                             size_t input_count,
                             const struct dlf_pointer *const *inputs,

@@ -11,6 +11,7 @@ local native = require("dlferry.native")
 --- Defines a class from its `name` in messages, the handle's `ctype`, the word for being `closed`,
 --- and either `close(handle)` or `clear(box)`. The result has:
 ---   methods, metatable         for the caller to fill
+---   dress(fields, metatable)   makes an object of a table; the caller may replace it
 ---   box()                      a new output argument
 ---   array(n), borrowed(n)      C arrays of handles, for outputs and for inputs
 ---   adopt(box, status, ...)    the object, or the call's error; `...` is as for `native.check`
@@ -20,8 +21,8 @@ local native = require("dlferry.native")
 ---   close(object)
 return function(spec)
   local methods = {}
-  local metatable = { __index = methods, _class = spec.name }
-  local class = { methods = methods, metatable = metatable, box = ffi.typeof(spec.ctype .. " *[1]") }
+  local metatable = { __index = methods, _dlferry_class = spec.name }
+  local class = { methods = methods, metatable = metatable, dress = setmetatable, box = ffi.typeof(spec.ctype .. " *[1]") }
   class.array, class.borrowed = ffi.typeof(spec.ctype .. " *[?]"), ffi.typeof("const " .. spec.ctype .. " *[?]")
 
   local clear = spec.clear
@@ -35,7 +36,7 @@ return function(spec)
 
   function class.adopt(box, status)
     native.check(status)
-    return setmetatable({ _box = ffi.gc(box, clear) }, metatable)
+    return class.dress({ _box = ffi.gc(box, clear) }, metatable)
   end
 
   function class.is(value)

@@ -90,12 +90,16 @@ local function is_plain_table(value)
   return type(value) == "table" and not tensor.is(value)
 end
 
+local function is_object(value)
+  return type(value) == "table" or tensor.is(value)
+end
+
 -- Numbers the values from 0. `links` has the positions of every table's keys and values in turn, and
 -- `ends` says where in that list each table stops.
 local function survey(root)
   local found = { values = { [0] = root }, links = {}, ends = {}, count = 1 }
   local values, links, positions = found.values, found.links, {}
-  if type(root) == "table" then
+  if is_object(root) then
     positions[root] = 0
   end
   local function link(value)
@@ -103,7 +107,7 @@ local function survey(root)
     if not position then
       position, found.count = found.count, found.count + 1
       values[position] = value
-      if type(value) == "table" then
+      if is_object(value) then
         positions[value] = position
       end
     end
@@ -160,7 +164,7 @@ local function describe(node, found, at, links)
     local first, name = found.ends[at - 1] or 0, class_names[value] or ""
     node.kind, node.text, node.text_size = C.DLF_NODE_TABLE, name, #name
     node.pairs, node.pair_count = links + first, (found.ends[at] - first) / 2
-  elseif kind == "table" then
+  elseif tensor.is(value) then
     node.kind = bare_storages[value] and C.DLF_NODE_STORAGE or C.DLF_NODE_TENSOR
     node.tensor = tensor.handle(value, value._box[0] == nil and route(found, at) or nil)
   elseif kind ~= "nil" then

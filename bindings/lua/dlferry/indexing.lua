@@ -1,5 +1,5 @@
--- Torch7's brackets: `t[i]` and `t[{ i, { first, last } }]`, to read and to write. A string is never an
--- index: it names a method, or a field that the program has set.
+-- Torch7's brackets, `t[i]` and `t[{ i, { first, last } }]`, to read and to write, and its `#t`. A string is
+-- never an index: it names a method, or a field that the program has set.
 
 local args = require("dlferry.args")
 local native = require("dlferry.native")
@@ -109,20 +109,48 @@ local function write(t, key, value)
   end
 end
 
+-- The fields of each tensor that is a userdata. Its environment holds them, but compiled code cannot read that.
+local userdata_fields = setmetatable({}, { __mode = "kv" })
+
+local function fields_of(t)
+  return type(t) == "table" and t or userdata_fields[t] or debug.getfenv(t)
+end
+
 function tensor.metatable.__index(t, key)
-  local method = Tensor[key]
-  if method or type(key) == "string" then
-    return method
+  if type(key) ~= "string" then
+    return read(t, key)
   end
-  return read(t, key)
+  local field = rawget(fields_of(t), key)
+  if type(field) == "nil" then
+    return Tensor[key]
+  end
+  return field
 end
 
 function tensor.metatable.__newindex(t, key, value)
   if type(key) == "string" then
-    rawset(t, key, value)
+    rawset(fields_of(t), key, value)
   else
     write(t, key, value)
   end
 end
 
-return {}
+function tensor.metatable.__len(t)
+  return Tensor.shape(t)
+end
+
+local indexing = {}
+
+--- Makes each later tensor a userdata, as Torch7's are. LuaJIT asks a table for its `#` only if it was built
+--- for Lua 5.2, and tensors are tables unless this is called, since programs may rely on their `type`.
+function indexing.use_userdata()
+  function tensor.dress(fields, metatable)
+    local t = newproxy()
+    debug.setfenv(t, fields)
+    debug.setmetatable(t, metatable)
+    userdata_fields[t] = fields
+    return t
+  end
+end
+
+return indexing

@@ -173,7 +173,7 @@ end
 --- The same for a bundle.
 function bundle.methods:stored()
   bundle.handle(self)
-  if not self._from_store then
+  if not rawget(self, "_from_store") then
     return nil
   end
   local member = bundle.first(self)

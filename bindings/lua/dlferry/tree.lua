@@ -89,8 +89,8 @@ local function survey(found, value, parent, key, depth)
   found.open[value] = nil
 end
 
--- Lua has one kind of number. It is an integer if that says the same, which -0 does not.
-local function is_whole(number)
+--- Lua has one kind of number. It is an integer if that says the same, which -0 does not.
+function tree.is_whole(number)
   return number % 1 == 0 and math.abs(number) <= args.EXACT and 1 / number ~= -math.huge
 end
 
@@ -99,7 +99,7 @@ local function describe(node, found, at)
   local kind = type(value)
   if kind == "string" then
     node.kind, node.text, node.size = C.DLF_TREE_STRING, value, #value
-  elseif kind == "number" and not is_whole(value) then
+  elseif kind == "number" and not tree.is_whole(value) then
     node.kind, node.number = C.DLF_TREE_FLOAT, value
   elseif kind == "number" or args.is_boxed(value) then
     node.kind, node.integer = ffi.istype(uint64, value) and C.DLF_TREE_UINT or C.DLF_TREE_INT, value

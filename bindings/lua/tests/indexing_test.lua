@@ -105,6 +105,35 @@ return function(test)
     equal({ t.label, t["1"], t.missing == nil, t:to_table() }, { "bias", 5, true, { 0, 0 } })
   end)
 
+  test("once tensors are userdata, # gives the shape", function()
+    local printed = support.subprocess([[
+      local dlf = require("dlferry")
+      local early = dlf.zeros({ 3 })
+      dlf.use_userdata()
+      local t = dlf.zeros({ 2, 3 })
+      t[2], t.me = early:fill(4), t
+      collectgarbage()
+      io.write(table.concat(#t, "x"), " ", (#t[1])[1], " ", type(t), " ", t.me[{ 2, 3 }])
+    ]])
+    equal(printed, "2x3 3 userdata 4")
+    equal(type(dlf.zeros({ 1 })), os.getenv("LUA_INIT") and "userdata" or "table")
+  end)
+
+  test("a bundle's members are its fields, and hide nothing of its own", function()
+    local one = dlf.from_table({ 1 })
+    local members = { weight = one, ["a.b"] = one, count = one, _from_store = one }
+    local bundle = dlf.open_bytes(dlf.serialize(members, { format = "npz" }))
+    equal({ bundle.weight:to_table(), bundle["a.b"][1], bundle:count(), bundle:stored() }, { { 1 }, 1, 4 })
+    equal(bundle.missing or bundle[1] or bundle["weight\0"], nil)
+    local names = {}
+    for name, member in getmetatable(bundle).__pairs(bundle) do
+      names[name] = member[1]
+    end
+    equal(names, { weight = 1, ["a.b"] = 1, count = 1, _from_store = 1 })
+    bundle:close()
+    equal(bundle.weight, nil)
+  end)
+
   test("a tensor is not taken for a list", function()
     local t = dlf.from_table({ 2, 3 })
     raises("it must be a list of integers", dlf.zeros, t)

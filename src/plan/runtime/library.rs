@@ -111,8 +111,9 @@ impl Runtime {
         // SAFETY: a library with this symbol is ONNX Runtime, whose header gives these types. The
         // table and the version are static.
         unsafe {
-            let symbol =
-                dylib::load_symbol(path, c"OrtGetApiBase").map_err(|text| failed(&text))?;
+            let symbol = dylib::Library::load(path)
+                .and_then(|library| library.symbol(c"OrtGetApiBase"))
+                .map_err(|text| failed(&text))?;
             let base = std::mem::transmute::<NonNull<c_void>, GetBase>(symbol)()
                 .as_ref()
                 .ok_or_else(|| failed("it has no interface"))?;

@@ -3,7 +3,6 @@
 pub(super) mod blocks;
 #[cfg(feature = "remote")]
 mod elf;
-#[cfg(feature = "remote")]
 pub(super) mod environment;
 pub(super) mod names;
 pub(super) mod pages;

@@ -3,7 +3,6 @@
 
 mod bell;
 pub(super) mod blocks;
-#[cfg(feature = "remote")]
 pub(super) mod environment;
 pub(super) mod names;
 pub(super) mod pages;

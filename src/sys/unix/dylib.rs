@@ -1,16 +1,19 @@
 //! Shared libraries loaded at run time.
 
 use std::{
-    ffi::{CStr, CString, OsStr, c_void},
+    ffi::{CStr, CString, OsStr, c_int, c_void},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    ptr::{self, NonNull},
+    ptr::NonNull,
 };
 
 use crate::sys::host;
 pub(crate) use crate::sys::{
     backend::environment::give_variable, host::DOTNET_NAME, terms::Variable,
 };
+
+/// The name of Python's program, in every kind of environment.
+pub(crate) const PYTHON: &str = "python3";
 
 /// Whether to look for a library in a folder and below it.
 pub(crate) fn may_search(_folder: &Path) -> bool {
@@ -33,26 +36,56 @@ pub(crate) fn installed(library: &str) -> Vec<PathBuf> {
     Vec::from([Some(1), None].map(|version| file_name(library, version).into()))
 }
 
-/// Loads a library for good, and gives the address of one symbol. The error is the loader's text.
-///
-/// # Safety
-/// Loading runs the library's initialisers, which must be sound.
-pub(crate) unsafe fn load_symbol(path: &Path, symbol: &CStr) -> Result<NonNull<c_void>, String> {
-    let is_bare = !path.as_os_str().as_bytes().contains(&b'/');
-    let path = Path::new(if is_bare { host::SEARCHED } else { "" }).join(path);
-    let path = CString::new(path.as_os_str().as_bytes()).map_err(|_| "the path has a NUL")?;
-    // SAFETY: both strings end with a NUL, and the loader's message is copied before its next call.
-    unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
-        let address = match library.is_null() {
-            true => ptr::null_mut(),
-            false => libc::dlsym(library, symbol.as_ptr()),
-        };
-        NonNull::new(address).ok_or_else(|| match NonNull::new(libc::dlerror()) {
-            Some(text) => CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned(),
-            None => format!("{symbol:?} is NULL"),
-        })
+/// Code that is never unloaded. An error is the loader's text.
+#[derive(Clone, Copy)]
+pub(crate) struct Library(*mut c_void);
+
+// SAFETY: a handle is the whole process's, and the loader locks itself.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+impl Library {
+    /// # Safety
+    /// Loading runs the library's initialisers, which must be sound.
+    pub unsafe fn load(path: &Path) -> Result<Self, String> {
+        // SAFETY: the caller vouches for the library.
+        unsafe { Self::open(path, libc::RTLD_LOCAL) }
     }
+
+    /// As [`load`](Self::load), and the libraries that are loaded later can use its symbols.
+    pub unsafe fn load_for_all(path: &Path) -> Result<Self, String> {
+        // SAFETY: the caller vouches for the library.
+        unsafe { Self::open(path, libc::RTLD_GLOBAL) }
+    }
+
+    unsafe fn open(path: &Path, scope: c_int) -> Result<Self, String> {
+        let is_bare = !path.as_os_str().as_bytes().contains(&b'/');
+        let path = Path::new(if is_bare { host::SEARCHED } else { "" }).join(path);
+        let path = CString::new(path.as_os_str().as_bytes()).map_err(|_| "the path has a NUL")?;
+        // SAFETY: the path ends with a NUL, and the caller vouches for the library.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope) };
+        found(handle).map(|_| Self(handle))
+    }
+
+    /// What the process has loaded already, if that has `symbol`.
+    pub fn exporting(symbol: &CStr) -> Option<Self> {
+        Some(Self(libc::RTLD_DEFAULT)).filter(|all| all.symbol(symbol).is_ok())
+    }
+
+    pub fn symbol(self, name: &CStr) -> Result<NonNull<c_void>, String> {
+        // SAFETY: the handle is never closed, and the name ends with a NUL.
+        found(unsafe { libc::dlsym(self.0, name.as_ptr()) })
+    }
+}
+
+/// What the loader has just returned, or why it failed.
+fn found(address: *mut c_void) -> Result<NonNull<c_void>, String> {
+    // SAFETY: the loader's message is copied before this thread's next call to it.
+    NonNull::new(address).ok_or_else(|| unsafe {
+        let text = libc::dlerror().as_ref().map(|text| CStr::from_ptr(text));
+        text.unwrap_or(c"it is NULL").to_string_lossy().into_owned()
+    })
 }
 
 /// The library or program that this code was loaded from, by an absolute path.

@@ -1,7 +1,6 @@
 //! What Linux and macOS do alike. Calls go through rustix, and through libc where rustix does not
 //! have them.
 
-#[cfg(feature = "remote")]
 pub(crate) mod dylib;
 pub(crate) mod file;
 pub(crate) mod flag;

@@ -11,7 +11,9 @@ use std::{
 use windows_sys::Win32::System::{
     Diagnostics::Debug::{SEM_FAILCRITICALERRORS, SetThreadErrorMode},
     LibraryLoader::*,
+    ProcessStatus::K32EnumProcessModules,
     SystemInformation::GetSystemWindowsDirectoryW,
+    Threading::GetCurrentProcess,
 };
 
 use super::{
@@ -22,6 +24,9 @@ pub(crate) use crate::sys::terms::Variable;
 
 /// What .NET calls this system.
 pub(crate) const DOTNET_NAME: &str = "win";
+
+/// The name of Python's program, in every kind of environment.
+pub(crate) const PYTHON: &str = "python";
 
 /// Whether to look for a library in a folder and below it. Any user may make a folder at a drive's
 /// root, and Windows keeps old copies for itself.
@@ -64,26 +69,68 @@ pub(crate) fn installed(library: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Loads a library for good, and gives the address of one symbol. The error is the loader's text.
-///
-/// # Safety
-/// Loading runs the library's initialisers, which must be sound.
-pub(crate) unsafe fn load_symbol(path: &Path, symbol: &CStr) -> Result<NonNull<c_void>, String> {
-    let path = wide(path::absolute(path).map_err(|cause| cause.to_string())?);
-    // What it needs is looked for beside it, and never in the working directory.
-    let search = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
-    let mut before = 0;
-    // SAFETY: both strings end with a NUL, and the caller vouches for the library.
-    unsafe {
-        // A damaged file would otherwise open a window, and wait for a click.
-        SetThreadErrorMode(SEM_FAILCRITICALERRORS, &raw mut before);
-        let address = NonNull::new(LoadLibraryExW(path.as_ptr(), ptr::null_mut(), search))
-            .and_then(|library| GetProcAddress(library.as_ptr(), symbol.as_ptr().cast()))
-            .and_then(|function| NonNull::new(function as *mut c_void))
-            .ok_or_else(|| io::Error::last_os_error().to_string());
-        SetThreadErrorMode(before, ptr::null_mut());
-        address
+/// Code that is never unloaded. An error is the loader's text.
+#[derive(Clone, Copy)]
+pub(crate) struct Library(*mut c_void);
+
+// SAFETY: a handle is the whole process's, and the loader locks itself.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+impl Library {
+    /// # Safety
+    /// Loading runs the library's initialisers, which must be sound.
+    pub unsafe fn load(path: &Path) -> Result<Self, String> {
+        let path = wide(path::absolute(path).map_err(|cause| cause.to_string())?);
+        // What it needs is looked for beside it, and never in the working directory.
+        let search = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
+        let mut before = 0;
+        // SAFETY: the path ends with a NUL, and the caller vouches for the library.
+        unsafe {
+            // A damaged file would otherwise open a window, and wait for a click.
+            SetThreadErrorMode(SEM_FAILCRITICALERRORS, &raw mut before);
+            let handle = found(LoadLibraryExW(path.as_ptr(), ptr::null_mut(), search));
+            SetThreadErrorMode(before, ptr::null_mut());
+            handle.map(|handle| Self(handle.as_ptr()))
+        }
     }
+
+    /// As [`load`](Self::load): here a library names each other one that it uses.
+    pub unsafe fn load_for_all(path: &Path) -> Result<Self, String> {
+        // SAFETY: the caller vouches for the library.
+        unsafe { Self::load(path) }
+    }
+
+    /// The first of those that the process has loaded to have `symbol`.
+    pub fn exporting(symbol: &CStr) -> Option<Self> {
+        let mut modules = vec![ptr::null_mut(); 4096];
+        let (room, mut needed) = (size_of_val(&*modules) as u32, 0);
+        // SAFETY: it writes at most `room` bytes.
+        unsafe {
+            K32EnumProcessModules(
+                GetCurrentProcess(),
+                modules.as_mut_ptr(),
+                room,
+                &raw mut needed,
+            )
+        };
+        let loaded = modules.into_iter().take_while(|module| !module.is_null());
+        loaded
+            .map(Self)
+            .find(|module| module.symbol(symbol).is_ok())
+    }
+
+    pub fn symbol(self, name: &CStr) -> Result<NonNull<c_void>, String> {
+        // SAFETY: the name ends with a NUL, and the loader checks the handle.
+        let function = unsafe { GetProcAddress(self.0, name.as_ptr().cast()) };
+        found(function.map_or(ptr::null_mut(), |function| function as *mut c_void))
+    }
+}
+
+/// What the loader has just returned, or why it failed.
+fn found(address: *mut c_void) -> Result<NonNull<c_void>, String> {
+    NonNull::new(address).ok_or_else(|| io::Error::last_os_error().to_string())
 }
 
 /// The library or program that this code was loaded from, by an absolute path.

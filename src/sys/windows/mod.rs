@@ -1,7 +1,6 @@
 //! Windows 10 and later. Calls go through std, and through windows-sys where std does not have them.
 
 mod call;
-#[cfg(feature = "remote")]
 pub(crate) mod dylib;
 pub(crate) mod file;
 pub(crate) mod flag;

@@ -770,6 +770,18 @@ internal static unsafe partial class Native
     internal static extern int dlf_plan_run_with(dlf_plan* plan, nuint input_count, DLManagedTensorVersioned** inputs, dlf_run_options* options, nuint output_count, DLManagedTensorVersioned** outputs);
 
     [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_python_start(bool* started);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_python_symbol(byte* name, void** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_python_export(DLManagedTensorVersioned* t, void** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_python_import(void* capsule, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_pointer_call(dlf_pointer* plan, nuint input_count, dlf_pointer** inputs, nuint output_count, dlf_pointer** outputs);
 
     [DllImport(Library, ExactSpelling = true)]
