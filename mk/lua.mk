@@ -24,8 +24,7 @@ test-lua: $(LUA_PEER) test-build $(call tools,lua python) $(REMOTE_TOOLS)
 test-lua-large: $(LUA_PEER) lib $(call tools,lua python) $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" TEST="(large)" $(LUA_RUNNER)
-	@$(WITH_REMOTE_TOOLS) $(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" \
-		LUA_INIT='require("dlferry").use_userdata()' $(LUA_RUNNER)
+	@$(WITH_REMOTE_TOOLS) $(LIBRARY_ENV) DLFERRY_TEST_PEER="$(LUA_PEER)" USERDATA=1 $(LUA_RUNNER)
 
 test-lua-numpy: test-package $(call tools,lua)
 	@echo "== $@"

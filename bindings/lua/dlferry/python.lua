@@ -40,7 +40,8 @@ local function operator(name, finish)
 end
 
 --- A reference to a module, to a value, or to what the builtin of that name makes of one.
-py.import, py.ref, py.bytes = python_function("importlib.import_module"), python_function("same"), python_function("to_bytes")
+py.import = python_function("importlib.import_module")
+py.ref, py.bytes = python_function("same"), python_function("to_bytes")
 for _, name in ipairs({ "int", "float", "str", "tuple", "list", "dict", "slice" }) do
   py[name] = python_function(name)
 end
@@ -250,7 +251,7 @@ api.find("sys.modules['__main__']")
 
 -- A host may make more states, but that of the `luajit` command ends with the process. Its references are
 -- finalized first, and `os.exit` must close it, or Python's files would lose what they have buffered.
-if api.started and type(rawget(_G, "arg")) == "table" then
+if api.started and type(rawget(getfenv(0), "arg")) == "table" then
   api.ending = newproxy(true)
   getmetatable(api.ending).__gc = py.shutdown
   local exit = os.exit

@@ -69,7 +69,8 @@ function arrays.to_python(t)
   end
   -- NumPy takes over a reference to the dtype, and one to the base.
   P.Py_IncRef(dtype)
-  local array = own(new_array(array_type, dtype, ndim, desc.shape, strides, data, is_read_only(handle) and 0 or WRITEABLE, nil))
+  local flags = is_read_only(handle) and 0 or WRITEABLE
+  local array = own(new_array(array_type, dtype, ndim, desc.shape, strides, data, flags, nil))
   native.check(C.dlf_python_export(handle, capsule_out))
   api.check(set_base(array, capsule_out[0]))
   -- Wrapped memory may have no owner.
@@ -103,7 +104,8 @@ local function come_home(box)
   if desc.dtype ~= C.dlf_describe(source).dtype or read_only ~= is_read_only(source) then
     return false
   end
-  return native.keeping(replace(box, C.dlf_as_strided, source, desc.ndim, desc.shape, desc.strides, 0, box) == C.DLF_OK, left)
+  local status = replace(box, C.dlf_as_strided, source, desc.ndim, desc.shape, desc.strides, 0, box)
+  return native.keeping(status == C.DLF_OK, left)
 end
 
 --- The tensor in a DLPack capsule, which has the dtype `dtype` if that is given.

@@ -17,6 +17,8 @@ from typing import Any
 FILE = "<lua>"
 # The types that NumPy gets from ml_dtypes, and that have whole bytes.
 ADDED_DTYPES = ("bfloat16", "float8_")
+# Those that make a plain one of an instance of their subclass.
+BUILTINS: tuple[type, ...] = (int, float, complex, bytes, list, tuple, dict)
 
 
 class Export(tuple[object, str | None, bool]):
@@ -76,7 +78,7 @@ def get(owner: Any, key: Any) -> object:
 def put(owner: Any, key: str, value: object) -> None:
     has_items = hasattr(type(owner), "__setitem__")
     if isinstance(owner, Mapping) or (has_items and not hasattr(owner, key)):
-        owner[key] = value  # type: ignore[index]
+        owner[key] = value
     else:
         setattr(owner, key, value)
 
@@ -100,7 +102,9 @@ def weight(value: Any, deep: bool = True) -> int:
         if hasattr(kind, "nbytes"):
             return min(int(value.nbytes), sys.maxsize)
         if deep and isinstance(value, (tuple, list, dict)) and value:
-            parts = zip(value.values() if isinstance(value, dict) else value, range(4), strict=False)
+            parts = zip(
+                value.values() if isinstance(value, dict) else value, range(4), strict=False
+            )
             return len(value) * max(weight(part, False) for part, _ in parts)
         return sys.getsizeof(value)
     except Exception:  # The object's own code may refuse, as a sparse tensor's does.
@@ -119,7 +123,7 @@ def plain(value: Any) -> object:
         return export_tensor(value)
     if isinstance(value, str):
         return str.__str__(value)
-    for kind in (int, float, complex, bytes, list, tuple, dict):
+    for kind in BUILTINS:
         if isinstance(value, kind):
             return kind(value)
     return bytes(value) if isinstance(value, bytearray) else value
@@ -141,7 +145,8 @@ def export_array(numpy: Any, array: Any) -> Export:
     elif numpy.ma.is_masked(array):
         raise BufferError("the array has masked elements; pass array.filled(value)")
     dtype, immutable = None, not array.flags.writeable
-    if array.dtype.isbuiltin == 2 and array.dtype.name.startswith(ADDED_DTYPES):
+    # NumPy exports these only as integers, and until 1.25 booleans too.
+    if array.dtype.name.startswith(("bool", *ADDED_DTYPES)):
         dtype, array = array.dtype.name, array.view(f"u{array.itemsize}")
     if immutable:
         # Before 2.1, NumPy exports only what is writable.

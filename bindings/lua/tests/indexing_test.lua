@@ -116,7 +116,7 @@ return function(test)
       io.write(table.concat(#t, "x"), " ", (#t[1])[1], " ", type(t), " ", t.me[{ 2, 3 }])
     ]])
     equal(printed, "2x3 3 userdata 4")
-    equal(type(dlf.zeros({ 1 })), os.getenv("LUA_INIT") and "userdata" or "table")
+    equal(type(dlf.zeros({ 1 })), os.getenv("USERDATA") and "userdata" or "table")
   end)
 
   test("a bundle's members are its fields, and hide nothing of its own", function()

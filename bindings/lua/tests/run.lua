@@ -2,11 +2,16 @@
 --
 -- A test file returns a function that takes `test`, and calls `test(name, body)` for each case.
 -- TEST=text runs only the cases whose names contain that text. Only that runs a "(large)" one.
+-- USERDATA=1 runs them on tensors that are userdata.
 
 local here = arg[0]:match("^(.*)/") or "."
 package.path = ("%s/?.lua;%s/../?.lua;%s"):format(here, here, package.path)
 
 local support = require("support")
+
+if os.getenv("USERDATA") then
+  require("dlferry").use_userdata()
+end
 
 local files = { unpack(arg) }
 if #files == 0 then

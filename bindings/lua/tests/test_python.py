@@ -111,7 +111,9 @@ def test_a_python_that_is_the_host_is_the_one_used(guest, monkeypatch):
     assert array.tolist() == [0, 5, 0]
     with pytest.raises(LuaError, match="ZeroDivisionError"):
         guest.execute('py.eval("1 / 0")')
-    thread = threading.Thread(target=guest.execute, args=['py.import("sys").shared_with_lua[0] = 1'])
+    thread = threading.Thread(
+        target=guest.execute, args=['py.import("sys").shared_with_lua[0] = 1']
+    )
     thread.start()
     thread.join()
     assert array.tolist() == [1, 5, 0]
@@ -120,15 +122,19 @@ def test_a_python_that_is_the_host_is_the_one_used(guest, monkeypatch):
 def test_the_host_can_call_back_into_lua_from_a_hot_loop(guest, monkeypatch):
     callback = guest.eval("function(x) return py.eval('x + 1', { x = x }) end")
     monkeypatch.setattr(sys, "callback", callback, raising=False)
-    source = """local callback, t, total = py.reval("lambda t, x: __import__('sys').callback(x)"), dlf.zeros({ 1 }), 0
+    source = """local callback = py.reval("lambda t, x: __import__('sys').callback(x)")
+        local t, total = dlf.zeros({ 1 }), 0
         for at = 1, 5000 do total = total + py.eval(callback(t, at)) end
-        return total"""  # noqa: E501
+        return total"""
     assert guest.execute(source) == sum(range(2, 5002))
 
 
 def test_a_host_exits_cleanly_with_references_and_tensors_alive():
-    source = PRELUDE + """kept = { py.import("sys"), py.eval(py.import("numpy").ones(3)) }
+    source = (
+        PRELUDE
+        + """kept = { py.import("sys"), py.eval(py.import("numpy").ones(3)) }
         py.exec("global array; array = x", { x = dlf.zeros({ 2 }) })"""
+    )
     host = f"from lupa.luajit21 import LuaRuntime; lua = LuaRuntime(); lua.execute({source!r})"
     done = run(sys.executable, "-c", host)
     assert (done.returncode, done.stderr) == (0, "")
@@ -136,20 +142,25 @@ def test_a_host_exits_cleanly_with_references_and_tensors_alive():
 
 @pytest.mark.frameworks
 def test_pytorch_tensors_come_back_on_their_own_memory():
-    source = """py.exec("import gc, torch; x = torch.arange(6.0).reshape(2, 3).T")
+    source = """py.exec("import torch; x = torch.arange(6.0).reshape(2, 3).T")
         local t = py.eval("x")
         t[{ 1, 2 }] = 30
         print(py.eval("x[0, 1].item()"), t:address() == py.eval("x.data_ptr()"))
-        py.exec("x.data = torch.zeros(1); gc.collect(); junk = [torch.ones(6) for _ in range(99)]")
+        py.exec("x.data = torch.zeros(1); junk = [torch.ones(6) for _ in range(99)]")
         print(t[1], py.eval("torch.ones(1, dtype=torch.bfloat16)"):dtype())
         print(py.eval("torch.from_numpy(x).add_(1)", { x = t }):same_storage(t), t[1])
         py.exec("freed = torch.ones(4)[1:]; freed.untyped_storage().resize_(0)")
-        for _, code in ipairs({ "torch.ones(1, requires_grad=True)", "torch.tensor([1j]).conj()",
-            "torch.tensor([1j]).conj().imag", "torch.eye(2).to_sparse()", "freed" }) do
-          py.reval(code)
-          print((select(2, pcall(py.eval, code)):match("requires grad") and "grad") or pcall(py.eval, code) or false)
-        end"""  # noqa: E501
-    expected = ["30\ttrue", "[0 30]\tbfloat16", "true\t[1 31]", "grad", *["false"] * 4]
+        for code, cause in pairs({
+          ["torch.ones(1, requires_grad=True)"] = "requires grad",
+          ["torch.tensor([1j]).conj()"] = "conjugate",
+          ["torch.tensor([1j]).conj().imag"] = "negated",
+          ["torch.eye(2).to_sparse()"] = "strided",
+          freed = "storage was freed",
+        }) do
+          local _, message = pcall(py.eval, py.reval(code))
+          assert(message:find(cause), message)
+        end"""
+    expected = ["30\ttrue", "[0 30]\tbfloat16", "true\t[1 31]"]
     assert printed(lua(source)).splitlines() == expected
 
 
