@@ -266,6 +266,18 @@ static void a_message_stays_until_its_own_thread_fails_again(void) {
   CHECK(was_empty && message == dlf_last_error() && strstr(message, "ndim is -5"));
 }
 
+static void python_must_be_started_before_it_is_used(void) {
+  dlf_tensor *t, *back;
+  void *out = &out;
+  CHECK_OK(dlf_empty(DLF_INT8, 0, NULL, &t));
+  CHECK_FAILS(dlf_python_start(NULL), DLF_E_INVALID, "is NULL");
+  CHECK_FAILS(dlf_python_symbol("Py_IncRef", &out), DLF_E_INVALID, "dlf_python_start");
+  CHECK_FAILS(dlf_python_export(t, &out), DLF_E_INVALID, "dlf_python_start");
+  CHECK_FAILS(dlf_python_import(t, &back), DLF_E_INVALID, "dlf_python_start");
+  CHECK(!out && !back);
+  dlf_free(t);
+}
+
 int main(void) {
   RUN(a_null_argument_is_named);
   RUN(a_null_output_still_consumes_the_input);
@@ -282,5 +294,6 @@ int main(void) {
   RUN(a_cpu_operation_on_a_gpu_tensor_is_refused);
   RUN(unknown_flags_and_impossible_dtypes_are_refused);
   RUN(a_message_stays_until_its_own_thread_fails_again);
+  RUN(python_must_be_started_before_it_is_used);
   return finish();
 }

@@ -125,7 +125,10 @@ $(WINDOWS_BUILD)/peer.dll: bindings/lua/tests/peer.c $(call tools,dlpack mingw)
 WINDOWS_LUA_RUNNER := wine $(WINDOWS_LUAJIT) bindings/lua/tests/run.lua
 test-windows-lua: $(WINDOWS_BUILD)/peer.dll windows-build $(WINDOWS_RUNTIMES) $(call tools,windows-lua)
 	@echo "== $@"
-	@$(UNDER_WINE) $(WINDOWS_ENV) $(WINDOWS_LUA_RUNNER) $(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
+	@# NumPy needs Python's C runtime, which only a program beside it gets.
+	@install -D -t $(WINDOWS_BUILD)/lua $(WINDOWS_LUAJIT) $(TOOLS)/windows-lua/lua51.dll $(WINDOWS_PYTHON)/ucrtbase.dll
+	@$(UNDER_WINE) $(WINDOWS_ENV) wine $(WINDOWS_BUILD)/lua/luajit.exe bindings/lua/tests/run.lua \
+		$(LUA_TESTS:%=bindings/lua/tests/%_test.lua)
 
 # Windows clients and a Windows worker, on a server of this machine's.
 WINDOWS_WITH_SERVER = $(UNDER_WINE) $(WINDOWS_ENV) tests/remote_languages/with_server.sh $(WINDOWS_OUT)/dlferry.exe

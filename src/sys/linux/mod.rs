@@ -1,7 +1,6 @@
 //! The backend that Linux has by default: the fastest calls, which no other system has.
 
 pub(super) mod blocks;
-#[cfg(feature = "remote")]
 mod elf;
 pub(super) mod environment;
 pub(super) mod names;
