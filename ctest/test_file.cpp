@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "check.h"
@@ -107,6 +108,22 @@ static void every_format_round_trips_through_a_path_and_through_bytes() {
   }
   dlf::save(scratch("one.npy"), weights);
   CHECK_PRINTS(dlf::open(scratch("one.npy"))[""], "⎡5 3 1⎤\n⎣6 4 2⎦");
+}
+
+static void members_and_trees_are_saved_to_a_stream() {
+  std::ostringstream members, tree;
+  dlf::save_stream(members, "safetensors", {{"m", matrix().flip(0)}});
+  CHECK_PRINTS(dlf::open_bytes(Tensor::wrap(members.str()).bitcast(DLF_UINT8))["m"], "⎡5 6⎤\n⎢3 4⎥\n⎣1 2⎦");
+  dlf::save_stream(tree, "npz", dlf::open_bytes(dlf::save_bytes("npz", {{"m", matrix()}})).unpack());
+  CHECK(dlf::open_bytes(Tensor::wrap(tree.str()).bitcast(DLF_UINT8))["m"].numel() == 6);
+
+  struct : std::streambuf {
+    std::streamsize xsputn(const char *, std::streamsize) override { throw std::length_error("no room"); }
+  } full;
+  std::ostream quiet(&full), loud(&full);
+  loud.exceptions(std::ios::badbit);
+  CHECK_THROWS(dlf::save_stream(quiet, "npy", {{"", matrix()}}), Error, "cannot write to the stream");
+  CHECK_THROWS(dlf::save_stream(loud, "npy", {{"", matrix()}}), std::length_error, "no room");
 }
 
 static void members_view_the_bytes_that_they_were_opened_from() {
@@ -364,6 +381,7 @@ int main() {
   RUN(a_path_is_taken_whole_or_refused);
   RUN(a_path_may_be_long_and_in_any_script);
   RUN(every_format_round_trips_through_a_path_and_through_bytes);
+  RUN(members_and_trees_are_saved_to_a_stream);
   RUN(members_view_the_bytes_that_they_were_opened_from);
   RUN(each_save_option_reaches_the_file);
   RUN(saving_over_a_viewed_file_works_and_a_refused_save_changes_nothing);

@@ -118,6 +118,37 @@ static void each_format_saves_any_strides_to_a_path_and_to_bytes(void) {
   dlf_free(t), dlf_free(turned);
 }
 
+static int to_file(void *file, const void *bytes, size_t size) { return fwrite(bytes, 1, size, file) != size; }
+
+static int refuse(void *calls, const void *bytes, size_t size) {
+  (void)bytes, (void)size;
+  ++*(int *)calls;
+  return 28;
+}
+
+static void each_format_saves_through_a_function(void) {
+  dlf_tensor *t = ramp(), *back;
+  const dlf_tensor *tensors[] = {t};
+  const char *formats[] = {"npy", "npz", "safetensors", "t7"};
+  dlf_save_options options = {.struct_size = sizeof options};
+  int calls = 0;
+  CHECK_FAILS(dlf_save_stream(refuse, &calls, 1, NULL, tensors, &options), DLF_E_INVALID, "no format");
+  for (size_t i = 0; i < COUNT(formats); i++) {
+    options.format = formats[i];
+    FILE *file = fopen(scratch("streamed"), "wb");
+    CHECK_OK(dlf_save_stream(to_file, file, 1, NULL, tensors, &options));
+    fclose(file);
+    CHECK_OK(load(scratch("streamed"), DLF_FILE_NO_COPY | DLF_FILE_VERIFY, "", &back));
+    CHECK(dlf_nbytes(back) == dlf_nbytes(t) && memcmp(dlf_data(back), dlf_data(t), dlf_nbytes(t)) == 0);
+    dlf_free(back);
+    CHECK_FAILS(dlf_save_stream(refuse, &calls, 1, NULL, tensors, &options), DLF_E_IO, "returned 28");
+  }
+  CHECK_EQ(calls, 4);
+  CHECK_FAILS(dlf_save_stream(NULL, NULL, 1, NULL, tensors, &options), DLF_E_INVALID, "write is NULL");
+  CHECK_FAILS(dlf_save_tree_stream(NULL, NULL, 0, NULL, &options), DLF_E_INVALID, "write is NULL");
+  dlf_free(t);
+}
+
 static void options_give_shards_metadata_and_no_overwriting(void) {
   dlf_tensor *t = ramp(), *bytes;
   dlf_bundle *bundle;
@@ -267,6 +298,7 @@ int main(void) {
   RUN(flags_choose_between_views_and_copies);
   RUN(bad_files_and_modes_have_their_own_statuses);
   RUN(each_format_saves_any_strides_to_a_path_and_to_bytes);
+  RUN(each_format_saves_through_a_function);
   RUN(options_give_shards_metadata_and_no_overwriting);
   RUN(a_save_casts_and_keeps_the_metadata_of_an_opened_file);
   RUN(the_shorter_options_of_an_earlier_release_are_read_no_further);

@@ -216,6 +216,39 @@ static void bad_arguments_are_named(void) {
   dlf_cancel_free(NULL);
 }
 
+static dlf_pressure pressure(bool renew) {
+  dlf_pressure pins;
+  CHECK_OK(dlf_store_pressure(renew, &pins));
+  return pins;
+}
+
+static void the_pressure_says_what_is_pinned_and_whether_a_put_lacks_room(void) {
+  for (uint32_t flags = 0; flags <= DLF_STORE_FORMAT_1; flags += DLF_STORE_FORMAT_1) {
+    dlf_store_options options = {.struct_size = sizeof options, .flags = flags, .capacity = 1 << 20};
+    dlf_store *store, *visitor;
+    dlf_tensor *t;
+    CHECK_OK(dlf_store_open(NULL, &options, &store));
+    CHECK_OK(put_filled(store, "a", 1, 3 << 18, 0, 0));
+    CHECK_OK(dlf_store_open(dlf_store_name(store), NULL, &visitor));
+    CHECK_OK(dlf_store_get(visitor, "a", DLF_GET_TAKE, 0, &t));
+    dlf_store_close(visitor);
+    dlf_pressure pins = pressure(false);
+    CHECK(pins.objects == 1 && pins.share == 0.75 && !pins.wanted);
+
+    for (int64_t timeout_ms = 0; timeout_ms < 2; timeout_ms++) {
+      CHECK_FAILS(put_filled(store, "b", 2, 1 << 19, 0, timeout_ms), DLF_E_FULL, "pinned");
+      CHECK(pressure(false).wanted && pressure(true).wanted && !pressure(false).wanted);
+    }
+    dlf_free(t);
+    CHECK_OK(put_filled(store, "b", 2, 1 << 19, 0, 0));
+    pins = pressure(false);
+    CHECK_EQ(filling(store, "b"), 2);
+    CHECK(pins.objects == 0 && pins.share == 0 && pressure(false).released != pins.released);
+    dlf_store_close(store);
+  }
+  CHECK_FAILS(dlf_store_pressure(false, NULL), DLF_E_INVALID, "out is NULL");
+}
+
 int main(void) {
   RUN(any_producers_tensor_is_put_and_outlives_the_store);
   RUN(a_created_tensor_is_sealed_or_aborted);
@@ -225,6 +258,7 @@ int main(void) {
   RUN(a_subscription_gives_the_longest_key_whole);
   RUN(a_flag_cancels_the_waits_of_the_thread_that_bound_it);
   RUN(a_store_at_a_path_is_created_reopened_and_destroyed);
+  RUN(the_pressure_says_what_is_pinned_and_whether_a_put_lacks_room);
   RUN(bad_arguments_are_named);
   return finish();
 }

@@ -297,7 +297,7 @@ struct DLManagedTensorVersioned;
 #define DLF_FOREVER -1
 
 // Rises when functions are added. A binding needs a library with at least its own.
-#define DLF_ABI_VERSION 3
+#define DLF_ABI_VERSION 4
 
 // An object that is being filled.
 #define DLF_STATE_UNSEALED 1
@@ -697,6 +697,11 @@ typedef struct dlf_tree_node {
   int32_t kind;
 } dlf_tree_node;
 
+// Is given the next bytes of a file, on the thread that saves. They are valid until it returns. It
+// returns 0 if it has taken them all, and anything else to end the save with `DLF_E_IO`. It must not
+// throw, jump out or change the tensors.
+typedef int (*dlf_write_fn)(void *context, const void *bytes, size_t size);
+
 // Releases wrapped memory. It may be called on any thread, and must not throw or jump.
 typedef void (*dlf_release_fn)(void *context);
 
@@ -908,6 +913,20 @@ typedef struct dlf_store_options {
   // Default: 512.
   uint32_t max_clients;
 } dlf_store_options;
+
+// What this process pins, over all its stores, closed ones included.
+typedef struct dlf_pressure {
+  // The objects that it pins.
+  uint64_t objects;
+  // It changes whenever the process lets go of an object.
+  uint64_t released;
+  // The sum of the shares that it pins of each store, where 1 is a whole store. A share is of the
+  // capacity, or of `max_objects` if that is more. Past 1,024 pins in a store it is an estimate.
+  double share;
+  // Whether a put of any process has waited or failed for room in a store in which this one pins
+  // something, and no room has come free there since.
+  bool wanted;
+} dlf_pressure;
 
 // Options for putting or creating an object.
 typedef struct dlf_put_options {
@@ -1310,6 +1329,23 @@ dlf_status dlf_save_tree_bytes(size_t count,
                                const struct dlf_tree_node *nodes,
                                const struct dlf_save_options *options,
                                dlf_tensor **out);
+
+// As `dlf_save`, through a function that is given the file in order. `options->format` must be set.
+// Row-major elements are given from where they lie, and others in pieces of at most 32 MiB. What is
+// refused is refused before the first write. After a later failure, part of a file has been written.
+dlf_status dlf_save_stream(dlf_write_fn write,
+                           void *context,
+                           size_t count,
+                           const char *const *names,
+                           const dlf_tensor *const *tensors,
+                           const struct dlf_save_options *options);
+
+// As `dlf_save_stream`, for a tree.
+dlf_status dlf_save_tree_stream(dlf_write_fn write,
+                                void *context,
+                                size_t count,
+                                const struct dlf_tree_node *nodes,
+                                const struct dlf_save_options *options);
 
 // The format that a reader would expect of a file of this name, or NULL if there is none. Use it to
 // warn before saving another. It is a static string: one of the formats that can be saved, even for a
@@ -1944,6 +1980,12 @@ dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
 dlf_status dlf_store_remove_prefix(struct dlf_store *store,
                                    const char *prefix,
                                    size_t *count);
+
+// For a runtime whose dropped tensors pin their objects until it collects them. It takes no store's
+// lock, so it can be asked often. Pass `renew` before collecting: `wanted` is then false until a put
+// lacks room again, which one that is still waiting does at once.
+dlf_status dlf_store_pressure(bool renew,
+                              struct dlf_pressure *out);
 
 // Copies a tensor into the store, once, whatever its strides. A key that is there already is
 // DLF_E_EXISTS. No room in the capacity, the file system or the table of objects is DLF_E_FULL.

@@ -2,6 +2,9 @@
 #ifndef DLFERRY_FILE_HPP
 #define DLFERRY_FILE_HPP
 
+#include <exception>
+#include <ostream>
+
 #include "bundle.hpp"
 
 namespace dlf {
@@ -163,6 +166,50 @@ Tensor save_bytes(std::string format, const Tree &tree, SaveOptions options = {}
   return detail::with_save_options(options, [&](auto *raw) {
     return tree.with_nodes(
         [&](auto... nodes) { return Tensor::from_call(dlf_save_tree_bytes, nodes..., raw); });
+  });
+}
+
+namespace detail {
+
+/// Calls `save(write, context, options)`, and throws what the stream threw before any other failure.
+template <class Save>
+void save_through(std::ostream &stream, std::string format, SaveOptions options, Save save) {
+  struct Sink {
+    std::ostream &stream;
+    std::exception_ptr failure;
+  } sink{stream, nullptr};
+  const dlf_write_fn write = [](void *context, const void *bytes, std::size_t size) {
+    Sink &to = *static_cast<Sink *>(context);
+    try {
+      return to.stream.write(static_cast<const char *>(bytes), static_cast<std::streamsize>(size)) ? 0 : 1;
+    } catch (...) {
+      to.failure = std::current_exception();
+      return 1;
+    }
+  };
+  options.format = std::move(format);
+  with_save_options(options, [&](auto *raw) {
+    const dlf_status status = save(write, &sink, raw);
+    if (sink.failure) std::rethrow_exception(sink.failure);
+    check(status);
+  });
+}
+
+}  // namespace detail
+
+/// Writes a file to a binary stream, which need not seek, with no copy of the whole.
+inline void save_stream(std::ostream &stream, std::string format, const Members &members,
+                        SaveOptions options = {}) {
+  detail::save_through(stream, std::move(format), std::move(options), [&](auto write, void *sink, auto *raw) {
+    return members.with_arrays([&](auto... arrays) { return dlf_save_stream(write, sink, arrays..., raw); });
+  });
+}
+
+/// The same for a tree. As a template, it leaves `{}` to mean no members.
+template <class = void>
+void save_stream(std::ostream &stream, std::string format, const Tree &tree, SaveOptions options = {}) {
+  detail::save_through(stream, std::move(format), std::move(options), [&](auto write, void *sink, auto *raw) {
+    return tree.with_nodes([&](auto... nodes) { return dlf_save_tree_stream(write, sink, nodes..., raw); });
   });
 }
 

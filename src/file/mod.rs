@@ -81,7 +81,7 @@ pub use {
         parse::{parse_index, parse_size},
         summary::{Spread, Stats, stats},
     },
-    save::{Draft, Entry, SaveOptions, create, save, save_bytes, save_with_progress},
+    save::{Draft, Entry, SaveOptions, create, save, save_bytes, save_stream, save_with_progress},
 };
 #[cfg(feature = "cli")]
 pub(crate) use {self::core::Retype, member::Member, recognise::Recognition, save::save_nameless};

@@ -43,5 +43,6 @@ pub use api::{
     stored::{Object, Stored},
     subscription::Subscription,
 };
+pub(crate) use client::Pressure;
 pub use layout::MAX_KEY;
 pub use table::{Event, EventKind};

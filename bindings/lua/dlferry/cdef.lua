@@ -98,7 +98,7 @@ static const int DLF_POINTER_FAILED = 3;
 static const int DLF_WORKER_LOG = 1;
 static const int DLF_NO_LIMIT = -1;
 static const int DLF_FOREVER = -1;
-static const int DLF_ABI_VERSION = 3;
+static const int DLF_ABI_VERSION = 4;
 static const int DLF_STATE_UNSEALED = 1;
 static const int DLF_STATE_SEALED = 2;
 static const int DLF_STATE_REMOVED = 3;
@@ -250,6 +250,7 @@ typedef struct dlf_tree_node {
   const dlf_tensor *tensor;
   int32_t kind;
 } dlf_tree_node;
+typedef int (*dlf_write_fn)(void *context, const void *bytes, size_t size);
 typedef void (*dlf_release_fn)(void *context);
 typedef void (*dlf_log_fn)(void *context, const char *line);
 typedef struct dlf_attribute {
@@ -368,6 +369,12 @@ typedef struct dlf_store_options {
   uint32_t permissions;
   uint32_t max_clients;
 } dlf_store_options;
+typedef struct dlf_pressure {
+  uint64_t objects;
+  uint64_t released;
+  double share;
+  bool wanted;
+} dlf_pressure;
 typedef struct dlf_put_options {
   uint32_t struct_size;
   uint32_t flags;
@@ -539,6 +546,17 @@ dlf_status dlf_save_tree_bytes(size_t count,
                                const struct dlf_tree_node *nodes,
                                const struct dlf_save_options *options,
                                dlf_tensor **out);
+dlf_status dlf_save_stream(dlf_write_fn write,
+                           void *context,
+                           size_t count,
+                           const char *const *names,
+                           const dlf_tensor *const *tensors,
+                           const struct dlf_save_options *options);
+dlf_status dlf_save_tree_stream(dlf_write_fn write,
+                                void *context,
+                                size_t count,
+                                const struct dlf_tree_node *nodes,
+                                const struct dlf_save_options *options);
 const char *dlf_suggested_format(const char *path);
 dlf_status dlf_parse_size(const char *text, uint64_t *out);
 dlf_status dlf_gate_create(struct dlf_gate **out);
@@ -833,6 +851,7 @@ void dlf_store_close(struct dlf_store *store);
 dlf_status dlf_store_destroy(const char *name);
 dlf_status dlf_store_remove(struct dlf_store *store, const char *key);
 dlf_status dlf_store_remove_prefix(struct dlf_store *store, const char *prefix, size_t *count);
+dlf_status dlf_store_pressure(bool renew, struct dlf_pressure *out);
 dlf_status dlf_store_put(struct dlf_store *store,
                          const char *key,
                          const dlf_tensor *t,

@@ -1,8 +1,8 @@
 //! Saving named tensors.
 
 use std::{
-    ffi::{CStr, c_char},
-    ptr,
+    ffi::{CStr, c_char, c_int, c_void},
+    io, ptr,
 };
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
             tree::{dlf_tree_node, tree_of},
         },
     },
-    error::Result,
+    error::{Result, error},
     file::{self, Entry, SaveOptions},
     heap,
 };
@@ -165,6 +165,78 @@ pub unsafe extern "C" fn dlf_save_tree_bytes(
             file::save_bytes(tree_of(count, nodes)?.members()?, &save_options(options)?)
         })
     }
+}
+
+/// Is given the next bytes of a file, on the thread that saves. They are valid until it returns. It
+/// returns 0 if it has taken them all, and anything else to end the save with `DLF_E_IO`. It must not
+/// throw, jump out or change the tensors.
+pub type dlf_write_fn =
+    Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const c_void, size: usize) -> c_int>;
+
+/// cbindgen:ignore
+struct Stream {
+    write: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> c_int,
+    context: *mut c_void,
+}
+
+impl Stream {
+    fn new(write: dlf_write_fn, context: *mut c_void) -> Result<Self> {
+        let write = write.ok_or_else(|| error!(Invalid, "write is NULL"))?;
+        Ok(Self { write, context })
+    }
+}
+
+impl io::Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // SAFETY: the header's rules cover the callback and its context, and this ends with their call.
+        match unsafe { (self.write)(self.context, bytes.as_ptr().cast(), bytes.len()) } {
+            0 => Ok(bytes.len()),
+            code => Err(io::Error::other(format!("write returned {code}"))),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// As `dlf_save`, through a function that is given the file in order. `options->format` must be set.
+/// Row-major elements are given from where they lie, and others in pieces of at most 32 MiB. What is
+/// refused is refused before the first write. After a later failure, part of a file has been written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_save_stream(
+    write: dlf_write_fn,
+    context: *mut c_void,
+    count: usize,
+    names: *const *const c_char,
+    tensors: *const *const dlf_tensor,
+    options: *const dlf_save_options,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    guard(|| unsafe {
+        let stream = Stream::new(write, context)?;
+        let entries = entries(count, names, tensors)?;
+        file::save_stream(stream, entries, &save_options(options)?)
+    })
+}
+
+/// As `dlf_save_stream`, for a tree.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlf_save_tree_stream(
+    write: dlf_write_fn,
+    context: *mut c_void,
+    count: usize,
+    nodes: *const dlf_tree_node,
+    options: *const dlf_save_options,
+) -> dlf_status {
+    // SAFETY: the header's rules cover each pointer.
+    guard(|| unsafe {
+        file::save_stream(
+            Stream::new(write, context)?,
+            tree_of(count, nodes)?.members()?,
+            &save_options(options)?,
+        )
+    })
 }
 
 /// The format that a reader would expect of a file of this name, or NULL if there is none. Use it to

@@ -3,5 +3,6 @@
 mod get;
 mod inspect;
 pub(super) mod open;
+mod pressure;
 mod put;
 mod queue;

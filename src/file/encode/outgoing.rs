@@ -125,7 +125,7 @@ impl Outgoing<'_> {
             for piece in Pieces::new(&part, len)? {
                 let piece = piece?.require(Needs::NONE, Some(dtype))?;
                 // SAFETY: a piece is contiguous, not empty, and in memory that the CPU can reach.
-                // As in a copy, only the elements are read, and no code of the caller's runs meanwhile.
+                // As in a copy, only the elements are read, and a caller's stream must not change them.
                 sink(unsafe { slice::from_raw_parts(piece.data(), piece.nbytes() as usize) })?;
                 progress.done += piece.nbytes();
                 if let Some(report) = &mut progress.report {

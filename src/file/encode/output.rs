@@ -1,4 +1,4 @@
-//! Where a save's bytes go: a new file or memory, through one buffer.
+//! Where a save's bytes go: a new file, memory or a stream, through one buffer.
 //!
 //! A failure is kept and not returned, and later writes are dropped. So the zip writer, which
 //! finishes its archive when it is dropped and prints any failure of that, never meets one.
@@ -20,6 +20,8 @@ pub(crate) enum Sink<'a> {
     File(&'a AtomicFile, &'a Path),
     /// With the number of bytes that were written. It has room to spare.
     Memory(Blank, usize),
+    /// It cannot go back over what it was given.
+    Stream(&'a mut dyn Write),
 }
 
 pub(crate) struct Output<'a> {
@@ -46,7 +48,7 @@ impl Sink<'_> {
                 *room = larger;
                 Ok(())
             }
-            Self::Memory(..) => Ok(()),
+            Self::Memory(..) | Self::Stream(_) => Ok(()),
         }
     }
 
@@ -70,6 +72,8 @@ impl Sink<'_> {
                 *written = (*written).max(end as usize);
                 Ok(())
             }
+            Self::Stream(stream) => (stream.write_all(bytes))
+                .map_err(|cause| Error::io("cannot write to the stream", &cause)),
         }
     }
 }
@@ -103,6 +107,11 @@ impl<'a> Output<'a> {
     /// Takes room for a file of `len` bytes. On a disk, all of it should then be used.
     pub fn reserve(&mut self, len: u64) -> Result<()> {
         self.sink.reserve(len)
+    }
+
+    /// Whether a format may go back over what it wrote.
+    pub fn can_seek(&self) -> bool {
+        !matches!(self.sink, Sink::Stream(_))
     }
 
     /// The first failure so far.

@@ -10,7 +10,7 @@ mod shards;
 mod steps;
 mod target;
 
-use std::path::Path;
+use std::{io::Write, path::Path};
 
 pub use draft::{Draft, create};
 pub use entry::Entry;
@@ -20,7 +20,7 @@ pub(super) use steps::format_for;
 use steps::{check, check_forms, check_tree, gather, remove_other_form};
 pub(super) use target::Target;
 
-use super::encode::{Encoder, Output, Progress};
+use super::encode::{Encoder, Output, Progress, Sink};
 use crate::{
     Tensor,
     error::{Result, bail},
@@ -98,6 +98,20 @@ pub fn save_bytes<'a>(
     Output::to_bytes(|output| encoder(output, &mut Progress::default()))
 }
 
+/// As [`save`], into a stream, which need not seek and is not flushed. The format must be given.
+///
+/// Row-major elements go to the stream from where they lie, and must not change meanwhile. What is
+/// refused is refused before the first write. After a later failure the stream has part of a file.
+pub fn save_stream<'a>(
+    mut stream: impl Write,
+    entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
+    options: &SaveOptions,
+) -> Result<()> {
+    let (encoder, _) = pathless(entries, options, "a stream")?;
+    let fill = |output: &mut Output| encoder(output, &mut Progress::default());
+    Output::fill(Sink::Stream(&mut stream), fill).map(drop)
+}
+
 /// As [`save_with_progress`], into a temporary file that a pipe can be fed from. A format may go
 /// back over what it wrote, and a pipe must get nothing of a save that fails.
 #[cfg(feature = "cli")]
@@ -113,7 +127,7 @@ pub(crate) fn save_nameless(
         report: Some(&mut progress),
     };
     let (new, folder) = target::temporary()?;
-    Output::fill(super::encode::Sink::File(&new, &folder), |output| {
+    Output::fill(Sink::File(&new, &folder), |output| {
         encoder(output, progress)
     })?;
     Ok(new)

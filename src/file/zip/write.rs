@@ -1,12 +1,12 @@
 //! Writing an archive.
 
-use std::io::Write;
+use std::io::{Seek, Write};
 
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
 use crate::{
     error::{Result, bail, error},
-    file::encode::{Encoder, Outgoing},
+    file::encode::{Encoder, Outgoing, Progress},
     heap,
 };
 
@@ -55,22 +55,50 @@ pub(crate) fn encoder<'a>(
             .with_alignment(64),
     };
     Ok(Box::new(move |output, progress| {
+        let archive = Archive {
+            files,
+            comment,
+            options,
+        };
+        if output.can_seek() {
+            archive.write(ZipWriter::new(output), |output| output.check(), progress)
+        } else {
+            // Each file's checksum and sizes then follow it, and are not put in its header.
+            let zip = ZipWriter::new_stream(output);
+            archive.write(zip, |stream| stream.get_ref().check(), progress)
+        }
+    }))
+}
+
+struct Archive<'a> {
+    files: Vec<(String, Vec<u8>, Outgoing<'a>)>,
+    comment: String,
+    options: SimpleFileOptions,
+}
+
+impl Archive<'_> {
+    /// `check` gives the failure that the writer's output has kept.
+    fn write<W: Write + Seek>(
+        self,
+        mut zip: ZipWriter<W>,
+        check: impl Fn(&W) -> Result<()>,
+        progress: &mut Progress<'_>,
+    ) -> Result<()> {
         let failed = |cause| error!(Internal, "cannot build the zip archive: {cause}");
-        let mut zip = ZipWriter::new(output);
-        zip.set_comment(comment).map_err(failed)?;
-        for (at, (name, header, tensor)) in files.into_iter().enumerate() {
+        zip.set_comment(self.comment).map_err(failed)?;
+        for (at, (name, header, tensor)) in self.files.into_iter().enumerate() {
             // The writer keeps each name, in a hash table that doubles when it is seven eighths full.
             let table = usize::from((at * 8 / 7).is_power_of_two()) * at * TABLE_ENTRY;
             heap::need(heap::ITEM + 4 * name.len() + table)?;
-            let options = options.large_file(tensor.nbytes() > LARGE);
+            let options = self.options.large_file(tensor.nbytes() > LARGE);
             zip.start_file(name, options).map_err(failed)?;
             let mut write = |bytes: &[u8]| {
                 zip.write_all(bytes).map_err(|cause| failed(cause.into()))?;
-                zip.get_ref().map_or(Ok(()), |output| output.check())
+                zip.get_ref().map_or(Ok(()), &check)
             };
             write(&header)?;
             tensor.write(progress, write)?;
         }
         zip.finish().map(drop).map_err(failed)
-    }))
+    }
 }

@@ -173,7 +173,11 @@ impl<'a> Search<'a> {
                 Room::At(place) => return self.allocate(&table, place, pin).map(Attempt::Done),
                 Room::Grow(growth) => table = self.grow(table, growth, &mut refused)?,
                 Room::Full if self.last && table.reap()? => {}
-                Room::Full if self.last => return Err(self.full(&table, &refused, arrival)),
+                Room::Full if self.last => {
+                    // As a put that waits does, it tells those who pin objects that room is wanted.
+                    table.region.arm(Interest::Room, None);
+                    return Err(self.full(&table, &refused, arrival));
+                }
                 Room::Full => return self.await_room(&table),
             }
         }

@@ -10,8 +10,10 @@ mod lock;
 mod opening;
 mod path;
 mod pin;
+mod pressure;
 mod proof;
 mod trimmer;
 mod waiting;
 
+pub(crate) use pressure::Pressure;
 pub(super) use {attachment::*, lock::*, path::*, pin::*, waiting::Attempt};

@@ -41,6 +41,8 @@ pub(super) static CLIENTS: Mutex<Vec<Arc<Client>>> = Mutex::new(Vec::new());
 pub(super) struct Local {
     /// How many holders share each of this client's pin bits.
     pub holders: SlotMap<usize>,
+    /// How many of those bits it has given up.
+    pub released: u64,
     /// Pins with one more holder, on behalf of forked children that got no seat.
     pub loans: SlotMap<()>,
     /// A bit for each granule of data that is in this process's page tables.
@@ -161,6 +163,7 @@ impl Client {
         }
         let mut local = lock(&self.local);
         if local.release(slot) {
+            local.released += 1;
             self.region.clear_pin(slot, seat);
             drop(local);
             self.after_unpin(slot);

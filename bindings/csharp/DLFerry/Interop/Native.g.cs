@@ -306,6 +306,15 @@ internal unsafe struct dlf_store_options
     internal uint max_clients;
 }
 
+internal unsafe struct dlf_pressure
+{
+    internal ulong objects;
+    internal ulong released;
+    internal double share;
+    private byte _wanted;
+    internal readonly bool wanted => _wanted != 0;
+}
+
 internal unsafe struct dlf_put_options
 {
     internal uint struct_size;
@@ -475,7 +484,7 @@ internal static unsafe partial class Native
     internal const int DLF_E_ENDED = 18;
     internal const int DLF_E_PENDING = 19;
     internal const long DLF_FOREVER = -1;
-    internal const uint DLF_ABI_VERSION = 3;
+    internal const uint DLF_ABI_VERSION = 4;
     internal const int DLF_STATE_UNSEALED = 1;
     internal const int DLF_STATE_SEALED = 2;
     internal const int DLF_STATE_REMOVED = 3;
@@ -657,6 +666,12 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_save_tree_bytes(nuint count, dlf_tree_node* nodes, dlf_save_options* options, DLManagedTensorVersioned** @out);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_save_stream(nint write, void* context, nuint count, byte** names, DLManagedTensorVersioned** tensors, dlf_save_options* options);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_save_tree_stream(nint write, void* context, nuint count, dlf_tree_node* nodes, dlf_save_options* options);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern byte* dlf_suggested_format(byte* path);
@@ -1058,6 +1073,9 @@ internal static unsafe partial class Native
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_remove_prefix(dlf_store* store, byte* prefix, nuint* count);
+
+    [DllImport(Library, ExactSpelling = true)]
+    internal static extern int dlf_store_pressure([MarshalAs(UnmanagedType.U1)] bool renew, dlf_pressure* @out);
 
     [DllImport(Library, ExactSpelling = true)]
     internal static extern int dlf_store_put(dlf_store* store, byte* key, DLManagedTensorVersioned* t, dlf_put_options* options);
