@@ -29,7 +29,7 @@ define dotnet_build
 endef
 
 # Folders are listed too, so that removing a file is a change.
-csharp_sources = $(shell find $(1) -type d -o -name '*.cs')
+csharp_sources = $(shell find $(1) -type d -o -name '*.cs' -o -name '*.py')
 
 CSHARP_LIBRARY := $(call assembly,DLFerry,net8.0)
 CSHARP_STANDARD := $(call assembly,DLFerry,netstandard2.1)

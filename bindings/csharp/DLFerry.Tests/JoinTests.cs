@@ -56,7 +56,10 @@ internal static class JoinTests
         Check([3, 2], [4, 5, 0, 1, 2, 3], t.Gather(narrow));
         Check([2, 2], [0, 1, 2, 3], t.Gather(narrow.AsSpan(1)));
         Check([2, 2], [4, 5, 0, 1], t.Gather(wide));
+#if !NET10_0_OR_GREATER
         Check([0, 2], [], t.Gather([]));
+#endif
+        Check([0, 2], [], t.Gather(Array.Empty<int>()));
         Check([2, 1, 2], [4, 5, 2, 3], t.Gather(DLTensor.Wrap(new sbyte[] { -1, 1 }, 2, 1)));
         Check([1, 2], [2, 2.5f], t.Gather([-1], DType.Float32, new() { Scale = 0.5 }).As<float>());
 

@@ -79,7 +79,7 @@ internal static class MappingTests
         Assert.Throws<IOException>(() => DLTensor.Map<int>(folder["short"], [4], MapMode.Create), "short");
         Assert.Throws<ArgumentException>(() => DLTensor.Load(folder["short"] + "\0.npy"), "NUL");
         Assert.Throws<ArgumentException>(() => DLTensor.Load(folder["\uD800"]), "surrogate");
-        Assert.Throws<ArgumentNullException>(() => DLTensor.Load(null!), "path");
+        Assert.Throws<ArgumentNullException>(() => DLTensor.Load((string)null!), "path");
     }
 
     [Test]

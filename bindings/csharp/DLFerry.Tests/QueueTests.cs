@@ -37,8 +37,8 @@ internal static class QueueTests
         using StoreReader first = store.OpenReader("q/"), second = store.OpenReader("q/");
         store.Push("q/", 1, 2, 3);
         store.EndQueue("q/");
-        Assert.Sequence<int>([1, 2, 3], first.Select(Consume).ToArray());
-        Assert.Sequence<int>([1, 2, 3], second.Select(Consume).ToArray());
+        Assert.Sequence<int>([1, 2, 3], first.AsEnumerable().Select(Consume).ToArray());
+        Assert.Sequence<int>([1, 2, 3], second.AsEnumerable().Select(Consume).ToArray());
         Assert.Fails(Status.Ended, () => first.Next());
         Assert.Equal(0, store.Count);
     }

@@ -56,7 +56,7 @@ public unsafe partial class DLTensor
     }
 
     /// <summary>A new row-major tensor of these elements, scaled, shifted and cast to <typeparamref name="TTo"/>.</summary>
-    public DLTensor<TTo> Scaled<TTo>(Scaling scaling) where TTo : unmanaged => (DLTensor<TTo>)Scaled(scaling, DType.Of<TTo>());
+    public DLTensor<TTo> Scaled<TTo>(Scaling scaling) where TTo : struct => (DLTensor<TTo>)Scaled(scaling, DType.Of<TTo>());
 
     /// <summary>A new row-major tensor with the same elements.</summary>
     public DLTensor Copy() => Require(Need.Copy);
@@ -74,5 +74,5 @@ public unsafe partial class DLTensor
     }
 
     /// <inheritdoc cref="Cast(DType, Need)"/>
-    public DLTensor<TTo> Cast<TTo>(Need needs = Need.None) where TTo : unmanaged => (DLTensor<TTo>)Cast(DType.Of<TTo>(), needs);
+    public DLTensor<TTo> Cast<TTo>(Need needs = Need.None) where TTo : struct => (DLTensor<TTo>)Cast(DType.Of<TTo>(), needs);
 }

@@ -16,7 +16,7 @@ public unsafe partial class DLTensor
         Join(Native.dlf_stack, parts, axis, dtype, scaling);
 
     /// <summary>A new row-major tensor that joins tensors of one shape and type along a new axis.</summary>
-    public static DLTensor<T> Stack<T>(IEnumerable<DLTensor<T>> parts, int axis = 0) where T : unmanaged =>
+    public static DLTensor<T> Stack<T>(IEnumerable<DLTensor<T>> parts, int axis = 0) where T : struct =>
         (DLTensor<T>)Stack(parts, axis, DType.Of<T>());
 
     /// <summary>As <see cref="Stack"/>, into a tensor of the result's shape, with any dtype and strides. It may overlap a part.</summary>
@@ -28,7 +28,7 @@ public unsafe partial class DLTensor
         Join(Native.dlf_concat, parts, axis, dtype, scaling);
 
     /// <summary>A new row-major tensor that joins tensors of one type along an axis. Their other extents must be equal.</summary>
-    public static DLTensor<T> Concat<T>(IEnumerable<DLTensor<T>> parts, int axis = 0) where T : unmanaged =>
+    public static DLTensor<T> Concat<T>(IEnumerable<DLTensor<T>> parts, int axis = 0) where T : struct =>
         (DLTensor<T>)Concat(parts, axis, DType.Of<T>());
 
     /// <summary>As <see cref="Concat"/>, into a tensor of the result's shape, with any dtype and strides. It may overlap a part.</summary>

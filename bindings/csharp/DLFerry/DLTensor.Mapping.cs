@@ -26,21 +26,16 @@ public unsafe partial class DLTensor
 
     /// <inheritdoc cref="Map(string, DType, ReadOnlySpan{long}, MapMode, long)"/>
     public static DLTensor<T> Map<T>(string path, ReadOnlySpan<long> shape, MapMode mode = MapMode.Read, long byteOffset = 0)
-        where T : unmanaged => (DLTensor<T>)Map(path, DType.Of<T>(), shape, mode, byteOffset);
+        where T : struct => (DLTensor<T>)Map(path, DType.Of<T>(), shape, mode, byteOffset);
 
     /// <summary>The tensor of a file that holds exactly one, such as a .npy file. See <see cref="TensorBundle.Open(string, MapMode, CopyMode, bool)"/>.</summary>
-    public static DLTensor Load(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
-    {
-        using var bundle = TensorBundle.Open(path, mode, copy, unaligned);
-        return bundle.Count == 1
-            ? bundle.Get(bundle.Names[0])
-            : throw new ArgumentException($"{path} holds {bundle.Count} tensors; use TensorBundle.Open to choose one", nameof(path));
-    }
+    public static DLTensor Load(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
+        Only(TensorBundle.Open(path, mode, copy, unaligned), path, nameof(path));
 
-    /// <summary>Saves this tensor alone, named <c>""</c>, as a .npy file holds. See <see cref="TensorBundle.Save"/>.</summary>
+    /// <summary>Saves this tensor alone, named <c>""</c>, as a .npy file holds. See <see cref="TensorBundle.Save(string, IEnumerable{KeyValuePair{string, DLTensor}}, SaveOptions)"/>.</summary>
     public void Save(string path, SaveOptions? options = null) => TensorBundle.Save(path, [new("", this)], options);
 
-    /// <summary>As <see cref="Save"/>, into memory. See <see cref="TensorBundle.SaveBytes"/>.</summary>
+    /// <summary>As <see cref="Save(string, SaveOptions)"/>, into memory. See <see cref="TensorBundle.SaveBytes"/>.</summary>
     public DLTensor<byte> SaveBytes(FileFormat format = FileFormat.Npy, SaveOptions? options = null) =>
         TensorBundle.SaveBytes(format, [new("", this)], options);
 
@@ -49,5 +44,16 @@ public unsafe partial class DLTensor
     {
         using var tensor = Hold();
         Native.Check(Native.dlf_flush(tensor));
+    }
+
+    /// <summary>The one member of a bundle, which it disposes.</summary>
+    private static DLTensor Only(TensorBundle bundle, string source, string parameter)
+    {
+        using (bundle)
+        {
+            return bundle.Count == 1
+                ? bundle.Get(bundle.Names[0])
+                : throw new ArgumentException($"{source} holds {bundle.Count} tensors; use TensorBundle.Open to choose one", parameter);
+        }
     }
 }

@@ -115,7 +115,7 @@ public unsafe partial class DLTensor
     }
 
     /// <inheritdoc cref="Bitcast(DType)"/>
-    public DLTensor<TTo> Bitcast<TTo>() where TTo : unmanaged => (DLTensor<TTo>)Bitcast(DType.Of<TTo>());
+    public DLTensor<TTo> Bitcast<TTo>() where TTo : struct => (DLTensor<TTo>)Bitcast(DType.Of<TTo>());
 
     /// <summary>Any layout inside this tensor's storage, <paramref name="offset"/> elements from its first element.</summary>
     public DLTensor AsStrided(ReadOnlySpan<long> shape, ReadOnlySpan<long> strides, long offset = 0)

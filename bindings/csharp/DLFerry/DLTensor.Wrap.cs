@@ -14,19 +14,19 @@ public unsafe partial class DLTensor
     public static event Action<Exception>? ReleaseFailed;
 
     /// <summary>Views an array as a vector, and pins it until the last user is done.</summary>
-    public static DLTensor<T> Wrap<T>(T[] array) where T : unmanaged => Wrap(array, ShapeOf(array));
+    public static DLTensor<T> Wrap<T>(T[] array) where T : struct => Wrap(array, ShapeOf(array));
 
     /// <summary>Views an array with its own shape, and pins it until the last user is done.</summary>
-    public static DLTensor<T> Wrap<T>(T[,] array) where T : unmanaged => WrapArray<T>(array, ShapeOf(array), default, 0, null);
+    public static DLTensor<T> Wrap<T>(T[,] array) where T : struct => WrapArray<T>(array, ShapeOf(array), default, 0, null);
 
     /// <inheritdoc cref="Wrap{T}(T[,])"/>
-    public static DLTensor<T> Wrap<T>(T[,,] array) where T : unmanaged => WrapArray<T>(array, ShapeOf(array), default, 0, null);
+    public static DLTensor<T> Wrap<T>(T[,,] array) where T : struct => WrapArray<T>(array, ShapeOf(array), default, 0, null);
 
     /// <inheritdoc cref="Wrap{T}(T[,])"/>
-    public static DLTensor<T> Wrap<T>(T[,,,] array) where T : unmanaged => WrapArray<T>(array, ShapeOf(array), default, 0, null);
+    public static DLTensor<T> Wrap<T>(T[,,,] array) where T : struct => WrapArray<T>(array, ShapeOf(array), default, 0, null);
 
     /// <summary>Views the start of an array as a row-major tensor, and pins it until the last user is done.</summary>
-    public static DLTensor<T> Wrap<T>(T[] array, params long[] shape) where T : unmanaged =>
+    public static DLTensor<T> Wrap<T>(T[] array, params long[] shape) where T : struct =>
         WrapArray<T>(array, shape ?? throw new ArgumentNullException(nameof(shape)), default, 0, null);
 
     /// <summary>Views an array with any layout, and pins it until the last user is done.</summary>
@@ -37,7 +37,7 @@ public unsafe partial class DLTensor
     /// <param name="release">Runs once, on any thread: after the last user, or before this throws.</param>
     public static DLTensor<T> Wrap<T>(
         T[] array, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides = default, long offset = 0, Action? release = null)
-        where T : unmanaged => WrapArray<T>(array, shape, strides, offset, release);
+        where T : struct => WrapArray<T>(array, shape, strides, offset, release);
 
     /// <summary>Views memory with any layout, and pins it until the last user is done.</summary>
     /// <param name="memory">The buffer, in which every element must lie.</param>
@@ -47,13 +47,13 @@ public unsafe partial class DLTensor
     /// <param name="release">Runs once, on any thread: after the last user, or before this throws.</param>
     public static DLTensor<T> Wrap<T>(
         Memory<T> memory, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides = default, long offset = 0, Action? release = null)
-        where T : unmanaged => WrapMemory<T>(memory, shape, strides, offset, TensorOptions.None, release);
+        where T : struct => WrapMemory<T>(memory, shape, strides, offset, TensorOptions.None, release);
 
     /// <summary>Views memory as a read-only tensor, and pins it until the last user is done.</summary>
     /// <inheritdoc cref="Wrap{T}(Memory{T}, ReadOnlySpan{long}, ReadOnlySpan{long}, long, Action)"/>
     public static DLTensor<T> Wrap<T>(
         ReadOnlyMemory<T> memory, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides = default, long offset = 0, Action? release = null)
-        where T : unmanaged => WrapMemory(memory, shape, strides, offset, TensorOptions.ReadOnly, release);
+        where T : struct => WrapMemory(memory, shape, strides, offset, TensorOptions.ReadOnly, release);
 
     /// <summary>Views native memory, which must stay valid until it is released.</summary>
     /// <param name="data">The start of the buffer.</param>
@@ -64,7 +64,7 @@ public unsafe partial class DLTensor
     /// <param name="release">Runs once, on any thread: after the last user, or before this throws.</param>
     public static DLTensor<T> Wrap<T>(
         T* data, long length, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides = default, long offset = 0, Action? release = null)
-        where T : unmanaged
+        where T : struct
     {
         var owner = new Owner(release);
         Region region;
@@ -119,13 +119,14 @@ public unsafe partial class DLTensor
     }
 
     private static DLTensor<T> WrapArray<T>(Array array, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides, long offset, Action? release)
-        where T : unmanaged
+        where T : struct
     {
         var owner = new Owner(release);
         Region region;
         try
         {
             ThrowIfNull(array);
+            _ = DType.Of<T>();
             region = Region.Of<T>(owner.Pin(array), array.LongLength, offset, TensorOptions.None);
         }
         catch
@@ -138,12 +139,13 @@ public unsafe partial class DLTensor
 
     private static DLTensor<T> WrapMemory<T>(
         ReadOnlyMemory<T> memory, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides, long offset, TensorOptions options, Action? release)
-        where T : unmanaged
+        where T : struct
     {
         var owner = new Owner(release);
         Region region;
         try
         {
+            _ = DType.Of<T>();
             region = Region.Of<T>(owner.Pin(memory), memory.Length, offset, options);
         }
         catch
@@ -157,8 +159,17 @@ public unsafe partial class DLTensor
     /// <summary>Consumes <paramref name="owner"/>, even on failure.</summary>
     private static DLTensor Wrap(in Region region, ReadOnlySpan<long> shape, ReadOnlySpan<long> strides, Owner owner)
     {
-        DLManagedTensorVersioned* made;
-        int status;
+        try
+        {
+            ThrowIfNegative(region.ByteLength ?? 0, "byteLength");
+            ThrowIfNegative(region.ByteOffset, "byteOffset");
+            CheckStrides(shape, strides, optional: true);
+        }
+        catch
+        {
+            owner.Release();
+            throw;
+        }
         fixed (long* extents = shape, steps = strides)
         {
             var desc = new dlf_desc
@@ -171,25 +182,27 @@ public unsafe partial class DLTensor
                 strides = steps,
                 byte_offset = (ulong)region.ByteOffset,
             };
-            Callbacks callbacks;
-            try
-            {
-                ThrowIfNegative(region.ByteLength ?? 0, "byteLength");
-                ThrowIfNegative(region.ByteOffset, "byteOffset");
-                CheckStrides(shape, strides, optional: true);
-                // A library that cannot be loaded fails here, while the owner is still ours.
-                _ = Native.dlf_abi_version();
-                callbacks = Callbacks.Of(owner);
-            }
-            catch
-            {
-                owner.Release();
-                throw;
-            }
-            ulong size = (ulong?)region.ByteLength ?? Native.DLF_SIZE_UNKNOWN;
-            status = Native.dlf_wrap(&desc, size, (ulong)region.Options, callbacks.Release, callbacks.Context, &made);
+            return Wrap(&desc, (ulong?)region.ByteLength ?? Native.DLF_SIZE_UNKNOWN, (ulong)region.Options, owner);
         }
-        Native.Check(status);
+    }
+
+    /// <summary>Consumes <paramref name="owner"/>, even on failure.</summary>
+    private static DLTensor Wrap(dlf_desc* desc, ulong size, ulong flags, Owner owner)
+    {
+        Callbacks callbacks;
+        try
+        {
+            // A library that cannot be loaded fails here, while the owner is still ours.
+            _ = Native.dlf_abi_version();
+            callbacks = Callbacks.Of(owner);
+        }
+        catch
+        {
+            owner.Release();
+            throw;
+        }
+        DLManagedTensorVersioned* made;
+        Native.Check(Native.dlf_wrap(desc, size, flags, callbacks.Release, callbacks.Context, &made));
         return Adopt(made);
     }
 
@@ -204,7 +217,7 @@ public unsafe partial class DLTensor
     /// <summary>A buffer, and where in it the first element lies.</summary>
     private readonly record struct Region(nint Data, long? ByteLength, long ByteOffset, DType DType, Device Device, TensorOptions Options)
     {
-        internal static Region Of<T>(void* data, long length, long offset, TensorOptions options) where T : unmanaged
+        internal static Region Of<T>(void* data, long length, long offset, TensorOptions options) where T : struct
         {
             ThrowIfNegative(length);
             ThrowIfGreaterThan(length, long.MaxValue / sizeof(T));

@@ -35,6 +35,7 @@ public unsafe partial class DLTensor : IDisposable
         ByteLength = (long)Native.dlf_nbytes(tensor);
         IsContiguous = Native.dlf_is_contiguous(tensor);
         _address = (nint)Native.dlf_data(tensor);
+        TensorScope.Enter(handle);
         GC.KeepAlive(handle);
     }
 
@@ -105,13 +106,13 @@ public unsafe partial class DLTensor : IDisposable
     public static DLTensor Empty(DType dtype, params long[] shape) => Allocate(Native.dlf_empty, dtype, shape);
 
     /// <inheritdoc cref="Empty(DType, long[])"/>
-    public static DLTensor<T> Empty<T>(params long[] shape) where T : unmanaged => (DLTensor<T>)Empty(DType.Of<T>(), shape);
+    public static DLTensor<T> Empty<T>(params long[] shape) where T : struct => (DLTensor<T>)Empty(DType.Of<T>(), shape);
 
     /// <summary>Allocates a row-major tensor of zeros, aligned to 64 bytes.</summary>
     public static DLTensor Zeros(DType dtype, params long[] shape) => Allocate(Native.dlf_zeros, dtype, shape);
 
     /// <inheritdoc cref="Zeros(DType, long[])"/>
-    public static DLTensor<T> Zeros<T>(params long[] shape) where T : unmanaged => (DLTensor<T>)Zeros(DType.Of<T>(), shape);
+    public static DLTensor<T> Zeros<T>(params long[] shape) where T : struct => (DLTensor<T>)Zeros(DType.Of<T>(), shape);
 
     /// <summary>Validates any producer's <c>DLManagedTensorVersioned*</c>, and owns it from now on, even if this throws.</summary>
     public static DLTensor Import(nint handle)
@@ -153,7 +154,7 @@ public unsafe partial class DLTensor : IDisposable
 
     /// <summary>This same object, typed. Nothing is converted, and there is nothing more to dispose.</summary>
     /// <exception cref="InvalidCastException">The dtype is another.</exception>
-    public DLTensor<T> As<T>() where T : unmanaged =>
+    public DLTensor<T> As<T>() where T : struct =>
         this as DLTensor<T> ?? throw new InvalidCastException(
             $"the dtype is {DType}, not {DType.Of<T>()}; Cast converts the elements, and Bitcast reinterprets them");
 
@@ -193,6 +194,15 @@ public unsafe partial class DLTensor : IDisposable
     {
         Handle.Dispose();
         GC.SuppressFinalize(this);
+    }
+
+    /// <summary>Throws unless the CPU can reach the elements.</summary>
+    internal void CheckHostAccessible()
+    {
+        if (!Device.IsHostAccessible)
+        {
+            throw DLFerryException.Create(Status.Unsupported, $"the CPU cannot reach the elements of the {Summary}");
+        }
     }
 
     /// <summary>Keeps the native handle open for a call: <c>using var tensor = Hold();</c>.</summary>

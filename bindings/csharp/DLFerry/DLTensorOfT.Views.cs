@@ -1,9 +1,18 @@
 // The operations that keep the dtype also keep the static type.
 
+using System.ComponentModel;
+
 namespace DLFerry;
 
 public sealed partial class DLTensor<T>
 {
+    /// <summary>One view over the first axes, as in <c>frame[..224, ..224, 0]</c>. With integers alone, an indexer gives an element instead.</summary>
+    public new DLTensor<T> this[params AxisIndex[] index] => (DLTensor<T>)base[index];
+
+    /// <inheritdoc cref="DLTensor.GetSlice"/>
+    [EditorBrowsable(EditorBrowsableState.Never)]
+    public new DLTensor<T> GetSlice(params object?[] bounds) => (DLTensor<T>)base.GetSlice(bounds);
+
     /// <inheritdoc cref="DLTensor.Share()"/>
     public new DLTensor<T> Share() => (DLTensor<T>)base.Share();
 

@@ -12,7 +12,7 @@ namespace DLFerry;
 /// as an array does. It takes no reference, so it must not run while another thread disposes this
 /// same object: give that thread its own <see cref="Share"/>. Every other member is thread-safe.
 /// </remarks>
-public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
+public sealed unsafe partial class DLTensor<T> : DLTensor where T : struct
 {
     // Array.MaxLength, which .NET Standard lacks.
     private const int LongestArray = 0x7FFFFFC7;
@@ -100,15 +100,6 @@ public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
         source.CopyTo(this);
     }
 
-    /// <summary>Throws unless the CPU can reach the elements.</summary>
-    internal void CheckHostAccessible()
-    {
-        if (!Device.IsHostAccessible)
-        {
-            throw DLFerryException.Create(Status.Unsupported, $"the CPU cannot reach the elements of the {Summary}");
-        }
-    }
-
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
     private T Read(long offset)
     {
@@ -189,16 +180,6 @@ public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
         return dims;
     }
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
-    private static long Checked(long index, long extent, int axis)
-    {
-        if ((ulong)index >= (ulong)extent)
-        {
-            ThrowOutOfRange(index, extent, axis);
-        }
-        return index;
-    }
-
     [MethodImpl(MethodImplOptions.NoInlining)]
     private T* CheckWritable()
     {
@@ -215,9 +196,4 @@ public sealed unsafe partial class DLTensor<T> : DLTensor where T : unmanaged
 
     [DoesNotReturn]
     private void ThrowRank(int count) => throw new ArgumentException($"the {Summary} takes {Rank} indices, not {count}");
-
-    [DoesNotReturn]
-    [SuppressMessage("Usage", "CA2201", Justification = "Arrays and spans throw this, so it is what callers catch.")]
-    private static void ThrowOutOfRange(long index, long extent, int axis) =>
-        throw new IndexOutOfRangeException($"index {index} is out of range for axis {axis}, whose extent is {extent}");
 }

@@ -71,25 +71,8 @@ public readonly record struct DType
 
     /// <summary>The dtype of a C# element type.</summary>
     /// <exception cref="NotSupportedException">It has none.</exception>
-    public static DType Of<T>() where T : unmanaged =>
-        typeof(T) == typeof(bool) ? Bool
-        : typeof(T) == typeof(sbyte) ? Int8
-        : typeof(T) == typeof(short) ? Int16
-        : typeof(T) == typeof(int) ? Int32
-        : typeof(T) == typeof(long) ? Int64
-        : typeof(T) == typeof(byte) ? UInt8
-        : typeof(T) == typeof(ushort) ? UInt16
-        : typeof(T) == typeof(uint) ? UInt32
-        : typeof(T) == typeof(ulong) ? UInt64
-#if NET
-        : typeof(T) == typeof(Half) ? Float16
-#endif
-        : typeof(T) == typeof(BFloat16) ? BFloat16
-        : typeof(T) == typeof(float) ? Float32
-        : typeof(T) == typeof(double) ? Float64
-        : typeof(T) == typeof(Complex64) ? Complex64
-        : typeof(T) == typeof(Complex) ? Complex128
-        : throw DLFerryException.Create(Status.Unsupported, $"{typeof(T)} has no dtype");
+    public static DType Of<T>() where T : struct => Known<T>.DType ?? throw DLFerryException.Create(
+        Status.Unsupported, $"{typeof(T)} has no dtype; DLTensor.WrapStructs views structs whose fields have one");
 
     /// <summary>Reads NumPy's or PyTorch's spelling: <c>float8_e4m3fn</c>, <c>torch.half</c>, <c>&lt;f4</c>.</summary>
     public static unsafe DType Parse(string name)
@@ -107,4 +90,29 @@ public readonly record struct DType
         Utf8.Decode(Native.dlf_dtype_name(Raw)) is { Length: > 0 } name ? name : $"(code {Code}, bits {Bits}, lanes {Lanes})";
 
     internal static DType FromRaw(uint raw) => new(raw);
+
+    internal static DType? Of(Type type) =>
+        type == typeof(bool) ? Bool
+        : type == typeof(sbyte) ? Int8
+        : type == typeof(short) ? Int16
+        : type == typeof(int) ? Int32
+        : type == typeof(long) ? Int64
+        : type == typeof(byte) ? UInt8
+        : type == typeof(ushort) ? UInt16
+        : type == typeof(uint) ? UInt32
+        : type == typeof(ulong) ? UInt64
+#if NET
+        : type == typeof(Half) ? Float16
+#endif
+        : type == typeof(BFloat16) ? BFloat16
+        : type == typeof(float) ? Float32
+        : type == typeof(double) ? Float64
+        : type == typeof(Complex64) ? Complex64
+        : type == typeof(Complex) ? Complex128
+        : null;
+
+    private static class Known<T>
+    {
+        internal static readonly DType? DType = Of(typeof(T));
+    }
 }

@@ -14,15 +14,15 @@ public sealed unsafe partial class TensorBundle
     public static TensorBundle Open(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenFile(path, ModeBits(mode, copy, unaligned));
 
-    /// <summary>As <see cref="Open"/>, but it reads all of an .npz or a PyTorch file, and refuses it if a checksum is wrong.</summary>
+    /// <summary>As <see cref="Open(string, MapMode, CopyMode, bool)"/>, but it reads all of an .npz or a PyTorch file, and refuses it if a checksum is wrong.</summary>
     public static TensorBundle OpenVerified(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenFile(path, ModeBits(mode, copy, unaligned) | Native.DLF_FILE_VERIFY);
 
-    /// <summary>As <see cref="Open"/>, but a .npy file that was cut short opens, for as many whole rows as it has.</summary>
+    /// <summary>As <see cref="Open(string, MapMode, CopyMode, bool)"/>, but a .npy file that was cut short opens, for as many whole rows as it has.</summary>
     public static TensorBundle OpenWholeRows(string path, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenFile(path, ModeBits(mode, copy, unaligned) | Native.DLF_FILE_WHOLE_ROWS);
 
-    /// <summary>As <see cref="Open"/>, from a file's contents, which the members view and keep alive.</summary>
+    /// <summary>As <see cref="Open(string, MapMode, CopyMode, bool)"/>, from a file's contents, which the members view and keep alive.</summary>
     /// <param name="bytes">A contiguous tensor of bytes.</param>
     /// <param name="mode"><see cref="MapMode.Shared"/> gives writable views of writable bytes.</param>
     /// <param name="copy">When getting a member copies it.</param>
@@ -30,18 +30,18 @@ public sealed unsafe partial class TensorBundle
     public static TensorBundle OpenBytes(DLTensor bytes, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenMemory(bytes, ModeBits(mode, copy, unaligned));
 
-    /// <summary>As <see cref="Open"/>, from a file's contents, which stay pinned and must not change while they are viewed.</summary>
+    /// <summary>As <see cref="Open(string, MapMode, CopyMode, bool)"/>, from a file's contents, which stay pinned and must not change while they are viewed.</summary>
     public static TensorBundle OpenBytes(ReadOnlyMemory<byte> bytes, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
         using var source = DLTensor.Wrap(bytes, [bytes.Length]);
         return OpenBytes(source, MapMode.Read, copy, unaligned);
     }
 
-    /// <summary>As <see cref="OpenBytes(DLTensor, MapMode, CopyMode, bool)"/>, with the checks of <see cref="OpenVerified"/>.</summary>
+    /// <summary>As <see cref="OpenBytes(DLTensor, MapMode, CopyMode, bool)"/>, with the checks of <see cref="OpenVerified(string, MapMode, CopyMode, bool)"/>.</summary>
     public static TensorBundle OpenBytesVerified(DLTensor bytes, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false) =>
         OpenMemory(bytes, ModeBits(mode, copy, unaligned) | Native.DLF_FILE_VERIFY);
 
-    /// <summary>As <see cref="OpenBytes(ReadOnlyMemory{byte}, CopyMode, bool)"/>, with the checks of <see cref="OpenVerified"/>.</summary>
+    /// <summary>As <see cref="OpenBytes(ReadOnlyMemory{byte}, CopyMode, bool)"/>, with the checks of <see cref="OpenVerified(string, MapMode, CopyMode, bool)"/>.</summary>
     public static TensorBundle OpenBytesVerified(ReadOnlyMemory<byte> bytes, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
         using var source = DLTensor.Wrap(bytes, [bytes.Length]);
@@ -67,7 +67,7 @@ public sealed unsafe partial class TensorBundle
         }
     }
 
-    /// <summary>As <see cref="Save"/>, into a new tensor of bytes. <paramref name="format"/> replaces that of the options.</summary>
+    /// <summary>As <see cref="Save(string, IEnumerable{KeyValuePair{string, DLTensor}}, SaveOptions)"/>, into a new tensor of bytes. <paramref name="format"/> replaces that of the options.</summary>
     public static DLTensor<byte> SaveBytes(FileFormat format, IEnumerable<KeyValuePair<string, DLTensor>> members, SaveOptions? options = null)
     {
         options = (options ?? new()) with { Format = format };
@@ -84,7 +84,7 @@ public sealed unsafe partial class TensorBundle
         return (DLTensor<byte>)DLTensor.Adopt(made);
     }
 
-    /// <summary>As <see cref="Save"/>, for a tree, which <see cref="TensorTree"/> describes. A .npy file cannot hold one.</summary>
+    /// <summary>As <see cref="Save(string, IEnumerable{KeyValuePair{string, DLTensor}}, SaveOptions)"/>, for a tree, which <see cref="TensorTree"/> describes. A .npy file cannot hold one.</summary>
     public static void SaveTree(string path, object? tree, SaveOptions? options = null)
     {
         options ??= new();
@@ -124,7 +124,7 @@ public sealed unsafe partial class TensorBundle
         {
             Native.Check(Native.dlf_file_open(file, mode, &made), path);
         }
-        return new TensorBundle(made);
+        return new TensorBundle(made, Origin.Mapped);
     }
 
     private static TensorBundle OpenMemory(DLTensor bytes, uint mode)

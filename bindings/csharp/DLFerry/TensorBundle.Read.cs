@@ -27,7 +27,7 @@ public sealed unsafe partial class TensorBundle
     }
 
     /// <summary>As <see cref="Read"/>, cast to <typeparamref name="T"/>.</summary>
-    public DLTensor<T> Read<T>(string name, CancellationToken cancellationToken = default) where T : unmanaged =>
+    public DLTensor<T> Read<T>(string name, CancellationToken cancellationToken = default) where T : struct =>
         (DLTensor<T>)Read(name, DType.Of<T>(), cancellationToken);
 
     /// <summary>

@@ -13,10 +13,23 @@ public sealed unsafe partial class TensorBundle : IDisposable
     private IReadOnlyList<SkippedEntry>? _skipped;
 
     /// <summary>Takes over a bundle that the library has just returned.</summary>
-    internal TensorBundle(dlf_bundle* bundle)
+    /// <param name="bundle">The bundle.</param>
+    /// <param name="origin">Where its memory is.</param>
+    internal TensorBundle(dlf_bundle* bundle, Origin origin = Origin.Allocated)
     {
         Count = (int)Native.dlf_bundle_count(bundle);
         _handle = new(bundle, Native.dlf_bundle_close, nameof(TensorBundle));
+        IsFromStore = origin == Origin.Store;
+        if (IsFromStore)
+        {
+            StoreWatch.Pinned();
+        }
+        else
+        {
+            _handle.Charge(origin == Origin.Mapped ? Footprint.PerMapping : SizeOf(bundle));
+        }
+        TensorScope.Enter(_handle);
+        GC.KeepAlive(_handle);
     }
 
     /// <summary>The number of members.</summary>
@@ -47,6 +60,8 @@ public sealed unsafe partial class TensorBundle : IDisposable
             return Native.dlf_bundle_is_tree(bundle);
         }
     }
+
+    internal IHandle Handle => _handle;
 
     /// <summary>A bundle of tensors that are at hand. It shares their memory, so they may be disposed at once.</summary>
     public static TensorBundle Of(IEnumerable<KeyValuePair<string, DLTensor>> members)
@@ -132,6 +147,20 @@ public sealed unsafe partial class TensorBundle : IDisposable
 
     /// <summary>As <see cref="Hold()"/>, for the bundles of a C array.</summary>
     internal static HeldArray<dlf_bundle> Hold(IEnumerable<TensorBundle> bundles) => new(bundles.Select(bundle => bundle._handle));
+
+    private static long SizeOf(dlf_bundle* bundle)
+    {
+        long bytes = 0;
+        for (nuint index = 0; index < Native.dlf_bundle_count(bundle); index++)
+        {
+            dlf_desc desc;
+            if (Native.dlf_bundle_describe(bundle, Native.dlf_bundle_name(bundle, index), &desc) == Native.DLF_OK)
+            {
+                bytes += Footprint.SizeOf(DType.FromRaw(desc.dtype), new(desc.shape, desc.ndim));
+            }
+        }
+        return bytes;
+    }
 
     private ReadOnlyCollection<string> ReadNames()
     {

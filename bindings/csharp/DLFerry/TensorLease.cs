@@ -13,11 +13,12 @@ namespace DLFerry;
 /// <see cref="Memory{T}"/> values throw. Spans and memory need a contiguous tensor that the CPU can
 /// reach.
 /// </remarks>
-public class ReadOnlyTensorLease<T> : IDisposable where T : unmanaged
+public class ReadOnlyTensorLease<T> : IDisposable where T : struct
 {
     private readonly DLTensor<T> _tensor;
     private readonly nint _first;
     private readonly Reference _reference;
+    private nint[]? _layout;
 
     internal unsafe ReadOnlyTensorLease(DLTensor<T> tensor)
     {
@@ -41,11 +42,54 @@ public class ReadOnlyTensorLease<T> : IDisposable where T : unmanaged
         }
     }
 
+    /// <summary><see cref="Pointer"/>, for code that is not unsafe.</summary>
+    public unsafe nint Address => (nint)Pointer;
+
+    /// <summary>The shape as <c>TensorSpan&lt;T&gt;</c> takes it. That has no rank 0, so a single element is <c>[1]</c>.</summary>
+    public ReadOnlySpan<nint> Lengths => Layout.AsSpan(0, Layout.Length / 2);
+
+    /// <summary>The steps in elements, as <c>TensorSpan&lt;T&gt;</c> takes them: 0 where a step is never taken.</summary>
+    /// <exception cref="DLFerryException"><see cref="Status.NeedsCopy"/>: a step is negative.</exception>
+    public ReadOnlySpan<nint> Strides
+    {
+        get
+        {
+            Span<nint> strides = Layout.AsSpan(Layout.Length / 2);
+            foreach (nint stride in strides)
+            {
+                if (stride < 0)
+                {
+                    throw DLFerryException.Create(Status.NeedsCopy, $"a stride is {stride}, and none may be negative; use Require(Need.Forward)");
+                }
+            }
+            return strides;
+        }
+    }
+
+    /// <summary>How many elements lie from <see cref="Pointer"/> to the last one, gaps included.</summary>
+    /// <inheritdoc cref="Strides" path="/exception"/>
+    public nint DataLength
+    {
+        get
+        {
+            ReadOnlySpan<nint> lengths = Lengths, strides = Strides;
+            nint length = Length == 0 ? 0 : 1;
+            for (int axis = 0; axis < lengths.Length; axis++)
+            {
+                length += (lengths[axis] - 1) * strides[axis];
+            }
+            return length;
+        }
+    }
+
     /// <summary>All the elements, of which there may be at most <see cref="int.MaxValue"/>.</summary>
     public ReadOnlySpan<T> Span => WholeSpan();
 
     /// <inheritdoc cref="Span"/>
     public ReadOnlyMemory<T> Memory => WholeMemory();
+
+    /// <summary>The lengths, then the strides.</summary>
+    private nint[] Layout => _layout ??= ReadLayout();
 
     /// <summary><paramref name="length"/> elements from any position, in row-major order.</summary>
     public ReadOnlyMemory<T> Slice(long start, int length) => MemoryAt(start, length);
@@ -88,6 +132,18 @@ public class ReadOnlyTensorLease<T> : IDisposable where T : unmanaged
         {
             yield return MemoryAt(start, (int)Math.Min(maxLength, Length - start));
         }
+    }
+
+    private nint[] ReadLayout()
+    {
+        int rank = _tensor.Rank;
+        nint[] layout = rank == 0 ? [1, 0] : new nint[2 * rank];
+        for (int axis = 0; axis < rank; axis++)
+        {
+            layout[axis] = (nint)_tensor.Shape[axis];
+            layout[rank + axis] = Length > 0 && layout[axis] > 1 ? (nint)_tensor.Strides[axis] : 0;
+        }
+        return layout;
     }
 
     private int WholeLength() => Length <= int.MaxValue
@@ -145,7 +201,7 @@ public class ReadOnlyTensorLease<T> : IDisposable where T : unmanaged
 }
 
 /// <summary>A lease that also allows writing.</summary>
-public sealed class TensorLease<T> : ReadOnlyTensorLease<T> where T : unmanaged
+public sealed class TensorLease<T> : ReadOnlyTensorLease<T> where T : struct
 {
     internal TensorLease(DLTensor<T> tensor) : base(tensor)
     {

@@ -38,6 +38,8 @@ public sealed unsafe class TensorTree : IDisposable
     /// </summary>
     public object? Root { get; }
 
+    internal IEnumerable<DLTensor> Tensors => _tensors;
+
     /// <summary>The node that these keys and indices lead to, as in <c>tree.Get&lt;long&gt;("pair", 1)</c>.</summary>
     /// <exception cref="KeyNotFoundException">There is none.</exception>
     /// <exception cref="InvalidCastException">It is not a <typeparamref name="T"/>.</exception>

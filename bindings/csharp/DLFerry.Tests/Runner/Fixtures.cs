@@ -49,17 +49,22 @@ internal static class Fixtures
     /// <summary>Names in an order that no culture changes.</summary>
     public static string[] Sorted(this IEnumerable<string> names) => [.. names.OrderBy(name => name, StringComparer.Ordinal)];
 
+    /// <summary>Runs <paramref name="action"/> on a thread that then ends, since Mono takes whatever is left on a stack for a reference.</summary>
+    public static void OnAThread(Action action)
+    {
+        var task = new Task(action);
+        var thread = new Thread(task.RunSynchronously);
+        thread.Start();
+        thread.Join();
+        task.GetAwaiter().GetResult();
+    }
+
     /// <summary>Runs <paramref name="action"/>, then finalizes all that it dropped.</summary>
     public static void Collect(Action? action = null)
     {
         if (action is not null)
         {
-            // Mono takes whatever is left on a living thread's stack for a reference.
-            var task = new Task(action);
-            var thread = new Thread(task.RunSynchronously);
-            thread.Start();
-            thread.Join();
-            task.GetAwaiter().GetResult();
+            OnAThread(action);
         }
         for (int round = 0; round < 2; round++)
         {

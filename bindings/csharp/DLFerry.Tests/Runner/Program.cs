@@ -1,60 +1,26 @@
-// Finds and runs every static method marked [Test], one at a time, from the repository's root.
-// With arguments, it runs only those whose Class.Method contains one of them.
-
-using System.Reflection;
+using System.Diagnostics;
 
 namespace DLFerry.Tests;
 
-/// <summary>Marks a static method with no parameters. It may return a task.</summary>
-[AttributeUsage(AttributeTargets.Method)]
-internal sealed class TestAttribute : Attribute;
-
-/// <summary>Ends a test that cannot run here. The message says why.</summary>
-internal sealed class SkipException(string reason) : Exception(reason);
-
 internal static class Program
 {
-    private static readonly TimeSpan s_limit = TimeSpan.FromMinutes(10);
+    /// <summary>Starts this program again, on the same runtime, as <see cref="UndisposedTests.Produce"/>.</summary>
+    public static Process StartProducer(string store, bool waits)
+    {
+        using var self = Process.GetCurrentProcess();
+        return Process.Start(new ProcessStartInfo(self.MainModule!.FileName, $"\"{typeof(Program).Assembly.Location}\" --produce {store} {waits}")
+        {
+            UseShellExecute = false,
+        })!;
+    }
 
     private static int Main(string[] filters)
     {
-        const BindingFlags Any = BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.Static | BindingFlags.Instance;
-        var tests =
-            from type in typeof(Program).Assembly.GetTypes()
-            from method in type.GetMethods(Any | BindingFlags.DeclaredOnly)
-            where method.IsDefined(typeof(TestAttribute))
-            let name = $"{type.Name}.{method.Name}"
-            where filters.Length == 0 || filters.Any(name.Contains)
-            orderby name
-            select (name, method);
-
-        int passed = 0, failed = 0, skipped = 0;
-        foreach (var (name, method) in tests)
+        if (filters is ["--produce", string store, string waits])
         {
-            using var watchdog = new Timer(_ => GiveUp(name), null, s_limit, Timeout.InfiniteTimeSpan);
-            try
-            {
-                (method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, null, null) as Task)?.GetAwaiter().GetResult();
-                passed++;
-            }
-            catch (SkipException skip)
-            {
-                Console.WriteLine($"SKIP {name}: {skip.Message}");
-                skipped++;
-            }
-            catch (Exception error)
-            {
-                Console.WriteLine($"FAIL {name}: {error}");
-                failed++;
-            }
+            UndisposedTests.Produce(store, bool.Parse(waits));
+            return 0;
         }
-        Console.WriteLine($"{passed} passed, {failed} failed, {skipped} skipped");
-        return failed == 0 && passed > 0 ? 0 : 1;
-    }
-
-    private static void GiveUp(string name)
-    {
-        Console.WriteLine($"FAIL {name}: still running after {s_limit}");
-        Environment.Exit(1);
+        return Runner.Run(filters);
     }
 }

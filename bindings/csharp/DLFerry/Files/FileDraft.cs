@@ -22,7 +22,7 @@ public sealed unsafe class FileDraft : IDisposable
         using var draft = _handle.Hold();
         dlf_bundle* members;
         Native.Check(Native.dlf_draft_bundle(draft, &members));
-        Bundle = new TensorBundle(members);
+        Bundle = TensorScope.Detach(new TensorBundle(members, Origin.Mapped));
     }
 
     /// <summary>The members, as writable views that start as zeros. It is disposed with the draft, and its tensors outlive both.</summary>

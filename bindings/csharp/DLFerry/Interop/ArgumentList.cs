@@ -32,6 +32,9 @@ internal sealed unsafe class ArgumentList : IDisposable
 
     internal nuint Count => (nuint)(_raw.Length - 1);
 
+    /// <summary>About how large the largest argument is.</summary>
+    internal double LargestBytes { get; private set; }
+
     public ref dlf_argument GetPinnableReference() => ref _raw[0];
 
     public void Dispose()
@@ -52,9 +55,11 @@ internal sealed unsafe class ArgumentList : IDisposable
                 throw new ArgumentNullException($"arguments[{index}]");
             case RemotePointer pointer:
                 raw.pointer = Retain(pointer.Handle);
+                LargestBytes = Math.Max(LargestBytes, pointer.Bytes);
                 break;
             case DLTensor tensor:
                 raw.tensor = Retain(tensor.Handle);
+                LargestBytes = Math.Max(LargestBytes, tensor.ByteLength);
                 break;
             default:
                 // A number is a tree of one node, since the `number` field would round a long and take 2.0 for an integer.
@@ -65,6 +70,7 @@ internal sealed unsafe class ArgumentList : IDisposable
                     raw.nodes = Copy(new ReadOnlySpan<dlf_tree_node>(nodes, (int)tree.Count));
                 }
                 raw.node_count = tree.Count;
+                LargestBytes = Math.Max(LargestBytes, tree.Bytes);
                 break;
         }
     }

@@ -1,4 +1,4 @@
-// All that native code may call. Each framework supplies the entry points, Of and Wake, in Frameworks/.
+// All that native code may call. Each framework supplies the entry points, Of, Wake and Write, in Frameworks/.
 
 using System.Diagnostics;
 using System.Runtime.InteropServices;
@@ -31,6 +31,9 @@ internal unsafe partial struct Callbacks
     }
 
     private static void WakeTarget(void* context) => ((AsyncWait)GCHandle.FromIntPtr((nint)context).Target!).Wake();
+
+    private static int WriteToTarget(void* context, byte* bytes, nuint size) =>
+        ((StreamSink)GCHandle.FromIntPtr((nint)context).Target!).Write(bytes, size);
 
     private static void LogToTarget(void* context, byte* line)
     {

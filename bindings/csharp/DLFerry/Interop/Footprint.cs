@@ -1,4 +1,4 @@
-// Makes the collector act on native memory, so that tensors that are never disposed cannot pile up.
+// Makes the collector act on native memory, so that tensors, plans and pointers that are never disposed cannot pile up.
 //
 // GC.AddMemoryPressure for each tensor is not enough. It asks for full collections, which the
 // runtime rations by their cost, so beside a large heap gigabytes are dropped between two of them.
@@ -10,14 +10,14 @@ using System.Runtime;
 
 namespace DLFerry.Interop;
 
-/// <summary>The native memory of one storage, counted once for all its views.</summary>
+/// <summary>The memory that one object keeps, here or at a location. A storage's is counted once for all its views.</summary>
 internal sealed class Footprint
 {
     // Below this, the managed objects of dropped tensors bring on a collection soon enough.
     private const ulong Smallest = 512;
 
     // A file's pages can be dropped, so a mapping counts only enough to keep their number down.
-    private const ulong PerMapping = 1 << 20;
+    internal const ulong PerMapping = 1 << 20;
 
     // A broadcast tensor may claim any size, and the total must not overflow.
     private const ulong Largest = 1 << 30;
@@ -32,28 +32,50 @@ internal sealed class Footprint
     private static long s_reported;
     private static long s_notBefore;
 
-    private readonly long _bytes;
+    private long _bytes;
     private int _handles = 1;
 
-    private Footprint(long bytes) => _bytes = bytes;
+    internal long Bytes => Volatile.Read(ref _bytes);
 
     /// <summary>Counts a new storage, unless it is too small to matter.</summary>
     internal static Footprint? Of(ulong size, Origin origin)
     {
-        ulong bytes = origin == Origin.Mapped ? PerMapping : Math.Min(size, Largest);
-        if (bytes < Smallest)
+        ulong bytes = origin == Origin.Mapped ? PerMapping : size;
+        return bytes < Smallest ? null : new Footprint().Grow(bytes);
+    }
+
+    /// <summary>The bytes of a compact tensor, as far as they are counted.</summary>
+    internal static long SizeOf(DType dtype, ReadOnlySpan<long> shape)
+    {
+        double bytes = dtype.Bits * dtype.Lanes / 8.0;
+        foreach (long extent in shape)
         {
-            return null;
+            bytes *= extent;
         }
-        if (Add((long)bytes) is > 0 and long growth)
+        return bytes > 0 ? (long)Math.Min(bytes, Largest) : 0;
+    }
+
+    /// <summary>Collects, unless the program has forbidden that, and returns whether it did.</summary>
+    internal static bool Collect(int generation)
+    {
+        bool isAllowed = GCSettings.LatencyMode != GCLatencyMode.NoGCRegion;
+        if (isAllowed)
         {
-            if (GCSettings.LatencyMode != GCLatencyMode.NoGCRegion)
-            {
-                GC.Collect(1);
-            }
+            GC.Collect(generation);
+        }
+        return isAllowed;
+    }
+
+    internal Footprint Grow(ulong size)
+    {
+        long bytes = (long)Math.Min(size, Largest);
+        Interlocked.Add(ref _bytes, bytes);
+        if (Add(bytes) is > 0 and long growth)
+        {
+            Collect(1);
             GC.AddMemoryPressure(growth);
         }
-        return new Footprint((long)bytes);
+        return this;
     }
 
     internal Footprint Retain()
@@ -64,7 +86,7 @@ internal sealed class Footprint
 
     internal void Release()
     {
-        if (Interlocked.Decrement(ref _handles) == 0 && Remove(_bytes) is > 0 and long fall)
+        if (Interlocked.Decrement(ref _handles) == 0 && Remove(Bytes) is > 0 and long fall)
         {
             GC.RemoveMemoryPressure(fall);
         }

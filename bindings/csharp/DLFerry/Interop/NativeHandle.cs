@@ -5,9 +5,12 @@ using System.Runtime.InteropServices;
 namespace DLFerry.Interop;
 
 /// <summary>A <see cref="NativeHandle{T}"/> of any type.</summary>
-internal interface IHandle
+internal interface IHandle : IDisposable
 {
     string Owner { get; }
+
+    /// <summary>The scope that will dispose it.</summary>
+    TensorScope? Scope { get; set; }
 
     bool IsDisposed { get; }
 
@@ -23,6 +26,7 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
     private readonly Closer<T>? _abandon;
     private Closer<T> _close;
     private CancellationTokenSource? _disposal;
+    private Footprint? _footprint;
 
     // SafeHandle stays open to new users until its last one has left, so it cannot answer this.
     private volatile bool _disposed;
@@ -44,9 +48,25 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
 
     public string Owner { get; }
 
+    public TensorScope? Scope { get; set; }
+
     public bool IsDisposed => _disposed;
 
     public CancellationToken Disposal => LazyInitializer.EnsureInitialized(ref _disposal, () => new())!.Token;
+
+    /// <summary>What the collector is told that the object keeps, until it is closed.</summary>
+    internal Footprint? Footprint { get => _footprint; private protected init => _footprint = value; }
+
+    internal long Bytes => _footprint?.Bytes ?? 0;
+
+    /// <summary>Adds to the <see cref="Footprint"/>. The object must not be closed meanwhile.</summary>
+    internal void Charge(double bytes)
+    {
+        if (bytes > 0)
+        {
+            LazyInitializer.EnsureInitialized(ref _footprint, () => new())!.Grow((ulong)Math.Min(bytes, long.MaxValue));
+        }
+    }
 
     /// <summary>Keeps the object open for a call: <c>using var held = handle.Hold();</c>.</summary>
     internal Held<T> Hold() => new(this, Retain());
@@ -89,11 +109,16 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
         {
             Volatile.Read(ref _disposal)?.Cancel();
         }
+        else
+        {
+            StoreWatch.Finalized();
+        }
     }
 
     protected override bool ReleaseHandle()
     {
         _close((T*)handle);
+        _footprint?.Release();
         return true;
     }
 

@@ -4,15 +4,17 @@ namespace DLFerry.Interop;
 
 internal sealed unsafe class TensorHandle : NativeHandle<DLManagedTensorVersioned>
 {
-    private readonly Footprint? _footprint;
-
     /// <param name="tensor">A handle of ours, which this takes over.</param>
     /// <param name="sibling">A handle to the same storage that is held open, if there is one.</param>
     internal TensorHandle(DLManagedTensorVersioned* tensor, TensorHandle? sibling)
         : base(tensor, Native.dlf_free, nameof(DLTensor))
     {
         Origin = (Origin)Native.dlf_origin(tensor);
-        _footprint = sibling is null ? Footprint.Of(Native.dlf_nbytes(tensor), Origin) : sibling._footprint?.Retain();
+        Footprint = sibling is null ? Footprint.Of(Native.dlf_nbytes(tensor), Origin) : sibling.Footprint?.Retain();
+        if (Origin == Origin.Store)
+        {
+            StoreWatch.Pinned();
+        }
         dlf_desc* desc = Native.dlf_describe(tensor);
         if (new Device((DeviceType)desc->device.type, desc->device.id).IsHostAccessible)
         {
@@ -35,12 +37,5 @@ internal sealed unsafe class TensorHandle : NativeHandle<DLManagedTensorVersione
     {
         Readable = Writable = null;
         base.Dispose(disposing);
-    }
-
-    protected override bool ReleaseHandle()
-    {
-        base.ReleaseHandle();
-        _footprint?.Release();
-        return true;
     }
 }

@@ -81,7 +81,7 @@ public sealed unsafe class Location : IDisposable
         ThrowIfNull(tensor);
         using var held = tensor.Hold();
         DLManagedTensorVersioned* value = held;
-        return SendBy((to, options, made) => Native.dlf_send(to, value, options, made), tags, keep);
+        return SendBy((to, options, made) => Native.dlf_send(to, value, options, made), tensor.ByteLength, tags, keep);
     }
 
     /// <inheritdoc cref="Send(DLTensor, IEnumerable{string}, bool)"/>
@@ -94,7 +94,7 @@ public sealed unsafe class Location : IDisposable
         ThrowIfNull(plan);
         using var held = plan.Handle.Hold();
         dlf_plan* value = held;
-        return SendBy((to, options, made) => Native.dlf_send_plan(to, value, options, made), tags, keep);
+        return SendBy((to, options, made) => Native.dlf_send_plan(to, value, options, made), plan.Handle.Bytes, tags, keep);
     }
 
     /// <inheritdoc cref="Send(Plan, IEnumerable{string}, bool)"/>
@@ -111,7 +111,7 @@ public sealed unsafe class Location : IDisposable
         fixed (dlf_tree_node* pinned = flat)
         {
             dlf_tree_node* nodes = pinned;
-            return SendBy((to, options, made) => Native.dlf_send_tree(to, flat.Count, nodes, options, made), tags, keep);
+            return SendBy((to, options, made) => Native.dlf_send_tree(to, flat.Count, nodes, options, made), flat.Bytes, tags, keep);
         }
     }
 
@@ -175,7 +175,7 @@ public sealed unsafe class Location : IDisposable
         {
             Native.Check(Native.dlf_location_call(location, held, list.Count, given, (nuint)outputs.Length, made));
         }
-        return RemotePointer.AdoptEach(outputs);
+        return RemotePointer.AdoptEach(outputs, list.LargestBytes);
     }
 
     /// <inheritdoc cref="Call(Plan, PlanArgument[])"/>
@@ -194,7 +194,7 @@ public sealed unsafe class Location : IDisposable
     /// <summary>As <see cref="Dispose"/>. If the token ends its wait, it returns, and the deleting goes on in the background.</summary>
     public void Close(CancellationToken cancellationToken) => Cancellation.Run(Dispose, cancellationToken);
 
-    private RemotePointer SendBy(Sender send, IEnumerable<string>? tags, bool keep)
+    private RemotePointer SendBy(Sender send, double bytes, IEnumerable<string>? tags, bool keep)
     {
         using var texts = new Utf8Array(tags ?? [], nameof(tags));
         using var location = Handle.Hold();
@@ -210,6 +210,6 @@ public sealed unsafe class Location : IDisposable
             };
             Native.Check(send(location, &raw, &made));
         }
-        return new RemotePointer(made);
+        return new RemotePointer(made, bytes);
     }
 }

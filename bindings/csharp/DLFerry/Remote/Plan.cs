@@ -10,6 +10,10 @@ public sealed unsafe class Plan : IDisposable
         Handle = new(plan, Native.dlf_plan_free, nameof(Plan));
         Signature = new Signature(Native.dlf_plan_signature(plan));
         Tags = Utf8.DecodeEach(plan, Native.dlf_plan_tag);
+        nuint size;
+        Native.dlf_plan_bytes(plan, &size);
+        Handle.Charge(size);
+        TensorScope.Enter(Handle);
         GC.KeepAlive(Handle);
     }
 

@@ -46,6 +46,7 @@ public sealed unsafe class PlanBuilder : IDisposable
         {
             Native.Check(Native.dlf_plan_builder_state(builder, text, held));
         }
+        _handle.Charge(tensor.ByteLength);
         return this;
     }
 
@@ -82,6 +83,7 @@ public sealed unsafe class PlanBuilder : IDisposable
         {
             Native.Check(Native.dlf_plan_builder_call(builder, called, reads.Count, from, defines.Count, to));
         }
+        _handle.Charge(plan.Handle.Bytes);
         return this;
     }
 

@@ -62,7 +62,7 @@ public sealed unsafe partial class RemotePointer
         {
             Native.Check(Native.dlf_pointer_combine((int)operation, raw, raw + 1, &made));
         }
-        return new RemotePointer(made);
+        return new RemotePointer(made, operands.LargestBytes);
     }
 
     /// <inheritdoc cref="Arithmetic.MatMul"/>
@@ -128,6 +128,6 @@ public sealed unsafe partial class RemotePointer
         using var pointer = _handle.Hold();
         dlf_pointer* made;
         Native.Check(compute(pointer, &made));
-        return new RemotePointer(made);
+        return new RemotePointer(made, Bytes);
     }
 }

@@ -13,7 +13,9 @@ public sealed unsafe partial class RemotePointer : IDisposable
 {
     private readonly NativeHandle<dlf_pointer> _handle;
 
-    internal RemotePointer(dlf_pointer* pointer)
+    /// <param name="pointer">A pointer that the library has just returned, which this takes over.</param>
+    /// <param name="estimate">The object's bytes, for when it has no shape yet. A result is taken to be as large as its largest input.</param>
+    internal RemotePointer(dlf_pointer* pointer, double estimate = 0)
     {
         _handle = new(pointer, Native.dlf_pointer_free, nameof(RemotePointer));
         Id = Utf8.Decode(Native.dlf_pointer_id(pointer));
@@ -24,6 +26,10 @@ public sealed unsafe partial class RemotePointer : IDisposable
         Tags = Utf8.DecodeEach(pointer, Native.dlf_pointer_tag);
         dlf_signature* signature = Native.dlf_pointer_signature(pointer);
         Signature = signature == null ? null : new Signature(signature);
+        int rank = Native.dlf_pointer_ndim(pointer);
+        Bytes = rank < 0 ? estimate : Footprint.SizeOf(DLFerry.DType.FromRaw(Native.dlf_pointer_dtype(pointer)), new(Native.dlf_pointer_shape(pointer), rank));
+        ChargeIfCollecting(pointer);
+        TensorScope.Enter(_handle);
         GC.KeepAlive(_handle);
     }
 
@@ -91,10 +97,14 @@ public sealed unsafe partial class RemotePointer : IDisposable
         {
             using var pointer = _handle.Hold();
             Native.Check(Native.dlf_pointer_set_garbage_collect(pointer, value));
+            ChargeIfCollecting(pointer);
         }
     }
 
     internal NativeHandle<dlf_pointer> Handle => _handle;
+
+    /// <summary>About how large the object is.</summary>
+    internal double Bytes { get; }
 
     /// <inheritdoc cref="GarbageCollect"/>
     public void SetGarbageCollect(bool value, CancellationToken cancellationToken) =>
@@ -193,7 +203,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         using var to = destination.Handle.Hold();
         dlf_pointer* made;
         Native.Check(Native.dlf_pointer_move(pointer, to, wait.Milliseconds, &made));
-        return new RemotePointer(made);
+        return new RemotePointer(made, Bytes);
     }
 
     /// <summary>Deletes the object, whoever owns it. Calls that are already queued on it still run.</summary>
@@ -217,7 +227,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         {
             Native.Check(Native.dlf_pointer_call(plan, held.Count, given, (nuint)outputs.Length, made));
         }
-        return AdoptEach(outputs);
+        return AdoptEach(outputs, inputs.Aggregate(0.0, (most, input) => Math.Max(most, input.Bytes)));
     }
 
     /// <inheritdoc cref="Call(RemotePointer[])"/>
@@ -235,7 +245,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         {
             Native.Check(Native.dlf_pointer_call_with(plan, list.Count, given, (nuint)outputs.Length, made));
         }
-        return AdoptEach(outputs);
+        return AdoptEach(outputs, list.LargestBytes);
     }
 
     /// <inheritdoc cref="CallWith(PlanArgument[])"/>
@@ -267,14 +277,22 @@ public sealed unsafe partial class RemotePointer : IDisposable
     public void Dispose() => _handle.Dispose();
 
     /// <summary>Takes over the outputs of a call.</summary>
-    internal static RemotePointer[] AdoptEach(dlf_pointer*[] outputs)
+    internal static RemotePointer[] AdoptEach(dlf_pointer*[] outputs, double estimate)
     {
         var pointers = new RemotePointer[outputs.Length];
         for (int index = 0; index < pointers.Length; index++)
         {
-            pointers[index] = new RemotePointer(outputs[index]);
+            pointers[index] = new RemotePointer(outputs[index], estimate);
         }
         return pointers;
+    }
+
+    private void ChargeIfCollecting(dlf_pointer* pointer)
+    {
+        if (_handle.Footprint is null && Native.dlf_pointer_garbage_collect(pointer))
+        {
+            _handle.Charge(Bytes);
+        }
     }
 
     /// <summary>Null for a try of an <see cref="AsyncWait"/> that must be made again.</summary>

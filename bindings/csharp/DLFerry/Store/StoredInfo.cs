@@ -62,7 +62,7 @@ public sealed unsafe partial class TensorBundle
         }
     }
 
-    internal bool IsFromStore { get; init; }
+    internal bool IsFromStore { get; }
 
     /// <summary>The first member, listed or not. A store's bundle has one even if it is a tree with no tensor.</summary>
     internal DLTensor First()

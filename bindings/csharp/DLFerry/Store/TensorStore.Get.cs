@@ -77,7 +77,7 @@ public sealed unsafe partial class TensorStore
 
     /// <summary>Takes over whichever of the two the library has just returned.</summary>
     internal static T Adopt<T>(DLManagedTensorVersioned* tensor, dlf_bundle* bundle) where T : class, IDisposable =>
-        (T)(tensor != null ? DLTensor.Adopt(tensor) : (IDisposable)new TensorBundle(bundle) { IsFromStore = true });
+        (T)(tensor != null ? DLTensor.Adopt(tensor) : (IDisposable)new TensorBundle(bundle, Origin.Store));
 
     /// <summary>An object that is a <typeparamref name="T"/>: a key's, or with no <paramref name="after"/> a prefix's oldest.</summary>
     /// <returns>Null for a miss that is allowed, and for a try of an <see cref="AsyncWait"/> that must be made again.</returns>

@@ -24,7 +24,14 @@ public sealed unsafe partial class TensorStore
         fixed (byte* text = Utf8.Encode(key), metadata = bytes)
         {
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            Native.Check(Native.dlf_store_put(store, text, source, &raw));
+            var room = default(Room);
+            int status;
+            do
+            {
+                status = Native.dlf_store_put(store, text, source, &raw);
+            }
+            while (room.TriesAgain(status, ref raw));
+            Native.Check(status);
         }
     }
 
@@ -43,7 +50,14 @@ public sealed unsafe partial class TensorStore
         fixed (DLManagedTensorVersioned** tensors = held.Tensors)
         {
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            Native.Check(Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw));
+            var room = default(Room);
+            int status;
+            do
+            {
+                status = Native.dlf_store_put_bundle(store, text, held.Names.Count, names, tensors, &raw);
+            }
+            while (room.TriesAgain(status, ref raw));
+            Native.Check(status);
         }
     }
 
@@ -74,7 +88,14 @@ public sealed unsafe partial class TensorStore
         fixed (long* extents = shape)
         {
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            Native.Check(Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made));
+            var room = default(Room);
+            int status;
+            do
+            {
+                status = Native.dlf_store_create(store, text, dtype.Raw, shape.Length, extents, &raw, &made);
+            }
+            while (room.TriesAgain(status, ref raw));
+            Native.Check(status);
         }
         return DLTensor.Adopt(made);
     }
@@ -82,7 +103,7 @@ public sealed unsafe partial class TensorStore
     /// <inheritdoc cref="Create(string, DType, ReadOnlySpan{long}, PutOptions, TimeSpan, CancellationToken)"/>
     public DLTensor<T> Create<T>(
         string key, ReadOnlySpan<long> shape, PutOptions? options = null, TimeSpan timeout = default,
-        CancellationToken cancellationToken = default) where T : unmanaged =>
+        CancellationToken cancellationToken = default) where T : struct =>
         (DLTensor<T>)Create(key, DType.Of<T>(), shape, options, timeout, cancellationToken);
 
     /// <summary>
@@ -103,9 +124,16 @@ public sealed unsafe partial class TensorStore
         fixed (byte** names = declared.Names)
         {
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            Native.Check(Native.dlf_store_create_bundle(store, text, declared.Names.Count, names, declared.Descs, &raw, &made));
+            var room = default(Room);
+            int status;
+            do
+            {
+                status = Native.dlf_store_create_bundle(store, text, declared.Names.Count, names, declared.Descs, &raw, &made);
+            }
+            while (room.TriesAgain(status, ref raw));
+            Native.Check(status);
         }
-        return new TensorBundle(made) { IsFromStore = true };
+        return new TensorBundle(made, Origin.Store);
     }
 
     /// <summary>
@@ -145,7 +173,27 @@ public sealed unsafe partial class TensorStore
         fixed (dlf_tree_node* nodes = tree)
         {
             dlf_put_options raw = options.ToNative(metadata, bytes.Length, wait.Milliseconds);
-            return Native.Finished(Native.dlf_store_put_tree(store, text, tree.Count, nodes, &raw));
+            var room = default(Room);
+            int status;
+            do
+            {
+                status = Native.dlf_store_put_tree(store, text, tree.Count, nodes, &raw);
+            }
+            while (room.TriesAgain(status, ref raw));
+            return Native.Finished(status);
+        }
+    }
+
+    /// <summary>Gives a put that found no room a second try, which does not wait, if garbage may have been in its way.</summary>
+    private struct Room
+    {
+        private bool _hasTried;
+
+        internal bool TriesAgain(int status, ref dlf_put_options options)
+        {
+            bool again = !_hasTried && StoreWatch.MakesRoom(status);
+            (_hasTried, options.timeout_ms) = (true, 0);
+            return again;
         }
     }
 }

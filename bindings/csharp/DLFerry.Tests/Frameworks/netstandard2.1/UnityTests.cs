@@ -18,7 +18,7 @@ internal static class UnityTests
     public static void EveryCallbackIsStaticMarkedAndKeptAlive()
     {
         Delegate[] kept = [.. typeof(Callbacks).GetFields(BindingFlags.Static | BindingFlags.NonPublic).Select(field => field.GetValue(null)).OfType<Delegate>()];
-        Assert.Equal(4, kept.Length);
+        Assert.Equal(5, kept.Length);
         foreach (Delegate callback in kept)
         {
             Assert.True(callback.Method.IsStatic);
@@ -36,6 +36,13 @@ internal static class UnityTests
             using var t = DLTensor.Import(handle).As<int>();
             Assert.Equal(7, t.Value);
         }
+    }
+
+    [Test]
+    public static void ASaveToAStreamAndTheWatchOnAStoreEndWithTheirDomain()
+    {
+        string name = (string)RunAndUnload<Saver>()!;
+        Assert.Throws<FileNotFoundException>(() => TensorStore.Open(name));
     }
 
     [Test]
@@ -181,6 +188,20 @@ internal static class UnityTests
             woken.Wait();
             Assert.True(!left.IsCompleted);
             return path;
+        }
+    }
+
+    private sealed class Saver : Script
+    {
+        private static DLTensor? s_pinned;
+
+        public override object Run()
+        {
+            var store = Fixtures.SmallStore();
+            store.Push("q/", 7);
+            s_pinned = store.TakeOldest("q/");
+            Assert.True(!s_pinned.Broadcast(1L << 45).SaveAsync(Stream.Null).Wait(200));
+            return store.Name;
         }
     }
 

@@ -9,6 +9,9 @@ internal unsafe partial struct Callbacks
     /// <summary>Wakes the <see cref="AsyncWait"/> that its context roots.</summary>
     internal static nint Wake => (nint)(delegate* unmanaged<void*, void>)&OnWake;
 
+    /// <summary>Gives bytes to the <see cref="StreamSink"/> that its context roots.</summary>
+    internal static nint Write => (nint)(delegate* unmanaged<void*, byte*, nuint, int>)&OnWrite;
+
     internal static Callbacks Of(object? target) => new()
     {
         Context = Root(target),
@@ -28,4 +31,7 @@ internal unsafe partial struct Callbacks
 
     [UnmanagedCallersOnly]
     private static void OnWake(void* context) => WakeTarget(context);
+
+    [UnmanagedCallersOnly]
+    private static int OnWrite(void* context, byte* bytes, nuint size) => WriteToTarget(context, bytes, size);
 }

@@ -4,6 +4,7 @@
 // may still log. So every call passes through a gate, which closes before the domain's threads are
 // aborted. That also ends their waits, so that no abort is raised in a poll, above native frames.
 // A wake needs no gate: none comes once its wait is freed, and AsyncWait.cs frees them all.
+// Nor does a write: StreamSink.cs ends the saves.
 
 using System.Runtime.InteropServices;
 
@@ -16,6 +17,7 @@ internal unsafe partial struct Callbacks
     private static readonly LogFunction s_log = OnLog;
     private static readonly PollFunction s_poll = OnPoll;
     private static readonly WakeFunction s_wake = OnWake;
+    private static readonly WriteFunction s_write = OnWrite;
 
     private static readonly nint s_releaseAddress = Marshal.GetFunctionPointerForDelegate(s_release);
     private static readonly nint s_logAddress = Marshal.GetFunctionPointerForDelegate(s_log);
@@ -36,8 +38,14 @@ internal unsafe partial struct Callbacks
     [UnmanagedFunctionPointer(CallingConvention.Cdecl)]
     private delegate void WakeFunction(nint context);
 
+    [UnmanagedFunctionPointer(CallingConvention.Cdecl)]
+    private delegate int WriteFunction(nint context, nint bytes, nuint size);
+
     /// <summary>Wakes the <see cref="AsyncWait"/> that its context roots.</summary>
     internal static nint Wake { get; } = Marshal.GetFunctionPointerForDelegate(s_wake);
+
+    /// <summary>Gives bytes to the <see cref="StreamSink"/> that its context roots.</summary>
+    internal static nint Write { get; } = Marshal.GetFunctionPointerForDelegate(s_write);
 
     internal static Callbacks Of(object? target)
     {
@@ -65,6 +73,9 @@ internal unsafe partial struct Callbacks
 
     [MonoPInvokeCallback(typeof(WakeFunction))]
     private static void OnWake(nint context) => WakeTarget((void*)context);
+
+    [MonoPInvokeCallback(typeof(WriteFunction))]
+    private static int OnWrite(nint context, nint bytes, nuint size) => WriteToTarget((void*)context, (byte*)bytes, size);
 }
 
 /// <summary>Mono's compiler and IL2CPP know this attribute by its name alone.</summary>

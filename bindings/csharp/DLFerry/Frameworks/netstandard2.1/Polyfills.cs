@@ -12,11 +12,11 @@ namespace DLFerry
         internal static T[] AllocateUninitializedArray<T>(int length) => new T[length];
 
         // The processors that the library runs on need no alignment.
-        internal static T ReadUnaligned<T>(void* source) where T : unmanaged => *(T*)source;
+        internal static T ReadUnaligned<T>(void* source) where T : struct => *(T*)source;
 
-        internal static void WriteUnaligned<T>(void* destination, T value) where T : unmanaged => *(T*)destination = value;
+        internal static void WriteUnaligned<T>(void* destination, T value) where T : struct => *(T*)destination = value;
 
-        internal static TTo BitCast<TFrom, TTo>(TFrom source) where TFrom : unmanaged where TTo : unmanaged => *(TTo*)&source;
+        internal static TTo BitCast<TFrom, TTo>(TFrom source) where TFrom : struct where TTo : struct => *(TTo*)&source;
 
         internal static void ThrowIf(bool condition, object instance)
         {

@@ -1,0 +1,146 @@
+// Calls python_net.py through whichever Python.NET the process has loaded, so that this assembly refers to none.
+//
+// A producer's deleter takes the GIL. In a finalizer that would wait for as long as the host keeps the GIL, and for
+// ever once Python.NET's shutdown waits for finalizers. So a release only asks Python to drop the capsule.
+
+using System.Collections.Concurrent;
+using System.Reflection;
+using System.Runtime.InteropServices;
+
+namespace DLFerry.Interop;
+
+internal sealed unsafe class PythonNet
+{
+    private const string Module = "_dlferry_python_net";
+
+    // Python runs pending calls only on its main thread, and refuses them past a few dozen. The next call drops the rest.
+    private static readonly ConcurrentQueue<nint> s_released = new();
+    private static PythonNet? s_loaded;
+
+    private readonly Type _object;
+    private readonly MethodInfo _lock, _import, _compile, _convert, _invoke;
+
+    private PythonNet(Assembly runtime)
+    {
+        Type Named(string name) => runtime.GetType($"Python.Runtime.{name}") ?? throw Lacks(name);
+        MethodInfo Method(string type, string name, params Type[] parameters) => Named(type).GetMethod(name, parameters) ?? throw Lacks($"{type}.{name}");
+        Exception Lacks(string name) => new NotSupportedException($"Python.NET {runtime.GetName().Version} has no {name}; expected version 3");
+
+        _object = Named("PyObject");
+        _lock = Method("Py", "GIL");
+        _import = Method("Py", "Import", typeof(string));
+        _compile = Method("PyModule", "FromString", typeof(string), typeof(string));
+        _convert = Method("ConverterExtension", "ToPython", typeof(object));
+        _invoke = Method("PyObject", "InvokeMethod", typeof(string), _object.MakeArrayType());
+        IsInitialized = (Func<bool>)Method("PythonEngine", "get_IsInitialized").CreateDelegate(typeof(Func<bool>));
+    }
+
+    [UnmanagedFunctionPointer(CallingConvention.Cdecl)]
+    private delegate int Question();
+
+    [UnmanagedFunctionPointer(CallingConvention.Cdecl)]
+    private delegate int Scheduler(nint function, nint argument);
+
+    /// <summary>Python.NET, which must be running.</summary>
+    internal static PythonNet Running
+    {
+        get
+        {
+            s_loaded ??= AppDomain.CurrentDomain.GetAssemblies()
+                .Where(assembly => assembly.GetName().Name == "Python.Runtime")
+                .Select(assembly => new PythonNet(assembly))
+                .FirstOrDefault(python => python.IsInitialized());
+            return s_loaded?.IsInitialized() == true
+                ? s_loaded
+                : throw new InvalidOperationException("Python.NET is not running; call PythonEngine.Initialize() first");
+        }
+    }
+
+    private Func<bool> IsInitialized { get; }
+
+    internal object ToNumPy(DLTensor tensor)
+    {
+        using IDisposable gil = Call(_lock, null);
+        using IDisposable module = Import();
+        return Invoke(module, "to_numpy", (long)tensor.Export(), tensor.DType.ToString());
+    }
+
+    /// <summary>Has Python keep an object's capsule, until the loan is released.</summary>
+    internal Loan Borrow(object source)
+    {
+        if (!_object.IsInstanceOfType(source))
+        {
+            throw new ArgumentException($"source is a {source.GetType()}; expected a PyObject that has __dlpack__", nameof(source));
+        }
+        using IDisposable gil = Call(_lock, null);
+        using IDisposable module = Import();
+        Loan loan;
+        Invoke(module, "hold", source, (long)&loan).Dispose();
+        return loan;
+    }
+
+    private static IDisposable Call(MethodInfo method, object? target, params object[] arguments) =>
+        (IDisposable)method.Invoke(target, BindingFlags.DoNotWrapExceptions, null, arguments, null)!;
+
+    // The module is not kept, since a PyObject does not outlast a restart of Python.NET.
+    private IDisposable Import()
+    {
+        IDisposable module;
+        try
+        {
+            module = Call(_import, null, Module);
+        }
+        catch (Exception error) when (error.GetType().Name == "PythonException")
+        {
+            using var source = new StreamReader(typeof(PythonNet).Assembly.GetManifestResourceStream("python_net.py")!);
+            module = Call(_compile, null, Module, source.ReadToEnd());
+        }
+        while (s_released.TryDequeue(out nint token))
+        {
+            Invoke(module, "drop", (long)token).Dispose();
+        }
+        return module;
+    }
+
+    private IDisposable Invoke(IDisposable module, string function, params object[] values)
+    {
+        var arguments = (IDisposable?[])Array.CreateInstance(_object, values.Length);
+        try
+        {
+            for (int index = 0; index < values.Length; index++)
+            {
+                // Of a PyObject it makes a new reference.
+                arguments[index] = Call(_convert, null, values[index]);
+            }
+            return Call(_invoke, module, function, arguments);
+        }
+        finally
+        {
+            Array.ForEach(arguments, argument => argument?.Dispose());
+        }
+    }
+
+    /// <summary>What <c>hold</c> fills in.</summary>
+    [StructLayout(LayoutKind.Sequential)]
+    internal readonly struct Loan
+    {
+        private readonly nint _token;
+        private readonly dlf_desc* _tensor;
+        private readonly nint _flags;
+        private readonly nint _isInitialized, _addPendingCall, _drop;
+
+        internal dlf_desc* Tensor => _tensor;
+
+        internal ulong Flags => (ulong)_flags;
+
+        /// <summary>It may run on any thread, and never waits for the GIL.</summary>
+        internal void Release()
+        {
+            if (Marshal.GetDelegateForFunctionPointer<Question>(_isInitialized)() != 0)
+            {
+                s_released.Enqueue(_token);
+                _ = Marshal.GetDelegateForFunctionPointer<Scheduler>(_addPendingCall)(_drop, _token);
+            }
+        }
+    }
+}
