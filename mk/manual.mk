@@ -13,10 +13,11 @@ MANUAL_ENV = $(WITH_REMOTE_TOOLS) $(LIBRARY_ENV) $(DOTNET_ENV) $(LUA_ENV) $(TF_E
 	MANUAL_RUSTC="rustc --edition 2024 -D warnings --extern dlferry=$(OUT)/libdlferry.rlib -L $(OUT)/deps" \
 	MANUAL_DOTNET="env $(DOTNET)" MANUAL_DOTNET_BUILD="env $(DOTNET_BUILD)" \
 	MANUAL_MONO="env LD_LIBRARY_PATH=$(OUT) $(MONO)" MANUAL_STANDARD_ASSEMBLY="$(CSHARP_STANDARD)" \
+	MANUAL_PYTHONNET="env $(PYTHONNET_ENV)" MANUAL_PYTHONNET_ASSEMBLY="$(PYTHONNET_ASSEMBLY)" \
 	MANUAL_ASSEMBLY="$(CSHARP_LIBRARY)" MANUAL_LUAJIT="$(LUAJIT)" MANUAL_PYTHON="$(FRAMEWORKS_PYTHON)"
 
 test-manual: lib $(FRAMEWORKS) $(CSHARP_LIBRARY) $(CSHARP_STANDARD) tensorflow \
-		$(call tools,dotnet lua mono) $(REMOTE_TOOLS)
+		$(call tools,dotnet lua mono pythonnet) $(REMOTE_TOOLS)
 	@echo "== $@"
 	@$(MANUAL_ENV) $(RUN_FRAMEWORKS) -m pytest tests/manual $(MANUAL_TESTS)
 

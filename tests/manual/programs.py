@@ -103,8 +103,26 @@ def unity(samples, folder):
     return [*tool("MONO"), assembly(folder, tool("STANDARD_ASSEMBLY")[0], settings)]
 
 
-def assembly(folder, reference, settings=""):
-    """Builds the C# in a folder into a program."""
+def basic(sample, folder):
+    write(folder / "Program.vb", sample.code)
+    settings = "<LangVersion>latest</LangVersion><OptionStrict>On</OptionStrict>"
+    return [*tool("DOTNET"), assembly(folder, tool("ASSEMBLY")[0], settings, language="vb")]
+
+
+def fsharp(sample, folder):
+    write(folder / "Program.fs", sample.code)
+    settings, items = "<LangVersion>8</LangVersion><Nullable />", '<Compile Include="Program.fs" />'
+    return [*tool("DOTNET"), assembly(folder, tool("ASSEMBLY")[0], settings, items, "fs")]
+
+
+def pythonnet(sample, folder):
+    write(folder / "Program.cs", sample.code)
+    items = f"<Reference Include={quoteattr(tool('PYTHONNET_ASSEMBLY')[0])} />"
+    return [*tool("PYTHONNET"), *tool("DOTNET"), assembly(folder, tool("ASSEMBLY")[0], items=items)]
+
+
+def assembly(folder, reference, settings="", items="", language="cs"):
+    """Builds the .NET sources in a folder into a program."""
     write(
         folder / "Directory.Build.props",
         f"""<Project>
@@ -115,10 +133,10 @@ def assembly(folder, reference, settings=""):
         </Project>""",
     )
     project = write(
-        folder / "Samples.csproj",
+        folder / f"Samples.{language}proj",
         f"""<Project Sdk="Microsoft.NET.Sdk">
           <PropertyGroup><OutputType>Exe</OutputType>{settings}</PropertyGroup>
-          <ItemGroup><Reference Include={quoteattr(reference)} /></ItemGroup>
+          <ItemGroup><Reference Include={quoteattr(reference)} />{items}</ItemGroup>
         </Project>""",
     )
     run([*tool("DOTNET_BUILD"), project, "-property:RunAnalyzers=false"], folder)
@@ -129,8 +147,11 @@ def assembly(folder, reference, settings=""):
 ALONE = {
     "c": native("CC", "c"),
     "cpp": native("CXX", "cpp"),
+    "csharp pythonnet": pythonnet,
+    "fsharp": fsharp,
     "lua": script("LUAJIT", "lua"),
     "python": script("PYTHON", "py"),
+    "vb": basic,
 }
 
 # Each of these builds all its language's samples into a program that takes a sample's number.

@@ -87,6 +87,8 @@ def test_sample(sample, url, folder, batch):
         check_output(programs.run(command, folder), sample.output)
     elif sample.language in programs.TOGETHER:
         check_output(programs.run(batch(sample), folder), sample.output)
+    elif sample.language == "csharp not-run":
+        pytest.skip("its package is only on NuGet, and its page says that it is not run")
     elif sample.language == "sh" and sample.code.startswith("dlferry worker "):
         shells.worker(local, folder)
     elif sample.language == "sh":
