@@ -127,6 +127,7 @@ def stored_sources(data: Any, store: dlferry.Store, folder: Path) -> dict[str, A
         "from_tensor_slices": tf.data.Dataset.from_tensor_slices(data),
         "np.load": generated(lambda index: np.load(folder / f"{index}.npy")),
         "np.load, mmap_mode": generated(lambda index: np.load(folder / f"{index}.npy", "r")),
+        "Store.get in a generator": generated(lambda index: store.get(str(index)).to_numpy()),
         **tfrecords(data, folder),
     }
 
@@ -157,7 +158,7 @@ def profile(store: dlferry.Store, stored: dict[str, Any], expected: int) -> None
     keys = store.keys()
 
     def mapped() -> Iterable[Any]:
-        return (dlferry.to_tensorflow(store.get(key)) for key in keys)
+        return (store.get(key).to_tensorflow() for key in keys)
 
     ops = Ops(store)
     resident = constant([ops.get(key, SPEC, readonly=True) for key in keys])

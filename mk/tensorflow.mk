@@ -31,6 +31,8 @@ tensorflow: $(TF_BUILD)/ops.o lib
 		-Wl,--exclude-libs,ALL,--gc-sections,--strip-debug,-z,nodelete
 
 RELEASE_NEEDS += tensorflow
+# TensorFlow's wheel would load the system's libstdc++, which may be too old for Keras's optree.
 test-tensorflow: tensorflow $(FRAMEWORKS)
 	@echo "== $@"
-	@$(TF_ENV) $(RUN_FRAMEWORKS) -m pytest bindings/tensorflow/tests $(TF_TESTS)
+	@LD_PRELOAD="$(TOOLS)/frameworks/lib/libstdc++.so.6" \
+		$(TF_ENV) $(RUN_FRAMEWORKS) -m pytest bindings/tensorflow/tests $(TF_TESTS)

@@ -1,5 +1,6 @@
 """Queues that end, and trees, through Python and through the custom ops."""
 
+import collections
 import itertools
 import threading
 
@@ -99,3 +100,59 @@ def test_a_wait_on_a_destroyed_store_says_so(tmp_path, readonly):
         kind = errors.FailedPreconditionError if readonly else errors.UnknownError
         with dlferry.Store(path, create=True), pytest.raises(kind, match="was destroyed"):
             list(elements)
+
+
+Pair = collections.namedtuple("Pair", ["x", "y"])
+
+
+@either_path
+def test_a_spec_has_the_structure_of_its_tree(store, readonly):
+    x, y = np.ones((2, 3), "float32"), np.arange(2)
+    store.put("pair", (x, y))
+    store.put("q/tree", ({"image": x, "note": "text"}, [y]))
+    spec = (tf.TensorSpec([None, 3]), tf.int64)
+    for given, kind in ((None, tuple), (spec, tuple), (list(spec), tuple), (Pair(*spec), Pair)):
+        (element,) = dataset(store, ["pair"], given, readonly=readonly)
+        assert type(element) is kind and len(element) == 2
+        assert_same(element[0], x)
+        assert_same(element[1], y)
+    nested = ({"image": tf.float32}, (tf.int64,))
+    ((inputs, (labels,)),) = queue(store, "q/", nested, readonly=readonly).take(1)
+    assert_same(inputs["image"], x)
+    assert_same(labels, y)
+    with pytest.raises(errors.InvalidArgumentError, match=r"has no member .2"):
+        list(dataset(store, ["pair"], (*spec, tf.int64), readonly=readonly))
+
+
+def test_keras_trains_on_tuples_as_they_were_put(store):
+    store.put("batch", (np.ones((4, 3), "float32"), np.ones((4, 1), "float32")))
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    first, second = model.fit(dataset(store, ["batch"]), epochs=2, verbose=0).history["loss"]
+    assert second < first
+
+
+@either_path
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_second_pass_over_a_generator_is_an_error_and_over_its_function_is_whole(
+    store, readonly, endless
+):
+    def keys():
+        return (f"q/{index}" for index in (itertools.count() if endless else range(2)))
+
+    produce(store, 2)
+    options = {"timeout": 60, "readonly": readonly}
+    assert values(dataset(store, keys, **options).repeat(2)) == [0, 1, 0, 1]
+    once = dataset(store, keys(), **options)
+    assert values(once) == [0, 1]
+    for again in (once, dataset(store, keys(), **options).repeat(2)):
+        with pytest.raises(errors.InvalidArgumentError, match="earlier pass used up"):
+            values(again)
+
+
+def test_passes_share_a_generator_until_it_is_used_up(store):
+    produce(store, 4)
+    elements = dataset(store, iter(store.keys()), take=True).take(2)
+    assert (values(elements), values(elements)) == ([0, 1], [2, 3])
+    with pytest.raises(errors.InvalidArgumentError, match="used up"):
+        values(elements)

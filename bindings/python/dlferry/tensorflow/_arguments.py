@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..store import Store
 
 StoreLike: TypeAlias = Store | str | PathLike[str]
-# A TensorSpec, a dtype for a tensor of any shape, or a mapping of those for a bundle.
+# A TensorSpec, a dtype for a tensor of any shape, or for a bundle, mappings and tuples of those.
 SpecLike: TypeAlias = Any
 
 _T = TypeVar("_T")
@@ -40,12 +40,29 @@ def flatten(value: _T | Mapping[str, _T]) -> tuple[list[str], list[_T]]:
     return list(value), list(value.values())
 
 
-def unflatten(members: Sequence[str], values: Sequence[_T]) -> _T | dict[str, _T]:
-    """The reverse of `flatten`."""
-    return dict(zip(members, values, strict=True)) if members else values[0]
+def _leaves(spec: SpecLike, path: tuple[object, ...]) -> Iterator[tuple[str, SpecLike]]:
+    if not isinstance(spec, Mapping | tuple | list):
+        yield ".".join(map(str, path)), spec
+        return
+    for step, inner in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
+        yield from _leaves(inner, (*path, step))
 
 
 def flatten_spec(spec: SpecLike) -> tuple[list[str], list[tf.TensorSpec]]:
-    """As `flatten`, with a TensorSpec for each value."""
-    members, specs = flatten(spec)
-    return members, [s if isinstance(s, tf.TensorSpec) else tf.TensorSpec(None, s) for s in specs]
+    """As `flatten`, with a TensorSpec for each leaf, under the dotted path that a tree gives it."""
+    leaves = list(_leaves(spec, ()))
+    if not leaves:
+        raise ValueError("a bundle needs at least one member")
+    members = [path for path, _ in leaves] if isinstance(spec, Mapping | tuple | list) else []
+    return members, [
+        s if isinstance(s, tf.TensorSpec) else tf.TensorSpec(None, s) for _, s in leaves
+    ]
+
+
+def unflatten(spec: SpecLike, values: Iterator[Any]) -> Any:
+    """The values in the structure of `spec`. A list becomes a tuple, as tf.data needs."""
+    if isinstance(spec, Mapping):
+        return {name: unflatten(inner, values) for name, inner in spec.items()}
+    if isinstance(spec, tuple | list):
+        return getattr(spec, "_make", tuple)([unflatten(inner, values) for inner in spec])
+    return next(values)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -23,17 +23,22 @@ from ..store import Store
 from ._arguments import WAIT_STEP, SpecLike, StoreLike, flatten_spec, seconds, unflatten
 from ._ops import Ops
 
+_ONE_KEY = tf.TensorSpec([], tf.string)
+
 
 def dataset(
     store: StoreLike,
-    keys: Iterable[str] | tf.data.Dataset,
+    keys: Iterable[str] | Callable[[], Iterable[str]] | tf.data.Dataset,
     spec: SpecLike | None = None,
     *,
     take: bool = False,
     timeout: float | None = 0,
     readonly: bool = False,
 ) -> tf.data.Dataset:
-    """The objects under `keys`, in order: a tensor for a tensor, and a dict for a bundle.
+    """The objects under `keys`, in order: each a tensor, or for a bundle a dict or a tuple.
+
+    `keys` may be a function, which is called for each pass. An iterator is read only once, so a
+    pass that finds it used up is an error.
 
     Without a `spec`, the first object is looked at now, and the others must match it in all but
     their first extent. `take` removes each object as it is read. `timeout` limits the wait for
@@ -45,7 +50,8 @@ def dataset(
         raise TypeError(f"keys is one string; pass [{keys!r}]")
     # A queue's end may cut short only those keys whose number is not known.
     ends = not isinstance(keys, Collection | tf.data.Dataset)
-    names, first = _key_dataset(keys, peek=spec is None)
+    once = _Once(keys, peek=spec is None) if isinstance(keys, Iterator) else None
+    names, first = (_generated(once.keys), once.first) if once else _key_dataset(keys, spec is None)
     if spec is None:
         if first is None:
             raise ValueError("there are no keys to infer the elements' type from; pass spec")
@@ -54,7 +60,7 @@ def dataset(
         ops = Ops(client)
         op = ops.take if take else ops.get
         get = functools.partial(op, spec=spec, timeout=timeout, readonly=True)
-        return _map(names, lambda key: get(key), takes=take, ends=ends)
+        return _map(names, lambda key: get(key), takes=take, ends=ends, once=once)
     reader = _Reader(spec, limit, ends=ends)
 
     def fetch(key: str, wait: float) -> list[tf.Tensor]:
@@ -64,7 +70,7 @@ def dataset(
         reader.check(key, client.get(key, timeout=wait, readonly=True))
         return reader.convert(key, client.take(key, timeout=wait))
 
-    return _map(names, reader.element_function(fetch), takes=take, ends=ends)
+    return _map(names, reader.element_function(fetch), takes=take, ends=ends, once=once)
 
 
 def queue(
@@ -94,7 +100,11 @@ def queue(
 
 
 def _map(
-    keys: tf.data.Dataset, element: Callable[[tf.Tensor], Any], takes: bool, ends: bool
+    keys: tf.data.Dataset,
+    element: Callable[[tf.Tensor], Any],
+    takes: bool,
+    ends: bool,
+    once: _Once | None = None,
 ) -> tf.data.Dataset:
     """Each key's element. If it `ends`, an OutOfRange from `element` finishes the dataset."""
     # Only the old `map` allows that. The new one promises an element for each key.
@@ -106,34 +116,64 @@ def _map(
         options.experimental_optimization.inject_prefetch = False
         options.experimental_optimization.map_parallelization = False
     # Called so, this also makes an old dataset a new one.
-    return tf.data.Dataset.with_options(elements, options)
+    elements = tf.data.Dataset.with_options(elements, options)
+    return (
+        elements.concatenate(_generated(once.finish, elements.element_spec)) if once else elements
+    )
 
 
-def _key_dataset(
-    keys: Iterable[str] | tf.data.Dataset, peek: bool
-) -> tuple[tf.data.Dataset, str | None]:
-    """The keys as a dataset, and the first of them if `peek`."""
-    one_key = tf.TensorSpec([], tf.string)
+def _generated(source: Callable[[], Iterable[Any]], spec: SpecLike = _ONE_KEY) -> tf.data.Dataset:
+    return tf.data.Dataset.from_generator(source, output_signature=spec)
+
+
+class _Once:
+    """Keys from an iterator. A pass goes on where the last one stopped, unless that was the end."""
+
+    def __init__(self, keys: Iterator[str], peek: bool) -> None:
+        seen = list(itertools.islice(keys, int(peek)))
+        self.first = seen[0] if seen else None
+        self._rest = itertools.chain(seen, keys)
+        self._started = self._finished = False
+
+    def keys(self) -> Iterator[str]:
+        head = [] if self._finished else list(itertools.islice(self._rest, 1))
+        if self._started and not head:
+            raise ValueError(
+                "the keys are an iterator that an earlier pass used up, so this one would be "
+                "empty; pass a list of keys, or the function that makes the iterator"
+            )
+        self._started = True
+        return itertools.chain(head, self._rest)
+
+    def finish(self) -> Iterator[Any]:
+        """It follows the last element, since a queue can end before the keys do."""
+        self._finished = True
+        yield from ()
+
+
+def _key_dataset(keys: Any, peek: bool) -> tuple[tf.data.Dataset, str | None]:
+    """Keys that start again on each pass, as a dataset, and the first of them if `peek`."""
     if isinstance(keys, tf.data.Dataset):
-        given: Any = keys
-        if not one_key.is_compatible_with(given.element_spec):
-            raise TypeError(f"each element of keys must be one string, not {given.element_spec}")
-        first = next(given.as_numpy_iterator(), None) if peek else None
-        return given, None if first is None else first.decode()
+        if not _ONE_KEY.is_compatible_with(keys.element_spec):
+            raise TypeError(f"each element of keys must be one string, not {keys.element_spec}")
+        first = next(keys.as_numpy_iterator(), None) if peek else None
+        return keys, None if first is None else first.decode()
     if isinstance(keys, Collection):
         listed = list(keys)
         names = tf.data.Dataset.from_tensor_slices(tf.constant(listed, tf.string))
         return names, listed[0] if listed else None
-    rest = iter(keys)
-    seen = list(itertools.islice(rest, int(peek)))
-    # An iterator has given up its first key, while any other iterable starts again on each pass.
-    source = itertools.chain(seen, rest) if rest is keys else keys
-    names = tf.data.Dataset.from_generator(lambda: source, output_signature=one_key)
-    return names, seen[0] if seen else None
+    source = keys if callable(keys) and not isinstance(keys, Iterable) else lambda: keys
+    return _generated(source), next(itertools.islice(source(), int(peek)), None)
+
+
+def _is_tuple_of_tensors(tree: object) -> bool:
+    return isinstance(tree, tuple) and all(isinstance(item, Tensor) for item in tree)
 
 
 def _spec_of(value: Tensor | Bundle) -> SpecLike:
     if isinstance(value, Mapping):
+        if value and _is_tuple_of_tensors(tree := value.unpack()):
+            return tuple(map(_spec_of, tree))
         return {name: _spec_of(member) for name, member in value.items()}
     shape = [None, *value.shape[1:]] if value.ndim else []
     return tf.TensorSpec(shape, value.dtype.name)
@@ -144,6 +184,7 @@ class _Reader:
 
     def __init__(self, spec: SpecLike, timeout: float, ends: bool) -> None:
         self._members, self._specs = flatten_spec(spec)
+        self._structure = spec
         self._timeout = timeout
         self._ends = ends
 
@@ -214,6 +255,6 @@ class _Reader:
                 tensors = last.get_value()
             for tensor, spec in zip(tensors, self._specs, strict=True):
                 tensor.set_shape(spec.shape)
-            return unflatten(self._members, tensors)
+            return unflatten(self._structure, iter(tensors))
 
         return element

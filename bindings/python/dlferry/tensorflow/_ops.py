@@ -77,7 +77,7 @@ class Ops:
         timeout: float | None = 0,
         readonly: bool = False,
     ) -> Any:
-        """The tensor under a key, or a dict of the bundle members that `spec` names.
+        """The tensor under a key, or the bundle members that `spec` names, in its structure.
 
         As with `Store.get`, it is copy-on-write, and `readonly=True` is the faster path.
         """
@@ -141,4 +141,4 @@ class Ops:
             **flags,
         )
         found, values = _wait(get, seconds(timeout))
-        return found, unflatten(members, values)
+        return found, unflatten(spec, iter(values))
