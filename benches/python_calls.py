@@ -59,7 +59,7 @@ def main() -> None:
     print(f"| ns per call | {' | '.join(LIBRARIES)} | Ratio to the best peer | Target |")
     print("|---|" + "--:|" * (len(LIBRARIES) + 2))
     report("Take a NumPy array", 1.1, {name: (take, array) for name, take in LIBRARIES.items()})
-    report("Take a PyTorch tensor", 1.6, {name: (take, tensor) for name, take in LIBRARIES.items()})
+    report("Take a PyTorch tensor", 1.0, {name: (take, tensor) for name, take in LIBRARIES.items()})
     report("Give to NumPy", 1.1, {name: (np.from_dlpack, x) for name, x in held.items()})
     report("Give to PyTorch", None, {name: (torch.from_dlpack, x) for name, x in held.items()})
     print(f"\nimport dlferry: {import_milliseconds():.1f} ms")

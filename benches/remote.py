@@ -175,7 +175,7 @@ def chains(url: str) -> None:
                 x = plan(x)
             queued = time.perf_counter()
             with served(url, location.name):
-                assert x.get().tolist() == (X + length).tolist()
+                assert x.get(kind=dlferry.Tensor).tolist() == (X + length).tolist()
             times = queued - start, time.perf_counter() - queued
         print(f"| {length:,} |", *(f"{taken / length * 1e6:.0f} |" for taken in times), flush=True)
 

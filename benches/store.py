@@ -120,7 +120,9 @@ class Channel:
 
     def get(self) -> Any:
         """Wait for one."""
-        return np.from_dlpack(self.store.take(self.key, timeout=None, readonly=self.readonly))
+        return np.from_dlpack(
+            self.store.take(self.key, timeout=None, readonly=self.readonly, kind=dlferry.Tensor)
+        )
 
 
 def hand_over(channel: Any, fresh: Callable[[], Any], trips: int) -> float:

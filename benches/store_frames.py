@@ -72,7 +72,7 @@ class StoreLink:
             return np.from_dlpack(store.take_oldest("frames/", timeout=None, readonly=True)[1])
         while job.polls and not len(store):
             pass
-        return np.from_dlpack(store.take("frame", timeout=None, readonly=True))
+        return np.from_dlpack(store.take("frame", timeout=None, readonly=True, kind=dlferry.Tensor))
 
 
 class IceoryxLink:

@@ -1,10 +1,11 @@
 # The Python binding, and the command, whose tests are in Python. `make python` builds the wheel and
 # unpacks it in $(PYTHON_PATH). `PYTHON_FEATURES=` leaves the heavy features out of it.
 #
-#   make test-python PYTHON_TESTS='-k store'      pytest's arguments; test-wheel takes them too
+#   make test-python PYTHON_TESTS='-k store'      pytest's arguments; test-wheel and test-free-threaded take them too
 #   make test-cli CLI_TESTS='-k diff'
 
-.PHONY: python test-package frameworks-page
+.PHONY: python test-package frameworks-page wheel-free-threaded \
+	free-threaded-test-build test-free-threaded
 
 # The second interpreter has all that the first has, and PyTorch, TensorFlow and JAX.
 PYTHON := $(TOOLS)/python/bin/python
@@ -32,12 +33,30 @@ PORTABLE_ENV := PORTABLE_TOOLS="$(TOOLS)/portable" CC="$(PORTABLE_CC)" \
 	CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER="$(PORTABLE_CC)"
 MATURIN := "$(TOOLS)/maturin/bin/maturin"
 
+# $(call wheel,INTERPRETER,CARGO'S OPTIONS,FOLDER) builds a wheel in FOLDER/wheel, and unpacks it in FOLDER/python.
+define wheel
+rm -rf "$(3)/wheel"
+$(PORTABLE_ENV) $(MATURIN) build $(2) --interpreter "$(1)" \
+	--compatibility manylinux_2_17 --auditwheel check --out "$(3)/wheel"
+rm -rf "$(3)/python"
+"$(1)" -m zipfile --extract "$(3)"/wheel/*.whl "$(3)/python"
+endef
+
 python: $(call tools,python portable maturin) LICENSE-THIRD-PARTY
-	rm -rf "$(BUILD)/wheel"
-	$(PORTABLE_ENV) $(MATURIN) build $(PYTHON_BUILD) --interpreter "$(PYTHON)" \
-		--compatibility manylinux_2_17 --auditwheel check --out "$(BUILD)/wheel"
-	rm -rf "$(PYTHON_PATH)"
-	"$(PYTHON)" -m zipfile --extract "$(BUILD)"/wheel/*.whl "$(PYTHON_PATH)"
+	$(call wheel,$(PYTHON),$(PYTHON_BUILD),$(BUILD))
+
+# A free-threaded Python has no stable ABI, so it gets a wheel of its own. Its tests run on one that is not optimised.
+FREE_PYTHON := $(TOOLS)/free-threaded/bin/python
+FREE_NEEDS := $(call tools,free-threaded portable maturin) LICENSE-THIRD-PARTY
+free_wheel = $(call wheel,$(FREE_PYTHON),--profile $(1) --target-dir "$(CURDIR)/target/free-threaded",$(2)/free-threaded)
+
+wheel-free-threaded: $(FREE_NEEDS)
+	$(call free_wheel,$(PROFILE),$(BUILD))
+	install -D -m 644 -t dist "$(BUILD)"/free-threaded/wheel/*.whl
+
+RELEASE_NEEDS += free-threaded-test-build
+free-threaded-test-build: $(FREE_NEEDS)
+	$(call free_wheel,dev,$(TEST_BUILD))
 
 # A rule that has $(FRAMEWORKS) as prerequisites can run these, which import the wheel.
 FRAMEWORKS := $(call tools,frameworks) python
@@ -55,6 +74,11 @@ test-python: test-package $(call tools,valkey)
 test-wheel: $(FRAMEWORKS) $(call tools,valkey)
 	@echo "== $@"
 	@$(WITH_VALKEY) $(RUN_FRAMEWORKS) -m pytest bindings/python/tests $(PYTHON_TESTS)
+
+test-free-threaded: free-threaded-test-build $(call tools,valkey)
+	@echo "== $@"
+	@$(WITH_VALKEY) PYTHONPATH="$(TEST_BUILD)/free-threaded/python" "$(FREE_PYTHON)" -m pytest \
+		-m 'not frameworks and not large' --ignore bindings/python/tests/frameworks bindings/python/tests $(PYTHON_TESTS)
 
 test-cli: test-build $(REMOTE_TOOLS)
 	@echo "== $@"

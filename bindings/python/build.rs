@@ -1,10 +1,11 @@
-//! Link options of the extension.
+//! Link options of the extension, and which kind of Python it is for.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(thread_exit_unwinds, links_stable_abi, has_winerror)");
+    pyo3_build_config::use_pyo3_cfgs();
     let target_is = |key, value| env::var(key).is_ok_and(|found| found == value);
     // See src/protocol/vectorcall.rs and src/error.rs.
     if target_is("CARGO_CFG_TARGET_OS", "windows") {

@@ -156,8 +156,9 @@ impl Bundle {
         Self::holding(named, "{}".into())
     }
 
-    /// As [`Self::from_tensors`], with metadata.
-    pub(crate) fn holding(
+    /// As [`Self::from_tensors`], with metadata. This is for this project's bindings, and may change.
+    #[doc(hidden)]
+    pub fn holding(
         named: impl IntoIterator<Item = (String, Tensor)>,
         metadata: String,
     ) -> Result<Self> {
@@ -265,9 +266,10 @@ impl Bundle {
         (self.fetch)(position, info)
     }
 
-    /// The members' names, and then that of a tree's skeleton.
-    #[cfg(feature = "files")]
-    pub(crate) fn all_names(&self) -> impl Iterator<Item = &str> {
+    /// The members' names, and then that of a tree's skeleton. This is for this project's bindings, and
+    /// may change.
+    #[doc(hidden)]
+    pub fn all_names(&self) -> impl Iterator<Item = &str> {
         self.names().chain(self.is_tree().then_some(SKELETON))
     }
 

@@ -53,9 +53,16 @@ fn float_text(value: f64, dtype: DType) -> String {
         .unwrap_or(exact)
 }
 
-fn lane_text(dtype: DType, raw: u128) -> String {
+/// Gives a number's text, or `None` for the usual one.
+type Style<'a> = &'a dyn Fn(Scalar) -> Option<String>;
+
+fn lane_text(dtype: DType, raw: u128, style: Style<'_>) -> String {
+    let scalar = Scalar::decode(dtype, raw);
+    if let Some(text) = scalar.and_then(style) {
+        return text;
+    }
     let float = |value| float_text(value, dtype.component());
-    match Scalar::decode(dtype, raw) {
+    match scalar {
         Some(Scalar::Bool(value)) => value.to_string(),
         Some(Scalar::Int(value)) => value.to_string(),
         Some(Scalar::UInt(value)) => value.to_string(),
@@ -70,13 +77,14 @@ fn lane_text(dtype: DType, raw: u128) -> String {
 }
 
 /// Non-empty elements that the CPU can reach. Its methods are given offsets of elements only.
-struct Printer<'a>(&'a Strided<'a>);
+struct Printer<'a>(&'a Strided<'a>, Style<'a>);
 
 impl Printer<'_> {
     fn element(&self, offset: i64) -> String {
         let dtype = self.0.dtype;
         // SAFETY: a printer's memory is reachable, and `shown` gives only positions on its axis.
-        let lane = |lane: i64| lane_text(dtype, unsafe { self.0.lane_bits(offset, lane as u16) });
+        let bits = |lane: i64| unsafe { self.0.lane_bits(offset, lane as u16) };
+        let lane = |lane| lane_text(dtype, bits(lane), self.1);
         match dtype.lanes() {
             1 => lane(0),
             lanes => format!("({})", cells(lanes.into(), lane).join(",")),
@@ -91,7 +99,7 @@ impl Printer<'_> {
     }
 
     /// The last two axes.
-    fn matrix(&self, f: &mut fmt::Formatter<'_>, offset: i64) -> fmt::Result {
+    fn matrix(&self, f: &mut dyn Write, offset: i64) -> fmt::Result {
         let axis = self.0.shape.len() - 2;
         let row = |at: i64| self.row(offset + at * self.0.strides[axis]);
         let rows: Vec<_> = shown(self.0.shape[axis]).map(|at| at.map(row)).collect();
@@ -120,7 +128,7 @@ impl Printer<'_> {
     }
 
     /// Rank 3 and above: a numbered sequence of matrices, elided as one axis would be.
-    fn stack(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn stack(&self, f: &mut dyn Write) -> fmt::Result {
         let outer = &self.0.shape[..self.0.shape.len() - 2];
         for at in shown(outer.iter().product()) {
             if at != Some(0) {
@@ -143,8 +151,8 @@ impl Printer<'_> {
     }
 }
 
-impl Display for Strided<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Strided<'_> {
+    fn print(&self, f: &mut dyn Write, style: Style<'_>) -> fmt::Result {
         let (dtype, shape, device) = (self.dtype, self.shape, self.device);
         if !device.is_host_accessible() {
             return write!(f, "<{dtype} tensor of shape {shape:?} on {device}>");
@@ -152,13 +160,30 @@ impl Display for Strided<'_> {
         if self.numel == 0 {
             return write!(f, "[] (empty {dtype} tensor of shape {shape:?})");
         }
-        let printer = Printer(self);
+        let printer = Printer(self, style);
         match shape.len() {
             0 => f.write_str(&printer.element(0)),
             1 => write!(f, "[{}]", printer.row(0).join(" ")),
             2 => printer.matrix(f, 0),
             _ => printer.stack(f),
         }
+    }
+}
+
+impl Display for Strided<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.print(f, &|_| None)
+    }
+}
+
+impl Tensor {
+    /// As `to_string`, with each number as `style` spells it. This is for this project's bindings, and
+    /// may change.
+    #[doc(hidden)]
+    pub fn to_string_with(&self, style: &dyn Fn(Scalar) -> Option<String>) -> String {
+        let mut text = String::new();
+        _ = self.strided().print(&mut text, style);
+        text
     }
 }
 

@@ -49,7 +49,7 @@ def environment(tmp_path_factory):
 
 
 def test_the_wheel(with_wheel):
-    (wheel,) = DIST.glob("*.whl")
+    (wheel,) = DIST.glob("*-abi3-*.whl")
     *tags, platforms = wheel.stem.split("-")
     assert tags == ["dlferry", VERSION, "cp311", "abi3"]
     assert "manylinux_2_17_x86_64" in platforms.split(".")

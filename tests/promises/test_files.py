@@ -90,6 +90,11 @@ def test_pickles(stored, protocol):
     assert (values["plan"].tags, values["plan"](X).tolist()) == (("model",), Y)
 
 
+def test_a_pickled_bundle(with_trees):
+    bundle = pickle.loads((with_trees / "tree.pickle").read_bytes())
+    assert (repr(contents(bundle.unpack())), bundle.metadata) == (repr(TREE), METADATA)
+
+
 def test_a_pickle_of_a_later_format_is_refused():
     rebuild, (version, *_) = dlferry.zeros(1).__reduce_ex__(4)
     with pytest.raises(ValueError, match=f"pickled in format {version + 1}; .* reads format"):

@@ -90,6 +90,8 @@ def write_files(folder):
     }
     for protocol in (4, 5):
         (folder / f"protocol{protocol}.pickle").write_bytes(pickle.dumps(values, protocol))
+    with dlferry.open(folder / "tree.npz") as bundle:
+        (folder / "tree.pickle").write_bytes(pickle.dumps(bundle, 5))
 
 
 DIES_HOLDING_OBJECTS = """

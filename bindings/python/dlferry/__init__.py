@@ -3,9 +3,10 @@
 Importing this package imports no framework: each is loaded by the first call that needs it.
 """
 
-from . import _native
+from . import _async, _native, _notebook, _tensor
 from ._bundle import Bundle, MemberInfo, Skipped
-from ._errors import NeedsCopyError
+from ._bundle import _unpickle_bundle as _unpickle_bundle
+from ._errors import NeedsCopyError, NotATensorError
 from ._file import load, load_bytes
 from ._frameworks import to_jax, to_numpy, to_tensorflow, to_torch
 from ._native.file import flush, map, open, open_bytes
@@ -27,6 +28,12 @@ from ._native.tensor import (
 from ._native.tensor import _unpickle as _unpickle
 from .store import Store
 
+_async.add_methods(_tensor.TensorMethods, to=Tensor)
+_async.add_methods(_notebook.TensorMethods, to=Tensor)
+_async.add_methods(_notebook.BundleMethods, to=Bundle)
+_async.add_methods(_notebook.StoreMethods, to=Store)
+Tensor.__numpy_dtype__ = _tensor.NUMPY_DTYPE  # type: ignore[assignment]
+
 __version__ = _native.VERSION
 
 __all__ = [
@@ -34,6 +41,7 @@ __all__ = [
     "DType",
     "MemberInfo",
     "NeedsCopyError",
+    "NotATensorError",
     "Skipped",
     "Store",
     "Tensor",

@@ -91,17 +91,31 @@ class Versions:
 
 class StoreMethods:
     async def get_async(
-        self: Any, key: str, *, timeout: float | None = None, readonly: bool = False, after: int = 0
+        self: Any,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type | None = None,
     ) -> Any:
         """As `get`, and by default it waits."""
-        return await _until(partial(self.get, key, timeout=timeout, readonly=readonly, after=after))
+        return await _until(
+            partial(self.get, key, timeout=timeout, readonly=readonly, after=after, kind=kind)
+        )
 
     async def take_async(
-        self: Any, key: str, *, timeout: float | None = None, readonly: bool = False, after: int = 0
+        self: Any,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type | None = None,
     ) -> Any:
         """As `take`, and by default it waits. If it is cancelled, it has taken nothing."""
         return await _until(
-            partial(self.take, key, timeout=timeout, readonly=readonly, after=after)
+            partial(self.take, key, timeout=timeout, readonly=readonly, after=after, kind=kind)
         )
 
     async def take_oldest_async(
@@ -158,6 +172,8 @@ class StreamMethods:
 
 
 class PointerMethods:
-    async def get_async(self: Any, timeout: float | None = None) -> Any:
+    async def get_async(
+        self: Any, timeout: float | None = None, *, kind: type | None = None
+    ) -> Any:
         """As `get`. No thread waits for the result, and the loop's executor transfers it."""
-        return await _until(partial(self.get, timeout), off_loop=True)
+        return await _until(partial(self.get, timeout, kind=kind), off_loop=True)

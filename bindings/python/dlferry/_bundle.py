@@ -7,11 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from . import _frameworks
+from ._native import VERSION
 from ._native.bundle import Members
 from ._native.tensor import DType, Tensor
 
 if TYPE_CHECKING:
     from ._native.tensor import DTypeLike, TreeLike
+
+_PICKLE_FORMAT = 1
 
 
 class MemberInfo:
@@ -167,6 +170,15 @@ class Bundle(Mapping[str, Tensor]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __copy__(self) -> Bundle:
+        return Bundle(self._members)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle has the tensors, the tree and the metadata, and not what was skipped."""
+        members = self._members
+        tensors = {name: members.get(name) for name in members.all_names()}
+        return _unpickle_bundle, (_PICKLE_FORMAT, tensors, members.metadata())
+
     def __repr__(self) -> str:
         if (members := self._open) is None:
             return "<dlferry.Bundle, closed>"
@@ -174,3 +186,17 @@ class Bundle(Mapping[str, Tensor]):
         shown = [*map(repr, names[:8]), *(["..."] if len(names) > 8 else [])]
         skipped = f"; {count} skipped" if (count := members.skipped_count()) else ""
         return f"<dlferry.Bundle of {len(names)}: {', '.join(shown)}{skipped}>"
+
+
+def _unpickle_bundle(version: int, /, *arguments: Any) -> Bundle:
+    """Format 1 has a dict of tensors, with any tree's skeleton, and the metadata as JSON."""
+    if version != _PICKLE_FORMAT:
+        raise ValueError(
+            f"the bundle was pickled in format {version}; "
+            f"dlferry {VERSION} reads format {_PICKLE_FORMAT}"
+        )
+    return Bundle(Members(*arguments))
+
+
+# Pickles name it, so it needs a place that no release will change.
+_unpickle_bundle.__module__ = "dlferry"

@@ -13,6 +13,8 @@ class NeedsCopyError(BufferError, ValueError):
 class NotATensorError(TypeError, AttributeError):
     """An argument has neither `__dlpack__` nor a buffer. The array API raises AttributeError."""
 
+    __module__ = "dlferry"
+
 
 class PendingError(BlockingIOError):
     """One try of an asynchronous call would have waited."""

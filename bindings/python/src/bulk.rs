@@ -1,8 +1,12 @@
 //! Values whose size depends on the input, on their way between Python and Rust.
 //!
-//! PyO3's own conversions abort or panic when an allocation fails. These raise `MemoryError`.
+//! PyO3's own conversions abort or panic when an allocation fails. These raise `MemoryError`. The margin
+//! that the core's heap keeps is no help in a free-threaded Python, whose objects have a heap of their own.
 
-use dlferry::heap::{self, Grow};
+use dlferry::{
+    Scalar,
+    heap::{self, Grow},
+};
 use pyo3::{
     ffi,
     prelude::*,
@@ -41,6 +45,22 @@ pub fn str<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyString>> {
     PyString::from_bytes(py, text.as_bytes())
 }
 
+/// A new number, if Python has one for the value.
+pub fn number(py: Python<'_>, scalar: Scalar) -> Option<PyResult<Bound<'_, PyAny>>> {
+    // SAFETY: the GIL is held, and each call gives a new reference or an error.
+    unsafe {
+        let number = match scalar {
+            Scalar::Bool(value) => ffi::PyBool_FromLong(value.into()),
+            Scalar::Int(value) => ffi::PyLong_FromLongLong(value),
+            Scalar::UInt(value) => ffi::PyLong_FromUnsignedLongLong(value),
+            Scalar::Float(value) => ffi::PyFloat_FromDouble(value),
+            Scalar::Complex(real, imag) => ffi::PyComplex_FromDoubles(real, imag),
+            _ => return None,
+        };
+        Some(Bound::from_owned_ptr_or_err(py, number))
+    }
+}
+
 /// A new `bytes`.
 pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
     // SAFETY: the bytes are only read, and the result is a new `bytes` or an error.
@@ -55,7 +75,7 @@ pub fn list<'py>(
     py: Python<'py>,
     items: impl IntoIterator<Item = PyResult<impl IntoPyObject<'py>>>,
 ) -> PyResult<Bound<'py, PyList>> {
-    let list = PyList::empty(py);
+    let list = py.get_type::<PyList>().call0()?.cast_into::<PyList>()?;
     for item in items {
         list.append(item?)?;
         heap::need(heap::ITEM).or_raise()?;

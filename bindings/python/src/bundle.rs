@@ -5,7 +5,7 @@ use pyo3::{
     exceptions::PyKeyError,
     prelude::*,
     sync::PyOnceLock,
-    types::{PyList, PyString, PyTuple, PyType},
+    types::{PyDict, PyList, PyString, PyTuple, PyType},
 };
 
 #[cfg(feature = "files")]
@@ -16,16 +16,19 @@ use crate::{
     error::OrRaise,
     gil,
     members::Members,
-    tensor::{self, PyTensor},
+    tensor::{self, AnyTensor, PyTensor},
     tree,
 };
 
+/// `dlferry.Bundle`.
+pub fn class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.import(py, "dlferry._bundle", "Bundle")
+}
+
 /// A bundle as a `dlferry.Bundle`.
 pub fn wrap(py: Python<'_>, bundle: Bundle) -> PyResult<Bound<'_, PyAny>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    CLASS
-        .import(py, "dlferry._bundle", "Bundle")?
-        .call1((Members(bundle),))
+    class(py)?.call1((Members(bundle),))
 }
 
 fn nbytes(info: &MemberInfo) -> u64 {
@@ -45,6 +48,21 @@ impl Members {
 
 #[pymethods]
 impl Members {
+    /// Holds the tensors of a dict, which may have a tree's skeleton. `metadata` is JSON.
+    #[new]
+    fn new(tensors: &Bound<'_, PyDict>, metadata: &Bound<'_, PyString>) -> PyResult<Self> {
+        let named = tensors
+            .iter()
+            .map(|(name, value)| Ok((bulk::string(&name)?, value.extract::<AnyTensor>()?.0)));
+        let bundle = Bundle::holding(bulk::collect(named)?, bulk::string(metadata)?);
+        bundle.map(Self).or_raise()
+    }
+
+    /// The members' names, and then that of a tree's skeleton.
+    fn all_names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        bulk::list(py, self.0.all_names().map(|name| bulk::str(py, name)))
+    }
+
     fn count(&self) -> usize {
         self.0.len()
     }

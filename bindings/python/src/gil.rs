@@ -1,9 +1,12 @@
 //! Giving up the GIL for long work, and releasing memory whose owner may run Python code.
 
-use std::ptr;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    ptr,
+};
 
 use dlferry::{DType, ErrorKind, Needs, Tensor};
-use pyo3::{ffi, marker::Ungil, prelude::*};
+use pyo3::{exceptions::PyRuntimeError, ffi, marker::Ungil, prelude::*};
 
 /// Below this, work takes less time than getting the GIL back from another thread can.
 pub const LONG_BYTES: u64 = 256 * 1024;
@@ -47,6 +50,7 @@ pub fn require(
 /// # Safety
 /// This thread holds the GIL.
 #[inline]
+#[allow(deprecated, reason = "their successors are not in Python 3.11")]
 pub unsafe fn keeping_exception(release: impl FnOnce()) {
     // SAFETY: the caller holds the GIL, and the references fetched are given back.
     unsafe {
@@ -99,4 +103,22 @@ impl Drop for Reference {
 pub fn counted<T>(_py: Python<'_>, work: impl FnOnce() -> T) -> T {
     // SAFETY: the GIL is held already, so this only counts.
     unsafe { Python::attach_unchecked(|_| work()) }
+}
+
+/// Runs `body` for a caller in C. After an error or a panic, an exception is pending.
+///
+/// # Safety
+/// This thread holds the GIL.
+#[inline(always)]
+pub unsafe fn enter<T>(body: impl for<'py> FnOnce(Python<'py>) -> PyResult<T>) -> Option<T> {
+    #[cold]
+    fn raise<T>(py: Python<'_>, error: PyErr) -> Option<T> {
+        counted(py, || error.restore(py));
+        None
+    }
+    // SAFETY: the caller holds the GIL.
+    let py = unsafe { Python::assume_attached() };
+    let run = || body(py).map_or_else(|error| raise(py, error), Some);
+    catch_unwind(AssertUnwindSafe(run))
+        .unwrap_or_else(|_| raise(py, PyRuntimeError::new_err("a bug in dlferry: it panicked")))
 }

@@ -4,6 +4,8 @@
 //! `dlferry/_native/<feature>.pyi`. What features share is in `args` (arguments), `error`
 //! (exceptions), `tensor::wrap` and `bundle::wrap` (results), `bulk` (large values) and `gil` (long work).
 //! `protocol` exchanges the core's tensors with other libraries, and `tensor` builds on it.
+//!
+//! Python may be free-threaded. To hold the GIL then means only to be attached, and excludes no other thread.
 
 mod args;
 mod asynchronous;
@@ -18,6 +20,7 @@ mod dtype;
 mod error;
 mod file;
 mod gil;
+mod kind;
 mod members;
 mod protocol;
 #[cfg(feature = "remote")]
@@ -46,8 +49,7 @@ fn submodule(
     parent.setattr(name, module)
 }
 
-// The cache of producers' types relies on the GIL.
-#[pymodule(name = "_native", gil_used = true)]
+#[pymodule(name = "_native", gil_used = false)]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     #[cfg(links_stable_abi)]
     protocol::vectorcall::look_up(module.py())?;

@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use dlferry::{Tensor, Tree, heap};
+use dlferry::{Scalar, Tensor, Tree, heap};
 use pyo3::{
-    IntoPyObjectExt,
     exceptions::{PyTypeError, PyUnicodeError, PyValueError},
     intern,
     prelude::*,
@@ -234,12 +233,13 @@ pub fn wrap<'py>(
     convert: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let each = |items: Vec<Tree>| items.into_iter().map(|item| wrap(py, item, convert));
+    let number = |scalar| bulk::number(py, scalar).expect("Python has these numbers");
     match tree {
         Tree::Null => Ok(py.None().into_bound(py)),
-        Tree::Bool(value) => value.into_bound_py_any(py),
-        Tree::Int(value) if value < 0 => (value as i64).into_bound_py_any(py),
-        Tree::Int(value) => (value as u64).into_bound_py_any(py),
-        Tree::Float(value) => value.into_bound_py_any(py),
+        Tree::Bool(value) => number(Scalar::Bool(value)),
+        Tree::Int(value) if value < 0 => number(Scalar::Int(value as i64)),
+        Tree::Int(value) => number(Scalar::UInt(value as u64)),
+        Tree::Float(value) => number(Scalar::Float(value)),
         Tree::String(text) => bulk::str(py, &text).map(Bound::into_any),
         Tree::Tensor(found) => {
             let found = tensor::wrap(py, found)?.into_any();
@@ -248,12 +248,12 @@ pub fn wrap<'py>(
         Tree::List(items) => bulk::list(py, each(items)).map(Bound::into_any),
         Tree::Tuple(items) => bulk::tuple(py, each(items)).map(Bound::into_any),
         Tree::Dict(pairs) => {
-            let dict = PyDict::new(py);
+            let dict = py.get_type::<PyDict>().call0()?;
             for (key, value) in pairs {
                 dict.set_item(wrap(py, key, None)?, wrap(py, value, convert)?)?;
                 heap::need(heap::ITEM).or_raise()?;
             }
-            Ok(dict.into_any())
+            Ok(dict)
         }
         _ => Err(PyTypeError::new_err("this kind of node is unknown")),
     }

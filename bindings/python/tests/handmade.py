@@ -4,11 +4,15 @@ import ctypes as c
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from pathlib import Path
 
 DELETER = c.CFUNCTYPE(None, c.c_void_p)
 READ_ONLY, IS_COPIED = 1, 2
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+# Such a Python would start by reserving 1 GiB, which no later limit on the address space restrains.
+UNRESERVED = {**os.environ, "MIMALLOC_ARENA_RESERVE": "0"}
 
 
 class Managed(c.Structure):

@@ -11,6 +11,8 @@ import zipfile
 
 import pytest
 
+from handmade import UNRESERVED
+
 pytestmark = pytest.mark.linux("cap on address space")
 
 OPEN = """
@@ -30,7 +32,9 @@ MANY = 20_000
 
 def outcome(path):
     command = [sys.executable, "-S", "-c", OPEN, path]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        command, capture_output=True, text=True, check=True, env=UNRESERVED
+    ).stdout
 
 
 def text(size):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dlferry
-from handmade import Managed, Producer, run_python
+from handmade import FREE_THREADED, Managed, Producer, run_python
 
 VERSIONS = [None, (1, 0)]
 IMPORTS = {
@@ -76,7 +76,8 @@ def test_a_thread_that_python_never_saw_can_release(route):
     thread = call_on_a_native_thread(
         Managed.from_address(address).deleter, ctypes.c_void_p(address)
     )
-    assert threads == [thread]
+    # Without a GIL, Python hands the last reference back to the thread that made the object.
+    assert threads == [threading.get_ident() if FREE_THREADED else thread]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_a_long_chain_of_round_trips_is_freed_without_recursion(give):
 @pytest.mark.large
 def test_a_million_round_trips_leak_nothing():
     code = """
-        import os, sys, numpy as np, dlferry
+        import gc, os, sys, numpy as np, dlferry
         array, memory = np.ones((3, 2), "float32"), bytearray(8)
 
         def trips(count):
@@ -167,6 +168,9 @@ def test_a_million_round_trips_leak_nothing():
                     pass
 
         def state():
+            # A free-threaded Python adds up a class's references only as it collects.
+            if not getattr(sys, "_is_gil_enabled", lambda: True)():
+                gc.collect()
             with open("/proc/self/statm") as statm:
                 resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGESIZE")
             counted = (array, memory, dlferry.Tensor, dlferry.NeedsCopyError)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import dlferry
+from handmade import UNRESERVED
 
 PROGRAM = """
 import pickle, resource, dlferry
@@ -87,7 +88,12 @@ def test_results_that_fill_the_address_space_raise_memory_error(name, tmp_path):
     setup, call = CASES[name]
     program = PROGRAM.format(setup=setup, call=call)
     run = subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False
+        [sys.executable, "-c", program],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        env=UNRESERVED,
+        timeout=600,
     )
     assert (run.returncode, run.stdout, run.stderr) == (0, "5\n", "")
 

@@ -76,6 +76,46 @@ def test_any_indices(array, key):
     assert_agree(lambda: dlferry.from_dlpack(array)[key], lambda: array[as_view(key)])
 
 
+choices = (
+    st.lists(st.integers(-3, 3), max_size=3)
+    | npst.arrays(st.sampled_from(["int8", "int64"]), (2, 1), elements=st.integers(-1, 1))
+    | st.lists(st.booleans(), min_size=1, max_size=2)
+)
+
+
+@settings(seeded, max_examples=1000)
+@given(arrays(), st.lists(entries, max_size=3), st.data())
+def test_one_list_or_mask_among_the_indices_gives_numpys_copy(array, key, data):
+    at = data.draw(st.integers(0, len(key)))
+    masks = st.integers(1, 3).flatmap(lambda n: npst.arrays(bool, array.shape[at:][:n] or 1))
+    key = (*key[:at], data.draw(choices | masks), *key[at:])
+    t = dlferry.from_dlpack(array)
+    try:
+        expected = array[key]
+    except IndexError:
+        with pytest.raises(IndexError):
+            t[key]
+        return
+    try:
+        chosen = t[key]
+    except IndexError:
+        # NumPy lets a wrong index pass where it chooses nothing.
+        assert expected.size == 0
+    else:
+        assert (chosen.shape, chosen.tolist()) == (expected.shape, expected.tolist())
+        assert chosen.origin == "allocated"
+
+
+def test_a_list_is_never_assigned_to_and_two_are_refused():
+    t = dlferry.from_dlpack(np.arange(12).reshape(6, 2))
+    assert t[[1, 5]].tolist() == t[t[:3:2, 1]].tolist() == t[range(1, 6, 4)].tolist()
+    assert t[[1, 5]].tolist() == [[2, 3], [10, 11]]
+    with pytest.raises(TypeError, match="only be read"):
+        t[[1, 5]] = 0
+    with pytest.raises(TypeError, match="only one list"):
+        t[[1], [1]]
+
+
 @st.composite
 def factorings(draw, size):
     shape = []
@@ -161,8 +201,10 @@ def test_as_strided_stays_inside_the_storage():
     [
         (True, TypeError),
         (np.True_, TypeError),
-        ([0], TypeError),
-        (np.array([0]), TypeError),
+        ([0.5], TypeError),
+        (np.array([0.5]), TypeError),
+        ([2], IndexError),
+        ([True], IndexError),
         (1.0, TypeError),
         (slice("a"), TypeError),
         (slice(None, None, 0), ValueError),
@@ -170,7 +212,7 @@ def test_as_strided_stays_inside_the_storage():
         ((None,) * 70, IndexError),
     ],
 )
-def test_indices_that_give_no_view_are_refused(key, error):
+def test_wrong_indices_are_refused(key, error):
     with pytest.raises(error):
         dlferry.zeros((2, 3))[key]
 

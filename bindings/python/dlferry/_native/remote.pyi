@@ -1,10 +1,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, ClassVar, Literal, Self, TypeAlias, final
+from typing import Any, ClassVar, Literal, Self, TypeAlias, final, overload
 
 from typing_extensions import Buffer
 
-from .tensor import DType, DTypeLike, Tensor, TensorLike, TreeLike
+from .._bundle import Bundle
+from .store import _Kind
+from .tensor import DType, DTypeLike, Tensor, TensorLike, TreeLike, _Out
 
 AxesLike: TypeAlias = Sequence[int | str | None]
 ArgumentLike: TypeAlias = Pointer | TreeLike | float
@@ -122,9 +124,23 @@ class Pointer:
     def wait(self, timeout: float | None = None) -> None: ...
     @property
     def is_bundle(self) -> bool: ...
-    # These give a Tensor or a Bundle. The caller knows which, and should not have to narrow.
-    def get(self, timeout: float | None = None, *, out: TensorLike | None = None) -> Any: ...
-    async def get_async(self, timeout: float | None = None) -> Any: ...
+    @overload
+    def get(
+        self, timeout: float | None = None, *, out: None = None, kind: None = None
+    ) -> Tensor | Bundle: ...
+    @overload
+    def get(
+        self, timeout: float | None = None, *, out: None = None, kind: type[_Kind]
+    ) -> _Kind: ...
+    @overload
+    def get(self, timeout: float | None = None, *, out: _Out, kind: None = None) -> _Out: ...
+    @overload
+    async def get_async(
+        self, timeout: float | None = None, *, kind: None = None
+    ) -> Tensor | Bundle: ...
+    @overload
+    async def get_async(self, timeout: float | None = None, *, kind: type[_Kind]) -> _Kind: ...
+    # A Tensor or a Bundle.
     def take(self, timeout: float | None = None) -> Any: ...
     def fetch(self) -> Plan: ...
     def move(self, to: Location, /, timeout: float | None = None) -> Pointer: ...

@@ -1,14 +1,15 @@
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, Literal, Self, TypeAlias, final
+from typing import Any, Literal, Self, TypeAlias, TypeVar, final, overload
 
 from .._async import Versions
 from .._bundle import Bundle
 from .tensor import DType, DTypeLike, ShapeLike, Tensor, TreeLike
 
 _Name: TypeAlias = str | PathLike[str]
-# The caller knows whether a key holds a Tensor or a Bundle, and should not have to narrow.
+_Kind = TypeVar("_Kind", Tensor, Bundle)
+# A Tensor or a Bundle, from a call that has no `kind` to say which.
 _Value: TypeAlias = Any
 _Metadata: TypeAlias = bytes | bytearray | str | Mapping[str, Any]
 
@@ -189,22 +190,90 @@ class Store:
         metadata: _Metadata | None = None,
         timeout: float | None = 0,
     ) -> Draft: ...
+    @overload
     def get(
-        self, key: str, *, timeout: float | None = 0, readonly: bool = False, after: int = 0
-    ) -> _Value: ...
+        self,
+        key: str,
+        *,
+        timeout: float | None = 0,
+        readonly: bool = False,
+        after: int = 0,
+        kind: None = None,
+    ) -> Tensor | Bundle: ...
+    @overload
+    def get(
+        self,
+        key: str,
+        *,
+        timeout: float | None = 0,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type[_Kind],
+    ) -> _Kind: ...
+    @overload
     def take(
-        self, key: str, *, timeout: float | None = 0, readonly: bool = False, after: int = 0
-    ) -> _Value: ...
+        self,
+        key: str,
+        *,
+        timeout: float | None = 0,
+        readonly: bool = False,
+        after: int = 0,
+        kind: None = None,
+    ) -> Tensor | Bundle: ...
+    @overload
+    def take(
+        self,
+        key: str,
+        *,
+        timeout: float | None = 0,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type[_Kind],
+    ) -> _Kind: ...
     def _take_in_place(self, key: str) -> _Value: ...
     def take_oldest(
         self, prefix: str = "", *, timeout: float | None = 0, readonly: bool = False
     ) -> tuple[str, _Value]: ...
+    @overload
     async def get_async(
-        self, key: str, *, timeout: float | None = None, readonly: bool = False, after: int = 0
-    ) -> _Value: ...
+        self,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: None = None,
+    ) -> Tensor | Bundle: ...
+    @overload
+    async def get_async(
+        self,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type[_Kind],
+    ) -> _Kind: ...
+    @overload
     async def take_async(
-        self, key: str, *, timeout: float | None = None, readonly: bool = False, after: int = 0
-    ) -> _Value: ...
+        self,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: None = None,
+    ) -> Tensor | Bundle: ...
+    @overload
+    async def take_async(
+        self,
+        key: str,
+        *,
+        timeout: float | None = None,
+        readonly: bool = False,
+        after: int = 0,
+        kind: type[_Kind],
+    ) -> _Kind: ...
     async def take_oldest_async(
         self, prefix: str = "", *, timeout: float | None = None, readonly: bool = False
     ) -> tuple[str, _Value]: ...
@@ -222,6 +291,8 @@ class Store:
     def remove(self, key: str, *, missing_ok: bool = False) -> None: ...
     def list(self, prefix: str = "") -> builtins.list[Entry]: ...
     def keys(self, prefix: str = "") -> builtins.list[str]: ...
+    def items(self, prefix: str = "") -> Iterator[tuple[str, Tensor | Bundle]]: ...
+    def values(self, prefix: str = "") -> Iterator[Tensor | Bundle]: ...
     def stats(self) -> Stats: ...
     def subscribe(self, prefix: str = "") -> Subscription: ...
     @staticmethod
@@ -233,6 +304,10 @@ class Store:
     def close(self) -> None: ...
     @property
     def _closed(self) -> bool: ...
+    def __getitem__(self, key: str, /) -> Tensor | Bundle: ...
+    def __setitem__(self, key: str, value: TreeLike, /) -> None: ...
+    def __delitem__(self, key: str, /) -> None: ...
+    def __iter__(self) -> Iterator[str]: ...
     def __contains__(self, key: object, /) -> bool: ...
     def __len__(self) -> int: ...
     def __bool__(self) -> bool: ...

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from .._native.tensor import Tensor
 from ..store import Store
 
 # A store's index, and a key in it.
@@ -82,13 +83,14 @@ class Receiver:
     def take(self, index: int, key: str) -> torch.UntypedStorage:
         """The store's own memory, or a copy once the user keeps much, so the store never fills."""
         store, lent = self.stores[index], self._lent[index]
-        if sum(lent.values()) < self._budgets[index]:
+        # Any thread may drop a batch meanwhile.
+        if sum(lent.copy().values()) < self._budgets[index]:
             with suppress(MemoryError):
                 view = memoryview(store._take_in_place(key))
                 lent[key] = view.nbytes
                 weakref.finalize(view, self._returned, index, key)
                 return storage_over(view)
-        return copied(memoryview(store.take(key, readonly=True)))
+        return copied(memoryview(store.take(key, readonly=True, kind=Tensor)))
 
     def _returned(self, index: int, key: str) -> None:
         del self._lent[index][key]
@@ -119,4 +121,6 @@ def take_storage(receiver: str, place: Place) -> torch.UntypedStorage:
 
 def take_batch(receiver: str, place: Place) -> Any:
     index, key = place
-    return pickle.loads(memoryview(_receivers[receiver].stores[index].take(key, readonly=True)))
+    return pickle.loads(
+        memoryview(_receivers[receiver].stores[index].take(key, readonly=True, kind=Tensor))
+    )

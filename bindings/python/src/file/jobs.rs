@@ -143,7 +143,7 @@ fn stats(py: Python<'_>, source: Input, name: Option<&str>, bins: usize) -> PyRe
     let found = wait::without_gil(py, || file::stats(bundle, name, bins))?.or_raise()?;
     let spread = found.spread.as_ref();
     let number = |scalar: &Scalar| {
-        tensor::number_of(py, *scalar)
+        bulk::number(py, *scalar)
             .transpose()
             .map(|it| it.map(Bound::unbind))
     };

@@ -11,6 +11,7 @@ use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     ffi,
     prelude::*,
+    sync::critical_section::with_critical_section,
     types::PyCapsule,
 };
 
@@ -35,16 +36,23 @@ pub fn consume(capsule: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     }
     let raw = capsule.as_ptr();
     // SAFETY: it is a capsule, so no call fails when given its own name. The name says what it
-    // holds, and the new name, which is static, moves that to us.
+    // holds, and the new name, which is static, moves that to us. Of several threads, one renames it.
     unsafe {
-        let name = ffi::PyCapsule_GetName(raw);
-        let managed = ffi::PyCapsule_GetPointer(raw, name);
-        let name = CStr::from_ptr(if name.is_null() { c"".as_ptr() } else { name });
-        if name == VERSIONED {
-            ffi::PyCapsule_SetName(raw, USED_VERSIONED.as_ptr());
+        let (name, managed, is_versioned) = with_critical_section(capsule, || {
+            let name = ffi::PyCapsule_GetName(raw);
+            let managed = ffi::PyCapsule_GetPointer(raw, name);
+            let name = CStr::from_ptr(if name.is_null() { c"".as_ptr() } else { name });
+            let is_versioned = name == VERSIONED;
+            if is_versioned {
+                ffi::PyCapsule_SetName(raw, USED_VERSIONED.as_ptr());
+            } else if name == LEGACY {
+                ffi::PyCapsule_SetName(raw, USED_LEGACY.as_ptr());
+            }
+            (name, managed, is_versioned)
+        });
+        if is_versioned {
             Tensor::import(managed.cast()).map_err(buffer_error)
         } else if name == LEGACY {
-            ffi::PyCapsule_SetName(raw, USED_LEGACY.as_ptr());
             Tensor::import_legacy(managed.cast()).map_err(buffer_error)
         } else if name == USED_VERSIONED || name == USED_LEGACY {
             Err(PyValueError::new_err(
@@ -63,7 +71,7 @@ pub fn consume(capsule: &Bound<'_, PyAny>) -> PyResult<Tensor> {
 /// PyTorch 2.9 ignores the offset, so there is none unless `data` may be an opaque handle. DLPack asks
 /// for NULL in an empty tensor, whose address nothing reads.
 #[inline]
-fn start_of(tensor: &Tensor) -> (*mut c_void, u64) {
+pub fn start_of(tensor: &Tensor) -> (*mut c_void, u64) {
     if tensor.numel() == 0 {
         (ptr::null_mut(), 0)
     } else if tensor.device().has_addresses() {
@@ -74,18 +82,25 @@ fn start_of(tensor: &Tensor) -> (*mut c_void, u64) {
     }
 }
 
-/// A capsule for DLPack 1. `copied` tells the consumer that nobody else has this memory.
+/// A tensor as a consumer gets it. `copied` tells the consumer that nobody else has this memory.
 #[inline]
-pub fn versioned(py: Python<'_>, tensor: Tensor, copied: bool) -> PyResult<Bound<'_, PyAny>> {
+pub fn managed(tensor: Tensor, copied: bool) -> *mut DLManagedTensorVersioned {
     let start = start_of(&tensor);
     let managed = tensor.into_raw();
-    // SAFETY: the handle is ours alone, and is of the kind named. Its elements stay where they are.
+    // SAFETY: the handle is ours alone. Its elements stay where they are.
     unsafe {
         let exported = &mut (*managed).dl_tensor;
         (exported.data, exported.byte_offset) = start;
         (*managed).flags.set(DlpackFlags::IS_COPIED, copied);
-        new(py, managed.cast(), VERSIONED)
     }
+    managed
+}
+
+/// A capsule for DLPack 1.
+#[inline]
+pub fn versioned(py: Python<'_>, tensor: Tensor, copied: bool) -> PyResult<Bound<'_, PyAny>> {
+    // SAFETY: the handle is ours alone, and is of the kind named.
+    unsafe { new(py, managed(tensor, copied).cast(), VERSIONED) }
 }
 
 /// A capsule for consumers from before DLPack 1, which cannot be told that memory is read-only.

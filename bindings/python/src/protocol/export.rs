@@ -23,6 +23,16 @@ pub fn dlpack<'py>(
     source: &Tensor,
     request: &Request,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let (tensor, copied) = tensor(py, source, request)?;
+    match request.versioned {
+        true => capsule::versioned(py, tensor, copied),
+        false => capsule::legacy(py, tensor),
+    }
+}
+
+/// The tensor that answers `request`, and whether it is a copy.
+#[inline(always)]
+pub fn tensor(py: Python<'_>, source: &Tensor, request: &Request) -> PyResult<(Tensor, bool)> {
     source.check_stream(request.stream).map_err(buffer_error)?;
     let moved;
     let source = match request.device {
@@ -48,8 +58,5 @@ pub fn dlpack<'py>(
             source.device()
         )));
     }
-    match request.versioned {
-        true => capsule::versioned(py, tensor, copied),
-        false => capsule::legacy(py, tensor),
-    }
+    Ok((tensor, copied))
 }

@@ -36,7 +36,8 @@ pub fn foreign(
         None => through_protocol(object, producer.family, stream, copy)?,
     };
     if producer.family == Family::Torch {
-        torch::check(object, &tensor)?;
+        // SAFETY: one that is plain is a `torch.Tensor` or a `Parameter`.
+        unsafe { torch::check(object, &tensor, producer.is_plain()) }?;
     }
     Ok(tensor)
 }
@@ -48,10 +49,22 @@ fn through_protocol(
     stream: Option<i64>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
-    check(object, family)?;
+    let py = object.py();
+    match family {
+        // TensorFlow gives a variable new memory rather than write to what such a tensor shares.
+        Family::Variable => {
+            return foreign(
+                &object.call_method0(intern!(py, "read_value"))?,
+                stream,
+                copy,
+            );
+        }
+        Family::Keras => return foreign(&object.getattr(intern!(py, "value"))?, stream, copy),
+        _ => check(object, family)?,
+    }
     let mut tensor = match producer::call_dlpack(object, stream, copy) {
         Ok(capsule) => capsule::consume(&capsule)?,
-        Err(error) => gil::counted(object.py(), || another_way(object, stream, error))?,
+        Err(error) => gil::counted(py, || another_way(object, stream, error))?,
     };
     match family {
         Family::Torch => tensor = torch::hold_storage(object, tensor)?,

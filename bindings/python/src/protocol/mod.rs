@@ -2,8 +2,10 @@
 
 pub mod buffer;
 pub mod capsule;
+pub mod exchange;
 pub mod export;
 pub mod import;
+mod libtorch;
 mod ndarray;
 mod producer;
 mod torch;

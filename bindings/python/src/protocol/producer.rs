@@ -1,6 +1,6 @@
 //! How each type hands over its tensors, found once per type, and the calls that ask it to.
 
-use std::{cell::RefCell, ptr};
+use std::{cell::RefCell, ffi::CStr, ptr};
 
 use dlferry::Tensor;
 use dlpark::ffi::{DLPackExchangeAPI, DLPackExchangeAPIHeader, DLPackVersion};
@@ -14,6 +14,9 @@ use pyo3::{
 
 use super::{ndarray, torch, vectorcall::PyObject_VectorcallMethod};
 use crate::gil;
+
+/// The name of the capsule that holds a type's C exchange API.
+pub static EXCHANGE_API: &CStr = c"dlpack_exchange_api";
 
 /// What is known of a type.
 #[derive(Clone, Copy)]
@@ -30,6 +33,10 @@ pub enum Family {
     NumPy,
     Torch,
     TensorFlow,
+    /// A variable of TensorFlow, whose `read_value()` is a tensor.
+    Variable,
+    /// A variable of Keras, whose `value` is its backend's.
+    Keras,
     /// `numpy.ma.MaskedArray`, whose exports leave out the mask.
     Masked,
     /// NumPy's datetime and timedelta scalars, whose buffers claim to be eight separate bytes.
@@ -43,20 +50,43 @@ struct Cache(RefCell<[Option<Entry>; 16]>);
 type Entry = (Py<PyType>, Producer);
 
 // SAFETY: it is used under the GIL, and no Python code runs while it is borrowed.
+#[cfg(not(Py_GIL_DISABLED))]
 unsafe impl Sync for Cache {}
 
-static CACHE: Cache = Cache(RefCell::new([const { None }; 16]));
+impl Cache {
+    const fn new() -> Self {
+        Self(RefCell::new([const { None }; 16]))
+    }
+
+    #[cfg(not(Py_GIL_DISABLED))]
+    #[inline]
+    fn with<T>(_py: Python<'_>, look: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
+        static CACHE: Cache = Cache::new();
+        look(&CACHE)
+    }
+
+    /// Each thread has its own, until it exits. A lock would make all imports take turns.
+    #[cfg(Py_GIL_DISABLED)]
+    #[inline]
+    fn with<T>(_py: Python<'_>, look: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
+        thread_local!(static CACHE: Cache = const { Cache::new() });
+        CACHE.try_with(look).ok()?
+    }
+}
 
 impl Producer {
     #[inline]
     pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Self> {
         let class = object.get_type_ptr().cast();
-        for (seen, producer) in CACHE.0.borrow().iter().map_while(Option::as_ref) {
-            if seen.as_ptr() == class {
-                return Ok(*producer);
-            }
+        let known = Cache::with(object.py(), |cache| {
+            let seen = cache.0.borrow();
+            let mut entries = seen.iter().map_while(Option::as_ref);
+            Some(entries.find(|entry| entry.0.as_ptr() == class)?.1)
+        });
+        match known {
+            Some(producer) => Ok(producer),
+            None => gil::counted(object.py(), || Self::learn(object.get_type())),
         }
-        gil::counted(object.py(), || Self::learn(object.get_type()))
     }
 
     #[cold]
@@ -77,6 +107,8 @@ impl Producer {
             match &*name.to_string_lossy() {
                 "torch.Tensor" => family = Family::Torch,
                 "tensorflow.python.framework.ops.EagerTensor" => family = Family::TensorFlow,
+                "tensorflow.python.ops.variables.Variable" => family = Family::Variable,
+                "keras.src.backend.common.variables.Variable" => family = Family::Keras,
                 "numpy.ma.MaskedArray" | "numpy.ma.core.MaskedArray" => family = Family::Masked,
                 "numpy.datetime64" | "numpy.timedelta64" => family = Family::Time,
                 _ => {}
@@ -89,14 +121,19 @@ impl Producer {
             _ => {}
         }
         let producer = Self { exchange, family };
-        let evicted = {
-            let mut cache = CACHE.0.borrow_mut();
+        let evicted = Cache::with(class.py(), |cache| {
+            let mut cache = cache.0.borrow_mut();
             cache.rotate_right(1);
             cache[0].replace((class.unbind(), producer))
-        };
+        });
         // Freeing a class can run Python code, so the cache is let go first.
         drop(evicted);
         Ok(producer)
+    }
+
+    /// Whether the type has a C exchange API. In PyTorch's family, only its own types do.
+    pub fn is_plain(self) -> bool {
+        self.exchange.is_some()
     }
 
     /// The object's tensor without a call to `__dlpack__`, which gives the better exception on any
@@ -131,7 +168,7 @@ impl Producer {
 
 /// Finds the table of our major version among those that a capsule offers.
 fn exchange_table(api: &Bound<'_, PyAny>) -> Option<&'static DLPackExchangeAPI> {
-    let name = c"dlpack_exchange_api".as_ptr();
+    let name = EXCHANGE_API.as_ptr();
     // SAFETY: a capsule of this name holds a chain of tables that last as long as the process.
     unsafe {
         if ffi::PyCapsule_IsValid(api.as_ptr(), name) == 0 {

@@ -5,64 +5,33 @@
 
 use std::{ffi::c_void, mem, ptr};
 
-use dlferry::{Desc, Flags, Origin, Tensor};
+use dlferry::{DType, Desc, Flags, Origin, Tensor};
 use dlpark::ffi::{DLDeviceType, DLTensor};
-use pyo3::{
-    exceptions::{PyBufferError, PyTypeError},
-    ffi, intern,
-    prelude::*,
-    sync::PyOnceLock,
-};
+use pyo3::{exceptions::PyBufferError, ffi, intern, prelude::*, sync::PyOnceLock};
 
-use super::vectorcall::PyObject_Vectorcall;
-use crate::{error::OrRaise, gil::Reference};
+use super::{
+    libtorch::{Library, State},
+    vectorcall::PyObject_Vectorcall,
+};
+use crate::{
+    error::OrRaise,
+    gil::{self, Reference},
+};
 
 /// The function of DLPack's C exchange API that describes a tensor and takes no reference to it.
 pub type Describe = unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> i32;
 
-/// Attributes of `torch.Tensor`. Looking them up on each tensor would cost as much as calling them.
-struct Torch {
-    requires_grad: Py<PyAny>,
-    /// The `__get__` of that property.
-    get: ffi::descrgetfunc,
-    is_conj: Py<PyAny>,
-    is_neg: Py<PyAny>,
-    untyped_storage: Py<PyAny>,
-}
-
-impl Torch {
-    #[inline]
-    fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
-        TORCH.get_or_try_init(py, || Self::find(py))
-    }
-
-    #[cold]
-    fn find(py: Python<'_>) -> PyResult<Self> {
-        let class = py.import("torch")?.getattr("Tensor")?;
-        let requires_grad = class.getattr("requires_grad")?;
-        // SAFETY: the slot is NULL or a function of this type.
-        let get: Option<ffi::descrgetfunc> = unsafe {
-            mem::transmute(ffi::PyType_GetSlot(
-                requires_grad.get_type_ptr(),
-                ffi::Py_tp_descr_get,
-            ))
-        };
-        Ok(Self {
-            requires_grad: requires_grad.unbind(),
-            get: get.ok_or_else(|| PyTypeError::new_err("requires_grad is not a property"))?,
-            is_conj: class.getattr("is_conj")?.unbind(),
-            is_neg: class.getattr("is_neg")?.unbind(),
-            untyped_storage: class.getattr("untyped_storage")?.unbind(),
-        })
-    }
-}
-
 /// The tensor's storage. Sparse tensors and some subclasses have none.
 #[inline]
 fn storage(object: &Bound<'_, PyAny>) -> Option<Reference> {
+    // Looking it up on each tensor would cost as much as calling it.
+    static METHOD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let (py, this) = (object.py(), object.as_ptr());
-    let method = Torch::get(py).ok()?.untyped_storage.as_ptr();
+    let find = || {
+        let class = py.import("torch")?.getattr("Tensor")?;
+        class.getattr("untyped_storage").map(Bound::unbind)
+    };
+    let method = METHOD.get_or_try_init(py, find).ok()?.as_ptr();
     // SAFETY: there is one argument, which is alive. The result is a new reference or an error.
     unsafe {
         let result = PyObject_Vectorcall(method, &this, 1, ptr::null_mut());
@@ -107,35 +76,39 @@ pub fn hold_storage(object: &Bound<'_, PyAny>, tensor: Tensor) -> PyResult<Tenso
     unsafe { Tensor::adopt(&tensor.desc(), None, Origin::Imported, owner) }.or_raise()
 }
 
+/// Asks in Python, which a subclass can override.
+#[inline(never)]
+fn ask(object: &Bound<'_, PyAny>, is_complex: bool) -> PyResult<State> {
+    let py = object.py();
+    Ok(State {
+        requires_grad: object.getattr(intern!(py, "requires_grad"))?.is_truthy()?,
+        is_conj: is_complex && object.call_method0(intern!(py, "is_conj"))?.is_truthy()?,
+        is_neg: object.call_method0(intern!(py, "is_neg"))?.is_truthy()?,
+    })
+}
+
 /// Refuses a PyTorch tensor whose memory does not hold its values, or that autograd is tracking.
 /// The exchange API checks none of this, and `__dlpack__` misses negation.
+///
+/// # Safety
+/// If it `is_plain`, the object's type is one of PyTorch's own.
 #[inline]
-pub fn check(object: &Bound<'_, PyAny>, tensor: &Tensor) -> PyResult<()> {
-    let (py, this) = (object.py(), object.as_ptr());
-    let torch = Torch::get(py)?;
-    let truth = |result| {
-        // SAFETY: each call below gives a new reference or an error.
-        let result = unsafe { Bound::from_owned_ptr_or_err(py, result) }?;
-        // SAFETY: `False` always exists.
-        PyResult::Ok(result.as_ptr() != unsafe { ffi::Py_False() } && result.is_truthy()?)
+pub unsafe fn check(object: &Bound<'_, PyAny>, tensor: &Tensor, is_plain: bool) -> PyResult<()> {
+    static LIBRARY: PyOnceLock<Option<Library>> = PyOnceLock::new();
+    let is_complex = tensor.dtype().code() == DType::COMPLEX64.code();
+    // SAFETY: a plain object is a `torch.Tensor`.
+    let state = unsafe {
+        let find = || gil::counted(object.py(), || Library::find(object));
+        match is_plain.then(|| LIBRARY.get_or_init(object.py(), find)) {
+            Some(Some(library)) => library.state(object, is_complex),
+            _ => ask(object, is_complex)?,
+        }
     };
-    // SAFETY: the objects are alive, and a descriptor checks the type of what it is given.
-    let requires_grad =
-        || unsafe { (torch.get)(torch.requires_grad.as_ptr(), this, ptr::null_mut()) };
-    // SAFETY: there is one argument, which is alive.
-    let call = |method: &Py<PyAny>| unsafe {
-        PyObject_Vectorcall(method.as_ptr(), &this, 1, ptr::null_mut())
-    };
-
-    let (is_integer, is_complex) = match tensor.dtype().code() {
-        0 | 1 | 6 => (true, false),
-        code => (false, code == 5),
-    };
-    let problem = if !is_integer && truth(requires_grad())? {
+    let problem = if state.requires_grad {
         "requires grad; pass tensor.detach()"
-    } else if is_complex && truth(call(&torch.is_conj))? {
+    } else if state.is_conj {
         "is conjugated lazily; pass tensor.resolve_conj()"
-    } else if truth(call(&torch.is_neg))? {
+    } else if state.is_neg {
         "is negated lazily; pass tensor.resolve_neg()"
     } else if tensor.data().addr() < LOW_ADDRESS && storage_is_freed(object, tensor)? {
         "has no memory: its storage was freed"

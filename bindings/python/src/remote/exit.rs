@@ -35,7 +35,8 @@ struct Live {
     closing: Option<(Sender<()>, Receiver<()>)>,
 }
 
-/// It is locked only under the GIL, so a fork never finds it held.
+/// It is locked only under the GIL and around no Python code. A fork waits for each attached thread, even
+/// in a free-threaded Python, and so never finds it held.
 fn live(_py: Python<'_>) -> MutexGuard<'static, Live> {
     let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
     if live.process != process::id() {

@@ -32,6 +32,8 @@ impl<T> Closable<T> {
 
     pub fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
-        *self.value.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let value = (self.value.lock().unwrap_or_else(PoisonError::into_inner)).take();
+        // Dropping it can run Python code, so the lock is let go first.
+        drop(value);
     }
 }

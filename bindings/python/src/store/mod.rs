@@ -11,12 +11,12 @@ use std::{sync::Arc, time::Duration};
 
 use dlferry::{
     ErrorKind,
-    store::{OpenOptions, ReaderOptions, Store},
+    store::{self, GetOptions, OpenOptions, ReaderOptions, Store},
 };
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
-    types::{PyList, PyString, PyTuple, PyType},
+    types::{PyIterator, PyList, PyString, PyTuple, PyType},
 };
 
 use self::{
@@ -33,6 +33,7 @@ use crate::{
     declared::Declared,
     error::OrRaise,
     file::file_error,
+    kind::Kind,
     wait,
 };
 
@@ -46,7 +47,9 @@ type Object<'py> = PyResult<Bound<'py, PyAny>>;
 /// its last client. The limits and `format_version` apply only to a store that this call creates;
 /// dlferry 0.1.0 can share one of version 1. A store can be used from any thread,
 /// inherited through `fork`, and pickled to another process.
-#[pyclass(name = "Store", module = "dlferry", frozen, weakref)]
+///
+/// As with a dict, `store[key]` gets, replaces or removes, and iterating gives the keys that are there now.
+#[pyclass(name = "Store", module = "dlferry", frozen, weakref, mapping)]
 struct PyStore {
     store: Closable<Store>,
     /// The name by which another process opens it.
@@ -71,6 +74,22 @@ impl PyStore {
     ) -> PyResult<T> {
         let store = self.store.get("store")?;
         wait::briefly(py, || call(&store))?.or_raise()
+    }
+
+    #[inline]
+    fn fetch<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        kind: Option<Kind>,
+        options: &GetOptions,
+    ) -> Object<'py> {
+        let get = |store: &Store| match kind {
+            None => store.get_any(key, options),
+            Some(Kind::Tensor) => store.get(key, options).map(store::Object::Tensor),
+            Some(Kind::Bundle) => store.get_bundle(key, options).map(store::Object::Bundle),
+        };
+        values::wrap(py, self.briefly(py, get)?)
     }
 
     fn detached<T: Send>(
@@ -242,11 +261,13 @@ impl PyStore {
 
     /// The tensor or Bundle under a key. A miss raises KeyError, or after a wait TimeoutError.
     ///
-    /// Writes to it stay private to this process. `readonly=True` is faster, but PyTorch ignores
-    /// that flag and crashes on a write. `after` accepts only a version with a higher `sequence`.
+    /// Writes to it stay private to this process. `readonly=True` saves a mapping, for NumPy and JAX. Leave it
+    /// out for PyTorch and TensorFlow: they cannot keep memory read-only, so `to_torch` and `to_tensorflow`
+    /// would copy all of it. `after` accepts only a version with a higher `sequence`. `kind`, which is Tensor or
+    /// Bundle, refuses the other.
     #[pyo3(
-        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0),
-        text_signature = "($self, key, *, timeout=0, readonly=False, after=0)"
+        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0, kind = None),
+        text_signature = "($self, key, *, timeout=0, readonly=False, after=0, kind=None)"
     )]
     fn get<'py>(
         &self,
@@ -255,15 +276,16 @@ impl PyStore {
         timeout: Timeout,
         readonly: bool,
         after: u64,
+        kind: Option<Kind>,
     ) -> Object<'py> {
         let options = get_options(timeout, readonly).after(after);
-        values::wrap(py, self.briefly(py, |store| store.get_any(key, &options))?)
+        self.fetch(py, key, kind, &options)
     }
 
     /// As `get`, and removes the key. Of several takers, exactly one succeeds.
     #[pyo3(
-        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0),
-        text_signature = "($self, key, *, timeout=0, readonly=False, after=0)"
+        signature = (key, *, timeout = NO_WAIT, readonly = false, after = 0, kind = None),
+        text_signature = "($self, key, *, timeout=0, readonly=False, after=0, kind=None)"
     )]
     fn take<'py>(
         &self,
@@ -272,15 +294,16 @@ impl PyStore {
         timeout: Timeout,
         readonly: bool,
         after: u64,
+        kind: Option<Kind>,
     ) -> Object<'py> {
         let options = get_options(timeout, readonly).after(after).take(true);
-        values::wrap(py, self.briefly(py, |store| store.get_any(key, &options))?)
+        self.fetch(py, key, kind, &options)
     }
 
     /// As `take`, where writes may go to the store's own memory, which forked children share.
     fn _take_in_place<'py>(&self, py: Python<'py>, key: &str) -> Object<'py> {
         let options = get_options(NO_WAIT, false).take(true).in_place(true);
-        values::wrap(py, self.briefly(py, |store| store.get_any(key, &options))?)
+        self.fetch(py, key, None, &options)
     }
 
     /// Takes the oldest object whose key starts with `prefix`, and returns its key and its value.
@@ -366,7 +389,7 @@ impl PyStore {
         let found = keys.into_iter().zip(ready);
         bulk::list(
             py,
-            found.filter_map(|(key, ready)| ready.then_some(Ok(key))),
+            found.filter_map(|(key, ready)| ready.then(|| bulk::str(py, &key))),
         )
     }
 
@@ -396,7 +419,7 @@ impl PyStore {
     #[pyo3(signature = (prefix = ""))]
     fn keys<'py>(&self, py: Python<'py>, prefix: &str) -> PyResult<Bound<'py, PyList>> {
         let entries = self.detached(py, |store| store.list(prefix))?;
-        bulk::list(py, entries.into_iter().map(|entry| Ok(entry.key)))
+        bulk::list(py, entries.iter().map(|entry| bulk::str(py, &entry.key)))
     }
 
     /// The store's use, and which process pins what.
@@ -439,6 +462,22 @@ impl PyStore {
     #[getter]
     fn _closed(&self) -> bool {
         self.store.is_closed()
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, key: &str) -> Object<'py> {
+        self.get(py, key, NO_WAIT, false, 0, None)
+    }
+
+    fn __setitem__(&self, py: Python<'_>, key: &str, value: Value) -> PyResult<()> {
+        self.put(py, key, value, true, false, None, NO_WAIT, None, false)
+    }
+
+    fn __delitem__(&self, py: Python<'_>, key: &str) -> PyResult<()> {
+        self.remove(py, key, false)
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        self.keys(py, "")?.try_iter()
     }
 
     fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {

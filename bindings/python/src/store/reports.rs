@@ -1,6 +1,6 @@
 //! What a store tells about itself, as read-only records.
 
-use dlferry::store;
+use dlferry::{Scalar, store};
 use pyo3::{prelude::*, types::PyTuple};
 
 use crate::{bulk, dtype::PyDType};
@@ -99,7 +99,8 @@ pub fn entries(
     entries: Vec<store::Entry>,
 ) -> impl Iterator<Item = PyResult<Entry>> {
     let convert = move |entry: store::Entry| {
-        let shape = entry.dtype.map(|_| PyTuple::new(py, entry.shape));
+        let extents = (entry.shape.into_iter()).filter_map(|it| bulk::number(py, Scalar::Int(it)));
+        let shape = entry.dtype.map(|_| bulk::tuple(py, extents));
         Ok(Entry {
             key: entry.key,
             state: entry.state.name(),

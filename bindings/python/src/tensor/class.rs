@@ -5,7 +5,11 @@ use std::mem::ManuallyDrop;
 use dlferry::Tensor;
 use pyo3::prelude::*;
 
-use crate::{error::OrRaise, gil, protocol::import};
+use crate::{
+    error::OrRaise,
+    gil,
+    protocol::{exchange, import},
+};
 
 /// A view of an n-dimensional array that any DLPack consumer can take.
 ///
@@ -31,6 +35,18 @@ pub type Wrapped<'py> = PyResult<Bound<'py, PyTensor>>;
 pub fn wrap(py: Python<'_>, tensor: Tensor) -> Wrapped<'_> {
     let tensor = ManuallyDrop::new(tensor);
     Bound::new(py, PyTensor { tensor })
+}
+
+impl exchange::Class for PyTensor {
+    #[inline]
+    fn tensor<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<&'a Tensor> {
+        Ok(&object.cast_exact::<Self>()?.get().tensor)
+    }
+
+    #[inline]
+    fn wrap(py: Python<'_>, tensor: Tensor) -> Object<'_> {
+        wrap(py, tensor).map(Bound::into_any)
+    }
 }
 
 /// A view of `object`. Another library's, on another device, is ordered on the default stream.

@@ -3,14 +3,9 @@
 //! Each serves its usual arguments itself, and passes any others to the PyO3 function that it
 //! replaces, which owns the signature, the documentation and the errors.
 
-use std::{
-    ffi::CString,
-    panic::{AssertUnwindSafe, catch_unwind},
-    ptr,
-};
+use std::{ffi::CString, ptr};
 
 use pyo3::{
-    exceptions::PyRuntimeError,
     ffi::{self, PyObject},
     prelude::*,
     sync::PyOnceLock,
@@ -21,6 +16,7 @@ use super::class::{Object, PyTensor, wrap};
 use crate::{
     gil,
     protocol::{
+        exchange,
         export::{self, Request},
         import,
         vectorcall::PyObject_Vectorcall,
@@ -42,25 +38,14 @@ static GENERAL: PyOnceLock<General> = PyOnceLock::new();
 /// This thread holds the GIL.
 #[inline(always)]
 unsafe fn enter(body: impl for<'py> FnOnce(Python<'py>, &General) -> Object<'py>) -> *mut PyObject {
-    // SAFETY: the caller holds the GIL.
-    let py = unsafe { Python::assume_attached() };
-    let run = || {
+    let run = |py: Python<'_>| {
         let general = GENERAL
             .get(py)
             .expect("it is set before these are installed");
-        match body(py, general) {
-            Ok(result) => result.into_ptr(),
-            Err(error) => raise(py, error),
-        }
+        body(py, general).map(Bound::into_ptr)
     };
-    catch_unwind(AssertUnwindSafe(run))
-        .unwrap_or_else(|_| raise(py, PyRuntimeError::new_err("a bug in dlferry: it panicked")))
-}
-
-#[cold]
-fn raise(py: Python<'_>, error: PyErr) -> *mut PyObject {
-    gil::counted(py, || error.restore(py));
-    ptr::null_mut()
+    // SAFETY: the caller holds the GIL.
+    unsafe { gil::enter(run) }.unwrap_or(ptr::null_mut())
 }
 
 unsafe extern "C" fn from_dlpack(
@@ -165,7 +150,7 @@ fn definition(
     })))
 }
 
-/// Replaces the module's `from_dlpack`, and `Tensor.__dlpack__`.
+/// Replaces the module's `from_dlpack`, and `Tensor.__dlpack__`, and offers the C exchange API.
 pub fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     let class = py.get_type::<PyTensor>();
@@ -188,5 +173,9 @@ pub fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
         (function, Bound::from_owned_ptr_or_err(py, method)?)
     };
     module.setattr("from_dlpack", function)?;
+    class.setattr(
+        "__dlpack_c_exchange_api__",
+        exchange::table::<PyTensor>(py)?,
+    )?;
     class.setattr("__dlpack__", method)
 }

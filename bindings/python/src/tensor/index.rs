@@ -8,13 +8,14 @@ use pyo3::{
     types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple},
 };
 
+use super::{class::PyTensor, values};
 use crate::{
     args::is_integer,
     bulk,
     error::{exception, type_name},
 };
 
-fn entry(object: &Bound<'_, PyAny>) -> PyResult<Index> {
+pub fn entry(object: &Bound<'_, PyAny>) -> PyResult<Index> {
     let py = object.py();
     if object.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
@@ -37,9 +38,14 @@ fn entry(object: &Bound<'_, PyAny>) -> PyResult<Index> {
             -1 if PyErr::occurred(py) => Err(PyErr::fetch(py)),
             position => Ok(Index::At(position as i64)),
         }
+    } else if let Ok(ours) = object.cast_exact::<PyTensor>()
+        && ours.get().tensor.ndim() == 0
+    {
+        // With `__index__`, `bytearray(tensor)` would take it for a length.
+        entry(&values::item(py, &ours.get().tensor)?)
     } else {
         Err(PyTypeError::new_err(format!(
-            "an index is an integer, a slice, None or ..., not {}; masks and lists would copy",
+            "an index is an integer, a slice, None or ..., not {}; a list or a mask can only be read, as a copy",
             type_name(object)
         )))
     }
@@ -66,11 +72,15 @@ pub fn entries(key: &Bound<'_, PyAny>) -> PyResult<Vec<Index>> {
 
 /// The view `tensor[key]`.
 pub fn view(tensor: &Tensor, key: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    let result = match key.cast::<PyTuple>() {
-        Ok(_) => tensor.index(&entries(key)?),
-        Err(_) => tensor.index(&[entry(key)?]),
-    };
-    result.map_err(|error| match error.kind() {
+    match key.cast::<PyTuple>() {
+        Ok(_) => apply(tensor, &entries(key)?),
+        Err(_) => apply(tensor, &[entry(key)?]),
+    }
+}
+
+/// The view that the entries choose.
+pub fn apply(tensor: &Tensor, entries: &[Index]) -> PyResult<Tensor> {
+    tensor.index(entries).map_err(|error| match error.kind() {
         ErrorKind::Invalid | ErrorKind::Limit => PyIndexError::new_err(error.to_string()),
         _ => exception(error),
     })

@@ -7,10 +7,11 @@ use pyo3::{
     exceptions::{PyTypeError, PyValueError},
     ffi,
     prelude::*,
-    types::{IntoPyDict, PyComplex, PyFloat, PyInt, PyTuple},
+    types::{IntoPyDict, PyComplex, PyFloat, PyInt, PyString, PyTuple},
 };
 
 use super::{
+    choose,
     class::{Object, PyTensor, Wrapped, wrap},
     index, pickle,
     scaled::{AnyFactor, Keywords},
@@ -358,7 +359,8 @@ impl PyTensor {
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Wrapped<'py> {
-        wrap(key.py(), index::view(&self.tensor, key)?)
+        let copy = |refused| choose::copy(&self.tensor, key)?.ok_or(refused);
+        wrap(key.py(), index::view(&self.tensor, key).or_else(copy)?)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -412,6 +414,15 @@ impl PyTensor {
 
     fn __str__(&self) -> String {
         self.tensor.to_string()
+    }
+
+    /// As `str`, with each element formatted as `spec` says.
+    #[pyo3(signature = (spec, /))]
+    fn __format__(&self, spec: &Bound<'_, PyString>) -> PyResult<String> {
+        match spec.is_empty()? {
+            true => Ok(self.__str__()),
+            false => values::formatted(&self.tensor, spec),
+        }
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

@@ -1,5 +1,6 @@
 //! The class `dlferry.Tensor`, and the functions of `dlferry._native.tensor`.
 
+mod choose;
 mod class;
 mod fast;
 mod functions;
@@ -14,7 +15,4 @@ pub use class::writable_view;
 pub use class::{AnyTensor, PyTensor, elements_of, wrap};
 pub use functions::register;
 #[cfg(feature = "files")]
-pub use {
-    index::entries as index_entries,
-    values::{number_of, source},
-};
+pub use {index::entries as index_entries, values::source};

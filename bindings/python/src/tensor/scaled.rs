@@ -14,7 +14,7 @@ use super::{
 use crate::{
     args::AnyDType,
     bulk,
-    error::{OrRaise, blamed},
+    error::{OrRaise, blamed, exception},
     gil,
     protocol::import,
 };
@@ -225,18 +225,28 @@ fn gather<'py>(
         values::listed::<i64>(indices).map_err(|error| blamed(src.py(), error, "indices"))?,
         Keywords(scale, shift, round),
     );
-    let (row, scaling) = (
-        src.nbytes() / src.shape().first().map_or(1, |&rows| rows.max(1) as u64),
-        keywords.scaling(),
-    );
-    let nbytes = row.saturating_mul(indices.numel() as u64);
-    match deliver(py, (out, dtype), nbytes, |output| {
+    let scaling = keywords.scaling();
+    deliver(py, (out, dtype), chosen_bytes(&src, &indices), |output| {
         dlferry::gather(&src, &indices, output, scaling.as_ref())
-    })? {
-        Err(error) if error.message().starts_with("index ") => {
-            Err(PyIndexError::new_err(error.to_string()))
-        }
-        other => other.or_raise(),
+    })?
+    .map_err(gather_error)
+}
+
+/// A copy of the rows of `src` at `indices`.
+pub fn rows(py: Python<'_>, src: &Tensor, indices: &Tensor) -> PyResult<Tensor> {
+    let gather = || dlferry::gather(src, indices, Output::New, None);
+    gil::detach_if_long(py, chosen_bytes(src, indices), gather).map_err(gather_error)
+}
+
+fn chosen_bytes(src: &Tensor, indices: &Tensor) -> u64 {
+    let row = src.nbytes() / src.shape().first().map_or(1, |&rows| rows.max(1) as u64);
+    row.saturating_mul(indices.numel() as u64)
+}
+
+fn gather_error(error: dlferry::Error) -> PyErr {
+    match error.message().starts_with("index ") {
+        true => PyIndexError::new_err(error.to_string()),
+        false => exception(error),
     }
 }
 

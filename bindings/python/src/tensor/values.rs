@@ -1,37 +1,26 @@
 //! Elements as Python numbers, and Python numbers as tensors.
 
+use std::cell::OnceCell;
+
 use dlferry::{
-    DType, Element, Output, Scalar, Tensor,
+    DType, Element, Output, Tensor,
     heap::{self, Grow},
 };
 use pyo3::{
-    IntoPyObjectExt,
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     ffi,
     prelude::*,
-    types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyRange, PyTuple},
+    types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyRange, PyString, PyTuple},
 };
 
 use super::class::{Object, elements_of};
 use crate::{bulk, error::OrRaise, gil};
 
-/// More than Python takes for a number. PyO3 panics if it cannot make one.
+/// More than Python takes for a number.
 const NUMBER_BYTES: usize = 64;
 
-/// A value as Python's number.
-pub fn number_of(py: Python<'_>, scalar: Scalar) -> Option<Object<'_>> {
-    Some(match scalar {
-        Scalar::Bool(value) => value.into_bound_py_any(py),
-        Scalar::Int(value) => value.into_bound_py_any(py),
-        Scalar::UInt(value) => value.into_bound_py_any(py),
-        Scalar::Float(value) => value.into_bound_py_any(py),
-        Scalar::Complex(real, imag) => Ok(PyComplex::from_doubles(py, real, imag).into_any()),
-        _ => return None,
-    })
-}
-
 fn number<'py>(py: Python<'py>, tensor: &Tensor, index: &[i64]) -> Object<'py> {
-    number_of(py, tensor.item(index).or_raise()?).unwrap_or_else(|| {
+    bulk::number(py, tensor.item(index).or_raise()?).unwrap_or_else(|| {
         Err(PyTypeError::new_err(format!(
             "Python has no number for {}",
             tensor.dtype()
@@ -69,6 +58,17 @@ pub fn nested<'py>(py: Python<'py>, tensor: &Tensor, index: &mut Vec<i64>) -> Ob
         index.pop();
     }
     Ok(list.into_any())
+}
+
+/// The printed tensor, with `format(number, spec)` for each element.
+pub fn formatted(tensor: &Tensor, spec: &Bound<'_, PyString>) -> PyResult<String> {
+    let failure = OnceCell::new();
+    let text = tensor.to_string_with(&|scalar| {
+        let text = bulk::number(spec.py(), scalar)?
+            .and_then(|number| bulk::string(&number.call_method1("__format__", (spec,))?));
+        text.map_err(|error| failure.set(error)).ok()
+    });
+    failure.into_inner().map_or(Ok(text), Err)
 }
 
 fn scalar<T: Element>(value: T) -> PyResult<Tensor> {

@@ -185,9 +185,28 @@ def test_torch_dtypes_and_masks():
         dlferry.zeros(1, "float8_e3m4").to_torch()
     t = dlferry.zeros((2, 3))
     assert t[torch.tensor(1)].shape == (3,)
-    for key in (torch.tensor([1]), torch.tensor(True)):
-        with pytest.raises(TypeError):
-            t[key]
+    assert t[torch.tensor([1])].shape == t[torch.tensor([False, True])].shape == (1, 3)
+    with pytest.raises(TypeError):
+        t[torch.tensor(True)]
+
+
+def test_a_flag_that_is_set_in_place_is_seen_with_no_python_call():
+    tensor, calls = torch.ones(2), []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            calls.append(function.__name__)
+            return function(*args, **(kwargs or {}))
+
+    dlferry.from_dlpack(tensor)
+    with Watch():
+        dlferry.from_dlpack(tensor)
+    assert calls == ["untyped_storage"]
+    with pytest.raises(BufferError, match="detach"):
+        dlferry.from_dlpack(tensor.requires_grad_())
+    torch._C._set_neg(tensor.requires_grad_(False), True)
+    with pytest.raises(BufferError, match="resolve_neg"):
+        dlferry.from_dlpack(tensor)
 
 
 def test_writing_to_what_came_from_a_read_only_mapping_is_safe(tmp_path):

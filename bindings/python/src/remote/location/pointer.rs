@@ -16,6 +16,7 @@ use crate::{
     bulk, bundle,
     dtype::PyDType,
     error::OrRaise,
+    kind,
     remote::{
         arguments::{arrange, tensor_of},
         convert::{Undelivered, printed, quoted, returned},
@@ -224,19 +225,24 @@ impl PyPointer {
 
     /// A copy of the tensor, or of a tree as a Bundle. It stays at its location.
     ///
-    /// With `out`, a tensor of its shape, it fills and returns that.
-    #[pyo3(signature = (timeout=Timeout(None), *, out=None), text_signature = "($self, timeout=None, *, out=None)")]
+    /// With `out`, a tensor of its shape, it fills and returns that. `kind`, which is Tensor or Bundle, refuses
+    /// the other.
+    #[pyo3(
+        signature = (timeout=Timeout(None), *, out=None, kind=None),
+        text_signature = "($self, timeout=None, *, out=None, kind=None)"
+    )]
     fn get<'py>(
         &self,
         py: Python<'py>,
         timeout: Timeout,
         out: Option<Bound<'py, PyAny>>,
+        kind: Option<kind::Kind>,
     ) -> PyResult<Bound<'py, PyAny>> {
         if let Some(out) = out {
             let target = tensor::writable_view(&out)?;
             return exchange(py, || self.core.get_into(&target, timeout.0)).map(|()| out);
         }
-        match self.core.is_bundle() {
+        match kind.map_or(self.core.is_bundle(), |it| it == kind::Kind::Bundle) {
             true => bundle::wrap(py, exchange(py, || self.core.get_bundle(timeout.0))?),
             false => {
                 tensor::wrap(py, exchange(py, || self.core.get(timeout.0))?).map(Bound::into_any)
