@@ -37,6 +37,10 @@ def report(job: str, target: float | None, calls: dict[str, tuple[Any, Any]]) ->
     print(f"| {job} | {' | '.join(cells)} | {ratio:.2f} | {goal} |", flush=True)
 
 
+def on_new_tensors(take: Any) -> Any:
+    return lambda shape: take(torch.empty(shape))
+
+
 def import_milliseconds() -> float:
     code = "import time; t = time.perf_counter(); import dlferry; print(time.perf_counter() - t)"
     runs = (subprocess.check_output([sys.executable, "-c", code]) for _ in range(5))
@@ -60,6 +64,8 @@ def main() -> None:
     print("|---|" + "--:|" * (len(LIBRARIES) + 2))
     report("Take a NumPy array", 1.1, {name: (take, array) for name, take in LIBRARIES.items()})
     report("Take a PyTorch tensor", 1.0, {name: (take, tensor) for name, take in LIBRARIES.items()})
+    fresh = {name: (on_new_tensors(take), (3, 2)) for name, take in LIBRARIES.items()}
+    report("Make a PyTorch tensor and take it", None, fresh)
     report("Give to NumPy", 1.1, {name: (np.from_dlpack, x) for name, x in held.items()})
     report("Give to PyTorch", None, {name: (torch.from_dlpack, x) for name, x in held.items()})
     print(f"\nimport dlferry: {import_milliseconds():.1f} ms")
