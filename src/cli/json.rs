@@ -39,6 +39,12 @@ impl Object {
         }
     }
 
+    /// As `records`, for an object that is itself on one line.
+    pub fn list(self, key: &str, records: impl IntoIterator<Item = Self>) -> Self {
+        let lines: Vec<_> = records.into_iter().map(|record| record.line()).collect();
+        self.raw(key, &format!("[{}]", lines.join(", ")))
+    }
+
     pub fn line(&self) -> String {
         format!("{{{}}}", self.0.join(", "))
     }

@@ -74,15 +74,13 @@ pub fn record(queue: &QueueInfo) -> Object {
             .field("skip", reader.skips)
             .field("sequence", reader.done)
             .field("skipped", reader.skipped)
-            .line()
     };
-    let readers = Vec::from_iter(queue.readers.iter().map(reader));
     Object::default()
         .field("prefix", &queue.prefix)
         .field("items", queue.items)
         .field("depth", queue.depth)
         .field("ended", queue.has_ended)
-        .raw("readers", &format!("[{}]", readers.join(", ")))
+        .list("readers", queue.readers.iter().map(reader))
 }
 
 pub fn print(out: &mut Terminal, queues: &[QueueInfo]) -> Result {

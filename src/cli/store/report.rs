@@ -107,12 +107,11 @@ impl Client<'_> {
     }
 
     fn record(&self) -> Object {
-        let pins = Vec::from_iter(self.info.pins.iter().map(|pin| record(pin).line()));
         Object::default()
             .field("pid", self.info.pid)
             .field("pid_namespace", self.info.pid_namespace)
             .field("program", self.program())
-            .raw("pins", &format!("[{}]", pins.join(", ")))
+            .list("pins", self.info.pins.iter().map(record))
     }
 
     fn rows(&self) -> Vec<Vec<String>> {
