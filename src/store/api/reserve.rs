@@ -140,7 +140,7 @@ impl<'a> Search<'a> {
                 return Err(table.exists(key));
             }
             if let Some(queue) = queues::of(&client.region, key.bytes) {
-                queues::check_open(table.region, key.bytes)?;
+                queues::refuse_ended(table.region, queue)?;
                 if (1..=queue.count.get()).contains(&queue.depth.get()) {
                     client.check_heard()?;
                 }

@@ -59,8 +59,7 @@ impl Attachment {
             has_loans: false.into(),
             forking: false.into(),
             local: Default::default(),
-            restful: 0.into(),
-            rest: 0.into(),
+            spinner: Default::default(),
             heard_ms: 0.into(),
         }));
         clients.push(client.0.clone());

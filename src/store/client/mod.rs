@@ -12,6 +12,7 @@ mod path;
 mod pin;
 mod pressure;
 mod proof;
+mod spinner;
 mod trimmer;
 mod waiting;
 

@@ -16,6 +16,7 @@ use super::{
     lock::{Locked, SPINS},
     path::StorePath,
     proof::{Proof, refuse_guest},
+    spinner::Spinner,
 };
 use crate::{
     error::{Result, error},
@@ -80,10 +81,7 @@ pub(crate) struct Client {
     /// Set while a thread of this process forks. Other threads must then give the store's lock back.
     pub(super) forking: AtomicBool,
     pub(super) local: Mutex<Local>,
-    /// How many waits go to sleep at once, since the last one that stayed awake did so for nothing.
-    pub(super) restful: AtomicU32,
-    /// What `restful` last started from, less a quarter for each wait since that was right to stay awake.
-    pub(super) rest: AtomicU32,
+    pub(super) spinner: Spinner,
     /// When a put into a full queue last found that the store had not been replaced.
     pub(super) heard_ms: AtomicU64,
 }

@@ -2,7 +2,6 @@
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::RangeInclusive,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -19,12 +18,6 @@ use crate::{
     wait::{Deadline, TICK},
     watch::{Try, Until, Watched, Watchers},
 };
-
-/// How long a waiter stays awake. An answer that comes by then costs neither side a system call.
-const SPIN: Duration = Duration::from_micros(30);
-/// How many waits sleep at once after one that stayed awake for nothing. It doubles each time, since such a
-/// waiter may be keeping the core from those that it waits for.
-const REST: RangeInclusive<u32> = 16..=256;
 
 static WATCHERS: Watchers<Client> = Watchers::new();
 
@@ -143,7 +136,8 @@ impl Attachment {
             }
             (None, Some(_)) => *armed = Some(region.arm(interest, Some(self.proof.ticket()))),
             (Some(armed), None) => {
-                let woken = self.spin(armed) || region.sleep(armed, remaining.min(TICK));
+                let woken =
+                    self.spinner.spin(region, armed) || region.sleep(armed, remaining.min(TICK));
                 deadline.ask(!woken)?;
                 if !woken {
                     self.check_reachable()?;
@@ -157,23 +151,6 @@ impl Attachment {
             }
         }
         Ok(true)
-    }
-
-    fn spin(&self, armed: Armed) -> bool {
-        if let Some(left) = self.restful.load(Ordering::Relaxed).checked_sub(1) {
-            self.restful.store(left, Ordering::Relaxed);
-            return false;
-        }
-        let happened = self.region.spin(armed, SPIN);
-        let mut rest = self.rest.load(Ordering::Relaxed);
-        if happened {
-            rest -= rest.div_ceil(4);
-        } else {
-            rest = (2 * rest).clamp(*REST.start(), *REST.end());
-            self.restful.store(rest, Ordering::Relaxed);
-        }
-        self.rest.store(rest, Ordering::Relaxed);
-        happened
     }
 
     /// Whether the store has lost its name.

@@ -38,8 +38,13 @@ fn ended(region: &Region, prefix: &Text) -> Error {
 /// Refuses a key, or a prefix, that is in a queue which has ended.
 #[inline]
 pub(crate) fn check_open(region: &Region, key: &[u8]) -> Result<()> {
-    match of(region, key) {
-        Some(queue) if queue.state.get() == ENDED => Err(ended(region, &queue.prefix)),
+    of(region, key).map_or(Ok(()), |queue| refuse_ended(region, queue))
+}
+
+#[inline]
+pub(crate) fn refuse_ended(region: &Region, queue: &Queue) -> Result<()> {
+    match queue.state.get() {
+        ENDED => Err(ended(region, &queue.prefix)),
         _ => Ok(()),
     }
 }
