@@ -44,7 +44,9 @@ pub(super) fn active() -> Result<Installation> {
     let mut next = || paths.next().and_then(sys::file::path_of);
     let (Some(program), Some(library)) = (next(), next()) else {
         let said = String::from_utf8_lossy(&answer.stderr);
-        let last = said.trim_end().lines().last();
+        let last = said
+            .lines()
+            .rfind(|line| line.starts_with(char::is_alphabetic) && !line.ends_with(':'));
         return Err(unusable(last.unwrap_or("it did not answer as Python does")));
     };
     let library = chosen(LIBRARY).unwrap_or_else(|| library.into());

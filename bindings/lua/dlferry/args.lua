@@ -14,6 +14,9 @@ local args = {}
 --- A Lua number holds every integer up to this one.
 args.EXACT = 2 ^ 53
 
+--- What a message calls a value whose own text would mislead. A part that has such values replaces this.
+function args.explain() end
+
 --- A value as a message shows it.
 function args.show(value)
   local kind = type(value)
@@ -21,7 +24,7 @@ function args.show(value)
     return ("%q"):format(value:sub(1, 80))
   end
   local is_opaque = kind == "table" or kind == "function" or kind == "userdata"
-  return is_opaque and "a " .. (args.class_of(value) or kind) or tostring(value)
+  return is_opaque and "a " .. (args.class_of(value) or kind) or args.explain(value) or tostring(value)
 end
 
 --- The name of the class of one of the binding's objects, or nil.

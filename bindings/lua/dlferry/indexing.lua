@@ -3,6 +3,7 @@
 
 local args = require("dlferry.args")
 local native = require("dlferry.native")
+local scaling = require("dlferry.scaling")
 local tensor = require("dlferry.tensor")
 
 local Tensor, describe = tensor.methods, tensor.describe
@@ -92,7 +93,12 @@ local function copy(target, source)
 end
 
 local function write(t, key, value)
-  if tensor.is(value) or not is_element(t, key) then
+  if scaling.is_torch_tensor(value) then
+    local source = require("dlferry.torch").from_torch(value)
+    local ok, message = pcall(write, t, key, source)
+    source:free()
+    return ok or error(message, 0)
+  elseif tensor.is(value) or not is_element(t, key) then
     local target = view(t, key)
     -- Left to the collector, the view would keep a store's object or a mapping alive.
     local ok, message = pcall(tensor.is(value) and copy or Tensor.fill, target, value)

@@ -41,8 +41,11 @@ function Tensor:strides()
   return { unpack(describe(self).strides) }
 end
 
---- The extent of one axis.
+--- The extent of one axis or, without one, the shape.
 function Tensor:size(axis)
+  if axis == nil then
+    return Tensor.shape(self)
+  end
   local desc = describe(self)
   return desc.shape[args.position(axis, desc.ndim, "axis") + 1]
 end

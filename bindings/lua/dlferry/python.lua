@@ -48,7 +48,11 @@ end
 
 --- Lets go of an object now, rather than when its reference is collected.
 function py.free(ref)
-  values.free(py.is_ref(ref) and ref or args.refuse(ref, "the argument", "a reference"))
+  if not py.is_ref(ref) then
+    args.refuse(ref, "the argument", "a reference")
+  elseif P.Py_IsInitialized() ~= 0 then
+    locked(values.free, ref)
+  end
 end
 
 local compile, compile_global = python_function("compiled"), python_function("compiled_global")
@@ -156,7 +160,7 @@ local function call(ref, list, count)
   return apply(reference, to_python(ref), list, count)
 end
 
-local iterate, items = python_function("iter"), python_function("items")
+local iterate, items, enumerate = python_function("iter"), python_function("items"), python_function("enumerate")
 
 local function next_reference(iterator)
   local object = values.next(to_python(iterator))
@@ -207,6 +211,9 @@ ffi.metatype(values.Reference, {
   __pairs = function(self)
     return stepper(next_pair, items(self))
   end,
+  __ipairs = function(self)
+    return stepper(next_pair, enumerate(self, 1))
+  end,
   __add = operator("add"),
   __sub = operator("sub"),
   __mul = operator("mul"),
@@ -249,9 +256,18 @@ end
 -- Python empties only the modules that are still held, and compiled code holds what is in this one.
 api.find("sys.modules['__main__']")
 
+-- The command puts its own name first in `arg`, before the script's.
+local function is_luajit_command()
+  local words, first = rawget(getfenv(0), "arg"), 0
+  while type(words) == "table" and words[first - 1] do
+    first = first - 1
+  end
+  return type(words) == "table" and tostring(words[first]):find("luajit[^/\\]*$")
+end
+
 -- A host may make more states, but that of the `luajit` command ends with the process. Its references are
 -- finalized first, and `os.exit` must close it, or Python's files would lose what they have buffered.
-if api.started and type(rawget(getfenv(0), "arg")) == "table" then
+if api.started and is_luajit_command() then
   api.ending = newproxy(true)
   getmetatable(api.ending).__gc = py.shutdown
   local exit = os.exit

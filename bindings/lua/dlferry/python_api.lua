@@ -4,6 +4,7 @@
 -- and is released when that call ends, however it ends.
 
 local ffi = require("ffi")
+local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
 
 local C = native.C
@@ -54,6 +55,7 @@ void *PyCapsule_GetPointer(PyObject *, const char *);
 
 local C_TYPES = { PyObject = "void", Py_ssize_t = "ptrdiff_t", PyGILState_STATE = "int" }
 local FILE_INPUT, EVAL_INPUT = 257, 258
+local LOCKED, UNLOCKED = 0, 1
 
 local started = ffi.new("bool[1]")
 native.check(C.dlf_python_start(started))
@@ -142,16 +144,45 @@ function api.call(callable, ...)
   return api.own(P.PyObject_Vectorcall(callable, vector(length, ...), length, nil))
 end
 
-local function unlock(kept, state, ok, ...)
-  if not ok then
-    P.PyErr_Clear()
-  end
+local function release_owned(kept)
   while count > kept do
     local object = owned[count]
     owned[count], count = nil, count - 1
     P.Py_DecRef(object)
   end
+end
+
+-- A `call` has the number of objects that are `kept` for outer ones, and the GIL's `state` while it holds that.
+local function unlock(call, ...)
+  release_owned(call.kept)
+  local state = call.state
+  call.state = nil
   P.PyGILState_Release(state)
+  return ...
+end
+
+local function attempt(call, work, ...)
+  call.state = P.PyGILState_Ensure()
+  return unlock(call, work(...))
+end
+
+-- Ctrl-C is an error at any instruction, even between taking the GIL and noting that. So the GIL itself is asked.
+local function recover(call)
+  local state = P.PyGILState_Ensure()
+  P.PyErr_Clear()
+  release_owned(call.kept)
+  P.PyGILState_Release(state)
+  if state == LOCKED and (call.state or api.started) then
+    P.PyGILState_Release(call.state or UNLOCKED)
+  end
+end
+
+local function conclude(call, ok, ...)
+  if not ok then
+    recover(call)
+  end
+  -- A Torch7 tensor that Python has let go of may grow again.
+  lifetime.drain()
   if not ok then
     error(..., 0)
   end
@@ -183,7 +214,8 @@ function api.locked(work, ...)
   end
   -- Python has a buffer of its own, and what it prints must come after what Lua has.
   io.stdout:flush()
-  return unlock(count, P.PyGILState_Ensure(), protected(work, ...))
+  local call = { kept = count, state = nil }
+  return conclude(call, protected(attempt, call, work, ...))
 end
 
 --- Drops a reference, with or without the GIL. It is a finalizer's, so it leaves an exception alone.
@@ -233,5 +265,24 @@ api.locked(function()
   run(source, path, FILE_INPUT)
 end)
 describe = api.find("describe")
+
+-- Most objects hide how much memory they hold, and a view holds none. But filling memory takes time. At this rate
+-- a large heap spends about a seventh of that time in its collector, and a small one hardly any.
+local BYTES_A_SECOND, SHORTEST, LONGEST = 2 ^ 28, 1 / 32, 1 / 8
+local clock, charged_at = api.find("importlib.import_module('time').monotonic"), 0
+
+local function now()
+  return P.PyFloat_AsDouble(api.call(clock))
+end
+
+--- Advances the collector, now that one more of Python's objects waits on it.
+function api.charge()
+  local elapsed = now() - charged_at
+  if elapsed >= SHORTEST then
+    lifetime.charge(math.min(elapsed, LONGEST) * BYTES_A_SECOND)
+    -- The collector's own time must not count, or it would feed itself.
+    charged_at = now()
+  end
+end
 
 return api

@@ -8,7 +8,6 @@ local ffi = require("ffi")
 local api = require("dlferry.python_api")
 local args = require("dlferry.args")
 local codec = require("dlferry.codec")
-local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
 local tensor = require("dlferry.tensor")
 
@@ -97,15 +96,11 @@ end
 local function come_home(box)
   local left = lent[api.address(C.dlf_data(box[0]))]
   local source = left and left._box[0]
-  if source == nil then
-    return false
+  local desc = C.dlf_describe(box[0])
+  if source ~= nil and desc.dtype == C.dlf_describe(source).dtype and is_read_only(box[0]) == is_read_only(source) then
+    -- This fails if the array reaches beyond that tensor's storage.
+    native.keeping(replace(box, C.dlf_as_strided, source, desc.ndim, desc.shape, desc.strides, 0, box), left)
   end
-  local desc, read_only = C.dlf_describe(box[0]), is_read_only(box[0])
-  if desc.dtype ~= C.dlf_describe(source).dtype or read_only ~= is_read_only(source) then
-    return false
-  end
-  local status = replace(box, C.dlf_as_strided, source, desc.ndim, desc.shape, desc.strides, 0, box)
-  return native.keeping(status == C.DLF_OK, left)
 end
 
 --- The tensor in a DLPack capsule, which has the dtype `dtype` if that is given.
@@ -118,9 +113,7 @@ function arrays.to_lua(capsule, dtype, immutable)
   if immutable then
     native.check(replace(box, C.dlf_read_only, box[0], box))
   end
-  if not come_home(box) then
-    lifetime.charge(tensor.weight(box[0]))
-  end
+  come_home(box)
   return t
 end
 

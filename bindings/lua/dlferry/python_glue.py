@@ -7,6 +7,7 @@ imported already, except NumPy once a tensor arrives.
 import ast
 import functools
 import importlib
+import inspect
 import sys
 import textwrap
 import traceback
@@ -76,8 +77,10 @@ def get(owner: Any, key: Any) -> object:
 
 
 def put(owner: Any, key: str, value: object) -> None:
+    """Sets an item where there can be one, unless the name is of an attribute that is no method."""
     has_items = hasattr(type(owner), "__setitem__")
-    if isinstance(owner, Mapping) or (has_items and not hasattr(owner, key)):
+    is_field = not has_items or (hasattr(owner, key) and not inspect.isroutine(getattr(owner, key)))
+    if isinstance(owner, Mapping) or not is_field:
         owner[key] = value
     else:
         setattr(owner, key, value)
@@ -93,22 +96,6 @@ def items(container: Any) -> Iterator[tuple[object, object]]:
 
 def to_bytes(value: Any) -> bytes:
     return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value)
-
-
-def weight(value: Any, deep: bool = True) -> int:
-    """Roughly the bytes that a reference holds. A container is taken to be like its first items."""
-    kind = type(value)
-    try:
-        if hasattr(kind, "nbytes"):
-            return min(int(value.nbytes), sys.maxsize)
-        if deep and isinstance(value, (tuple, list, dict)) and value:
-            parts = zip(
-                value.values() if isinstance(value, dict) else value, range(4), strict=False
-            )
-            return len(value) * max(weight(part, False) for part, _ in parts)
-        return sys.getsizeof(value)
-    except Exception:  # The object's own code may refuse, as a sparse tensor's does.
-        return 0
 
 
 def plain(value: Any) -> object:

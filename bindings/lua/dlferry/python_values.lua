@@ -8,7 +8,6 @@ local args = require("dlferry.args")
 local arrays = require("dlferry.python_arrays")
 local codec = require("dlferry.codec")
 local json = require("dlferry.json")
-local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
 local scaling = require("dlferry.scaling")
 local tensor = require("dlferry.tensor")
@@ -25,7 +24,7 @@ local MAX_DEPTH = 1000
 local ERRORS = "surrogateescape"
 
 local uint64, overflow = ffi.typeof("uint64_t"), ffi.new("int[1]")
-local weight, plain = api.find("weight"), api.find("plain")
+local plain = api.find("plain")
 
 --- The type of a reference, to which `dlferry.python` gives a metatable. It is cdata, since LuaJIT lets no
 --- table have a length, pairs, or a comparison with a number.
@@ -39,6 +38,10 @@ function values.is_reference(value)
   return type(value) == "cdata" and ffi.istype(Reference, value)
 end
 
+function args.explain(value)
+  return values.is_reference(value) and "a reference to a Python object, whose value py.eval gives"
+end
+
 --- Lets go of a reference's object, with or without the GIL.
 function values.free(reference)
   local object = reference.dlf_object
@@ -48,16 +51,12 @@ function values.free(reference)
   end
 end
 
--- Each object is taken to hold this much at least, since most hide their size.
-local LEAST_CHARGE = 2 ^ 10
-
 --- A new reference to an object.
 function values.reference(object)
   if object == None then
     return values.None
   end
-  local bytes = tonumber(P.PyLong_AsLongLongAndOverflow(api.call(weight, object), overflow))
-  lifetime.charge(math.min(math.max(bytes, LEAST_CHARGE), tensor.LARGEST_SHARED_CHARGE))
+  api.charge()
   P.Py_IncRef(object)
   return ffi.gc(Reference(object), values.free)
 end
@@ -236,6 +235,7 @@ for name, read in pairs({
   tuple = container_reader(read_list),
   dict = container_reader(read_dict),
   Export = function(export)
+    api.charge()
     local dtype = P.PyTuple_GetItem(export, 1)
     dtype = dtype ~= None and values.to_lua(dtype)
     return arrays.to_lua(P.PyTuple_GetItem(export, 0), dtype, P.PyTuple_GetItem(export, 2) == True)

@@ -22,14 +22,14 @@ function scaling.is_asked(options)
   return options.scale ~= nil or options.shift ~= nil or options.round == true
 end
 
-local function is_torch_tensor(value)
+function scaling.is_torch_tensor(value)
   local torch = package.loaded.torch
   return type(value) == "userdata" and type(torch) == "table" and torch.isTensor(value)
 end
 
 --- A Torch7 tensor as one of ours, which is added to the list `made`. Any other value is returned as it is.
 function scaling.bridged(value, made)
-  if is_torch_tensor(value) then
+  if scaling.is_torch_tensor(value) then
     value = require("dlferry.torch").from_torch(value)
     made[#made + 1] = value
   end
@@ -53,7 +53,7 @@ function scaling.operand(value, name, dtype, made)
     return value
   end
   local convert = tables.from_table
-  if is_torch_tensor(value) then
+  if scaling.is_torch_tensor(value) then
     convert = require("dlferry.torch").from_torch
   elseif type(value) ~= "number" and not args.is_boxed(value) and (type(value) ~= "table" or args.class_of(value)) then
     args.refuse(value, name, "a number, a tensor or a list of numbers")

@@ -13,8 +13,8 @@ local tensor = class({ name = "tensor", ctype = "dlf_tensor", closed = "freed", 
 --- A mapping weighs on the collector as at least this much memory, since their number is limited.
 tensor.MAPPING_CHARGE = 2 ^ 16
 
---- Sharing memory costs nothing for its size, so it must not pay for a whole collection.
-tensor.LARGEST_SHARED_CHARGE = 32 * 2 ^ 20
+-- Sharing memory costs nothing for its size, so it must not pay for a whole collection.
+local LARGEST_SHARED_CHARGE = 32 * 2 ^ 20
 
 --- The bytes that the collector should take a handle to hold.
 function tensor.weight(handle)
@@ -26,7 +26,7 @@ function tensor.weight(handle)
     local read_only = bit.band(C.dlf_flags(handle), C.DLF_FLAG_READ_ONLY) ~= 0
     bytes = math.max(read_only and 0 or bytes, tensor.MAPPING_CHARGE)
   end
-  return math.min(bytes, tensor.LARGEST_SHARED_CHARGE)
+  return math.min(bytes, LARGEST_SHARED_CHARGE)
 end
 
 --- As `adopt`, which suits views, for a tensor that brings memory of its own.

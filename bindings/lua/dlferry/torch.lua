@@ -156,12 +156,26 @@ end
 -- of these lets the library see that they share a storage.
 local exported = {}
 
+-- The releases that have yet to run. A closing state runs them early, since it will not hear when they are due.
+local pending = {}
+pending.closer = newproxy(true)
+getmetatable(pending.closer).__gc = function()
+  pending.closer = nil
+  for release in pairs(pending) do
+    release()
+  end
+end
+
 -- A storage of no elements whose release is both of ours: it frees a ticket, which tells Lua to undo
 -- the pin, and then drops a reference to the storage that it views.
 local function hold(storage, kind, siblings)
   local fields, guard = fields_of(storage), allocate("dlf_lua_th_storage")
   local key, unpin = address_of(fields), pin(fields)
   local function release()
+    if not pending[release] then
+      return
+    end
+    pending[release] = nil
     unpin()
     kind.free(fields)
     if exported[key] == siblings then
@@ -174,7 +188,7 @@ local function hold(storage, kind, siblings)
   -- state finalizes it regardless.
   storage:retain()
   storage:retain()
-  exported[key] = siblings
+  exported[key], pending[release] = siblings, true
   return guard
 end
 

@@ -105,6 +105,16 @@ return function(test)
     equal({ t.label, t["1"], t.missing == nil, t:to_table() }, { "bias", 5, true, { 0, 0 } })
   end)
 
+  test("a Torch7 tensor can be assigned", function()
+    local t, row = dlf.zeros({ 2, 2 }), support.torch().range(1, 2)
+    t[2] = row
+    equal({ t:to_table(), row:resize(100):size(1) }, { { { 0, 0 }, { 1, 2 } }, 100 })
+  end)
+
+  test("size without an axis is the shape", function()
+    equal(dlf.zeros({ 2, 3 }):size(), { 2, 3 })
+  end)
+
   test("once tensors are userdata, # gives the shape", function()
     local printed = support.subprocess([[
       local dlf = require("dlferry")

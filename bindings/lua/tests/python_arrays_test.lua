@@ -137,8 +137,18 @@ return function(test)
     equal(require("dlferry.torch").to_torch(py.eval(array)):data(), source:data())
   end)
 
-  test("dropped references to large arrays do not pile up", function()
-    assert(growth(10, "py.reval('np.ones(2**21)') py.reval('np.ones(2**21), 1') py.eval('np.ones(2**21)')") < 2 ^ 27)
+  test("Torch7's tensors can grow again once Python has let go", function()
+    local buffer = support.torch().Tensor()
+    for _, size in ipairs({ 4, 400 }) do
+      equal(py.eval("x.sum()", { x = buffer:resize(size):fill(1) }), size)
+    end
+  end)
+
+  test("dropped results do not pile up, whatever hides their size", function()
+    for _, body in ipairs({ "py.reval('(lambda x: lambda: x)(np.ones(2**21))')", "py.eval('np.ones(2**21)[:1]')" }) do
+      -- They come to 2.7 GB.
+      assert(growth(15, body) < 2 ^ 30)
+    end
   end)
 
   test("calls leak nothing", function()

@@ -35,6 +35,32 @@ return function(test)
     end)
   end
 
+  test("an interrupt at any instruction leaves the GIL free", function()
+    local printed = support.subprocess([[
+      jit.off()
+      local dlf, py, P = require("dlferry"), require("dlferry.python"), require("dlferry.python_api").P
+      local same, t, steps = py.reval("lambda x: x"), dlf.zeros({ 2 }), 0
+      local function interrupt()
+        debug.sethook()
+        error("interrupted!")
+      end
+      local function work()
+        debug.sethook(interrupt, "", steps)
+        py.free(same({ t, py.eval(same(t)) }))
+        debug.sethook()
+      end
+      same(t)
+      repeat
+        steps = steps + 1
+        local finished, state = pcall(work), P.PyGILState_Ensure()
+        P.PyGILState_Release(state)
+        assert(state == 1, steps)
+      until finished
+      io.write(steps)
+    ]])
+    assert(tonumber(printed) > 500, printed)
+  end)
+
   test("a use after the end is an error", function()
     local printed = support.subprocess([[
       local py = require("dlferry.python")

@@ -92,6 +92,7 @@ return function(test)
     raises("x.a[2] is a function", py.eval, "x", { x = { a = { 1, print } } })
     raises("argument 2 is a store", py.reval("max"), 1, dlf.store())
     raises('two keys of a dict are both "a"', py.eval, "{'a': 1, b'a': 2}")
+    raises("source is a reference to a Python object, whose value py.eval gives", dlf.zeros({}).copy, dlf.zeros({}), py.int(1))
     raises("NaN as a key", py.eval, "{math.nan: 1}")
     raises("unhashable", py.ref, { [{}] = 1 })
     local deep = {}
@@ -139,6 +140,10 @@ return function(test)
     equal({ py.eval(grid[0][0]), py.eval(grid[{ -1, py.slice(1, nil) }].tolist()), #grid }, { 9, { 4, 5 }, 2 })
     equal({ py.eval(dict.a), py.eval(dict[py.str("keys")]), #dict.keys() }, { 1, 2, 5 })
     equal(py.eval(dict), { a = 1, keys = 2, b = 3, [5] = 4, items = 5 })
+    py.exec("class Frame:\n  title = None\n  def count(self): pass\n  def __setitem__(self, *item): self.last = item")
+    local frame = py.reval("Frame()")
+    frame.title, frame["count"] = "rows", 0
+    equal(py.eval("vars(x)", { x = frame }), { title = "rows", last = { "count", 0 } })
     raises("KeyError: 'c'", function()
       return dict.c
     end)
@@ -158,7 +163,10 @@ return function(test)
     for index, item in pairs(py.reval("['x']")) do
       seen[#seen + 1] = index .. item
     end
-    equal(seen, { "<1>", "<None>", "<a>", "k[1]", "null2", "0x" })
+    for count, item in ipairs(py.reval("['y']")) do
+      seen[#seen + 1] = count .. item
+    end
+    equal(seen, { "<1>", "<None>", "<a>", "k[1]", "null2", "0x", "1y" })
     local step = py.iter(py.reval("(1 / x for x in [1, 0])"))
     step()
     raises("ZeroDivisionError", step)

@@ -67,6 +67,7 @@ def test_a_module_in_the_working_directory_is_not_run(tmp_path, monkeypatch):
 def test_a_python_that_cannot_be_used_is_an_error_that_says_how_to_name_one(tmp_path):
     assert "set DLFERRY_PYTHON" in refusal(DLFERRY_PYTHON="", PATH=str(tmp_path))
     assert "did not answer as Python does" in refusal(DLFERRY_PYTHON="true")
+    assert "'encodings'" in refusal(PYTHONHOME=str(tmp_path))
     assert "cannot load" in refusal(DLFERRY_LIBPYTHON=str(tmp_path / "libpython.so"))
     assert "this Python has no" in refusal(DLFERRY_LIBPYTHON="libm.so.6")
     static = tmp_path / "static"
@@ -94,7 +95,10 @@ def test_states_share_one_python_at_once_and_in_turn(tmp_path):
         py.exec("globals().setdefault('sums', []).append(int(x[0]))", { x = t })
         assert(py.eval("(lambda s: s.getsignal(s.SIGINT) == s.SIG_DFL)(__import__('signal'))"))
         print(py.eval("sum(sums)"))"""
-    assert printed(run(host, PRELUDE + script)).split()[-2:] == ["10000", "12000"]
+    assert printed(run(host, 'arg = { [0] = "a.lua" }' + PRELUDE + script)).split()[-2:] == [
+        "10000",
+        "12000",
+    ]
 
 
 @pytest.fixture
