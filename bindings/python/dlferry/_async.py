@@ -14,7 +14,7 @@ from ._errors import PendingError
 from ._native.asynchronous import Imported, Wait
 
 if TYPE_CHECKING:
-    from ._native.store import Reader, Store, Subscription, _Metadata
+    from ._native.store import Draft, Reader, Store, Subscription, _Metadata
     from ._native.tensor import DTypeLike, TreeLike
 
 T = TypeVar("T")
@@ -146,11 +146,23 @@ class StoreMethods:
         if not imported.is_long:
             await _until(partial(self.put, key, imported, **options))
             return
-        draft = await _until(partial(self._stage, key, imported, **options), off_loop=True)
+        # Dropping a draft is not enough. Without a GIL, only the thread that made it would free
+        # it, and that one may be idle for good. So whichever side comes last aborts it.
+        drafts: list[Draft] = []
+        is_over = False
+
+        def stage() -> None:
+            drafts.append(self._stage(key, imported, **options))
+            if is_over:
+                drafts[0].abort()
+
         try:
-            await _until(draft.seal)
+            await _until(stage, off_loop=True)
+            await _until(drafts[0].seal)
         finally:
-            draft.abort()
+            is_over = True
+            for draft in drafts:
+                draft.abort()
 
     def versions(self: Any, key: str, *, readonly: bool = False, after: int = 0) -> Versions:
         """An iterator, for `for` or `async for`, over a key's versions. A slow loop skips some."""
