@@ -24,7 +24,7 @@ TESTS := test-python test-remote test-rust test-cli test-c test-csharp test-lua 
 RELEASE_TESTS := test-windows test-posix check-macos test-dist test-wheel test-tensorflow test-valgrind test-manual test-faults \
 	test-rust-large test-cli-large test-lua-large test-lua-frameworks test-examples test-camera test-demo test-minimal \
 	test-mono test-api-tensorflow test-interop test-interop-torch test-store-languages test-released test-downloads \
-	test-neon test-dotnet
+	test-neon test-dotnet test-free-threaded
 LINTS := lint-rust lint-windows lint-csharp lint-python lint-c lint-fuzz lint-lua lint-dist lint-chart \
 	lint-workflows
 
