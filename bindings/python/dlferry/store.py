@@ -24,11 +24,15 @@ __all__ = [
 class _Contents:
     def items(self: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Gets each key that starts with `prefix` in turn, and passes over one that has gone."""
-        for key in self.keys(prefix):
+
+        def item(key: str) -> tuple[str, Any] | None:
             try:
-                yield key, self[key]
+                return key, self[key]
             except KeyError:
-                continue
+                return None
+
+        # Threads cannot share a generator.
+        return filter(None, map(item, self.keys(prefix)))
 
     def values(self: Any, prefix: str = "") -> Iterator[Any]:
         """As `items`, without the keys."""

@@ -5,7 +5,7 @@ use dlferry::{DType, ErrorKind, Index, Needs, Tensor, heap::Grow};
 use pyo3::{
     exceptions::{PyIndexError, PyTypeError},
     prelude::*,
-    types::{PyBool, PyList, PyRange, PyTuple},
+    types::{PyList, PyRange, PyTuple},
 };
 
 use super::{index, scaled, values};
@@ -26,7 +26,8 @@ fn is_list(entry: &Bound<'_, PyAny>) -> PyResult<bool> {
 
 /// The integers or the booleans that an entry holds.
 fn elements(entry: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    let is_bool = |item: Bound<'_, PyAny>| item.is_instance_of::<PyBool>();
+    // NumPy's booleans are extracted too, and nothing else is.
+    let is_bool = |item: Bound<'_, PyAny>| item.extract::<bool>().is_ok();
     match entry.cast::<PyList>() {
         Ok(list) if !list.is_empty() && list.iter().all(is_bool) => {
             let mask = bulk::collect(list.iter().map(|item| item.is_truthy()))?;
