@@ -25,7 +25,8 @@ test-dotnet-languages: $(BASIC_RUNNER) $(FSHARP_RUNNER) test-build
 
 # Python.NET, with each of the two as the host.
 PYTHON_HOST := $(call assembly,PythonHost)
-PYTHONNET_ASSEMBLY := $(TOOLS)/pythonnet/lib/python3.12/site-packages/pythonnet/runtime/Python.Runtime.dll
+PYTHONNET_PACKAGES := $(TOOLS)/pythonnet/lib/python3.12/site-packages
+PYTHONNET_ASSEMBLY := $(PYTHONNET_PACKAGES)/pythonnet/runtime/Python.Runtime.dll
 PYTHONNET_ENV := PYTHONHOME=$(TOOLS)/pythonnet PYTHONNET_PYDLL=$(TOOLS)/pythonnet/lib/libpython3.12.so
 
 $(PYTHON_HOST) lint-csharp format-csharp: export PYTHONNET_ASSEMBLY := $(PYTHONNET_ASSEMBLY)
@@ -35,11 +36,14 @@ $(PYTHON_HOST): tests/dotnet/PythonHost/PythonHost.csproj tests/dotnet/PythonHos
 
 $(SOLUTION): tests/dotnet/Basic/Basic.vbproj tests/dotnet/PythonHost/PythonHost.csproj | $(call tools,pythonnet)
 
-test-pythonnet: $(PYTHON_HOST) test-build
+PYTHON_AS_HOST = $(TEST_LIBRARY_ENV) $(DOTNET_ENV) DLFERRY_ASSEMBLY=$(CSHARP_LIBRARY) PYTHONNET_PACKAGES=$(PYTHONNET_PACKAGES)
+
+test-pythonnet: $(PYTHON_HOST) test-build $(call tools,frameworks)
 	@echo "== $@"
 	@$(TEST_LIBRARY_ENV) $(PYTHONNET_ENV) timeout --signal KILL 300 env $(DOTNET) $(PYTHON_HOST) $(CSHARP_TESTS)
-	@$(TEST_LIBRARY_ENV) $(DOTNET_ENV) DLFERRY_ASSEMBLY=$(CSHARP_LIBRARY) \
-		$(TOOLS)/pythonnet/bin/python -m pytest tests/dotnet
+	@$(PYTHON_AS_HOST) $(TOOLS)/pythonnet/bin/python -m pytest tests/dotnet/test_python_as_host.py
+	@$(PYTHON_AS_HOST) TF_CPP_MIN_LOG_LEVEL=3 LD_PRELOAD="$(TOOLS)/frameworks/lib/libstdc++.so.6" \
+		"$(FRAMEWORKS_PYTHON)" -m pytest tests/dotnet/test_framework_tensors.py
 
 # The plug-in lies beside its host, where P/Invoke looks first.
 PLUGIN_HOST := $(call assembly,PluginHost)

@@ -1,22 +1,8 @@
 """Python starts .NET through Python.NET, and has no dlferry of its own."""
 
-import os
 import weakref
 
 import numpy as np
-import pytest
-import pythonnet
-
-
-@pytest.fixture(scope="module")
-def tensors():
-    pythonnet.load("coreclr")
-    import clr
-
-    clr.AddReference(os.environ["DLFERRY_ASSEMBLY"])
-    from DLFerry import DLTensor
-
-    return DLTensor
 
 
 def collect_arguments():

@@ -116,7 +116,7 @@ internal static class ElementTests
         Assert.Throws<IndexOutOfRangeException>(() => t[0, 2] = 1, "axis 1");
         Assert.Throws<IndexOutOfRangeException>(() => _ = t[-1, 0], "-1");
         Assert.Throws<IndexOutOfRangeException>(() => _ = t[[1L << 32, 0]], "4294967296");
-        Assert.Throws<ArgumentException>(() => _ = t[1], "2 indices");
+        Assert.Throws<ArgumentException>(() => _ = t[1], "2 indices, not 1; for a view, add a range, as in t[0, ..]");
         Assert.Throws<ArgumentException>(() => _ = t.Value, "2 indices");
         using var empty = DLTensor.Zeros<int>(0);
         Assert.Throws<IndexOutOfRangeException>(() => _ = empty[0]);

@@ -113,6 +113,20 @@ internal static class ScopeTests
     }
 
     [Test]
+    public static void AUseAfterAScopeSaysThatItWasTheScope()
+    {
+        DLTensor<int> late, early;
+        using (new TensorScope())
+        {
+            (late, early) = (Fixtures.Counting(1), Fixtures.Counting(1));
+            early.Dispose();
+        }
+        Action[] uses = [() => _ = late[0], () => late[0] = 1, () => late.Copy(), () => TensorBundle.SaveTreeBytes(FileFormat.Npz, new[] { late })];
+        Array.ForEach(uses, use => Assert.Throws<ObjectDisposedException>(use, "disposed by its TensorScope"));
+        Assert.True(!Assert.Throws<ObjectDisposedException>(() => early.Copy()).Message.Contains("TensorScope"));
+    }
+
+    [Test]
     public static void ALongScopeForgetsWhatWasDisposed()
     {
         using var scope = new TensorScope();

@@ -94,8 +94,45 @@ internal static class StreamTests
         t.Save(cut);
         cut.SetLength(5000);
         Assert.Throws<InvalidDataException>(() => DLTensor.Load(cut));
-        Assert.Throws<InvalidDataException>(() => DLTensor.Load(new Pipe()));
+        Assert.Throws<InvalidDataException>(() => DLTensor.Load(new Pipe()), "the stream is at its end");
         Assert.Throws<ArgumentException>(() => t.Save(new MemoryStream([], writable: false)), "cannot be written");
+    }
+
+    [Test]
+    public static void ASecondFileInAStreamIsNotLost()
+    {
+        using var scope = new TensorScope();
+        foreach (FileFormat format in new[] { FileFormat.Npy, FileFormat.T7 })
+        {
+            using var stream = new MemoryStream();
+            Fixtures.Counting(2).Save(stream, format);
+            Fixtures.Counting(3).Save(stream, format);
+            Assert.Throws<ArgumentException>(() => DLTensor.Load(new MemoryStream(stream.ToArray())), "more than one file");
+            stream.Position = 0;
+            TensorBundle one = TensorBundle.Open(stream), other = TensorBundle.OpenBytes(one.GetSkippedBytes(0));
+            Assert.Equal(5, one.Get(one.Names[0]).Length + other.Get(other.Names[0]).Length);
+        }
+        foreach (FileFormat format in new[] { FileFormat.Npz, FileFormat.Safetensors })
+        {
+            var pipe = new Pipe();
+            Fixtures.Counting(2).Save(pipe, format);
+            Fixtures.Counting(3).Save(pipe, format);
+            Assert.Throws<InvalidDataException>(() => TensorBundle.Open(pipe));
+        }
+    }
+
+    [Test]
+    public static void AWrongModeOrASecondFormatIsRefusedBeforeTheStreamIsTouched()
+    {
+        using var t = Fixtures.Counting(3);
+        using var stream = new MemoryStream();
+        Assert.Throws<ArgumentException>(() => t.Save(stream, FileFormat.Npy, new() { Format = FileFormat.Npz }), "Format is Npz");
+        Assert.Throws<ArgumentException>(() => TensorBundle.SaveTree(stream, FileFormat.T7, new[] { t }, new() { Format = FileFormat.Npz }), "Format is Npz");
+        t.Save(stream, FileFormat.Npy, new() { Format = FileFormat.Npy });
+        stream.Position = 0;
+        Assert.Throws<ArgumentException>(() => DLTensor.Load(stream, MapMode.Private), "use MapMode.Shared");
+        using var back = DLTensor.Load(stream, MapMode.Private, CopyMode.Always);
+        Assert.Equal(("[0 1 2]", false), (back.ToString(), back.IsReadOnly));
     }
 
     [Test]

@@ -56,6 +56,8 @@ internal static class StructTests
     {
         Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Mixed[1]), "both float32 and int32");
         Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Padded[1]), "16 bytes, and its fields have 12");
+        Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Overlaid[1]), "Y overlaps");
+        Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Gapped[1]), "gap before its field Y");
         Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Named[1]), "System.String");
         Assert.Throws<NotSupportedException>(() => DLTensor.WrapStructs(new Unordered[1]), "reorder");
         Assert.Throws<NotSupportedException>(() => DLTensor.Wrap(new Vector3[1]), "WrapStructs");
@@ -75,6 +77,21 @@ internal static class StructTests
 
     [StructLayout(LayoutKind.Auto)]
     private record struct Unordered(float X, float Y);
+
+    [StructLayout(LayoutKind.Explicit, Size = 8)]
+    private struct Overlaid
+    {
+        [FieldOffset(0)] public float X;
+        [FieldOffset(0)] public float Y;
+    }
+
+    [StructLayout(LayoutKind.Explicit)]
+    private struct Gapped
+    {
+        [FieldOffset(8)] public float Y;
+        [FieldOffset(0)] public float X;
+        [FieldOffset(8)] public float Z;
+    }
 
     private unsafe struct Samples
     {

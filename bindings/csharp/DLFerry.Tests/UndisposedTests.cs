@@ -157,6 +157,54 @@ internal static class UndisposedTests
     }
 
     [Test]
+    public static void AResultCountsByItsOwnShape()
+    {
+        using var location = new Location("csharp undisposed");
+        using var scope = new TensorScope();
+        RemotePointer column = location.Send(DLTensor.Zeros<float>(2048, 1)), row = column.Transpose();
+        Assert.True(MostAlive(24, _ => TensorScope.Detach(column * row)) <= 12);
+
+        RemotePointer x = location.Send(DLTensor.Zeros<float>(5, 3, 1)), y = location.Send(DLTensor.Zeros<float>(1, 7)), v = y.Select(0, 0);
+        RemotePointer[] results =
+        [
+            2 * x + (y - 1),
+            x.MatMul(y),
+            (x * y).MatMul(v),
+            v.MatMul((x * y).Transpose()),
+            v.MatMul(v),
+            x.Transpose(0, -1).Cast(DType.Float64),
+            (x * y).Sum(),
+            (x * y).Max([-1, 0]),
+            (x * y).Mean([1], keepAxes: true),
+        ];
+        Array.ForEach(results, result => Assert.Equal(result.Get().ByteLength, result.Size.Bytes));
+    }
+
+    [Test]
+    public static void BatchesThatAreDisposedStopPromptingCollectionsUntilThereIsGarbage()
+    {
+        static int Collections(int batches)
+        {
+            int before = GC.CollectionCount(1);
+            for (int count = 0; count < batches; count++)
+            {
+                using var scope = new TensorScope();
+                for (int index = 0; index < 8; index++)
+                {
+                    DLTensor.Empty<byte>(32 << 20);
+                    Thread.Sleep(3);
+                }
+            }
+            return GC.CollectionCount(1) - before;
+        }
+        Fixtures.Collect();
+        Collections(6);
+        Assert.True(Collections(10) <= 2);
+        Assert.True(MostAlive(48, _ => DLTensor.Empty<byte>(16 << 20)) <= 40);
+        Assert.True(MostAlive(24, _ => DLTensor.Empty<byte>(16 << 20)) <= 12);
+    }
+
+    [Test]
     public static void PlansOf117MegabytesDoNotPileUp()
     {
         using var folder = new TempFolder();

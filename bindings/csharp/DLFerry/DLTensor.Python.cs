@@ -13,7 +13,9 @@ public unsafe partial class DLTensor
     {
         ThrowIfNull(source);
         PythonNet.Loan loan = PythonNet.Running.Borrow(source);
-        return Wrap(loan.Tensor, Native.DLF_SIZE_UNKNOWN, loan.Flags & (ulong)(TensorOptions.ReadOnly | TensorOptions.SubbytePadded), new Owner(loan.Release));
+        DLTensor tensor = Wrap(loan.Tensor, Native.DLF_SIZE_UNKNOWN, loan.Flags & (ulong)(TensorOptions.ReadOnly | TensorOptions.SubbytePadded), new Owner(loan.Release));
+        PythonGarbage.Borrow(source, tensor.Handle);
+        return tensor;
     }
 
     /// <summary>A NumPy array, as Python.NET's <c>PyObject</c>, that views these elements and keeps them alive. A read-only tensor stays so.</summary>

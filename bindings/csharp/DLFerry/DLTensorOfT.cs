@@ -191,9 +191,10 @@ public sealed unsafe partial class DLTensor<T> : DLTensor where T : struct
     private void ThrowUnreadable()
     {
         CheckHostAccessible();
-        throw new ObjectDisposedException(nameof(DLTensor));
+        throw Handle.UsedLate();
     }
 
     [DoesNotReturn]
-    private void ThrowRank(int count) => throw new ArgumentException($"the {Summary} takes {Rank} indices, not {count}");
+    private void ThrowRank(int count) => throw new ArgumentException(
+        $"the {Summary} takes {Rank} indices, not {count}{(count > 0 && count < Rank ? "; for a view, add a range, as in t[0, ..]" : "")}");
 }

@@ -13,6 +13,7 @@ public sealed partial class TensorBundle
     /// <param name="unaligned">Views a member that is not aligned to its element too. Code that is given its address must allow for that.</param>
     public static TensorBundle Open(Stream stream, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
+        CheckStreamMode(mode, copy);
         using DLTensor bytes = StreamBuffer.Read(stream);
         return OpenBytes(bytes, mode, copy, unaligned);
     }
@@ -20,6 +21,7 @@ public sealed partial class TensorBundle
     /// <summary>As <see cref="Open(Stream, MapMode, CopyMode, bool)"/>, and refuses an .npz or a PyTorch file if a checksum is wrong.</summary>
     public static TensorBundle OpenVerified(Stream stream, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false)
     {
+        CheckStreamMode(mode, copy);
         using DLTensor bytes = StreamBuffer.Read(stream);
         return OpenBytesVerified(bytes, mode, copy, unaligned);
     }
@@ -28,13 +30,14 @@ public sealed partial class TensorBundle
     public static async Task<TensorBundle> OpenAsync(
         Stream stream, MapMode mode = MapMode.Read, CopyMode copy = CopyMode.IfNeeded, bool unaligned = false, CancellationToken cancellationToken = default)
     {
+        CheckStreamMode(mode, copy);
         using DLTensor bytes = await StreamBuffer.ReadAsync(stream, cancellationToken).ConfigureAwait(false);
         return OpenBytes(bytes, mode, copy, unaligned);
     }
 
     /// <summary>
     /// Writes a file to a stream, in order and with no copy of the whole. What is refused is refused before the first
-    /// write. What the stream throws passes through. <paramref name="format"/> replaces that of the options.
+    /// write. What the stream throws passes through. The options must name no other format.
     /// </summary>
     public static void Save(Stream stream, FileFormat format, IEnumerable<KeyValuePair<string, DLTensor>> members, SaveOptions? options = null) =>
         Write(stream, format, members, options, null);
@@ -67,10 +70,24 @@ public sealed partial class TensorBundle
         await StreamSink.RunAsync(() => Write(stream, format, flat, options, cancellationToken), cancellationToken).ConfigureAwait(false);
     }
 
+    // Before the stream is read, since it may not be possible to read it again.
+    private static void CheckStreamMode(MapMode mode, CopyMode copy)
+    {
+        if (mode == MapMode.Private && copy != CopyMode.Always)
+        {
+            throw DLFerryException.Create(
+                Status.Invalid, "MapMode.Private is only for files; for writable tensors use MapMode.Shared, whose writes never reach a stream, or CopyMode.Always");
+        }
+    }
+
+    private static SaveOptions InFormat(SaveOptions? options, FileFormat format) => options?.Format is { } other && other != format
+        ? throw DLFerryException.Create(Status.Invalid, $"the format argument is {format}, and the options' Format is {other}; give it as the argument alone")
+        : (options ?? new()) with { Format = format };
+
     private static unsafe void Write(
         Stream stream, FileFormat format, IEnumerable<KeyValuePair<string, DLTensor>> members, SaveOptions? options, CancellationToken? token)
     {
-        options = (options ?? new()) with { Format = format };
+        options = InFormat(options, format);
         using var held = new Members(members);
         using var kept = options.HoldKept();
         using var sink = new StreamSink(stream, token);
@@ -85,7 +102,7 @@ public sealed partial class TensorBundle
 
     private static unsafe void Write(Stream stream, FileFormat format, FlatTree tree, SaveOptions? options, CancellationToken? token)
     {
-        options = (options ?? new()) with { Format = format };
+        options = InFormat(options, format);
         using var kept = options.HoldKept();
         using var sink = new StreamSink(stream, token);
         fixed (byte* formatName = options.EncodeFormat(), metadata = options.EncodeMetadata())

@@ -73,7 +73,7 @@ public sealed class TensorScope : IDisposable
         {
             if (members[index].Scope == this)
             {
-                members[index].Dispose();
+                members[index].EndWithScope();
             }
         }
     }

@@ -24,15 +24,11 @@ __all__ = [
 class _Contents:
     def items(self: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Gets each key that starts with `prefix` in turn, and passes over one that has gone."""
-
-        def item(key: str) -> tuple[str, Any] | None:
+        for key in self.keys(prefix):
             try:
-                return key, self[key]
+                yield key, self[key]
             except KeyError:
-                return None
-
-        # Threads cannot share a generator.
-        return filter(None, map(item, self.keys(prefix)))
+                continue
 
     def values(self: Any, prefix: str = "") -> Iterator[Any]:
         """As `items`, without the keys."""

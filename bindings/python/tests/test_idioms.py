@@ -218,8 +218,3 @@ def test_a_pointer_refuses_another_kind():
             assert type(pointer.get(kind=right)) is right
             with pytest.raises((TypeError, ValueError), match="bundle"):
                 asyncio.run(pointer.get_async(kind=wrong))
-
-
-def test_a_list_of_numpys_booleans_is_a_mask():
-    array = np.arange(4)
-    assert dlferry.from_dlpack(array)[[value > 1 for value in array]].tolist() == [2, 3]

@@ -145,12 +145,3 @@ def test_pointers_at_one_location():
                 assert (pointer * 2).get(60).tolist() == [2 * number, 2 * turn]
 
         together(work)
-
-
-def test_threads_can_share_the_items_of_a_store():
-    with dlferry.Store() as store:
-        for index in range(200):
-            store[str(index)] = np.array(index)
-        items, seen = store.items(), set()
-        together(lambda *_: seen.update([int(value) for _, value in items]))
-        assert seen == set(range(200))

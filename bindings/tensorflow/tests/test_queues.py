@@ -156,29 +156,3 @@ def test_passes_share_a_generator_until_it_is_used_up(store):
     assert (values(elements), values(elements)) == ([0, 1], [2, 3])
     with pytest.raises(errors.InvalidArgumentError, match="used up"):
         values(elements)
-
-
-def test_no_key_of_a_generator_is_skipped_between_passes(store):
-    produce(store, 9)
-    elements = dataset(store, iter(store.keys()))
-    passes = [[int(np.max(x)) for x in itertools.islice(elements, 3)] for _ in range(3)]
-    assert passes == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
-
-
-def test_a_function_for_keys_is_called_once_for_each_pass(store):
-    produce(store, 4)
-    source, calls = iter(store.keys()), []
-
-    def keys():
-        calls.append(None)
-        yield from itertools.islice(source, 2)
-
-    elements = dataset(store, keys)
-    assert (values(elements), values(elements), len(calls)) == ([0, 1], [2, 3], 2)
-    same = iter(store.keys())
-    elements = dataset(store, lambda: same)
-    assert values(elements) == [0, 1, 2, 3]
-    with pytest.raises(errors.InvalidArgumentError, match="used up"):
-        values(elements)
-    with pytest.raises(TypeError, match="gave one string"):
-        dataset(store, lambda: "q/0")

@@ -1,5 +1,6 @@
 // The main thread keeps the GIL throughout, as a host does that never calls BeginAllowThreads.
 
+using System.Runtime.CompilerServices;
 using Python.Runtime;
 
 namespace DLFerry.Tests;
@@ -20,6 +21,9 @@ internal static class PythonTests
             DLTensor.FromPython(python.Eval("np.ones(3)"));
             survivor = DLTensor.FromPython(python.Eval("np.full(1 << 20, 7)"));
         }
+        // The sweeper is then waiting for the GIL.
+        Array.ForEach([.. Enumerable.Range(0, 3).Select(_ => DLTensor.Empty<byte>(1 << 30))], large => large.Dispose());
+        Thread.Sleep(100);
         PythonEngine.Shutdown();
         Assert.Equal(7, survivor.As<long>()[5]);
         PythonEngine.Initialize();
@@ -122,6 +126,12 @@ internal static class PythonTests
         Assert.Throws<NotSupportedException>(() => far.ToNumPy(), "cannot reach");
         Assert.Throws<PythonException>(() => DLTensor.FromPython(python.Eval("[1]")), "list has no __dlpack__");
         Assert.Throws<ArgumentException>(() => DLTensor.FromPython("text"), "expected a PyObject");
+        Assert.Throws<PythonException>(() => DLTensor.FromPython(python.Eval("np.ma.array([1, 2], mask=[0, 1])")), "masked elements");
+        PyObject unmasked = python.Eval("np.ma.array([1, 2], mask=[0, 0])");
+        using var whole = DLTensor.FromPython(unmasked);
+        Assert.Equal("[1 2]", whole.ToString());
+        unmasked.Dispose();
+        Assert.Throws<ObjectDisposedException>(() => DLTensor.FromPython(unmasked), "PyObject");
     }
 
     [Test]
@@ -167,6 +177,104 @@ internal static class PythonTests
         finally
         {
             PythonEngine.EndAllowThreads(state);
+        }
+    }
+
+    [Test]
+    public static void UndisposedArraysDoNotStallAStore()
+    {
+        // The host waits for the store with the GIL, and then without it.
+        Consume(inBatches: false);
+        nint state = PythonEngine.BeginAllowThreads();
+        try
+        {
+            Consume(inBatches: false);
+            Consume(inBatches: true);
+        }
+        finally
+        {
+            PythonEngine.EndAllowThreads(state);
+        }
+    }
+
+    [Test]
+    public static void UndisposedArraysDoNotPileUp()
+    {
+        var released = new Counter();
+        byte[] memory = new byte[16 << 20];
+        for (int count = 0; count < 40; count++)
+        {
+            using var t = DLTensor.Wrap(memory, [memory.Length], release: released.Add);
+            Assert.Equal(0, First(t));
+            Assert.True(count - released.Count <= 16);
+            Thread.Sleep(5);
+        }
+    }
+
+    [Test]
+    public static void UndisposedSourcesDoNotPileUp()
+    {
+        using PyModule python = Scope();
+        python.Exec("alive = weakref.WeakValueDictionary()");
+        for (int count = 0; count < 40; count++)
+        {
+            DLTensor.FromPython(python.Eval($"alive.setdefault({count}, np.empty(16 << 20, 'u1'))")).Dispose();
+            Assert.True(python.Eval<int>("len(alive)") <= 16);
+            Thread.Sleep(5);
+        }
+    }
+
+    [Test]
+    public static void DisposedArraysAndSourcesPromptNoCollection()
+    {
+        using PyModule python = Scope();
+        int before = GC.CollectionCount(1);
+        for (int count = 0; count < 100; count++)
+        {
+            using PyObject source = python.Eval("np.empty(8 << 20, 'u1')");
+            using var t = DLTensor.FromPython(source);
+            using PyObject array = t.ToNumPy();
+            Thread.Sleep(2);
+        }
+        Assert.True(GC.CollectionCount(1) - before <= 1);
+    }
+
+    /// <summary>Takes 40 frames from a store with room for ten. A batch keeps its arrays until they fill the store.</summary>
+    private static void Consume(bool inBatches)
+    {
+        TimeSpan patience = TimeSpan.FromSeconds(20);
+        using var store = TensorStore.CreateTemporary(new() { Capacity = 64 << 20 });
+        var camera = Task.Run(() =>
+        {
+            using var frame = DLTensor.Zeros<byte>(1080 * 1920 * 3);
+            for (int count = 0; count < 40; count++)
+            {
+                frame[0] = (byte)count;
+                store.Put(store.NewKey("frames/"), frame, timeout: patience);
+            }
+        });
+        var kept = new List<object>();
+        for (int count = 0; count < 40; count++)
+        {
+            using var frame = store.TakeOldest("frames/", patience);
+            Assert.Equal(count, First(frame, inBatches ? kept : null));
+            if (kept.Count == 10)
+            {
+                kept.Clear();
+            }
+        }
+        camera.Wait();
+    }
+
+    // The method that `dynamic` looks up keeps the array too.
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    private static int First(DLTensor t, List<object>? kept = null)
+    {
+        using (Py.GIL())
+        {
+            dynamic array = t.ToNumPy();
+            kept?.Add((object)array);
+            return (int)array.item(0);
         }
     }
 

@@ -55,7 +55,7 @@ internal sealed unsafe class ArgumentList : IDisposable
                 throw new ArgumentNullException($"arguments[{index}]");
             case RemotePointer pointer:
                 raw.pointer = Retain(pointer.Handle);
-                LargestBytes = Math.Max(LargestBytes, pointer.Bytes);
+                LargestBytes = Math.Max(LargestBytes, pointer.Size.Bytes);
                 break;
             case DLTensor tensor:
                 raw.tensor = Retain(tensor.Handle);

@@ -59,7 +59,7 @@ internal readonly unsafe ref struct Cancellation
     /// <summary>The exception for this thread's cancelled wait. A task looks for its token in it.</summary>
     internal static Exception Failure(string message) =>
         Disposed is { } handle && !t_causes.Token.IsCancellationRequested
-            ? new ObjectDisposedException(handle.Owner)
+            ? handle.UsedLate()
             : new OperationCanceledException(message, t_causes.Token);
 
     public void Dispose()

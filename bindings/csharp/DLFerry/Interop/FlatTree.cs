@@ -70,8 +70,8 @@ internal sealed unsafe class FlatTree : IDisposable
     {
         switch (value)
         {
-            case DLTensor { IsDisposed: true }:
-                throw new ObjectDisposedException(nameof(DLTensor), $"{Here} is a tensor that has been disposed");
+            case DLTensor { IsDisposed: true } disposed:
+                throw disposed.Handle.UsedLate(Here);
             case DLTensor tensor:
                 DLManagedTensorVersioned* held = tensor.Handle.Retain();
                 _tensors.Add(tensor.Handle);

@@ -4,6 +4,9 @@
 // runtime rations by their cost, so beside a large heap gigabytes are dropped between two of them.
 // It also counts memory that is disposed at once. So only growth is reported here, and each step
 // of it collects the young generations, which is where forgotten tensors mostly are.
+//
+// Code that disposes whole batches grows by the same steps again and again. So the step doubles whenever
+// disposal took the last one back, and is small again once the collector has found something.
 
 using System.Diagnostics;
 using System.Runtime;
@@ -31,6 +34,10 @@ internal sealed class Footprint
     private static long s_live;
     private static long s_reported;
     private static long s_notBefore;
+    private static long s_step = Step;
+
+    // Since the last collection: how much of what was reported has gone, and how much the collector has found.
+    private static long s_fallen, s_found;
 
     private long _bytes;
     private int _handles = 1;
@@ -62,6 +69,7 @@ internal sealed class Footprint
         if (isAllowed)
         {
             GC.Collect(generation);
+            PythonGarbage.Sweep();
         }
         return isAllowed;
     }
@@ -84,9 +92,9 @@ internal sealed class Footprint
         return this;
     }
 
-    internal void Release()
+    internal void Release(bool wasGarbage)
     {
-        if (Interlocked.Decrement(ref _handles) == 0 && Remove(Bytes) is > 0 and long fall)
+        if (Interlocked.Decrement(ref _handles) == 0 && Remove(Bytes, wasGarbage) is > 0 and long fall)
         {
             GC.RemoveMemoryPressure(fall);
         }
@@ -99,24 +107,29 @@ internal sealed class Footprint
         {
             long growth = s_live - s_reported;
             s_live += bytes;
-            if (growth < Step || Stopwatch.GetTimestamp() < s_notBefore)
+            if (growth < s_step || Stopwatch.GetTimestamp() < s_notBefore)
             {
                 return 0;
             }
             s_notBefore = Stopwatch.GetTimestamp() + Stopwatch.Frequency * PauseMilliseconds / 1000;
             s_reported += growth;
+            s_step *= s_fallen >= s_step / 2 && s_found < Step / 4 ? 2 : 1;
+            (s_fallen, s_found) = (0, 0);
             return growth;
         }
     }
 
     /// <summary>Returns how much of what was reported is now gone.</summary>
-    private static long Remove(long bytes)
+    private static long Remove(long bytes, bool wasGarbage)
     {
         lock (s_lock)
         {
             s_live -= bytes;
             long fall = Math.Max(0, s_reported - s_live);
             s_reported -= fall;
+            s_fallen += fall;
+            s_found += wasGarbage ? bytes : 0;
+            s_step = s_found < Step / 4 ? s_step : Step;
             return fall;
         }
     }

@@ -7,8 +7,6 @@ namespace DLFerry.Interop;
 /// <summary>A <see cref="NativeHandle{T}"/> of any type.</summary>
 internal interface IHandle : IDisposable
 {
-    string Owner { get; }
-
     /// <summary>The scope that will dispose it.</summary>
     TensorScope? Scope { get; set; }
 
@@ -18,11 +16,18 @@ internal interface IHandle : IDisposable
     CancellationToken Disposal { get; }
 
     void ThrowIfDisposed();
+
+    /// <summary>The exception for a use that comes after the disposal.</summary>
+    ObjectDisposedException UsedLate(string? what = null);
+
+    /// <summary>Disposes it at the end of its scope.</summary>
+    void EndWithScope();
 }
 
 /// <summary>Owns one native object, which <c>Dispose</c> or the finalizer closes.</summary>
 internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
 {
+    private readonly string _owner;
     private readonly Closer<T>? _abandon;
     private Closer<T> _close;
     private CancellationTokenSource? _disposal;
@@ -30,6 +35,7 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
 
     // SafeHandle stays open to new users until its last one has left, so it cannot answer this.
     private volatile bool _disposed;
+    private bool _wasGarbage, _endedWithScope;
 
     /// <param name="pointer">The object.</param>
     /// <param name="close">Its <c>dlf_*_close</c> or <c>dlf_*_free</c>.</param>
@@ -40,13 +46,11 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
     {
         _abandon = abandon;
         _close = close;
-        Owner = owner;
+        _owner = owner;
         SetHandle((nint)pointer);
     }
 
     public override bool IsInvalid => handle == IntPtr.Zero;
-
-    public string Owner { get; }
 
     public TensorScope? Scope { get; set; }
 
@@ -97,9 +101,20 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
         }
     }
 
+    public ObjectDisposedException UsedLate(string? what = null) => _endedWithScope
+        ? new(_owner, $"{what ?? "it"} was disposed by its TensorScope, which has ended; keep it with scope.MoveToOuter or TensorScope.Detach")
+        : what is null ? new(_owner) : new(_owner, $"{what} is a tensor that has been disposed");
+
+    public void EndWithScope()
+    {
+        _endedWithScope |= !_disposed;
+        Dispose();
+    }
+
     protected override void Dispose(bool disposing)
     {
         _disposed = true;
+        _wasGarbage = !disposing;
         if (!disposing && _abandon != null)
         {
             _close = _abandon;
@@ -118,11 +133,11 @@ internal unsafe class NativeHandle<T> : SafeHandle, IHandle where T : unmanaged
     protected override bool ReleaseHandle()
     {
         _close((T*)handle);
-        _footprint?.Release();
+        _footprint?.Release(_wasGarbage);
         return true;
     }
 
-    private void ThrowDisposed() => throw new ObjectDisposedException(Owner);
+    private void ThrowDisposed() => throw UsedLate();
 }
 
 /// <summary>A native object that stays open until this is disposed, which must happen once. The default is NULL.</summary>

@@ -18,7 +18,8 @@ internal sealed unsafe class PythonNet
     private static PythonNet? s_loaded;
 
     private readonly Type _object;
-    private readonly MethodInfo _lock, _import, _compile, _convert, _invoke;
+    private readonly MethodInfo _lock, _import, _compile, _convert, _invoke, _address, _allowThreads, _endAllowThreads, _atShutdown;
+    private readonly Action _emptyQueue;
 
     private PythonNet(Assembly runtime)
     {
@@ -32,6 +33,11 @@ internal sealed unsafe class PythonNet
         _compile = Method("PyModule", "FromString", typeof(string), typeof(string));
         _convert = Method("ConverterExtension", "ToPython", typeof(object));
         _invoke = Method("PyObject", "InvokeMethod", typeof(string), _object.MakeArrayType());
+        _address = Method("PyObject", "get_Handle");
+        _allowThreads = Method("PythonEngine", "BeginAllowThreads");
+        _endAllowThreads = Method("PythonEngine", "EndAllowThreads", typeof(nint));
+        _atShutdown = Method("PythonEngine", "AddShutdownHandler", Named("PythonEngine+ShutdownHandler"));
+        _emptyQueue = (Action)Method("Finalizer", "Collect").CreateDelegate(typeof(Action), Method("Finalizer", "get_Instance").Invoke(null, null));
         IsInitialized = (Func<bool>)Method("PythonEngine", "get_IsInitialized").CreateDelegate(typeof(Func<bool>));
     }
 
@@ -61,8 +67,14 @@ internal sealed unsafe class PythonNet
     internal object ToNumPy(DLTensor tensor)
     {
         using IDisposable gil = Call(_lock, null);
+        if (tensor.Origin == Origin.Store)
+        {
+            // The host may keep the GIL until its next call, and wait meanwhile for the room that its garbage has.
+            WithoutGil(StoreWatch.LookNow);
+        }
         using IDisposable module = Import();
-        return Invoke(module, "to_numpy", (long)tensor.Export(), tensor.DType.ToString());
+        using var held = tensor.Hold();
+        return Invoke(module, "to_numpy", (long)tensor.Export(), tensor.DType.ToString(), PythonGarbage.Lend(tensor.Handle));
     }
 
     /// <summary>Has Python keep an object's capsule, until the loan is released.</summary>
@@ -72,11 +84,66 @@ internal sealed unsafe class PythonNet
         {
             throw new ArgumentException($"source is a {source.GetType()}; expected a PyObject that has __dlpack__", nameof(source));
         }
+        ThrowIf(IsDisposed(source), source);
         using IDisposable gil = Call(_lock, null);
         using IDisposable module = Import();
         Loan loan;
         Invoke(module, "hold", source, (long)&loan).Dispose();
         return loan;
+    }
+
+    internal bool IsDisposed(object pyObject) => (nint)_address.Invoke(pyObject, null)! == 0;
+
+    /// <summary>Waits for the GIL, and does only what each call does first. It never throws.</summary>
+    internal void Visit() => Reporting(() =>
+    {
+        using IDisposable gil = Call(_lock, null);
+        if (IsInitialized())
+        {
+            Import().Dispose();
+        }
+    });
+
+    /// <summary>Runs <paramref name="action"/> with the GIL let go, whether or not this thread has it.</summary>
+    internal void WithoutGil(Action action)
+    {
+        using IDisposable gil = Call(_lock, null);
+        object? state = _allowThreads.Invoke(null, null);
+        try
+        {
+            action();
+        }
+        finally
+        {
+            _endAllowThreads.Invoke(null, [state]);
+        }
+    }
+
+    internal void AtShutdown(Action handler) =>
+        _atShutdown.Invoke(null, [handler.Method.CreateDelegate(_atShutdown.GetParameters()[0].ParameterType, handler.Target)]);
+
+    /// <summary>Lets go of what the finalized PyObjects had. It needs the GIL.</summary>
+    internal void EmptyQueue() => Reporting(_emptyQueue);
+
+    /// <summary>The token of an array that has ended, or 0. It needs the GIL.</summary>
+    internal long TakeEnded(IDisposable module)
+    {
+        long token;
+        Invoke(module, "take_ended", (long)&token).Dispose();
+        return token;
+    }
+
+    // What fails in the release of some other object is no failure of the call that came upon it.
+    private static void Reporting(Action release)
+    {
+        try
+        {
+            release();
+        }
+        catch (Exception error)
+        {
+            DLTensor.ReportReleaseFailure(error);
+        }
     }
 
     private static IDisposable Call(MethodInfo method, object? target, params object[] arguments) =>
@@ -99,6 +166,7 @@ internal sealed unsafe class PythonNet
         {
             Invoke(module, "drop", (long)token).Dispose();
         }
+        PythonGarbage.Settle(this, module);
         return module;
     }
 

@@ -36,6 +36,7 @@ internal static class StoreWatch
     private static readonly Stopwatch s_clock = Stopwatch.StartNew();
     private static int s_state;
     private static int s_finalized;
+    private static int s_swept;
 
     // The least that was pinned since the last collection, and since the last full one.
     private static dlf_pressure s_mark;
@@ -61,6 +62,16 @@ internal static class StoreWatch
     /// <summary>To be called when a finalizer closes a handle.</summary>
     internal static void Finalized() => Interlocked.Increment(ref s_finalized);
 
+    /// <summary>To be called when a collection has ended a Python array of a store, which may be long after it.</summary>
+    internal static void Swept()
+    {
+        Finalized();
+        Volatile.Write(ref s_swept, 1);
+    }
+
+    /// <summary>Collects if the pins have grown, with no pause, for a caller that may be unable to let go of them later.</summary>
+    internal static void LookNow() => Look(isLastChance: true);
+
     /// <summary>Whether a put is worth a second try that does not wait. It collects first, if that may make room.</summary>
     internal static bool MakesRoom(int status)
     {
@@ -73,6 +84,21 @@ internal static class StoreWatch
         return true;
     }
 
+    /// <summary>A thread of its own, since those of the pool may all be waiting for the store. Null if there is none to be had.</summary>
+    internal static Thread? Start(ThreadStart work)
+    {
+        try
+        {
+            var thread = new Thread(work) { IsBackground = true, Name = "dlferry-collect" };
+            thread.Start();
+            return thread;
+        }
+        catch (OutOfMemoryException)
+        {
+            return null;
+        }
+    }
+
     private static void Watch()
     {
         for (double toldAt = 0; ;)
@@ -80,7 +106,7 @@ internal static class StoreWatch
             toldAt = Interlocked.Exchange(ref s_state, Running) == Told ? Now : toldAt;
             bool isIdle = Now - toldAt > Idle;
             Thread.Sleep(isIdle ? IdleTick : Tick);
-            if (!Look(failing: false) && isIdle && Interlocked.CompareExchange(ref s_state, Stopped, Running) == Running)
+            if (!Look() && isIdle && Interlocked.CompareExchange(ref s_state, Stopped, Running) == Running)
             {
                 return;
             }
@@ -88,11 +114,12 @@ internal static class StoreWatch
     }
 
     /// <summary>Collects if that is due, and returns whether anything was pinned.</summary>
-    private static bool Look(bool failing)
+    private static bool Look(bool failing = false, bool isLastChance = false)
     {
         lock (s_lock)
         {
             dlf_pressure pins = Measure();
+            s_fruitless = Interlocked.Exchange(ref s_swept, 0) == 0 ? s_fruitless : 0;
             double waited = Now - s_collectedAt;
             // Collections for nothing take a fiftieth of the time at most.
             bool isStill = Math.Min(waited, Now - s_releasedAt) >= Math.Max(LongestStill, 50 * s_cost);
@@ -101,7 +128,7 @@ internal static class StoreWatch
                 Collect(Measure(renew: true));
             }
             // The newest object is in use, however large it is.
-            else if (pins.share - s_mark.share >= Step && pins.objects > s_mark.objects + 1 && waited >= Pause)
+            else if (pins.share - s_mark.share >= Step && pins.objects > s_mark.objects + 1 && (isLastChance || waited >= Pause))
             {
                 Collect(pins);
             }
@@ -132,6 +159,7 @@ internal static class StoreWatch
         if (Footprint.Collect(generation))
         {
             Start(GC.WaitForPendingFinalizers)?.Join(Patience);
+            PythonGarbage.AwaitSweep();
         }
         return Measure();
     }
@@ -148,20 +176,5 @@ internal static class StoreWatch
         s_mark.objects = Math.Min(s_mark.objects, pins.objects);
         s_old = Math.Min(s_old, pins.objects);
         return pins;
-    }
-
-    /// <summary>A thread of its own, since those of the pool may all be waiting for the store. Null if there is none to be had.</summary>
-    private static Thread? Start(ThreadStart work)
-    {
-        try
-        {
-            var thread = new Thread(work) { IsBackground = true, Name = "dlferry-collect" };
-            thread.Start();
-            return thread;
-        }
-        catch (OutOfMemoryException)
-        {
-            return null;
-        }
     }
 }

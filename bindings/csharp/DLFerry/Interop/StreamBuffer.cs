@@ -91,6 +91,10 @@ internal sealed class StreamBuffer : MemoryManager<byte>
 
     private unsafe DLTensor<byte> Finish()
     {
+        if (_length == 0)
+        {
+            throw DLFerryException.Create(Status.Format, "the stream is at its end; if it was just written, set its Position to 0");
+        }
         Resize(_length);
         byte* start = Start;
         nint block = _block;

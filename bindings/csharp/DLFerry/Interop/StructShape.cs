@@ -3,12 +3,15 @@
 using System.Numerics;
 using System.Reflection;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 namespace DLFerry.Interop;
 
 /// <summary>A struct's element type, and the axes that the struct adds to an array's.</summary>
 internal sealed record StructShape(DType DType, long[] Shape)
 {
+    private long Bytes => Elements * (DType.Bits / 8);
+
     private long Elements => Shape.Aggregate(1L, (count, extent) => count * extent);
 
     /// <exception cref="NotSupportedException">It is not a struct of one element type.</exception>
@@ -17,8 +20,7 @@ internal sealed record StructShape(DType DType, long[] Shape)
         if (Known<T>.Shape is null)
         {
             StructShape found = Of(typeof(T));
-            long filled = found.Elements * (found.DType.Bits / 8);
-            Known<T>.Shape = filled == sizeof(T) ? found : throw Refusal(typeof(T), $"it has {sizeof(T)} bytes, and its fields have {filled}");
+            Known<T>.Shape = found.Bytes == sizeof(T) ? found : throw Refusal(typeof(T), $"it has {sizeof(T)} bytes, and its fields have {found.Bytes}");
         }
         return Known<T>.Shape;
     }
@@ -55,6 +57,10 @@ internal sealed record StructShape(DType DType, long[] Shape)
         {
             throw Refusal(type, $"it has both {first.DType} and {other.DType}");
         }
+        if (type.IsExplicitLayout)
+        {
+            CheckOffsets(type, fields);
+        }
         if (type.CustomAttributes.FirstOrDefault(found => found.AttributeType.Name == "InlineArrayAttribute") is { } inline)
         {
             return first.Times((int)inline.ConstructorArguments[0].Value!);
@@ -66,6 +72,21 @@ internal sealed record StructShape(DType DType, long[] Shape)
 
     private static StructShape Of(FieldInfo field) =>
         field.GetCustomAttribute<FixedBufferAttribute>() is { } buffer ? Of(buffer.ElementType).Times(buffer.Length) : Of(field.FieldType);
+
+    private static void CheckOffsets(Type type, FieldInfo[] fields)
+    {
+        static int Offset(FieldInfo field) => field.GetCustomAttribute<FieldOffsetAttribute>()!.Value;
+
+        long end = 0;
+        foreach (FieldInfo field in fields.OrderBy(Offset))
+        {
+            if (Offset(field) != end)
+            {
+                throw Refusal(type, Offset(field) < end ? $"its field {field.Name} overlaps another" : $"it has a gap before its field {field.Name}");
+            }
+            end += Of(field).Bytes;
+        }
+    }
 
     private static Exception Refusal(Type type, string cause) =>
         DLFerryException.Create(Status.Unsupported, $"{type} is not a plain struct of one element type: {cause}");

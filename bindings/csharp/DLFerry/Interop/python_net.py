@@ -6,10 +6,15 @@ other's references, and outlasts Python.NET's shutdown.
 
 import ctypes
 import itertools
+import sys
+from collections import deque
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p, py_object
 from typing import Any
 
 READ_ONLY = 1
+
+# The tokens of the owners that are gone, until .NET has seen them.
+ended: deque[int] = deque()
 
 
 class Managed(ctypes.Structure):
@@ -33,21 +38,34 @@ class Managed(ctypes.Structure):
 class Owner:
     """The base of an array. It owns one of our handles."""
 
-    def __init__(self, handle: int) -> None:
+    def __init__(self, handle: int, token: int) -> None:
         self.handle = handle
+        self.token = token
+        # The module's names may be gone before this is.
+        self.report = ended.append
         self.tensor = Managed.from_address(handle)
         self.__array_interface__: dict[str, Any] = {}
 
     def __del__(self) -> None:
         self.tensor.deleter(self.handle)
+        self.report(self.token)
 
     def __reduce__(self) -> str:
         raise TypeError("a copy of an array's owner would free its memory twice")
 
 
-def to_numpy(handle: int, name: str) -> Any:
+def take_ended(answer: int) -> None:
+    """Write the token of an owner that is gone, or 0, at `answer`."""
+    try:
+        token = ended.popleft()
+    except IndexError:
+        token = 0
+    c_int64.from_address(answer).value = token
+
+
+def to_numpy(handle: int, name: str, token: int) -> Any:
     """View a handle's elements, and own it from now on."""
-    owner = Owner(handle)
+    owner = Owner(handle, token)
     import numpy
 
     try:
@@ -100,13 +118,34 @@ FUNCTIONS = [
 function("Py_IncRef", None, py_object)((held, pending_drop))
 
 
-def hold(source: Any, answer: int) -> None:
-    """Keep an object's capsule, and fill in the `PythonNet.Loan` at `answer`."""
+def exportable(source: Any) -> tuple[Any, int]:
+    """Give what to ask for a capsule, and the flags that its producer would leave out."""
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"{type(source).__name__} has no __dlpack__, so it cannot be viewed")
-    # PyTorch's capsule would not say that the sign is still to be changed.
-    if hasattr(source, "is_neg") and source.is_neg():
-        raise BufferError("the tensor's negative bit is set; call resolve_neg() first")
+    torch, masks = sys.modules.get("torch"), sys.modules.get("numpy.ma")
+    if masks and isinstance(source, masks.MaskedArray) and masks.is_masked(source):
+        raise BufferError("the array has masked elements; pass array.filled(value)")
+    if torch and isinstance(source, torch.Tensor):
+        if source.requires_grad:
+            raise BufferError("the tensor requires grad; pass tensor.detach()")
+        # Its capsule would not say that the sign is still to be changed.
+        if source.is_neg():
+            raise BufferError("the tensor's negative bit is set; call resolve_neg() first")
+        is_strided = source.layout == torch.strided
+        if is_strided and source.numel() and not source.untyped_storage().size():
+            raise BufferError("the tensor has no memory: its storage was freed")
+        # A capsule holds a tensor and not its storage, which `x.data = y` replaces.
+        return source.detach(), 0
+    family = type(source).__module__.partition(".")[0]
+    # On any other dtype, TensorFlow ends the process.
+    if family == "tensorflow" and not (source.dtype.is_numeric or source.dtype.is_bool):
+        raise BufferError(f"TensorFlow cannot share tensors of {source.dtype.name}")
+    return source, READ_ONLY if family in ("tensorflow", "jax", "jaxlib") else 0
+
+
+def hold(source: Any, answer: int) -> None:
+    """Keep an object's capsule, and fill in the `PythonNet.Loan` at `answer`."""
+    source, flags = exportable(source)
     try:
         capsule = source.__dlpack__(max_version=(1, 0), copy=False)
     except TypeError:
@@ -114,12 +153,12 @@ def hold(source: Any, answer: int) -> None:
     name = capsule_name(capsule)
     if name not in (b"dltensor", b"dltensor_versioned"):
         raise BufferError(f"__dlpack__ gave a capsule named {name!r}")
-    address, flags = capsule_pointer(capsule, name), 0
+    address = capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
         managed = Managed.from_address(address)
         if managed.version[0] != 1:
             raise BufferError(f"the tensor is of DLPack {managed.version[0]}; expected 1")
-        address, flags = address + Managed.data.offset, managed.flags
+        address, flags = address + Managed.data.offset, flags | managed.flags
     token = next(tokens)
     held[token] = capsule
     (c_void_p * 6).from_address(answer)[:] = [token, address, flags, *FUNCTIONS]

@@ -210,6 +210,6 @@ public sealed unsafe class Location : IDisposable
             };
             Native.Check(send(location, &raw, &made));
         }
-        return new RemotePointer(made, bytes);
+        return new RemotePointer(made, new(bytes));
     }
 }

@@ -62,7 +62,7 @@ public sealed unsafe partial class RemotePointer
         {
             Native.Check(Native.dlf_pointer_combine((int)operation, raw, raw + 1, &made));
         }
-        return new RemotePointer(made, operands.LargestBytes);
+        return new RemotePointer(made, Estimate.Combined(SizeOf(left), SizeOf(right), operation == Arithmetic.MatMul));
     }
 
     /// <inheritdoc cref="Arithmetic.MatMul"/>
@@ -93,7 +93,7 @@ public sealed unsafe partial class RemotePointer
     public RemotePointer Slice(int axis, long? start = null, long? stop = null, long step = 1, CancellationToken cancellationToken = default)
     {
         (long first, long last) = DLTensor.Bounds(start, stop, step);
-        return Compute((pointer, made) => Native.dlf_pointer_slice(pointer, axis, first, last, step, made), cancellationToken);
+        return Compute((pointer, made) => Native.dlf_pointer_slice(pointer, axis, first, last, step, made), Size, cancellationToken);
     }
 
     /// <summary>As <see cref="DLTensor.Slice(int, Range)"/>, into a new object.</summary>
@@ -102,15 +102,22 @@ public sealed unsafe partial class RemotePointer
 
     /// <summary>As <see cref="DLTensor.Select"/>, into a new object.</summary>
     public RemotePointer Select(int axis, long index, CancellationToken cancellationToken = default) =>
-        Compute((pointer, made) => Native.dlf_pointer_select(pointer, axis, index, made), cancellationToken);
+        Compute((pointer, made) => Native.dlf_pointer_select(pointer, axis, index, made), Size.Reduced([axis], keepAxes: false), cancellationToken);
 
     /// <summary>As <see cref="DLTensor.Transpose"/>, into a new object.</summary>
     public RemotePointer Transpose(int first = -2, int second = -1, CancellationToken cancellationToken = default) =>
-        Compute((pointer, made) => Native.dlf_pointer_transpose(pointer, first, second, made), cancellationToken);
+        Compute((pointer, made) => Native.dlf_pointer_transpose(pointer, first, second, made), Size.Transposed(first, second), cancellationToken);
 
     /// <summary>The elements in another dtype, by ONNX's rules.</summary>
     public RemotePointer Cast(DType dtype, CancellationToken cancellationToken = default) =>
-        Compute((pointer, made) => Native.dlf_pointer_cast(pointer, dtype.Raw, made), cancellationToken);
+        Compute((pointer, made) => Native.dlf_pointer_cast(pointer, dtype.Raw, made), Size.Cast(dtype), cancellationToken);
+
+    private static Estimate SizeOf(PlanArgument operand) => operand.Value switch
+    {
+        RemotePointer pointer => pointer.Size,
+        DLTensor tensor => Estimate.Of(tensor.DType, tensor.Shape),
+        _ => new(0, []),
+    };
 
     private RemotePointer Reduce(int reduction, int[]? axes, bool keepAxes, CancellationToken token)
     {
@@ -118,16 +125,19 @@ public sealed unsafe partial class RemotePointer
         fixed (int* pinned = axes is null ? null : (int[])[.. axes, 0])
         {
             int* chosen = pinned;
-            return Compute((pointer, made) => Native.dlf_pointer_reduce(pointer, reduction, (nuint)(axes?.Length ?? 0), chosen, keepAxes, made), token);
+            return Compute(
+                (pointer, made) => Native.dlf_pointer_reduce(pointer, reduction, (nuint)(axes?.Length ?? 0), chosen, keepAxes, made),
+                Size.Reduced(axes, keepAxes),
+                token);
         }
     }
 
-    private RemotePointer Compute(Computation compute, CancellationToken token)
+    private RemotePointer Compute(Computation compute, Estimate size, CancellationToken token)
     {
         using var wait = new Cancellation(null, _handle, token: token);
         using var pointer = _handle.Hold();
         dlf_pointer* made;
         Native.Check(compute(pointer, &made));
-        return new RemotePointer(made, Bytes);
+        return new RemotePointer(made, size);
     }
 }

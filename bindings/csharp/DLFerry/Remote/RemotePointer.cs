@@ -14,8 +14,8 @@ public sealed unsafe partial class RemotePointer : IDisposable
     private readonly NativeHandle<dlf_pointer> _handle;
 
     /// <param name="pointer">A pointer that the library has just returned, which this takes over.</param>
-    /// <param name="estimate">The object's bytes, for when it has no shape yet. A result is taken to be as large as its largest input.</param>
-    internal RemotePointer(dlf_pointer* pointer, double estimate = 0)
+    /// <param name="estimate">For when the object has no shape yet. A plan's result is taken to be as large as its largest input.</param>
+    internal RemotePointer(dlf_pointer* pointer, Estimate estimate = default)
     {
         _handle = new(pointer, Native.dlf_pointer_free, nameof(RemotePointer));
         Id = Utf8.Decode(Native.dlf_pointer_id(pointer));
@@ -27,7 +27,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         dlf_signature* signature = Native.dlf_pointer_signature(pointer);
         Signature = signature == null ? null : new Signature(signature);
         int rank = Native.dlf_pointer_ndim(pointer);
-        Bytes = rank < 0 ? estimate : Footprint.SizeOf(DLFerry.DType.FromRaw(Native.dlf_pointer_dtype(pointer)), new(Native.dlf_pointer_shape(pointer), rank));
+        Size = rank < 0 ? estimate : Estimate.Of(DLFerry.DType.FromRaw(Native.dlf_pointer_dtype(pointer)), new(Native.dlf_pointer_shape(pointer), rank));
         ChargeIfCollecting(pointer);
         TensorScope.Enter(_handle);
         GC.KeepAlive(_handle);
@@ -104,7 +104,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
     internal NativeHandle<dlf_pointer> Handle => _handle;
 
     /// <summary>About how large the object is.</summary>
-    internal double Bytes { get; }
+    internal Estimate Size { get; }
 
     /// <inheritdoc cref="GarbageCollect"/>
     public void SetGarbageCollect(bool value, CancellationToken cancellationToken) =>
@@ -203,7 +203,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         using var to = destination.Handle.Hold();
         dlf_pointer* made;
         Native.Check(Native.dlf_pointer_move(pointer, to, wait.Milliseconds, &made));
-        return new RemotePointer(made, Bytes);
+        return new RemotePointer(made, Size);
     }
 
     /// <summary>Deletes the object, whoever owns it. Calls that are already queued on it still run.</summary>
@@ -227,7 +227,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         {
             Native.Check(Native.dlf_pointer_call(plan, held.Count, given, (nuint)outputs.Length, made));
         }
-        return AdoptEach(outputs, inputs.Aggregate(0.0, (most, input) => Math.Max(most, input.Bytes)));
+        return AdoptEach(outputs, inputs.Aggregate(0.0, (most, input) => Math.Max(most, input.Size.Bytes)));
     }
 
     /// <inheritdoc cref="Call(RemotePointer[])"/>
@@ -282,7 +282,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
         var pointers = new RemotePointer[outputs.Length];
         for (int index = 0; index < pointers.Length; index++)
         {
-            pointers[index] = new RemotePointer(outputs[index], estimate);
+            pointers[index] = new RemotePointer(outputs[index], new(estimate));
         }
         return pointers;
     }
@@ -291,7 +291,7 @@ public sealed unsafe partial class RemotePointer : IDisposable
     {
         if (_handle.Footprint is null && Native.dlf_pointer_garbage_collect(pointer))
         {
-            _handle.Charge(Bytes);
+            _handle.Charge(Size.Bytes);
         }
     }
 

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Container, Iterable, Sequence
 
-_SHORT, _LONGEST = 24, 120
+_LONGEST = 120
 MONOSPACE = "font-family:monospace;white-space:pre-wrap;overflow-wrap:anywhere"
 RULE = "1px solid rgba(128,128,128,.35)"
 
@@ -30,18 +30,13 @@ def note(markup: str) -> str:
     return f'<div style="opacity:.7;font-size:90%;margin:2px 0">{markup}</div>'
 
 
-def _unbroken(cell: object) -> str:
-    """A long name would otherwise squeeze its neighbours to a letter a line."""
-    return ";white-space:pre" if len(str(cell)) <= _SHORT else ""
-
-
 def table(head: Sequence[str], rows: Iterable[Sequence[object]], right: Container[int] = ()) -> str:
     """The columns in `right` are aligned to the right."""
 
     def row(tag: str, cells: Sequence[object], style: str) -> str:
         each = (
             f'<{tag} style="text-align:{"right" if at in right else "left"};padding:2px 10px;'
-            f'border-bottom:{RULE};{style}{_unbroken(cell)}">{text(cell)}</{tag}>'
+            f'border-bottom:{RULE};{style}">{text(cell)}</{tag}>'
             for at, cell in enumerate(cells)
         )
         return f"<tr>{''.join(each)}</tr>"

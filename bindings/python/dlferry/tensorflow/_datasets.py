@@ -111,7 +111,7 @@ def _map(
     kind: Any = tf.compat.v1.data.Dataset if ends else tf.data.Dataset
     elements = kind.map(keys, tf.autograph.experimental.do_not_convert(element))
     options = tf.data.Options()
-    if takes or once:
+    if takes:
         # What is taken ahead of time is lost if the consumer stops.
         options.experimental_optimization.inject_prefetch = False
         options.experimental_optimization.map_parallelization = False
@@ -151,34 +151,6 @@ class _Once:
         yield from ()
 
 
-class _EachPass:
-    """Keys from a function, which is called once for each pass."""
-
-    def __init__(self, source: Callable[[], Iterable[str]]) -> None:
-        self._source = source
-        self._made: object = None
-        self._once: _Once | None = None
-        self._is_ready = False
-
-    def _start(self, peek: bool) -> _Once:
-        made = self._source()
-        if isinstance(made, str | bytes):
-            raise TypeError(f"the function for keys gave one string; return [{made!r}]")
-        # A function that keeps giving one iterator is as good as that iterator.
-        if self._once is None or made is not self._made or not isinstance(made, Iterator):
-            self._made, self._once = made, _Once(iter(made), peek)
-        return self._once
-
-    def peek(self) -> str | None:
-        """Makes the first pass's call now, since a second might not give the same keys."""
-        self._is_ready = True
-        return self._start(peek=True).first
-
-    def keys(self) -> Iterator[str]:
-        is_ready, self._is_ready = self._is_ready, False
-        return (self._once if is_ready and self._once else self._start(peek=False)).keys()
-
-
 def _key_dataset(keys: Any, peek: bool) -> tuple[tf.data.Dataset, str | None]:
     """Keys that start again on each pass, as a dataset, and the first of them if `peek`."""
     if isinstance(keys, tf.data.Dataset):
@@ -190,8 +162,8 @@ def _key_dataset(keys: Any, peek: bool) -> tuple[tf.data.Dataset, str | None]:
         listed = list(keys)
         names = tf.data.Dataset.from_tensor_slices(tf.constant(listed, tf.string))
         return names, listed[0] if listed else None
-    each = _EachPass(keys if callable(keys) and not isinstance(keys, Iterable) else lambda: keys)
-    return _generated(each.keys), each.peek() if peek else None
+    source = keys if callable(keys) and not isinstance(keys, Iterable) else lambda: keys
+    return _generated(source), next(itertools.islice(source(), int(peek)), None)
 
 
 def _is_tuple_of_tensors(tree: object) -> bool:

@@ -5,7 +5,7 @@ use dlferry::{DType, ErrorKind, Index, Needs, Tensor, heap::Grow};
 use pyo3::{
     exceptions::{PyIndexError, PyTypeError},
     prelude::*,
-    types::{PyList, PyRange, PyTuple},
+    types::{PyBool, PyList, PyRange, PyTuple},
 };
 
 use super::{index, scaled, values};
@@ -26,8 +26,7 @@ fn is_list(entry: &Bound<'_, PyAny>) -> PyResult<bool> {
 
 /// The integers or the booleans that an entry holds.
 fn elements(entry: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    // NumPy's booleans are extracted too, and nothing else is.
-    let is_bool = |item: Bound<'_, PyAny>| item.extract::<bool>().is_ok();
+    let is_bool = |item: Bound<'_, PyAny>| item.is_instance_of::<PyBool>();
     match entry.cast::<PyList>() {
         Ok(list) if !list.is_empty() && list.iter().all(is_bool) => {
             let mask = bulk::collect(list.iter().map(|item| item.is_truthy()))?;
