@@ -24,7 +24,7 @@ pub(crate) struct AtomicFile {
     target: PathBuf,
     temporary: Option<Temporary>,
     /// It goes after the name that it tells of.
-    _mark: Option<Temporary>,
+    mark: Option<Temporary>,
     limit: SizeLimit,
 }
 
@@ -33,13 +33,13 @@ impl AtomicFile {
         file: File,
         target: &Path,
         temporary: Option<Temporary>,
-        _mark: Option<Temporary>,
+        mark: Option<Temporary>,
     ) -> Self {
         Self {
             file,
             target: target.into(),
             temporary,
-            _mark,
+            mark,
             limit: SizeLimit::now(),
         }
     }
@@ -82,6 +82,11 @@ impl AtomicFile {
         file::set_permissions(&new.file, permissions)?;
         space::make_sparse(&new.file, len)?;
         Ok(new)
+    }
+
+    /// The path's mark, if this file made it, for a save that has more to leave once this one is done.
+    pub fn take_mark(&mut self) -> Option<Temporary> {
+        self.mark.take()
     }
 
     pub fn file(&self) -> &File {

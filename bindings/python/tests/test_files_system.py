@@ -17,7 +17,7 @@ import direct_io
 import dlferry
 
 PRELUDE = f"""
-import os, resource, signal, threading, dlferry, pytest, numpy as np
+import os, resource, signal, threading, time, dlferry, pytest, numpy as np
 
 def mount(words):
     if os.system("mount " + words):
@@ -138,18 +138,23 @@ KILLED_SAVE = """
             if is_time(os.listdir(os.path.dirname(path))):
                 break
             os.kill(child, signal.SIGCONT)
-            os.sched_yield()
+            time.sleep(0.0002)
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
 """
 
 
 @pytest.mark.unix("fork")
-def test_a_later_save_of_either_form_removes_what_a_killed_one_left(tmp_path):
-    program = """
+@pytest.mark.parametrize(
+    "is_time",
+    ["len(names) > 9", "2 < sum('-of-00300' in name for name in names) % 300 < 60"],
+    ids=["early", "while it names its shards"],
+)
+def test_a_later_save_of_either_form_removes_what_a_killed_one_left(tmp_path, is_time):
+    program = f"""
     for shard_bytes, files in [(None, 1), (8, 3)]:
-        killed_save("./model.safetensors", 300, lambda names: len(names) > 9, shard_bytes=8)
-        tensors = {"a": np.ones(1), "b": np.ones(1)}
+        killed_save("./model.safetensors", 300, lambda names: {is_time}, shard_bytes=8)
+        tensors = dict(a=np.ones(1), b=np.ones(1))
         dlferry.save("model.safetensors", tensors, shard_bytes=shard_bytes)
         assert len(os.listdir()) == files, os.listdir()
     """

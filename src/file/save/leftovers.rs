@@ -49,6 +49,12 @@ impl Claim {
         Ok(Self { file, mark })
     }
 
+    /// Takes over the mark that its save made earlier, if there is one.
+    pub fn with_mark(mut self, earlier: Option<Temporary>) -> Self {
+        self.mark = self.mark.or(earlier);
+        self
+    }
+
     /// On a checkpoint's [own shards](own_shards), which are about to lose their index. If
     /// another save keeps their claim, `shards` is emptied: they are left to whoever has it next.
     pub fn on_old(path: &Path, shards: &mut Vec<PathBuf>) -> Option<Self> {

@@ -24,7 +24,7 @@ use crate::{
         names::{Series, index_path},
     },
     heap::{self, Grow},
-    sys::{self, atomic_file::AtomicFile, file, file_lock::Lock},
+    sys::{self, atomic_file::AtomicFile, file, file_lock::Lock, temporary::Temporary},
 };
 
 /// Finished shards wait without a name, so that a killed save leaves nothing behind. Each holds a
@@ -57,6 +57,8 @@ struct Shards<'p> {
     named: Vec<PathBuf>,
     /// It comes before the first name.
     claim: Option<Claim>,
+    /// Where shards wait under temporary names, the first one's mark, which must outlast them all.
+    mark: Option<Temporary>,
 }
 
 impl Shards<'_> {
@@ -95,7 +97,9 @@ impl Shards<'_> {
             match self.name_next(shard) {
                 // A save that makes no claims has named its first shard, and so won the generation.
                 Err(error) if error.kind() == ErrorKind::Exists => {}
-                outcome => return outcome.map(|()| self.claim = Some(claim)),
+                outcome => {
+                    return outcome.map(|()| self.claim = Some(claim.with_mark(self.mark.take())));
+                }
             }
         }
     }
@@ -113,6 +117,7 @@ impl Shards<'_> {
 
 impl Drop for Shards<'_> {
     fn drop(&mut self) {
+        self.waiting.clear();
         remove_all(self.path, &self.named, self.claim.take());
     }
 }
@@ -183,6 +188,7 @@ pub(super) fn save(
         waiting: Vec::new(),
         named: Vec::new(),
         claim: None,
+        mark: None,
     };
     index_text(&shards)?;
     if !sys::stays_inside(&shards.name(0)) {
@@ -204,7 +210,8 @@ pub(super) fn save(
     (target.old, target.saved_as) = (target.old.or(single.old), single.path);
     leftovers::remove(path, true);
     for encoder in encoders {
-        let shard = target.write(|output| encoder(output, progress))?;
+        let mut shard = target.write(|output| encoder(output, progress))?;
+        shards.mark = shards.mark.take().or(shard.take_mark());
         shards.waiting.push(shard);
         if shards.waiting.len() == MAX_WAITING {
             shards.publish()?;
