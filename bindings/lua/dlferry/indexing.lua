@@ -94,10 +94,10 @@ end
 
 local function write(t, key, value)
   if scaling.is_torch_tensor(value) then
-    local source = require("dlferry.torch").from_torch(value)
-    local ok, message = pcall(write, t, key, source)
-    source:free()
-    return ok or error(message, 0)
+    scaling.with_made(function(made)
+      write(t, key, scaling.bridged(value, made))
+      return true
+    end)
   elseif tensor.is(value) or not is_element(t, key) then
     local target = view(t, key)
     -- Left to the collector, the view would keep a store's object or a mapping alive.

@@ -50,7 +50,9 @@ function lifetime.drain()
   end
 end
 
-local function on_collection(action)
+--- An object that calls `action` when it is collected. One that is kept does so as the state closes, after the
+--- finalizers of all cdata.
+function lifetime.on_collection(action)
   local proxy = newproxy(true)
   getmetatable(proxy).__gc = action
   return proxy
@@ -63,12 +65,12 @@ local function watch()
   lifetime.drain()
   watching = outstanding > 0 and queue ~= nil
   if watching then
-    on_collection(watch)
+    lifetime.on_collection(watch)
   end
 end
 
 -- A closing state finalizes cdata before userdata, so this runs after the last tensor's finalizer.
-anchors.closer = on_collection(function()
+anchors.closer = lifetime.on_collection(function()
   lifetime.drain()
   C.dlf_release_queue_close(queue)
   queue = nil
@@ -84,7 +86,7 @@ function lifetime.anchor(anchor, release)
   outstanding = outstanding + 1
   if not watching then
     watching = true
-    on_collection(watch)
+    lifetime.on_collection(watch)
   end
   return queue, token
 end

@@ -6,6 +6,7 @@ require("dlferry")
 local ffi = require("ffi")
 local api = require("dlferry.python_api")
 local args = require("dlferry.args")
+local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
 local tree = require("dlferry.tree")
 local values = require("dlferry.python_values")
@@ -268,8 +269,7 @@ end
 -- A host may make more states, but that of the `luajit` command ends with the process. Its references are
 -- finalized first, and `os.exit` must close it, or Python's files would lose what they have buffered.
 if api.started and is_luajit_command() then
-  api.ending = newproxy(true)
-  getmetatable(api.ending).__gc = py.shutdown
+  api.ending = lifetime.on_collection(py.shutdown)
   local exit = os.exit
   rawset(os, "exit", function(code)
     exit(code, true)

@@ -236,13 +236,12 @@ function api.keep(object)
   return object
 end
 
---- A userdata is finalized after a closing state's cdata, which are its references and tensors.
-api.closer = newproxy(true)
-getmetatable(api.closer).__gc = function()
+--- It runs after the finalizers of a closing state's references and tensors.
+api.closer = lifetime.on_collection(function()
   for _, object in ipairs(kept) do
     api.release(object)
   end
-end
+end)
 
 local function run(source, path, kind)
   return api.own(P.PyEval_EvalCode(api.own(P.Py_CompileString(source, path, kind)), glue, glue))

@@ -3,7 +3,6 @@
 -- Each side holds the other's memory through a native deleter, so either may be dropped first, on any thread.
 -- No function that is called from here runs Python's code, so all of this may be compiled.
 
-local bit = require("bit")
 local ffi = require("ffi")
 local api = require("dlferry.python_api")
 local args = require("dlferry.args")
@@ -11,7 +10,7 @@ local codec = require("dlferry.codec")
 local native = require("dlferry.native")
 local tensor = require("dlferry.tensor")
 
-local C, P, own = native.C, api.P, api.own
+local C, P, own, is_read_only = native.C, api.P, api.own, tensor.is_read_only
 
 local arrays = {}
 
@@ -49,10 +48,6 @@ end
 -- The tensors that went to Python, by the address of their first element.
 local lent = setmetatable({}, { __mode = "v" })
 local capsule_out = ffi.new("void *[1]")
-
-local function is_read_only(handle)
-  return bit.band(C.dlf_flags(handle), C.DLF_FLAG_READ_ONLY) ~= 0
-end
 
 --- An array over a tensor's memory.
 function arrays.to_python(t)

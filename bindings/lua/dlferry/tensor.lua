@@ -16,6 +16,11 @@ tensor.MAPPING_CHARGE = 2 ^ 16
 -- Sharing memory costs nothing for its size, so it must not pay for a whole collection.
 local LARGEST_SHARED_CHARGE = 32 * 2 ^ 20
 
+--- Whether a handle is read-only now.
+function tensor.is_read_only(handle)
+  return bit.band(C.dlf_flags(handle), C.DLF_FLAG_READ_ONLY) ~= 0
+end
+
 --- The bytes that the collector should take a handle to hold.
 function tensor.weight(handle)
   local bytes, origin = tonumber(C.dlf_nbytes(handle)), C.dlf_origin(handle)
@@ -23,8 +28,7 @@ function tensor.weight(handle)
     return bytes
   elseif origin == C.DLF_ORIGIN_MAPPED then
     -- The system can take back pages that were only read.
-    local read_only = bit.band(C.dlf_flags(handle), C.DLF_FLAG_READ_ONLY) ~= 0
-    bytes = math.max(read_only and 0 or bytes, tensor.MAPPING_CHARGE)
+    bytes = math.max(tensor.is_read_only(handle) and 0 or bytes, tensor.MAPPING_CHARGE)
   end
   return math.min(bytes, LARGEST_SHARED_CHARGE)
 end

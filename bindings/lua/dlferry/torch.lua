@@ -9,6 +9,7 @@ local ffi = require("ffi")
 local torch = require("torch")
 local dlferry = require("dlferry")
 local args = require("dlferry.args")
+local lifetime = require("dlferry.lifetime")
 local native = require("dlferry.native")
 local tensor = require("dlferry.tensor")
 
@@ -158,13 +159,12 @@ local exported = {}
 
 -- The releases that have yet to run. A closing state runs them early, since it will not hear when they are due.
 local pending = {}
-pending.closer = newproxy(true)
-getmetatable(pending.closer).__gc = function()
+pending.closer = lifetime.on_collection(function()
   pending.closer = nil
   for release in pairs(pending) do
     release()
   end
-end
+end)
 
 -- A storage of no elements whose release is both of ours: it frees a ticket, which tells Lua to undo
 -- the pin, and then drops a reference to the storage that it views.
